@@ -1,0 +1,84 @@
+// The one description of device work. It holds structure only: sizes, strides and scalar values
+// are launch arguments, so one compilation serves them all.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/container/inlined_vector.h"
+#include "kernels/ir/dtype.h"
+#include "kernels/ir/scalar.h"
+
+namespace tensord::ir {
+
+// The planner splits a kernel at these.
+inline constexpr int kMaxInstructions = 512;
+inline constexpr int kMaxOperands = 64;
+inline constexpr int64_t kMaxRowLength = 16384;
+
+// A launch's shape is a list of row axes followed by a list of column axes.
+enum class Skeleton : uint8_t {
+  // Runs the program on each element. There are no column axes.
+  kMap,
+  // The same, but the last instruction is a kScatter. Where indices repeat, the last element wins.
+  kScatter,
+  // The program has one kReduce and no kExpand. Rows have any length.
+  kReduce,
+  // The program reduces and expands freely. Rows have at most kMaxRowLength elements.
+  kRow,
+  // No program. Two operands, over the shape [batch..., m, n, k]: one never moves along n, the
+  // other never along m, and each has a stride of 1 and a positive one on its two matrix axes.
+  kMatmul,
+  // No program. One operand with one column axis; the int64 output is dense, with LaunchArgs::k
+  // positions for each row: the greatest first (NaN above all), and of equals the earliest.
+  kTopK,
+};
+
+std::string_view Name(Skeleton skeleton);
+
+enum class Source : uint8_t {
+  kBuffer,
+  kScalar,     // One value for every element.
+  kPosition,   // The element's offset itself, as int64: a buffer that needs no memory.
+  kErrorSlot,  // One int64 in a buffer, for kCheckIndex.
+};
+
+struct Operand {
+  Source source;
+  DType dtype;
+};
+
+// One step of a straight-line program, whose last value is the output.
+struct Instruction {
+  enum class Kind : uint8_t {
+    kLoad,     // `operand`, at this element or row.
+    kGather,   // `operand`, moved by args[0] times its index stride.
+    kScalar,   // `op` of args. kCheckIndex reports to `operand`.
+    kReduce,   // `reduction` of args[0] over each row.
+    kExpand,   // The per-row args[0], for each element of the row.
+    kScatter,  // Stores args[0] in the output, moved by args[1] times its index stride.
+  };
+
+  Kind kind;
+  DType dtype;
+  // Has one value for each row, rather than for each element.
+  bool per_row = false;
+  ScalarOp op = ScalarOp::kCast;
+  ReduceOp reduction = ReduceOp::kSum;
+  uint16_t operand = 0;
+  // Positions of earlier instructions.
+  absl::InlinedVector<uint16_t, 4> args;
+};
+
+struct Kernel {
+  Skeleton skeleton = Skeleton::kMap;
+  std::vector<Operand> operands;
+  std::vector<Instruction> program;
+
+  // Equal for equal kernels, and for no others.
+  std::string Key() const;
+};
+
+}  // namespace tensord::ir

@@ -1,0 +1,78 @@
+// What a kernel can do to one element, and to a row of them.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string_view>
+
+namespace tensord::ir {
+
+// Operands have one dtype, unless said otherwise. Only kCast and kSelect see 16-bit floats.
+enum class ScalarOp : uint8_t {
+  kCast,  // As ir::Convert; to the same dtype, a copy.
+  kNegate,
+  kAbs,
+  kNot,
+  kExp,
+  kLog,
+  kSqrt,
+  kSin,
+  kCos,
+  kTan,
+  kTanh,
+  kAdd,
+  kSubtract,
+  kMultiply,
+  kDivide,       // Floats only.
+  kFloorDivide,  // An integer divided by 0 is 0, and INT_MIN by -1 is INT_MIN.
+  kRemainder,    // Has the divisor's sign. An integer's remainder by 0 is 0.
+  kPower,        // An integer to a negative power is the real result, truncated.
+  kMaximum,      // NaN wins.
+  kMinimum,
+  kAnd,
+  kOr,
+  kXor,
+  kShiftRight,  // uint64, by less than 64.
+  kEqual,
+  kNotEqual,
+  kLess,
+  kLessEqual,
+  kSelect,  // (bool, if true, if false)
+  // (uint64 key, uint64 counter): the first 64 bits of Philox4x32-10.
+  kPhilox,
+  // (int64 index, int64 side > 0): the index, from the end if negative. One out of range gives 0
+  // and is written to the instruction's error slot.
+  kCheckIndex,
+};
+
+inline constexpr auto kScalarOpNames = std::to_array<std::string_view>({
+    "cast",   "negate",       "abs",         "not",   "exp",       "log",      "sqrt",
+    "sin",    "cos",          "tan",         "tanh",  "add",       "subtract", "multiply",
+    "divide", "floor_divide", "remainder",   "power", "maximum",   "minimum",  "and",
+    "or",     "xor",          "shift_right", "equal", "not_equal", "less",     "less_equal",
+    "select", "philox",       "check_index",
+});
+static_assert(kScalarOpNames.size() == static_cast<size_t>(ScalarOp::kCheckIndex) + 1);
+
+constexpr std::string_view Name(ScalarOp op) { return kScalarOpNames[static_cast<size_t>(op)]; }
+
+constexpr bool IsComparison(ScalarOp op) {
+  return op >= ScalarOp::kEqual && op <= ScalarOp::kLessEqual;
+}
+
+// None sees 16-bit floats. NaN is both the least and the greatest value.
+enum class ReduceOp : uint8_t {
+  kSum,  // int64, uint64, float32 or float64. Floats add up in about twice their precision.
+  kMin,
+  kMax,
+  kArgMin,  // The first such position, as int64.
+  kArgMax,
+};
+
+constexpr std::string_view Name(ReduceOp op) {
+  constexpr auto kNames =
+      std::to_array<std::string_view>({"sum", "min", "max", "argmin", "argmax"});
+  return kNames[static_cast<size_t>(op)];
+}
+
+}  // namespace tensord::ir

@@ -1,0 +1,40 @@
+#include "server/graph/graph.h"
+
+#include <algorithm>
+
+#include "server/graph/error.h"
+
+namespace tensord::graph {
+
+Value Graph::Add(Node node) {
+  CheckShape(node.type.shape);
+  if (size_ / kBlock == std::ssize(blocks_)) blocks_.emplace_back().reserve(kBlock);
+  std::vector<Node>& block = blocks_[size_ / kBlock];
+  block.resize(size_ % kBlock);  // Drops what Truncate left behind.
+  block.push_back(std::move(node));
+  return {*this, size_++};
+}
+
+int32_t Graph::AddScalar(ir::DType dtype, uint64_t bytes) {
+  const auto [entry, added] = scalar_slots_.try_emplace({dtype, bytes}, scalars_.size());
+  if (added) scalars_.push_back(bytes);
+  return entry->second;
+}
+
+void CheckShape(const ir::Shape& shape) {
+  if (shape.size() > ir::kMaxRank) {
+    Reject(ErrorKind::kValue, "a shape has {} axes; the limit is {}", shape.size(), ir::kMaxRank);
+  }
+  // A side of 0 excuses no other: reducing it away would bring them back.
+  int64_t count = 1;
+  for (const int64_t side : shape) {
+    if (side < 0) Reject(ErrorKind::kValue, "shape {} has a negative side", ir::ToString(shape));
+    if (__builtin_mul_overflow(count, std::max<int64_t>(side, 1), &count) ||
+        count > ir::kMaxElements) {
+      Reject(ErrorKind::kValue, "shape {} is too large; the limit is 2^48 elements",
+             ir::ToString(shape));
+    }
+  }
+}
+
+}  // namespace tensord::graph

@@ -1,0 +1,119 @@
+// A batch as a list of primitives, each after its inputs.
+#pragma once
+
+#include <cstdint>
+#include <utility>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/container/inlined_vector.h"
+#include "kernels/ir/layout.h"
+#include "kernels/ir/scalar.h"
+
+namespace tensord::graph {
+
+using NodeId = int32_t;
+inline constexpr NodeId kNoNode = -1;
+
+enum class Primitive : uint8_t {
+  kInput,     // The batch's tensor number `slot`; `dims` are its strides.
+  kConstant,  // The batch's scalar number `slot`, in every element.
+  kIota,      // Each element's row-major position.
+
+  kReshape,
+  kTranspose,  // `dims` is the order of the input's axes.
+  kBroadcast,
+  kSlice,  // (x, a constant start for each axis); `dims` are the steps.
+
+  kMap,      // `op`. Each input is a constant or has the result's shape.
+  kReduce,   // `reduction` over the ascending axes `dims`, which stay as sides of 1.
+  kGather,   // (x, index): x at `index` on the axis dims[0]; the index has the result's shape.
+  kMatmul,   // ([batch..., m, k], [batch..., k, n])
+  kTopK,     // Positions of the greatest elements on the last axis.
+  kConcat,   // Along the axis dims[0].
+  kUpdate,   // (x, value, starts...): x, with `value` in the region that kSlice would read.
+  kScatter,  // (x, value, index): x, with `value` where kGather would read.
+};
+
+constexpr bool IsLeaf(Primitive primitive) { return primitive <= Primitive::kIota; }
+constexpr bool IsView(Primitive primitive) {
+  return primitive >= Primitive::kReshape && primitive <= Primitive::kSlice;
+}
+constexpr bool IsUpdate(Primitive primitive) {
+  return primitive == Primitive::kUpdate || primitive == Primitive::kScatter;
+}
+
+// Structure alone: data and scalar values stay outside, so equal nodes mean an equal plan.
+struct Node {
+  Primitive primitive;
+  ir::ScalarOp op = ir::ScalarOp::kCast;
+  ir::ReduceOp reduction = ir::ReduceOp::kSum;
+  // An update that yields its first input, not an error, if it fails.
+  bool restores = false;
+  int32_t slot = 0;
+  ir::TensorType type;
+  absl::InlinedVector<NodeId, 4> inputs;
+  ir::Dims dims;
+
+  bool operator==(const Node&) const = default;
+
+  template <typename Hash>
+  friend Hash AbslHashValue(Hash hash, const Node& node) {
+    return Hash::combine(std::move(hash), node.primitive, node.op, node.reduction, node.slot,
+                         node.type.dtype, node.type.shape, node.inputs, node.dims);
+  }
+};
+
+class Graph;
+
+// A node of a graph under construction.
+class Value {
+ public:
+  Value(Graph& graph, NodeId id) : graph_(&graph), id_(id) {}
+
+  Graph& graph() const { return *graph_; }
+  NodeId id() const { return id_; }
+  // These references last as long as the node does.
+  const Node& node() const;
+  const ir::TensorType& type() const { return node().type; }
+  const ir::Shape& shape() const { return type().shape; }
+  ir::DType dtype() const { return type().dtype; }
+  int rank() const { return type().rank(); }
+
+ private:
+  Graph* graph_;
+  NodeId id_;
+};
+
+using Values = absl::InlinedVector<Value, 3>;
+
+class Graph {
+ public:
+  // Rejects a shape that is past the limits.
+  Value Add(Node node);
+  // Equal scalars get one slot, so that the planner can see that two ops are equal.
+  int32_t AddScalar(ir::DType dtype, uint64_t bytes);
+  // Forgets the nodes from `size` on.
+  void Truncate(NodeId size) { size_ = size; }
+
+  NodeId size() const { return size_; }
+  const Node& operator[](NodeId id) const { return blocks_[id / kBlock][id % kBlock]; }
+  Node& operator[](NodeId id) { return blocks_[id / kBlock][id % kBlock]; }
+  const std::vector<uint64_t>& scalars() const { return scalars_; }
+
+ private:
+  // Nodes never move, so a formula may hold a shape while it adds more.
+  static constexpr NodeId kBlock = 64;
+
+  std::vector<std::vector<Node>> blocks_;
+  NodeId size_ = 0;
+  std::vector<uint64_t> scalars_;
+  absl::flat_hash_map<std::pair<ir::DType, uint64_t>, int32_t> scalar_slots_;
+};
+
+inline const Node& Value::node() const { return (*graph_)[id_]; }
+
+// Rejects a rank above ir::kMaxRank, a negative side, or more than ir::kMaxElements elements.
+void CheckShape(const ir::Shape& shape);
+
+}  // namespace tensord::graph

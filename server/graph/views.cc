@@ -1,0 +1,167 @@
+#include "server/graph/views.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "server/graph/error.h"
+
+namespace tensord::graph {
+namespace {
+
+using ir::Shape;
+using ir::ToString;
+
+Value View(Primitive primitive, Value x, const Shape& shape, const ir::Dims& dims = {}) {
+  if (x.node().primitive == Primitive::kConstant) {
+    return x.graph().Add(
+        {.primitive = Primitive::kConstant, .slot = x.node().slot, .type = {x.dtype(), shape}});
+  }
+  return x.graph().Add(
+      {.primitive = primitive, .type = {x.dtype(), shape}, .inputs = {x.id()}, .dims = dims});
+}
+
+bool Contains(int64_t side, int64_t start, int64_t size, int64_t step) {
+  if (size == 0) return true;
+  int64_t last = 0;
+  if (__builtin_mul_overflow(size - 1, step, &last) || __builtin_add_overflow(last, start, &last)) {
+    return false;
+  }
+  return std::min(start, last) >= 0 && std::max(start, last) < side;
+}
+
+void CheckRegion(Value x, const Region& region) {
+  const size_t rank = x.shape().size();
+  if (region.starts.size() != rank || region.sizes.size() != rank || region.steps.size() != rank) {
+    Reject(ErrorKind::kValue, "{} needs {} starts, sizes and steps, but got {}, {} and {}",
+           ToString(x.type()), rank, region.starts.size(), region.sizes.size(),
+           region.steps.size());
+  }
+  CheckShape(region.sizes);
+  for (size_t axis = 0; axis < rank; ++axis) {
+    if (region.steps[axis] == 0) Reject(ErrorKind::kValue, "the step on axis {} is 0", axis);
+    if (!Contains(x.shape()[axis], region.starts[axis], region.sizes[axis], region.steps[axis])) {
+      Reject(ErrorKind::kIndex, "{} elements from {} in steps of {} do not fit axis {} of {}",
+             region.sizes[axis], region.starts[axis], region.steps[axis], axis, ToString(x.type()));
+    }
+  }
+}
+
+// Adds the region to `node`. A start or a step that reaches no element is not checked, so it is
+// replaced by one that cannot overflow.
+Value AddWithRegion(Graph& graph, Node node, const Region& region) {
+  const bool empty = ir::ElementCount(region.sizes) == 0;
+  for (size_t axis = 0; axis < region.sizes.size(); ++axis) {
+    const int64_t start = empty ? 0 : region.starts[axis];
+    node.inputs.push_back(Constant(graph, start, ir::DType::kInt64).id());
+    node.dims.push_back(region.sizes[axis] > 1 ? region.steps[axis] : 1);
+  }
+  return graph.Add(std::move(node));
+}
+
+}  // namespace
+
+Value Input(Graph& graph, int32_t slot, const ir::TensorType& type, const ir::Strides& strides) {
+  return graph.Add({.primitive = Primitive::kInput, .slot = slot, .type = type, .dims = strides});
+}
+
+Value Constant(Graph& graph, const Literal& literal, ir::DType dtype, const Shape& shape) {
+  const int32_t slot = graph.AddScalar(dtype, Encode(literal, dtype));
+  return graph.Add({.primitive = Primitive::kConstant, .slot = slot, .type = {dtype, shape}});
+}
+
+Value Iota(Graph& graph, const Shape& shape) {
+  return graph.Add({.primitive = Primitive::kIota, .type = {ir::DType::kInt64, shape}});
+}
+
+Shape BroadcastShapes(const Shape& left, const Shape& right) {
+  const bool left_longer = left.size() >= right.size();
+  Shape result = left_longer ? left : right;
+  const Shape& shorter = left_longer ? right : left;
+  for (size_t axis = 0; axis < shorter.size(); ++axis) {
+    int64_t& side = result[result.size() - shorter.size() + axis];
+    if (side == 1) side = shorter[axis];
+    if (shorter[axis] != 1 && shorter[axis] != side) {
+      Reject(ErrorKind::kValue,
+             "cannot broadcast {} with {}: sides {} and {} differ, and neither is 1",
+             ToString(left), ToString(right), side, shorter[axis]);
+    }
+  }
+  return result;
+}
+
+Value Broadcast(Value x, const Shape& shape) {
+  if (x.shape() == shape) return x;
+  CheckShape(shape);
+  if (BroadcastShapes(x.shape(), shape) != shape) {
+    Reject(ErrorKind::kValue, "cannot broadcast {} to {}", ToString(x.type()), ToString(shape));
+  }
+  return View(Primitive::kBroadcast, x, shape);
+}
+
+Value Reshape(Value x, const Shape& shape) {
+  if (x.shape() == shape) return x;
+  CheckShape(shape);
+  if (ir::ElementCount(shape) != x.type().size()) {
+    Reject(ErrorKind::kValue, "cannot reshape {} to {}: {} elements are not {}", ToString(x.type()),
+           ToString(shape), x.type().size(), ir::ElementCount(shape));
+  }
+  // Two reshapes are one, and often none: a reduction drops its axes and the caller restores them.
+  if (x.node().primitive == Primitive::kReshape) {
+    return Reshape({x.graph(), x.node().inputs[0]}, shape);
+  }
+  return View(Primitive::kReshape, x, shape);
+}
+
+Value Transpose(Value x, const ir::Dims& order) {
+  if (order.size() != x.shape().size()) {
+    Reject(ErrorKind::kValue, "axes {} do not name each axis of {}", ToString(order),
+           ToString(x.type()));
+  }
+  if (std::ranges::is_sorted(order)) return x;
+  Shape shape;
+  for (const int64_t axis : order) shape.push_back(x.shape()[axis]);
+  return View(Primitive::kTranspose, x, shape, order);
+}
+
+Value SwapAxes(Value x, int first, int second) {
+  ir::Dims order(x.shape().size());
+  std::iota(order.begin(), order.end(), 0);
+  std::swap(order[first], order[second]);
+  return Transpose(x, order);
+}
+
+Value Slice(Value x, const Region& region) {
+  CheckRegion(x, region);
+  return AddWithRegion(
+      x.graph(),
+      {.primitive = Primitive::kSlice, .type = {x.dtype(), region.sizes}, .inputs = {x.id()}},
+      region);
+}
+
+Value Update(Value x, Value value, const Region& region) {
+  CheckRegion(x, region);
+  const Value filled = Broadcast(value, region.sizes);
+  return AddWithRegion(
+      x.graph(),
+      {.primitive = Primitive::kUpdate, .type = x.type(), .inputs = {x.id(), filled.id()}}, region);
+}
+
+Value Concat(std::span<const Value> parts, int axis) {
+  Node node = {.primitive = Primitive::kConcat, .type = parts[0].type(), .dims = {axis}};
+  Shape& shape = node.type.shape;
+  shape[axis] = 0;
+  for (const Value part : parts) {
+    Shape expected = shape;
+    if (part.rank() == node.type.rank()) expected[axis] = part.shape()[axis];
+    if (part.shape() != expected) {
+      Reject(ErrorKind::kValue, "cannot join {} and {} along axis {}: their other sides must match",
+             ToString(parts[0].type()), ToString(part.type()), axis);
+    }
+    shape[axis] += part.shape()[axis];
+    CheckShape(shape);
+    node.inputs.push_back(part.id());
+  }
+  return parts[0].graph().Add(std::move(node));
+}
+
+}  // namespace tensord::graph

@@ -1,0 +1,54 @@
+// How an op is declared. Its shapes, dtypes and errors all follow from running its formula.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string_view>
+
+#include "server/graph/graph.h"
+
+namespace tensord::ops {
+
+class Call;
+
+// Tells a client how to work out the result's shape without asking. In the order of the
+// protocol's enum, which describes each.
+enum class ShapeRule : uint8_t {
+  kAsk,
+  kBroadcast,
+  kCreate,
+  kReduce,
+  kReduceNonempty,
+  kAlongAxis,
+  kMatmul,
+  kReshape,
+  kTranspose,
+  kBroadcastTo,
+  kSlice,
+  kSliceUpdate,
+  kConcat,
+  kTake,
+  kPut,
+  kTopK,
+};
+
+struct Op {
+  // "name(operand: type, *rest: type, attribute: type = default)"; signature.h lists the types.
+  std::string_view signature;
+  std::string_view doc;
+  ShapeRule shape_rule = ShapeRule::kAsk;
+  graph::Values (*lower)(Call& call) = nullptr;
+  int result_count = 1;
+};
+
+// The families: one file each.
+std::span<const Op> CreationOps();
+std::span<const Op> RandomOps();
+std::span<const Op> ElementwiseOps();
+std::span<const Op> ReductionOps();
+std::span<const Op> LinalgOps();
+std::span<const Op> ManipulationOps();
+std::span<const Op> IndexingOps();
+std::span<const Op> NeuralOps();
+
+}  // namespace tensord::ops
