@@ -13,5 +13,13 @@ include(cmake/Protobuf.cmake)
 add_subdirectory(proto)
 add_subdirectory(kernels)
 add_subdirectory(server)
+add_subdirectory(client)
+add_subdirectory(examples)
+
+if(TENSORD_TESTS)
+  enable_testing()
+  find_package(GTest CONFIG REQUIRED)
+  add_subdirectory(tests/client)
+endif()
 
 message(STATUS "tensord back ends: cpu. Left out: CUDA and Vulkan, which this version does not have")

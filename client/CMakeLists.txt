@@ -1,0 +1,58 @@
+include(CMakePackageConfigHelpers)
+include(GNUInstallDirs)
+
+add_library(tensord_client STATIC
+  cpp/array.cc
+  cpp/batch.cc
+  cpp/connection.cc
+  cpp/core.cc
+  cpp/daemon.cc
+  cpp/endpoint.cc
+  cpp/files/npy.cc
+  cpp/files/safetensors.cc
+  cpp/files/staged_file.cc
+  cpp/files/tensor_file.cc
+  cpp/readback.cc
+  cpp/session.cc
+  cpp/shape_rules.cc
+  cpp/stream.cc
+  cpp/tensor.cc
+  cpp/type_rules.cc
+  cpp/types.cc
+  cpp/wire.cc
+  cpp/worker.cc)
+add_library(tensord::client ALIAS tensord_client)
+target_compile_features(tensord_client PUBLIC cxx_std_20)
+target_include_directories(tensord_client
+  PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/cpp/include>
+         $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>
+  PRIVATE ${PROJECT_SOURCE_DIR})
+target_link_libraries(tensord_client
+  PRIVATE tensord_proto fmt::fmt Threads::Threads $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
+
+add_executable(tensorctl
+  cli/bindings.cc
+  cli/inspect.cc
+  cli/main.cc
+  cli/program.cc
+  cli/run.cc
+  cli/terminal.cc)
+target_include_directories(tensorctl PRIVATE ${PROJECT_SOURCE_DIR})
+target_compile_definitions(tensorctl PRIVATE TENSORD_VERSION="${PROJECT_VERSION}")
+target_link_libraries(tensorctl
+  PRIVATE tensord::client CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json)
+install(TARGETS tensorctl COMPONENT tensorctl)
+
+# `cmake --install build --component sdk` installs what find_package(tensord) needs.
+set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/tensord)
+set_target_properties(tensord_client PROPERTIES EXPORT_NAME client)
+set_target_properties(tensord_proto PROPERTIES EXPORT_NAME proto)
+configure_package_config_file(cpp/tensordConfig.cmake.in tensordConfig.cmake
+  INSTALL_DESTINATION ${package_dir})
+write_basic_package_version_file(tensordConfigVersion.cmake COMPATIBILITY SameMinorVersion)
+install(TARGETS tensord_client tensord_proto EXPORT tensordTargets COMPONENT sdk)
+install(EXPORT tensordTargets NAMESPACE tensord:: DESTINATION ${package_dir} COMPONENT sdk)
+install(DIRECTORY cpp/include/ TYPE INCLUDE COMPONENT sdk)
+install(FILES ${CMAKE_CURRENT_BINARY_DIR}/tensordConfig.cmake
+              ${CMAKE_CURRENT_BINARY_DIR}/tensordConfigVersion.cmake
+  DESTINATION ${package_dir} COMPONENT sdk)

@@ -1,0 +1,39 @@
+// What follows --in and --out.
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "tensord/files.h"
+
+namespace tensord::cli {
+
+// NAME=FILE, NAME=FILE:KEY or NAME=DTYPE[SHAPE]. Reads the file's header alone.
+struct Source {
+  static Source Parse(const std::string& text);
+
+  std::string name;
+  TensorType type = {};
+  // None for a bare type.
+  std::optional<TensorFile> file = {};
+  std::string key = {};
+};
+
+// NAME, NAME=FILE or NAME=FILE:KEY.
+struct Sink {
+  // Throws now for a destination that could not work, rather than after the run.
+  static std::vector<Sink> Parse(const std::vector<std::string>& texts);
+
+  std::string name;
+  // Empty for a result that is printed.
+  std::filesystem::path path = {};
+  std::string key = {};
+};
+
+// Replaces no file until all are written in full.
+void WriteFiles(const std::vector<Sink>& sinks, const NamedArrays& results);
+
+}  // namespace tensord::cli

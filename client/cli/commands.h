@@ -1,0 +1,42 @@
+// tensorctl's commands. Each prints to standard output, or throws.
+#pragma once
+
+#include <optional>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+#include "tensord/daemon.h"
+#include "tensord/session.h"
+
+namespace tensord::cli {
+
+// A mistake in the command line or in BATCH.json.
+class UsageError : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+struct Options {
+  ConnectOptions connect;
+  bool json = false;
+};
+
+struct BatchOptions {
+  std::string path;
+  // As typed after --in and --out.
+  std::vector<std::string> inputs;
+  std::vector<std::string> outputs;
+  SessionOptions session;
+  bool graphviz = false;
+};
+
+void ShowInfo(const Options& options);
+// All of them, if the name is empty.
+void ShowOps(const Options& options, const std::string& name);
+void ShowStats(const Options& options);
+
+void Explain(const Options& options, const BatchOptions& batch);
+void Run(const Options& options, const BatchOptions& batch);
+
+}  // namespace tensord::cli

@@ -1,0 +1,94 @@
+// The commands that need no session.
+#include <fmt/format.h>
+
+#include <nlohmann/json.hpp>
+
+#include "client/cli/commands.h"
+#include "client/cli/terminal.h"
+
+namespace tensord::cli {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+void PrintRow(std::string_view name, std::string_view value) {
+  fmt::print("{:<25} {}\n", Printable(name), Printable(value));
+}
+
+void PrintCounters(const Counters& counters) {
+  for (const auto& [name, value] : counters) {
+    const bool bytes = name.find("bytes") != std::string::npos;
+    PrintRow(name, bytes ? HumanBytes(value) : std::to_string(value));
+  }
+}
+
+Json ToJson(const OpInfo& op) {
+  return {{"name", op.name},
+          {"family", op.family},
+          {"signature", op.signature},
+          {"doc", op.doc},
+          {"result_count", op.result_count}};
+}
+
+void ShowOp(const Options& options, const OpInfo& op) {
+  if (options.json) return PrintJson(ToJson(op));
+  fmt::print("{}\n{}\n", Printable(op.signature), Printable(op.doc));
+  if (op.result_count != 1) fmt::print("It has {} results.\n", op.result_count);
+}
+
+}  // namespace
+
+void ShowInfo(const Options& options) {
+  const Daemon daemon(options.connect);
+  const DaemonInfo info = daemon.Info();
+  if (options.json) {
+    Json devices = Json::array();
+    for (const DeviceInfo& device : info.devices) {
+      devices.push_back({{"name", device.name},
+                         {"description", device.description},
+                         {"memory_limit_bytes", device.memory_limit_bytes}});
+    }
+    return PrintJson({{"address", daemon.address()},
+                      {"version", info.version},
+                      {"devices", devices},
+                      {"default_lease_ms", info.default_lease.count()},
+                      {"limits", info.limits}});
+  }
+  PrintRow("address", daemon.address());
+  PrintRow("version", info.version);
+  for (const DeviceInfo& device : info.devices) {
+    PrintRow("device " + device.name, fmt::format("{}; up to {}", device.description,
+                                                  HumanBytes(device.memory_limit_bytes)));
+  }
+  PrintRow("default_lease_ms", std::to_string(info.default_lease.count()));
+  PrintCounters(info.limits);
+}
+
+void ShowOps(const Options& options, const std::string& name) {
+  const std::vector<OpInfo> ops = Daemon(options.connect).Ops();
+  if (!name.empty()) {
+    for (const OpInfo& op : ops) {
+      if (op.name == name) return ShowOp(options, op);
+    }
+    throw UsageError(fmt::format("the daemon has no op {:?}; `tensorctl ops` lists them", name));
+  }
+  if (options.json) {
+    Json list = Json::array();
+    for (const OpInfo& op : ops) list.push_back(ToJson(op));
+    return PrintJson(list);
+  }
+  std::string_view family;
+  for (const OpInfo& op : ops) {
+    if (op.family != family) fmt::print("{}\n", Printable(op.family));
+    family = op.family;
+    fmt::print("  {}\n", Printable(op.signature));
+  }
+}
+
+void ShowStats(const Options& options) {
+  const Counters counters = Daemon(options.connect).Stats();
+  if (options.json) return PrintJson(counters);
+  PrintCounters(counters);
+}
+
+}  // namespace tensord::cli

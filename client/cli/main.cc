@@ -1,0 +1,138 @@
+#include <fmt/format.h>
+
+#include <CLI/CLI.hpp>
+#include <cmath>
+#include <nlohmann/json.hpp>
+
+#include "client/cli/commands.h"
+#include "client/cli/terminal.h"
+
+namespace tensord::cli {
+namespace {
+
+enum ExitCode { kSuccess, kFailed, kBadInput, kNoDaemon, kDenied, kTimedOut };
+
+ExitCode ExitCodeOf(const Error& error) {
+  if (error.kind() == ErrorKind::kFile) return kBadInput;
+  if (error.kind() == ErrorKind::kSessionLost) return kNoDaemon;
+  switch (error.code()) {
+    case ErrorCode::kUnavailable:
+      return kNoDaemon;
+    case ErrorCode::kUnauthenticated:
+    case ErrorCode::kPermissionDenied:
+      return kDenied;
+    case ErrorCode::kDeadlineExceeded:
+      return kTimedOut;
+    default:
+      return kFailed;
+  }
+}
+
+ExitCode Report(const Options& options, ExitCode exit, ErrorCode code, const char* message) {
+  fmt::print(stderr, "tensorctl: {}\n", Printable(message));
+  if (options.json) PrintJson({{"error", {{"code", Name(code)}, {"message", message}}}});
+  return exit;
+}
+
+// Tells a mistyped address from a failure on the daemon. It connects to nothing.
+void CheckConnectOptions(const ConnectOptions& connect) {
+  try {
+    const Daemon daemon(connect);
+  } catch (const Error& error) {
+    throw UsageError(error.what());
+  }
+}
+
+void AddCommonOptions(CLI::App& app, Options& options, BatchOptions& batch) {
+  app.add_option("--address", options.connect.address,
+                 "The daemon; by default TENSORD_ADDRESS, or else 127.0.0.1:7447")
+      ->type_name("HOST:PORT");
+  app.add_option_function<std::string>(
+         "--ca", [&](const std::string& path) { options.connect.ca_file = path; },
+         "Use TLS, and trust these certificates")
+      ->type_name("FILE");
+  app.add_flag("--plaintext", options.connect.plaintext, "Use no TLS, even past loopback");
+  const auto set_timeout = [&](double seconds) {
+    if (!(seconds > 0 && seconds <= 1e9)) {
+      throw CLI::ValidationError("--timeout", "must be a positive number of seconds");
+    }
+    options.connect.connect_timeout = std::chrono::milliseconds(std::llround(seconds * 1000));
+    batch.session.timeout = options.connect.connect_timeout;
+  };
+  app.add_option_function<double>("--timeout", set_timeout,
+                                  "For each wait; by default 10 to connect, and then none")
+      ->type_name("SECONDS");
+  app.add_flag("--json", options.json, "Print JSON, for scripts");
+}
+
+void AddBatchOptions(CLI::App& command, BatchOptions& batch) {
+  command.add_option("BATCH.json", batch.path, "The ops")->required()->type_name("");
+  command.add_option("--in", batch.inputs, "An input, from a .npy or safetensors file")
+      ->type_name("NAME=FILE[:KEY]")
+      ->allow_extra_args(false);
+  command.add_option("--out", batch.outputs, "A result to save or print; by default the last op's")
+      ->type_name("NAME[=FILE[:KEY]]")
+      ->allow_extra_args(false);
+  command.add_flag("--no-optimize", batch.session.unoptimized,
+                   "Run every primitive as its own kernel");
+}
+
+int Main(int argc, char** argv) {
+  Options options;
+  BatchOptions batch;
+  std::string op_name;
+
+  CLI::App app("Looks into a tensord daemon, and runs batches of ops on it.", "tensorctl");
+  app.set_version_flag("--version", TENSORD_VERSION);
+  app.require_subcommand(0, 1);
+  AddCommonOptions(app, options, batch);
+  std::map<const CLI::App*, std::function<void()>> actions;
+  const auto add_command = [&](const char* name, const char* help, std::function<void()> action) {
+    CLI::App* command = app.add_subcommand(name, help);
+    actions[command] = std::move(action);
+    AddCommonOptions(*command, options, batch);
+    return command;
+  };
+  add_command("info", "Show the version, devices and limits", [&] { ShowInfo(options); });
+  add_command("ops", "List the ops, or describe one", [&] {
+    ShowOps(options, op_name);
+  })->add_option("NAME", op_name, "An op");
+  add_command("stats", "Show the daemon's counters", [&] { ShowStats(options); });
+  CLI::App* explain = add_command("explain", "Show a batch's plan without running it",
+                                  [&] { Explain(options, batch); });
+  AddBatchOptions(*explain, batch);
+  explain->add_flag("--graphviz", batch.graphviz, "Print the plan for `dot`");
+  explain->footer("An input may also be a type alone, as in --in 'x=float32[4,8]'.");
+  AddBatchOptions(*add_command("run", "Run a batch over files", [&] { Run(options, batch); }),
+                  batch);
+  app.footer("The token comes from TENSORD_TOKEN, or from the file that a local daemon wrote.");
+
+  try {
+    app.parse(argc, argv);
+    if (app.get_subcommands().empty()) {
+      fmt::print(stderr, "{}", app.help());
+      return kBadInput;
+    }
+    CheckConnectOptions(options.connect);
+    actions.at(app.get_subcommands().front())();
+    if (std::fflush(stdout) != 0) throw std::runtime_error("cannot write to standard output");
+    return kSuccess;
+  } catch (const CLI::Success& request) {
+    return app.exit(request);
+  } catch (const CLI::ParseError& error) {
+    const std::string message = fmt::format("{} (see --help)", error.what());
+    return Report(options, kBadInput, ErrorCode::kInvalidArgument, message.c_str());
+  } catch (const UsageError& error) {
+    return Report(options, kBadInput, ErrorCode::kInvalidArgument, error.what());
+  } catch (const Error& error) {
+    return Report(options, ExitCodeOf(error), error.code(), error.what());
+  } catch (const std::exception& error) {
+    return Report(options, kFailed, ErrorCode::kUnknown, error.what());
+  }
+}
+
+}  // namespace
+}  // namespace tensord::cli
+
+// NOLINTNEXTLINE(bugprone-exception-escape): only if reporting an error fails.
+int main(int argc, char** argv) { return tensord::cli::Main(argc, argv); }

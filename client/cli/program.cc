@@ -1,0 +1,206 @@
+#include "client/cli/program.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cmath>
+#include <filesystem>
+#include <fstream>
+#include <nlohmann/json.hpp>
+#include <optional>
+#include <set>
+#include <system_error>
+
+#include "client/cli/commands.h"
+
+namespace tensord::cli {
+namespace {
+
+using nlohmann::json;
+
+constexpr int kMaxDepth = 16;
+
+template <typename... Args>
+[[noreturn]] void Fail(fmt::format_string<Args...> format, Args&&... args) {
+  throw UsageError(fmt::format(format, std::forward<Args>(args)...));
+}
+
+std::string Show(const json& value) {
+  constexpr size_t kShown = 60;
+  const std::string text = value.dump(-1, ' ', true);
+  return text.size() > kShown ? text.substr(0, kShown) + "..." : text;
+}
+
+json Parse(std::istream& input) {
+  // The keys of each open object. The parser would let a repeated one win silently.
+  std::vector<std::set<std::string>> keys;
+  const auto watch = [&](int depth, json::parse_event_t event, const json& value) {
+    if (depth > kMaxDepth) Fail("is nested more than {} deep", kMaxDepth);
+    if (event == json::parse_event_t::object_start) keys.emplace_back();
+    if (event == json::parse_event_t::object_end) keys.pop_back();
+    if (event == json::parse_event_t::key && !keys.back().insert(value.get<std::string>()).second) {
+      Fail("has the key {} twice in one object", Show(value));
+    }
+    return true;
+  };
+  try {
+    return json::parse(input, watch, /*allow_exceptions=*/true, /*ignore_comments=*/true);
+  } catch (const json::exception& error) {
+    const std::string_view message = error.what();
+    Fail("is not JSON in UTF-8: {:.300}", message.substr(message.find("] ") + 2));
+  }
+}
+
+void CheckKeys(const json& object, std::initializer_list<std::string_view> known) {
+  if (!object.is_object()) {
+    Fail("expected an object with the keys {}, but got {}", fmt::join(known, ", "), Show(object));
+  }
+  for (const auto& entry : object.items()) {
+    if (std::ranges::count(known, entry.key()) == 0) {
+      Fail("unknown key {:?}; the keys here are {}", entry.key(), fmt::join(known, ", "));
+    }
+  }
+}
+
+std::optional<Scalar> ToScalar(const json& value) {
+  if (value.is_boolean()) return value.get<bool>();
+  if (value.is_number_unsigned()) return value.get<uint64_t>();
+  if (value.is_number_integer()) return value.get<int64_t>();
+  if (value.is_number_float()) return value.get<double>();
+  // JSON has no numbers for these.
+  if (value == "nan") return double{NAN};
+  if (value == "inf") return double{INFINITY};
+  if (value == "-inf") return double{-INFINITY};
+  return std::nullopt;
+}
+
+Attribute ToAttribute(const std::string& name, const json& value) {
+  if (const std::optional<Scalar> scalar = ToScalar(value)) return *scalar;
+  const auto is_integer = [](const json& each) { return each.is_number_integer(); };
+  try {
+    if (value.is_string()) return ParseDType(value.get<std::string>());
+    if (value.is_array() && std::all_of(value.begin(), value.end(), is_integer)) {
+      Shape list;
+      for (const json& each : value) list.push_back(ToScalar(each)->As<int64_t>());
+      return list;
+    }
+  } catch (const Error& error) {
+    Fail("attribute {:?}: {}", name, error.what());
+  }
+  Fail("attribute {:?} must be a number, a boolean, a list of integers or a dtype, but is {}", name,
+       Show(value));
+}
+
+// A key's value as a list: one item stands for itself, and null or absence for none.
+json ListAt(const json& object, const char* key) {
+  const json value = object.value(key, json());
+  if (value.is_null()) return json::array();
+  return value.is_array() ? value : json::array({value});
+}
+
+Step ToStep(const json& object) {
+  CheckKeys(object, {"op", "args", "attrs", "out"});
+  if (!object.value("op", json()).is_string()) Fail(R"(needs "op", the name of an op)");
+  Step step = {.op = object["op"].get<std::string>()};
+
+  for (const json& arg : ListAt(object, "args")) {
+    if (const std::optional<Scalar> scalar = ToScalar(arg)) {
+      step.args.emplace_back(*scalar);
+    } else if (arg.is_string()) {
+      step.args.emplace_back(arg.get<std::string>());
+    } else {
+      Fail(R"("args" holds names, numbers and booleans, but not {})", Show(arg));
+    }
+  }
+
+  const json attrs = object.value("attrs", json());
+  if (!attrs.is_object() && !attrs.is_null()) {
+    Fail(R"("attrs" must be an object, but is {})", Show(attrs));
+  }
+  for (const auto& entry : attrs.items()) {
+    if (entry.value().is_null()) continue;
+    step.attrs.emplace(entry.key(), ToAttribute(entry.key(), entry.value()));
+  }
+
+  for (const json& name : ListAt(object, "out")) {
+    if (!name.is_string() || ToScalar(name) || name.get<std::string>().empty()) {
+      Fail(R"("out" holds names, and {} cannot be one)", Show(name));
+    }
+    if (std::ranges::count(step.out, name.get<std::string>()) > 0) {
+      Fail(R"("out" has {} twice)", Show(name));
+    }
+    step.out.push_back(name.get<std::string>());
+  }
+  if (step.out.empty()) Fail(R"(needs "out", a name for each result)");
+  return step;
+}
+
+std::vector<Step> ToSteps(const json& document) {
+  CheckKeys(document, {"ops"});
+  const json ops = document.value("ops", json());
+  if (!ops.is_array() || ops.empty()) Fail(R"(needs "ops", a list of at least one op)");
+  std::vector<Step> steps;
+  for (const json& op : ops) {
+    try {
+      steps.push_back(ToStep(op));
+    } catch (const UsageError& error) {
+      Fail("op {}: {}", steps.size(), error.what());
+    }
+  }
+  return steps;
+}
+
+}  // namespace
+
+Program Program::Read(const std::string& path) {
+  try {
+    std::ifstream input(path, std::ios::binary);
+    if (!input) Fail("{}", std::generic_category().message(errno));
+    if (std::filesystem::is_directory(path)) Fail("is a directory");
+    return {path, ToSteps(Parse(input))};
+  } catch (const UsageError& error) {
+    Fail("{:?}: {}", path, error.what());
+  }
+}
+
+void Program::CheckNames(const std::vector<std::string>& inputs,
+                         const std::vector<std::string>& outputs) const {
+  std::set<std::string> defined;
+  for (const std::string& name : inputs) {
+    if (!defined.insert(name).second) Fail("--in names {:?} twice", name);
+  }
+  std::set<std::string> unread = defined;
+  for (size_t i = 0; i < steps.size(); ++i) {
+    for (const auto& arg : steps[i].args) {
+      const auto* name = std::get_if<std::string>(&arg);
+      if (name == nullptr) continue;
+      if (!defined.contains(*name)) {
+        Fail("{:?}: op {} ({}) reads {:?}, which no earlier op and no --in defines", path, i,
+             steps[i].op, *name);
+      }
+      unread.erase(*name);
+    }
+    defined.insert(steps[i].out.begin(), steps[i].out.end());
+  }
+  for (const std::string& name : outputs) {
+    if (!defined.contains(name)) Fail("--out names {:?}, which {:?} does not define", name, path);
+    unread.erase(name);
+  }
+  if (!unread.empty()) Fail("--in names {:?}, which no op of {:?} reads", *unread.begin(), path);
+}
+
+void Program::AddTo(Batch& batch, Scope& scope) const {
+  for (const Step& step : steps) {
+    std::vector<Batch::Argument> arguments;
+    for (const auto& arg : step.args) {
+      const auto* name = std::get_if<std::string>(&arg);
+      arguments.push_back(name != nullptr ? Batch::Argument(scope.at(*name))
+                                          : std::get<Scalar>(arg));
+    }
+    const auto results = batch.AddWithResults(step.out.size(), step.op, arguments, step.attrs);
+    for (size_t i = 0; i < results.size(); ++i) scope[step.out[i]] = results[i];
+  }
+}
+
+}  // namespace tensord::cli

@@ -1,0 +1,69 @@
+#include "client/cli/terminal.h"
+
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <array>
+#include <nlohmann/json.hpp>
+
+namespace tensord::cli {
+namespace {
+
+constexpr std::chrono::milliseconds kRedraw(100);
+constexpr size_t kBarWidth = 24;
+
+}  // namespace
+
+std::string Printable(std::string_view text) {
+  std::string printable;
+  for (size_t i = 0; i < text.size(); ++i) {
+    const auto byte = static_cast<uint8_t>(text[i]);
+    // U+0080 to U+009F are controls too.
+    if (byte == 0xc2 && i + 1 < text.size() && static_cast<uint8_t>(text[i + 1]) < 0xa0) {
+      printable += fmt::format("\\x{:02x}", static_cast<uint8_t>(text[++i]));
+    } else if ((byte < ' ' && byte != '\n') || byte == 0x7f) {
+      printable += fmt::format("\\x{:02x}", byte);
+    } else {
+      printable += text[i];
+    }
+  }
+  return printable;
+}
+
+std::string HumanBytes(uint64_t bytes) {
+  if (bytes < 1024) return fmt::format("{} B", bytes);
+  constexpr std::array kUnits = {"KiB", "MiB", "GiB", "TiB"};
+  double count = static_cast<double>(bytes) / 1024;
+  size_t unit = 0;
+  for (; count >= 1024 && unit + 1 < kUnits.size(); ++unit) count /= 1024;
+  return fmt::format("{:.1f} {}", count, kUnits[unit]);
+}
+
+void PrintJson(const nlohmann::ordered_json& value) {
+  fmt::print("{}\n", value.dump(-1, ' ', true, nlohmann::ordered_json::error_handler_t::replace));
+}
+
+ProgressBar::ProgressBar(std::string_view label) : label_(Printable(label)) {}
+
+ProgressBar::~ProgressBar() {
+  if (drawn_) std::fputs("\r\033[K", stderr);
+}
+
+WaitOptions ProgressBar::Attach() {
+  if (isatty(STDERR_FILENO) == 0) return {};
+  return {.progress = [this](size_t done, size_t total) { Update(done, total); }};
+}
+
+void ProgressBar::Update(size_t done, size_t total) {
+  const Clock::time_point now = Clock::now();
+  // The time before the first chunk went into computing, not moving.
+  if (next_draw_ == Clock::time_point::max()) next_draw_ = now + kRedraw;
+  if (now < next_draw_) return;
+  next_draw_ = now + kRedraw;
+  drawn_ = true;
+  fmt::print(stderr, "\r{:.24} [{:<{}}] {} of {}\033[K", label_,
+             std::string(done * kBarWidth / total, '='), kBarWidth, HumanBytes(done),
+             HumanBytes(total));
+}
+
+}  // namespace tensord::cli

@@ -1,0 +1,70 @@
+#pragma once
+
+#include <chrono>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "client/cpp/endpoint.h"
+#include "tensord/error.h"
+#include "tensord/v1/service.pb.h"
+
+namespace grpc {
+class Channel;
+class ClientContext;
+class Status;
+}  // namespace grpc
+
+namespace tensord::client {
+
+using Clock = std::chrono::steady_clock;
+using Deadline = Clock::time_point;
+using Progress = std::function<void(size_t done_bytes, size_t total_bytes)>;
+
+Deadline After(std::optional<std::chrono::milliseconds> timeout);
+// On the clock that gRPC takes.
+std::chrono::system_clock::time_point ToSystemTime(Deadline deadline);
+
+// Such as "/tensord.v1.TensorService/GetInfo".
+std::string MethodPath(std::string_view method);
+
+// A channel to one daemon, and every call but the batch stream. Thread-safe.
+class Connection {
+ public:
+  explicit Connection(const ConnectOptions& options);
+
+  const std::string& address() const { return endpoint_.address; }
+  const std::shared_ptr<grpc::Channel>& channel() const { return channel_; }
+
+  // Adds the token and the routing key.
+  void Identify(grpc::ClientContext& context) const;
+  // Says what to do about it, where that is known.
+  Error ToError(const grpc::Status& status) const;
+
+  template <typename Response>
+  Response Call(std::string_view method, const google::protobuf::MessageLite& request,
+                Deadline deadline) const {
+    Response response;
+    Call(method, request, response, deadline);
+    return response;
+  }
+
+  // Each byte is copied once between gRPC's buffers and the caller's.
+  void Upload(const v1::UploadHeader& header, std::span<const std::byte> from, Deadline deadline,
+              const Progress& progress) const;
+  void Download(const v1::DownloadRequest& request, std::span<std::byte> to, Deadline deadline,
+                const Progress& progress) const;
+
+ private:
+  void Call(std::string_view method, const google::protobuf::MessageLite& request,
+            google::protobuf::MessageLite& response, Deadline deadline) const;
+
+  Endpoint endpoint_;
+  std::string route_;
+  std::shared_ptr<grpc::Channel> channel_;
+};
+
+}  // namespace tensord::client

@@ -1,0 +1,51 @@
+#include "tensord/daemon.h"
+
+#include "client/cpp/connection.h"
+
+namespace tensord {
+
+Daemon::Daemon(const ConnectOptions& options)
+    : connection_(std::make_shared<client::Connection>(options)),
+      timeout_(options.connect_timeout) {}
+
+const std::string& Daemon::address() const { return connection_->address(); }
+
+DaemonInfo Daemon::Info() const {
+  const auto response = connection_->Call<v1::GetInfoResponse>("GetInfo", v1::GetInfoRequest(),
+                                                               client::After(timeout_));
+  const v1::Limits& limits = response.limits();
+  DaemonInfo info = {.version = response.version(),
+                     .limits = {{"max_rank", limits.max_rank()},
+                                {"max_ops_per_batch", limits.max_ops_per_batch()},
+                                {"max_operands_per_op", limits.max_operands_per_op()},
+                                {"max_outputs_per_batch", limits.max_outputs_per_batch()},
+                                {"max_handles_per_session", limits.max_handles_per_session()},
+                                {"max_sessions", limits.max_sessions()},
+                                {"max_message_bytes", limits.max_message_bytes()},
+                                {"max_fetch_bytes", limits.max_fetch_bytes()},
+                                {"max_lease_ms", limits.max_lease_ms()}},
+                     .default_lease = std::chrono::milliseconds(response.default_lease_ms())};
+  for (const v1::DeviceInfo& device : response.devices()) {
+    info.devices.push_back({device.name(), device.description(), device.memory_limit_bytes()});
+  }
+  return info;
+}
+
+std::vector<OpInfo> Daemon::Ops() const {
+  const auto response = connection_->Call<v1::ListOpsResponse>("ListOps", v1::ListOpsRequest(),
+                                                               client::After(timeout_));
+  std::vector<OpInfo> ops;
+  for (const v1::OpInfo& op : response.ops()) {
+    ops.push_back(
+        {op.name(), op.family(), op.signature(), op.doc(), static_cast<int>(op.result_count())});
+  }
+  return ops;
+}
+
+Counters Daemon::Stats() const {
+  const auto response = connection_->Call<v1::GetStatsResponse>("GetStats", v1::GetStatsRequest(),
+                                                                client::After(timeout_));
+  return {response.counters().begin(), response.counters().end()};
+}
+
+}  // namespace tensord

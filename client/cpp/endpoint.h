@@ -1,0 +1,27 @@
+#pragma once
+
+#include <string>
+
+#include "tensord/daemon.h"
+
+namespace tensord::client {
+
+// Where a daemon is and how to talk to it, with the defaults of `ConnectOptions` filled in.
+struct Endpoint {
+  explicit Endpoint(const ConnectOptions& options);
+
+  // HOST:PORT, with `localhost` as 127.0.0.1.
+  std::string address;
+  // The same as gRPC spells it.
+  std::string target;
+  // The host as it was given, which its certificate must name.
+  std::string host;
+  bool loopback = false;
+  bool tls = false;
+  // Empty for the system's.
+  std::string root_certificates;
+  // Empty if none was found.
+  std::string token;
+};
+
+}  // namespace tensord::client

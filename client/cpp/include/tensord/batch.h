@@ -1,0 +1,90 @@
+// A batch built by hand, for callers that want a status for each op in place of exceptions.
+#pragma once
+
+#include <cstddef>
+#include <map>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "tensord/array.h"
+#include "tensord/error.h"
+#include "tensord/tensor.h"
+#include "tensord/types.h"
+
+namespace tensord {
+
+namespace client {
+class BatchRun;
+}
+
+// Checks nothing: the daemon does, op by op. `Session::Run` may run it any number of times.
+// A result that is neither fetched nor kept is released with the batch, and so can fuse.
+class Batch {
+ public:
+  // Names a value in the batch that returned it.
+  struct Ref {
+    size_t index;
+    auto operator<=>(const Ref&) const = default;
+  };
+  using Argument = std::variant<Ref, Scalar>;
+
+  Ref Input(Tensor tensor);
+  // An input with no elements, for `Session::Explain` only.
+  Ref Placeholder(TensorType type);
+
+  Ref Add(std::string op, std::vector<Argument> arguments, Attributes attributes = {});
+  std::vector<Ref> AddWithResults(size_t result_count, std::string op,
+                                  std::vector<Argument> arguments, Attributes attributes = {});
+
+  // Makes the value available from `BatchResult::array`.
+  void Fetch(Ref value);
+  // Leaves it on the daemon, for `BatchResult::tensor`.
+  void Keep(Ref value);
+
+ private:
+  friend class client::BatchRun;
+
+  struct Slot {
+    // Neither, for an op's result.
+    std::variant<std::monostate, Tensor, TensorType> input;
+    bool fetch = false;
+    bool keep = false;
+  };
+  struct Op {
+    std::string name;
+    std::vector<Argument> arguments;
+    Attributes attributes;
+    std::vector<Ref> results;
+  };
+
+  Ref AddSlot(Slot slot);
+  size_t IndexOf(Ref value) const;
+
+  std::vector<Slot> slots_;
+  std::vector<Op> ops_;
+};
+
+class BatchResult {
+ public:
+  // One for each op, in order; empty where it succeeded. An op that failed because another did
+  // has that one's error.
+  const std::vector<std::optional<Error>>& statuses() const { return statuses_; }
+
+  // For a value that was fetched, or kept. They throw the error that took its place.
+  const Array& array(Batch::Ref value) const;
+  const Tensor& tensor(Batch::Ref value) const;
+
+ private:
+  friend class client::BatchRun;
+
+  [[noreturn]] void ThrowMissing(Batch::Ref value, const char* request) const;
+
+  std::vector<std::optional<Error>> statuses_;
+  std::map<Batch::Ref, Array> arrays_;
+  std::map<Batch::Ref, Tensor> tensors_;
+  std::map<Batch::Ref, Error> errors_;
+};
+
+}  // namespace tensord

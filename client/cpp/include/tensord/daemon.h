@@ -1,0 +1,73 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <filesystem>
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+namespace tensord {
+
+namespace client {
+class Connection;
+}
+
+struct ConnectOptions {
+  // HOST:PORT. By default TENSORD_ADDRESS, or else 127.0.0.1:7447.
+  std::string address = {};
+  // By default TENSORD_TOKEN, or else the one that this user's daemon on a loopback address made.
+  std::string token = {};
+  // Use TLS and trust these certificates. Without them, loopback is plaintext, and any other
+  // address uses TLS with the system's roots.
+  std::filesystem::path ca_file = {};
+  // Use no TLS even past loopback, where others can read the token.
+  bool plaintext = false;
+  // For opening a session, and for each call of `Daemon`.
+  std::chrono::milliseconds connect_timeout = std::chrono::seconds(10);
+};
+
+// By name; docs/protocol.md lists them.
+using Counters = std::map<std::string, uint64_t>;
+
+struct DeviceInfo {
+  std::string name;
+  std::string description;
+  uint64_t memory_limit_bytes = 0;
+};
+
+struct DaemonInfo {
+  std::string version;
+  std::vector<DeviceInfo> devices;
+  // Such as "max_ops_per_batch".
+  Counters limits;
+  std::chrono::milliseconds default_lease{};
+};
+
+struct OpInfo {
+  std::string name;
+  std::string family;
+  std::string signature;
+  std::string doc;
+  int result_count = 1;
+};
+
+// What a daemon tells without a session. Thread-safe; connects at the first call.
+class Daemon {
+ public:
+  explicit Daemon(const ConnectOptions& options = {});
+
+  const std::string& address() const;
+
+  DaemonInfo Info() const;
+  std::vector<OpInfo> Ops() const;
+  // The totals over all sessions.
+  Counters Stats() const;
+
+ private:
+  std::shared_ptr<const client::Connection> connection_;
+  std::chrono::milliseconds timeout_;
+};
+
+}  // namespace tensord

@@ -1,0 +1,170 @@
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <future>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string_view>
+#include <utility>
+#include <variant>
+#include <vector>
+
+#include "tensord/array.h"
+#include "tensord/types.h"
+
+namespace tensord {
+
+namespace client {
+struct Value;
+}
+
+class Operand;
+
+// For any call that waits on the daemon.
+struct WaitOptions {
+  // In place of the session's. Missing it ends the wait, not the work or the session.
+  std::optional<std::chrono::milliseconds> timeout = {};
+  // Called after each chunk of a large transfer. What it throws abandons the transfer.
+  std::function<void(size_t done_bytes, size_t total_bytes)> progress = {};
+};
+
+// Gets a future that is ready: `get()` returns the result or throws the Error.
+// A session's callbacks run in order on one thread of its own. They may use the session, but must
+// not throw, or wait for another of its futures.
+template <typename T>
+using Callback = std::function<void(std::future<T>)>;
+
+// Python's start:stop:step. Negative ends count from the back, and ends are clipped to the axis.
+struct Range {
+  std::optional<int64_t> start = {};
+  std::optional<int64_t> stop = {};
+  int64_t step = 1;
+};
+
+// For one axis: a position, which drops the axis, or a range.
+using Index = std::variant<int64_t, Range>;
+
+// An immutable value on the daemon, freed with its last copy. Ops on it are checked and recorded,
+// and run when something waits. Threads may share one as they would a std::shared_ptr.
+class Tensor {
+ public:
+  // Holds nothing; using it throws.
+  Tensor() = default;
+
+  bool has_value() const { return value_ != nullptr; }
+
+  // Known without asking the daemon.
+  const TensorType& type() const;
+  DType dtype() const { return type().dtype; }
+  const Shape& shape() const { return type().shape; }
+  int64_t size() const { return type().size(); }
+  size_t nbytes() const { return type().nbytes(); }
+
+  // NumPy's x[i, a:b]. Axes past the indices are taken whole.
+  Tensor At(const std::vector<Index>& indices) const&;
+  Tensor At(const std::vector<Index>& indices) &&;
+
+  // NumPy's x[i, a:b] = value, and x[indices] = value along an axis. Copies of this tensor keep the
+  // old value. So does this one if the update fails, and then the session's next wait throws, once.
+  void Assign(const std::vector<Index>& indices, Operand value);
+  void AssignAt(Operand indices, Operand value, int64_t axis = 0);
+
+  // The rest run what the session has recorded, and throw if this value failed.
+
+  // Waits, and downloads nothing.
+  void Eval(const WaitOptions& options = {}) const;
+
+  Array Download(const WaitOptions& options = {}) const;
+  // `to` must have `nbytes()` bytes.
+  void DownloadBytes(std::span<std::byte> to, const WaitOptions& options = {}) const;
+
+  // T must match the dtype, and `to` must have `size()` elements.
+  template <Element T>
+  void DownloadTo(std::span<T> to, const WaitOptions& options = {}) const {
+    Array::RequireDType(type(), DTypeOf<T>());
+    DownloadBytes(std::as_writable_bytes(to), options);
+  }
+
+  template <Element T>
+  std::vector<T> ToVector(const WaitOptions& options = {}) const {
+    Array::RequireDType(type(), DTypeOf<T>());
+    if constexpr (std::same_as<T, bool>) {
+      return Download(options).ToVector<bool>();
+    } else {
+      std::vector<T> values(static_cast<size_t>(size()));
+      DownloadTo<T>(values, options);
+      return values;
+    }
+  }
+
+  // The only element, converted as by `Scalar::As`.
+  template <Element T>
+  T Item(const WaitOptions& options = {}) const {
+    return Only(options).As<T>();
+  }
+
+  // These send now and return at once. A session's futures and callbacks complete in order.
+  std::future<Array> DownloadAsync(const WaitOptions& options = {}) const;
+  void DownloadThen(Callback<Array> callback, const WaitOptions& options = {}) const;
+  std::future<void> EvalAsync(const WaitOptions& options = {}) const;
+  void EvalThen(Callback<void> callback, const WaitOptions& options = {}) const;
+
+ private:
+  friend struct client::Value;
+
+  Scalar Only(const WaitOptions& options) const;
+
+  std::shared_ptr<const client::Value> value_;
+};
+
+// A tensor, or a number that takes the dtype of the tensors that it meets.
+//
+// Ops take these by value and consume them. In `Sum(a * b).Item<float>()` the product is then
+// released before the wait, not at the semicolon, which is what lets the daemon fuse it away.
+class Operand {
+ public:
+  // NOLINTBEGIN(google-explicit-constructor)
+  Operand(Tensor tensor) : value_(std::move(tensor)) {}
+  Operand(Scalar literal) : value_(literal) {}
+  template <Element T>
+  Operand(T literal) : value_(Scalar(literal)) {}
+  // NOLINTEND(google-explicit-constructor)
+
+  // One of these is null.
+  const Tensor* tensor() const { return std::get_if<Tensor>(&value_); }
+  const Scalar* literal() const { return std::get_if<Scalar>(&value_); }
+
+ private:
+  std::variant<Tensor, Scalar> value_;
+};
+
+// Records any op by name, in the session of its tensors. ops.h has a typed function for each.
+std::vector<Tensor> Call(std::string_view op, std::vector<Operand> operands,
+                         const Attributes& attributes = {});
+
+namespace client {
+
+// Moves operands, and lists of them, into one list. A braced list would copy.
+template <typename... Parts>
+std::vector<Operand> Operands(Parts... parts) {
+  std::vector<Operand> operands;
+  operands.reserve(sizeof...(parts));
+  const auto append = [&operands]<typename Part>(Part& part) {
+    if constexpr (std::same_as<Part, Operand>) {
+      operands.push_back(std::move(part));
+    } else {
+      for (auto& member : part) operands.emplace_back(std::move(member));
+    }
+  };
+  (append(parts), ...);
+  return operands;
+}
+
+uint64_t RandomSeed();
+
+}  // namespace client
+}  // namespace tensord

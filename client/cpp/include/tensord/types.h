@@ -1,0 +1,139 @@
+// Dtypes, shapes, and the plain values that ops take.
+#pragma once
+
+#include <concepts>
+#include <cstddef>
+#include <cstdint>
+#include <initializer_list>
+#include <limits>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <type_traits>
+#include <utility>
+#include <variant>
+#include <vector>
+
+namespace tensord {
+
+// With the protocol's numbers.
+enum class DType : uint8_t {
+  kBool = 1,
+  kInt8,
+  kInt16,
+  kInt32,
+  kInt64,
+  kUInt8,
+  kUInt16,
+  kUInt32,
+  kUInt64,
+  kFloat16,
+  kBFloat16,
+  kFloat32,
+  kFloat64,
+};
+
+// Such as "float32".
+std::string_view Name(DType dtype);
+DType ParseDType(std::string_view name);
+size_t SizeOf(DType dtype);
+
+constexpr bool IsInteger(DType dtype) { return dtype >= DType::kInt8 && dtype <= DType::kUInt64; }
+constexpr bool IsFloating(DType dtype) { return dtype >= DType::kFloat16; }
+
+// A C++ type that has a dtype. The 16-bit floats have none, and travel as bytes.
+template <typename T>
+concept Element = std::is_arithmetic_v<T> && sizeof(T) <= 8;
+
+template <Element T>
+constexpr DType DTypeOf() {
+  if (std::same_as<T, bool>) return DType::kBool;
+  if (std::floating_point<T>) return sizeof(T) == 4 ? DType::kFloat32 : DType::kFloat64;
+  const DType narrowest = std::is_signed_v<T> ? DType::kInt8 : DType::kUInt8;
+  const int doublings = (sizeof(T) > 1) + (sizeof(T) > 2) + (sizeof(T) > 4);
+  return static_cast<DType>(static_cast<int>(narrowest) + doublings);
+}
+
+using Shape = std::vector<int64_t>;
+
+struct TensorType {
+  DType dtype = DType::kFloat32;
+  Shape shape = {};
+
+  // These throw for a negative side, more than 32 axes or more than 2^48 elements.
+  int64_t size() const;
+  size_t nbytes() const { return static_cast<size_t>(size()) * SizeOf(dtype); }
+
+  bool operator==(const TensorType&) const = default;
+};
+
+// Such as "[4,8]" and "float32[4,8]".
+std::string ToString(const Shape& shape);
+std::string ToString(const TensorType& type);
+
+// A boolean, an integer or a float, of no particular width.
+class Scalar {
+ public:
+  // Holds a uint64_t only from 2^63 up.
+  using Variant = std::variant<bool, int64_t, uint64_t, double>;
+
+  template <Element T>
+  Scalar(T number) {  // NOLINT(google-explicit-constructor)
+    if constexpr (std::same_as<T, bool>) {
+      value_ = number;
+    } else if constexpr (std::floating_point<T>) {
+      value_ = static_cast<double>(number);
+    } else if (std::in_range<int64_t>(+number)) {
+      value_ = static_cast<int64_t>(number);
+    } else {
+      value_ = static_cast<uint64_t>(number);
+    }
+  }
+
+  const Variant& value() const { return value_; }
+
+  // Anything converts to a float. Any other T must hold the number, which must not be a float.
+  template <Element T>
+  T As() const {
+    const auto convert = [this]<typename From>(From number) {
+      using Limits = std::numeric_limits<T>;
+      if constexpr (std::integral<T> && std::floating_point<From>) {
+        ThrowUnfit(DTypeOf<T>());
+      } else if constexpr (std::integral<T>) {
+        if (std::cmp_less(+number, +Limits::min()) || std::cmp_greater(+number, +Limits::max())) {
+          ThrowUnfit(DTypeOf<T>());
+        }
+      }
+      return static_cast<T>(number);
+    };
+    return std::visit(convert, value_);
+  }
+
+  bool operator==(const Scalar&) const = default;
+
+ private:
+  [[noreturn]] void ThrowUnfit(DType dtype) const;
+
+  Variant value_;
+};
+
+std::string ToString(const Scalar& scalar);
+
+// An op's attributes by name, as in {{"axis", 0}, {"shape", Shape{2, 3}}}.
+using Attribute = std::variant<Scalar, Shape, DType>;
+using Attributes = std::map<std::string, Attribute, std::less<>>;
+
+// A list that may be left out. Takes `0` and `{0, 1}`; `{}` leaves it out, and `Shape{}` is empty.
+struct OptionalInts {
+  OptionalInts() = default;
+  // NOLINTBEGIN(google-explicit-constructor)
+  OptionalInts(int64_t value) : values(Shape{value}) {}
+  OptionalInts(std::initializer_list<int64_t> list) : values(list) {}
+  OptionalInts(Shape list) : values(std::move(list)) {}
+  // NOLINTEND(google-explicit-constructor)
+
+  std::optional<Shape> values;
+};
+
+}  // namespace tensord

@@ -1,0 +1,289 @@
+#include "client/cpp/shape_rules.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "client/cpp/reject.h"
+#include "client/cpp/wire.h"
+
+namespace tensord::client {
+namespace {
+
+int64_t ElementCount(const Shape& shape) { return TensorType{.shape = shape}.size(); }
+
+const Attribute& Require(const OpCall& call, std::string_view name) {
+  const Attribute* attribute = call.Find(name);
+  if (attribute == nullptr) ThrowMalformed("an op that lacks an attribute of its shape rule");
+  return *attribute;
+}
+
+int64_t Int(const OpCall& call, std::string_view name) {
+  return std::get<Scalar>(Require(call, name)).As<int64_t>();
+}
+
+Shape Ints(const OpCall& call, std::string_view name) {
+  const auto* list = std::get_if<Shape>(&Require(call, name));
+  return list != nullptr ? *list : Shape{Int(call, name)};
+}
+
+size_t CheckAxis(int64_t axis, const TensorType& x) {
+  const int64_t rank = std::ssize(x.shape);
+  if (axis < -rank || axis >= rank) {
+    Reject(ErrorKind::kAxis, "axis {} is out of range for {}, which has {}", axis, ToString(x),
+           rank);
+  }
+  return axis < 0 ? axis + rank : axis;
+}
+
+// All axes, if the attribute is left out.
+Shape Axes(const OpCall& call, std::string_view name, const TensorType& x) {
+  Shape axes;
+  if (call.Find(name) == nullptr) {
+    axes.resize(x.shape.size());
+    std::iota(axes.begin(), axes.end(), 0);
+    return axes;
+  }
+  const Shape given = Ints(call, name);
+  for (const int64_t each : given) {
+    const auto axis = static_cast<int64_t>(CheckAxis(each, x));
+    if (std::ranges::count(axes, axis) > 0) {
+      Reject(ErrorKind::kValue, "{} {} names axis {} twice", name, ToString(given), axis);
+    }
+    axes.push_back(axis);
+  }
+  return axes;
+}
+
+Shape Broadcast(const Shape& left, const Shape& right) {
+  const bool left_longer = left.size() >= right.size();
+  Shape result = left_longer ? left : right;
+  auto side = result.rbegin();
+  const Shape& shorter = left_longer ? right : left;
+  for (auto other = shorter.rbegin(); other != shorter.rend(); ++other, ++side) {
+    if (*side == 1) *side = *other;
+    if (*other != 1 && *other != *side) {
+      Reject(ErrorKind::kValue,
+             "cannot broadcast {} with {}: sides {} and {} differ, and neither is 1",
+             ToString(left), ToString(right), *side, *other);
+    }
+  }
+  return result;
+}
+
+Shape BroadcastTo(const TensorType& x, const Shape& shape) {
+  if (Broadcast(x.shape, shape) != shape) {
+    Reject(ErrorKind::kValue, "cannot broadcast {} to {}", ToString(x), ToString(shape));
+  }
+  return shape;
+}
+
+Shape BroadcastAll(const OpCall& call) {
+  Shape shape;
+  for (const OperandType& operand : call.operands) {
+    const Shape& other = TypeOf(operand).shape;
+    if (other != shape && !other.empty()) shape = Broadcast(shape, other);
+  }
+  return shape;
+}
+
+Shape Reduce(const OpCall& call, const TensorType& x, bool allow_empty) {
+  const Shape axes = Axes(call, "axis", x);
+  const bool keepdims = Int(call, "keepdims") != 0;
+  Shape shape;
+  for (int64_t axis = 0; axis < std::ssize(x.shape); ++axis) {
+    const bool reduced = std::ranges::count(axes, axis) > 0;
+    if (reduced && x.shape[axis] == 0 && !allow_empty) {
+      Reject(ErrorKind::kValue, "axis {} of {} is empty, so there is nothing to pick", axis,
+             ToString(x));
+    }
+    if (!reduced || keepdims) shape.push_back(reduced ? 1 : x.shape[axis]);
+  }
+  return shape;
+}
+
+Shape Matmul(const TensorType& left, const TensorType& right) {
+  if (left.shape.empty() || right.shape.empty()) {
+    Reject(ErrorKind::kValue, "cannot multiply {} by {}: each needs at least one axis",
+           ToString(left), ToString(right));
+  }
+  const auto batch = [](const Shape& shape) {
+    return Shape(shape.begin(), shape.end() - std::min<int64_t>(std::ssize(shape), 2));
+  };
+  const int64_t depth = left.shape.back();
+  if (right.shape[batch(right.shape).size()] != depth) {
+    Reject(ErrorKind::kValue,
+           "cannot multiply {} by {}: the left has {} columns, so the right needs {} rows",
+           ToString(left), ToString(right), depth, depth);
+  }
+  Shape shape = Broadcast(batch(left.shape), batch(right.shape));
+  if (left.shape.size() > 1) shape.push_back(left.shape.end()[-2]);
+  if (right.shape.size() > 1) shape.push_back(right.shape.back());
+  return shape;
+}
+
+Shape Reshape(const TensorType& x, const Shape& given) {
+  Shape shape = given;
+  if (const auto unknown = std::ranges::find(shape, -1); unknown != shape.end()) {
+    *unknown = 1;
+    if (std::ranges::count(shape, -1) > 0) {
+      Reject(ErrorKind::kValue, "shape {} has more than one -1", ToString(given));
+    }
+    const int64_t known = ElementCount(shape);
+    if (known == 0 || x.size() % known != 0) {
+      Reject(ErrorKind::kValue, "cannot reshape {} to {}: no single side fits the -1", ToString(x),
+             ToString(given));
+    }
+    *unknown = x.size() / known;
+  }
+  if (ElementCount(shape) != x.size()) {
+    Reject(ErrorKind::kValue, "cannot reshape {} to {}: {} elements are not {}", ToString(x),
+           ToString(given), x.size(), ElementCount(shape));
+  }
+  return shape;
+}
+
+Shape Transpose(const OpCall& call, const TensorType& x) {
+  Shape order = Axes(call, "axes", x);
+  if (call.Find("axes") == nullptr) std::ranges::reverse(order);
+  if (order.size() != x.shape.size()) {
+    Reject(ErrorKind::kValue, "axes {} do not name each axis of {}", ToString(order), ToString(x));
+  }
+  for (int64_t& axis : order) axis = x.shape[axis];
+  return order;
+}
+
+bool Contains(int64_t side, int64_t start, int64_t size, int64_t step) {
+  if (size == 0) return true;
+  int64_t last = 0;
+  if (__builtin_mul_overflow(size - 1, step, &last) || __builtin_add_overflow(last, start, &last)) {
+    return false;
+  }
+  return std::min(start, last) >= 0 && std::max(start, last) < side;
+}
+
+Shape Region(const OpCall& call, const TensorType& x, std::span<const OperandType> positions) {
+  const size_t rank = x.shape.size();
+  Shape starts;
+  for (const OperandType& start : positions) {
+    starts.push_back(std::get<Scalar>(start).As<int64_t>());
+  }
+  Shape sizes = Ints(call, "sizes");
+  const Shape steps = call.Find("steps") != nullptr ? Ints(call, "steps") : Shape(rank, 1);
+  if (starts.size() != rank || sizes.size() != rank || steps.size() != rank) {
+    Reject(ErrorKind::kValue, "{} needs {} starts, sizes and steps, but got {}, {} and {}",
+           ToString(x), rank, starts.size(), sizes.size(), steps.size());
+  }
+  ElementCount(sizes);  // Refuses a negative one.
+  for (size_t axis = 0; axis < rank; ++axis) {
+    if (steps[axis] == 0) Reject(ErrorKind::kValue, "the step on axis {} is 0", axis);
+    if (!Contains(x.shape[axis], starts[axis], sizes[axis], steps[axis])) {
+      Reject(ErrorKind::kIndex, "{} elements from {} in steps of {} do not fit axis {} of {}",
+             sizes[axis], starts[axis], steps[axis], axis, ToString(x));
+    }
+  }
+  return sizes;
+}
+
+Shape Concat(const OpCall& call, const TensorType& first) {
+  const size_t axis = CheckAxis(Int(call, "axis"), first);
+  Shape shape = first.shape;
+  for (const OperandType& operand : call.operands.subspan(1)) {
+    const TensorType& part = TypeOf(operand);
+    Shape expected = shape;
+    if (part.shape.size() == shape.size()) expected[axis] = part.shape[axis];
+    if (part.shape != expected) {
+      Reject(ErrorKind::kValue, "cannot join {} and {} along axis {}: their other sides must match",
+             ToString(first), ToString(part), axis);
+    }
+    shape[axis] += part.shape[axis];
+  }
+  return shape;
+}
+
+// What indices pick from x, for `value` to be written there if it is not null.
+Shape Pick(const OpCall& call, const TensorType& x, const TensorType& indices,
+           const TensorType* value) {
+  const auto axis = static_cast<int64_t>(CheckAxis(Int(call, "axis"), x));
+  Shape shape = x.shape;
+  shape.insert(shape.erase(shape.begin() + axis), indices.shape.begin(), indices.shape.end());
+  if (value != nullptr) BroadcastTo(*value, shape);
+  if (x.shape[axis] == 0 && indices.size() > 0) {
+    Reject(ErrorKind::kIndex, "axis {} of {} is empty, so no index is in range", axis, ToString(x));
+  }
+  return shape;
+}
+
+Shape TopK(const OpCall& call, const TensorType& x) {
+  const size_t axis = CheckAxis(Int(call, "axis"), x);
+  const int64_t k = Int(call, "k");
+  if (k < 0 || k > x.shape[axis]) {
+    Reject(ErrorKind::kValue, "k is {}, but axis {} of {} has {} elements", k, axis, ToString(x),
+           x.shape[axis]);
+  }
+  Shape shape = x.shape;
+  shape[axis] = k;
+  return shape;
+}
+
+}  // namespace
+
+const TensorType& TypeOf(const OperandType& operand) {
+  // In the order of Scalar::Variant.
+  static const auto* const kLiterals = new std::vector<TensorType>{
+      {DType::kBool}, {DType::kInt64}, {DType::kUInt64}, {DType::kFloat32}};
+  const auto* literal = std::get_if<Scalar>(&operand);
+  return literal != nullptr ? (*kLiterals)[literal->value().index()] : *std::get<0>(operand);
+}
+
+const Attribute* OpCall::Find(std::string_view name) const {
+  for (const Attributes* source : {&attributes, &defaults}) {
+    if (const auto found = source->find(name); found != source->end()) return &found->second;
+  }
+  return nullptr;
+}
+
+std::optional<Shape> ResultShape(v1::ShapeRule rule, const OpCall& call) {
+  const auto operand = [&](size_t position) -> const TensorType& {
+    if (position >= call.operands.size())
+      ThrowMalformed("an op with too few operands for its rule");
+    return TypeOf(call.operands[position]);
+  };
+  switch (rule) {
+    case v1::SHAPE_RULE_BROADCAST:
+      return BroadcastAll(call);
+    case v1::SHAPE_RULE_CREATE:
+      return Ints(call, "shape");
+    case v1::SHAPE_RULE_REDUCE:
+    case v1::SHAPE_RULE_REDUCE_NONEMPTY:
+      return Reduce(call, operand(0), rule == v1::SHAPE_RULE_REDUCE);
+    case v1::SHAPE_RULE_ALONG_AXIS:
+      CheckAxis(Int(call, "axis"), operand(0));
+      return operand(0).shape;
+    case v1::SHAPE_RULE_MATMUL:
+      return Matmul(operand(0), operand(1));
+    case v1::SHAPE_RULE_RESHAPE:
+      return Reshape(operand(0), Ints(call, "shape"));
+    case v1::SHAPE_RULE_TRANSPOSE:
+      return Transpose(call, operand(0));
+    case v1::SHAPE_RULE_BROADCAST_TO:
+      return BroadcastTo(operand(0), Ints(call, "shape"));
+    case v1::SHAPE_RULE_SLICE:
+      return Region(call, operand(0), call.operands.subspan(1));
+    case v1::SHAPE_RULE_SLICE_UPDATE:
+      BroadcastTo(operand(1), Region(call, operand(0), call.operands.subspan(2)));
+      return operand(0).shape;
+    case v1::SHAPE_RULE_CONCAT:
+      return Concat(call, operand(0));
+    case v1::SHAPE_RULE_TAKE:
+      return Pick(call, operand(0), operand(1), nullptr);
+    case v1::SHAPE_RULE_PUT:
+      Pick(call, operand(0), operand(1), &operand(2));
+      return operand(0).shape;
+    case v1::SHAPE_RULE_TOP_K:
+      return TopK(call, operand(0));
+    default:
+      return std::nullopt;
+  }
+}
+
+}  // namespace tensord::client

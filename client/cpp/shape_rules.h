@@ -1,0 +1,32 @@
+// The protocol's ShapeRule, as registry.proto describes it.
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string_view>
+
+#include "tensord/types.h"
+#include "tensord/v1/registry.pb.h"
+
+namespace tensord::client {
+
+// What the rules see of an operand: a tensor's type, or a literal.
+using OperandType = std::variant<const TensorType*, Scalar>;
+
+// A literal is a bool, an int64 or a float32 with no axes; from 2^63 up, a uint64.
+const TensorType& TypeOf(const OperandType& operand);
+
+// A use of an op whose operands and attributes are of the right number and kinds.
+struct OpCall {
+  std::span<const OperandType> operands;
+  const Attributes& attributes;
+  const Attributes& defaults;
+
+  // Null for an optional attribute that was left out.
+  const Attribute* Find(std::string_view name) const;
+};
+
+// Nothing for a rule that is unspecified or unknown. Throws if the call does not fit.
+std::optional<Shape> ResultShape(v1::ShapeRule rule, const OpCall& call);
+
+}  // namespace tensord::client

@@ -1,0 +1,201 @@
+#include "client/cpp/type_rules.h"
+
+#include <algorithm>
+
+#include "client/cpp/reject.h"
+#include "client/cpp/wire.h"
+
+namespace tensord::client {
+namespace {
+
+const v1::OperandInfo& SpecOf(const v1::OpInfo& info, size_t position) {
+  return info.operands(std::min(static_cast<int>(position), info.operands_size() - 1));
+}
+
+bool IsPromoted(const v1::OperandInfo& spec) { return spec.kind() == v1::OPERAND_KIND_PROMOTED; }
+
+std::string Describe(const OperandType& operand) {
+  const auto* literal = std::get_if<Scalar>(&operand);
+  return literal != nullptr ? ToString(*literal) : ToString(TypeOf(operand));
+}
+
+void CheckOperands(const v1::OpInfo& info, std::span<const OperandType> operands) {
+  size_t least = info.operands_size();
+  const bool variadic = least > 0 && SpecOf(info, least).variadic();
+  // Promotion needs something to promote; any other list may be empty.
+  if (variadic && !IsPromoted(SpecOf(info, least))) --least;
+  if (operands.size() < least || (!variadic && operands.size() > least)) {
+    Reject(ErrorKind::kType, "takes {}{} operands, but got {}", variadic ? "at least " : "", least,
+           operands.size());
+  }
+  for (size_t i = 0; i < operands.size(); ++i) {
+    const v1::OperandInfo& spec = SpecOf(info, i);
+    const DType dtype = TypeOf(operands[i]).dtype;
+    const auto require = [&](v1::OperandKind kind, bool met, std::string_view what) {
+      if (spec.kind() != kind || met) return;
+      Reject(ErrorKind::kType, "{} must be {}, but got {}", spec.name(), what,
+             Describe(operands[i]));
+    };
+    require(v1::OPERAND_KIND_MASK, dtype == DType::kBool, "bool");
+    require(v1::OPERAND_KIND_INDEX, IsInteger(dtype), "integer");
+    require(v1::OPERAND_KIND_POSITION,
+            IsInteger(dtype) && std::holds_alternative<Scalar>(operands[i]), "integer literals");
+  }
+}
+
+// What the attribute should have been, if it is not that.
+std::optional<std::string_view> Mismatch(v1::AttributeKind kind, const Attribute& attribute) {
+  const auto* scalar = std::get_if<Scalar>(&attribute);
+  const bool boolean = scalar != nullptr && std::holds_alternative<bool>(scalar->value());
+  const bool integer = scalar != nullptr && IsInteger(TypeOf(OperandType(*scalar)).dtype);
+  const auto unless = [](bool met, std::string_view what) {
+    return met ? std::nullopt : std::optional(what);
+  };
+  switch (kind) {
+    case v1::ATTRIBUTE_KIND_BOOL:
+      return unless(boolean, "a bool");
+    case v1::ATTRIBUTE_KIND_INT:
+      return unless(integer, "an integer");
+    case v1::ATTRIBUTE_KIND_FLOAT:
+      return unless(scalar != nullptr && !boolean, "a number");
+    case v1::ATTRIBUTE_KIND_SCALAR:
+      return unless(scalar != nullptr, "a number or a bool");
+    case v1::ATTRIBUTE_KIND_INTS:
+      return unless(integer || std::holds_alternative<Shape>(attribute), "a list of integers");
+    case v1::ATTRIBUTE_KIND_DTYPE:
+      return unless(std::holds_alternative<DType>(attribute), "a dtype");
+    default:
+      return std::nullopt;
+  }
+}
+
+void CheckAttributes(const v1::OpInfo& info, const Attributes& attributes) {
+  const auto& specs = info.attributes();
+  for (const auto& given : attributes) {
+    const auto spec = std::find_if(specs.begin(), specs.end(), [&](const v1::AttributeInfo& each) {
+      return each.name() == given.first;
+    });
+    if (spec == specs.end()) {
+      Reject(ErrorKind::kType, "has no attribute {:?}; its signature is {}", given.first,
+             info.signature());
+    }
+    if (const auto wanted = Mismatch(spec->kind(), given.second)) {
+      Reject(ErrorKind::kType, "attribute {} must be {}", given.first, *wanted);
+    }
+  }
+  for (const v1::AttributeInfo& spec : specs) {
+    if (spec.required() && !attributes.contains(spec.name())) {
+      Reject(ErrorKind::kType, "needs the attribute {}; its signature is {}", spec.name(),
+             info.signature());
+    }
+  }
+}
+
+}  // namespace
+
+TypeRules::TypeRules(const v1::ListOpsResponse& registry) {
+  for (const v1::OpInfo& info : registry.ops()) {
+    Op& op = ops_[info.name()];
+    op.info = info;
+    for (const v1::AttributeInfo& spec : info.attributes()) {
+      if (spec.has_default_value())
+        op.defaults.emplace(spec.name(), FromWire(spec.default_value()));
+    }
+    for (const v1::DtypeRule& rule : info.dtype_rules()) {
+      op.result_dtypes[FromWire(rule.promoted())] = FromWire(rule.result());
+    }
+  }
+  for (const v1::Promotion& rule : registry.promotions()) {
+    promotions_[{FromWire(rule.left()), FromWire(rule.right())}] = FromWire(rule.result());
+  }
+  for (const v1::LiteralPromotion& rule : registry.literal_promotions()) {
+    with_int_[FromWire(rule.dtype())] = FromWire(rule.with_int());
+    with_float_[FromWire(rule.dtype())] = FromWire(rule.with_float());
+  }
+}
+
+DType TypeRules::Promote(const v1::OpInfo& info, std::span<const OperandType> operands) const {
+  std::optional<DType> tensors;
+  for (const bool floating : {true, false}) {
+    for (size_t i = 0; i < operands.size(); ++i) {
+      if (std::holds_alternative<Scalar>(operands[i]) || !IsPromoted(SpecOf(info, i))) continue;
+      const DType dtype = TypeOf(operands[i]).dtype;
+      if (IsFloating(dtype) != floating) continue;
+      tensors = tensors ? promotions_.at({*tensors, dtype}) : dtype;
+    }
+  }
+  DType promoted = tensors.value_or(DType::kBool);
+  for (size_t i = 0; i < operands.size(); ++i) {
+    if (!std::holds_alternative<Scalar>(operands[i]) || !IsPromoted(SpecOf(info, i))) continue;
+    const DType own = TypeOf(operands[i]).dtype;
+    if (IsInteger(own)) promoted = with_int_.at(promoted);
+    if (IsFloating(own)) promoted = tensors ? with_float_.at(promoted) : own;
+  }
+  return promoted;
+}
+
+DType TypeRules::ResultDType(const Op& op, const OpCall& call) const {
+  const auto* given = std::get_if<DType>(call.Find("dtype"));
+  DType promoted = Promote(op.info, call.operands);
+  if (call.operands.empty()) {
+    const auto* fill = std::get_if<Scalar>(call.Find("fill_value"));
+    if (fill != nullptr) promoted = TypeOf(OperandType(*fill)).dtype;
+    if (given != nullptr) promoted = *given;
+  }
+  const auto rule = op.result_dtypes.find(promoted);
+  if (rule == op.result_dtypes.end()) {
+    std::vector<std::string_view> taken;
+    for (const auto& each : op.result_dtypes) taken.push_back(Name(each.first));
+    Reject(ErrorKind::kType, "cannot work in {}; it takes {}", Name(promoted),
+           fmt::join(taken, ", "));
+  }
+  return given != nullptr && !call.operands.empty() ? *given : rule->second;
+}
+
+std::optional<std::vector<TensorType>> TypeRules::Apply(std::string_view name,
+                                                        std::span<const OperandType> operands,
+                                                        const Attributes& attributes) const {
+  const auto found = ops_.find(name);
+  if (found == ops_.end()) {
+    Reject(ErrorKind::kOther, "the daemon has no op {:?}; `tensorctl ops` lists them", name);
+  }
+  const Op& op = found->second;
+  const v1::ShapeRule rule = op.info.shape_rule();
+  try {
+    CheckOperands(op.info, operands);
+    CheckAttributes(op.info, attributes);
+    if (rule == v1::SHAPE_RULE_UNSPECIFIED || !v1::ShapeRule_IsValid(rule)) return std::nullopt;
+    const OpCall call = {operands, attributes, op.defaults};
+    const DType dtype = ResultDType(op, call);
+    std::optional<Shape> shape = ResultShape(rule, call);
+    if (!shape) return std::nullopt;
+    std::vector<TensorType> results;
+    results.push_back({dtype, std::move(*shape)});
+    results[0].nbytes();  // Refuses a shape past the limits.
+    if (rule == v1::SHAPE_RULE_TOP_K) results.push_back({DType::kInt64, results[0].shape});
+    if (results.size() != op.info.result_count()) return std::nullopt;
+    return results;
+  } catch (const Error& error) {
+    throw Error(error.code(), error.kind(), fmt::format("{}: {}", name, error.what()));
+  }
+}
+
+v1::InferRequest MakeInferRequest(std::string_view name, std::span<const OperandType> operands,
+                                  const Attributes& attributes) {
+  v1::InferRequest request;
+  v1::Op& op = *request.mutable_op();
+  op.set_name(std::string(name));
+  SetAttributes(attributes, op);
+  for (const OperandType& operand : operands) {
+    if (const auto* literal = std::get_if<Scalar>(&operand)) {
+      SetLiteral(*literal, *op.add_operands());
+    } else {
+      const uint64_t handle = op.operands_size() + 1;
+      op.add_operands()->set_handle(handle);
+      SetType(TypeOf(operand), (*request.mutable_types())[handle]);
+    }
+  }
+  return request;
+}
+
+}  // namespace tensord::client

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "client/cpp/shape_rules.h"
+#include "tensord/v1/service.pb.h"
+
+namespace tensord::client {
+
+// Works out an op's result types from what `ListOps` publishes. Immutable.
+class TypeRules {
+ public:
+  explicit TypeRules(const v1::ListOpsResponse& registry);
+
+  // Nothing if only the daemon can tell. Throws if the call does not fit the op. Whether a
+  // literal's value fits is left to the daemon.
+  std::optional<std::vector<TensorType>> Apply(std::string_view name,
+                                               std::span<const OperandType> operands,
+                                               const Attributes& attributes) const;
+
+ private:
+  struct Op {
+    v1::OpInfo info;
+    Attributes defaults;
+    std::map<DType, DType> result_dtypes;
+  };
+
+  DType Promote(const v1::OpInfo& info, std::span<const OperandType> operands) const;
+  DType ResultDType(const Op& op, const OpCall& call) const;
+
+  std::map<std::string, Op, std::less<>> ops_;
+  std::map<std::pair<DType, DType>, DType> promotions_;
+  std::map<DType, DType> with_int_;
+  std::map<DType, DType> with_float_;
+};
+
+// The same question, for the daemon.
+v1::InferRequest MakeInferRequest(std::string_view name, std::span<const OperandType> operands,
+                                  const Attributes& attributes);
+
+}  // namespace tensord::client

@@ -1,0 +1,58 @@
+#include "client/cpp/wire.h"
+
+#include <algorithm>
+#include <string>
+
+namespace tensord::client {
+namespace {
+
+template <typename Message>
+void SetScalar(const Scalar& scalar, Message& message) {
+  const Scalar::Variant& value = scalar.value();
+  if (const auto* number = std::get_if<bool>(&value)) message.set_bool_value(*number);
+  if (const auto* number = std::get_if<int64_t>(&value)) message.set_int_value(*number);
+  if (const auto* number = std::get_if<uint64_t>(&value)) message.set_uint_value(*number);
+  if (const auto* number = std::get_if<double>(&value)) message.set_float_value(*number);
+}
+
+}  // namespace
+
+Error FromWire(const v1::Error& error) {
+  return {static_cast<ErrorCode>(error.code()), static_cast<ErrorKind>(error.kind()),
+          error.message()};
+}
+
+void SetLiteral(const Scalar& literal, v1::Operand& operand) { SetScalar(literal, operand); }
+
+void SetAttributes(const Attributes& attributes, v1::Op& op) {
+  for (const auto& [name, attribute] : attributes) {
+    v1::Attribute& message = (*op.mutable_attributes())[name];
+    if (const auto* scalar = std::get_if<Scalar>(&attribute)) {
+      SetScalar(*scalar, message);
+    } else if (const auto* ints = std::get_if<Shape>(&attribute)) {
+      message.mutable_ints()->mutable_values()->Add(ints->begin(), ints->end());
+    } else {
+      message.set_dtype(ToWire(std::get<DType>(attribute)));
+    }
+  }
+}
+
+Attribute FromWire(const v1::Attribute& attribute) {
+  if (attribute.has_bool_value()) return attribute.bool_value();
+  if (attribute.has_int_value()) return attribute.int_value();
+  if (attribute.has_uint_value()) return attribute.uint_value();
+  if (attribute.has_float_value()) return attribute.float_value();
+  if (attribute.has_dtype()) return FromWire(attribute.dtype());
+  return Shape(attribute.ints().values().begin(), attribute.ints().values().end());
+}
+
+void CopyElements(const v1::Tensor& tensor, std::span<std::byte> to) {
+  if (tensor.data().size() != to.size()) ThrowMalformed("a tensor of the wrong size");
+  std::ranges::copy(std::as_bytes(std::span(tensor.data())), to.begin());
+}
+
+void ThrowMalformed(std::string_view what) {
+  throw Error(ErrorCode::kInternal, ErrorKind::kOther, "the daemon sent " + std::string(what));
+}
+
+}  // namespace tensord::client

@@ -1,0 +1,39 @@
+// Between the SDK's types and the protocol's messages.
+#pragma once
+
+#include <span>
+#include <string_view>
+
+#include "tensord/error.h"
+#include "tensord/types.h"
+#include "tensord/v1/batch.pb.h"
+
+namespace tensord::client {
+
+Error FromWire(const v1::Error& error);
+inline DType FromWire(v1::Dtype dtype) { return static_cast<DType>(dtype); }
+inline v1::Dtype ToWire(DType dtype) { return static_cast<v1::Dtype>(dtype); }
+
+// For v1::TensorType and v1::Tensor.
+template <typename Message>
+TensorType TypeOf(const Message& message) {
+  return {FromWire(message.dtype()), {message.shape().begin(), message.shape().end()}};
+}
+
+template <typename Message>
+void SetType(const TensorType& type, Message& message) {
+  message.set_dtype(ToWire(type.dtype));
+  message.mutable_shape()->Add(type.shape.begin(), type.shape.end());
+}
+
+void SetLiteral(const Scalar& literal, v1::Operand& operand);
+void SetAttributes(const Attributes& attributes, v1::Op& op);
+Attribute FromWire(const v1::Attribute& attribute);
+
+// Throws unless the tensor's elements fill `to` exactly.
+void CopyElements(const v1::Tensor& tensor, std::span<std::byte> to);
+
+// For an answer that the protocol does not allow.
+[[noreturn]] void ThrowMalformed(std::string_view what);
+
+}  // namespace tensord::client

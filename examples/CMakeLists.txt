@@ -1,0 +1,2 @@
+add_executable(nearest_neighbors nearest_neighbors.cc)
+target_link_libraries(nearest_neighbors PRIVATE tensord::client)

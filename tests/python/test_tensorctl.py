@@ -1,0 +1,374 @@
+"""tensorctl, the C++ example and the installed SDK, against NumPy."""
+
+import contextlib
+import json
+import os
+import pty
+import re
+import shutil
+import socket
+import struct
+import subprocess
+import threading
+import time
+
+import numpy as np
+import pytest
+
+BAD_INPUT, NO_DAEMON, DENIED, TIMED_OUT = 2, 3, 4, 5
+DTYPES = ["?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8"]
+COPY = [{"op": "copy", "args": ["x"], "out": "y"}]
+DOUBLE_AND_SUM = [
+    {"op": "multiply", "args": ["x", 2], "out": "y"},
+    {"op": "sum", "args": ["y"], "attrs": {"axis": [0]}, "out": "z"},
+]
+X = np.arange(6, dtype=np.float32).reshape(2, 3)
+
+
+@pytest.fixture(autouse=True)
+def _in_scratch_directory(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    np.save("x.npy", X)
+
+
+@pytest.fixture
+def call(bin_dir, daemon):
+    def call(program, *words, status=0, **env):
+        done = subprocess.run(
+            [bin_dir / program, *words],
+            env={**daemon.env, **env},
+            capture_output=True,
+            text=True,
+            timeout=120,
+        )
+        assert done.returncode == status, done.stderr
+        assert (done.stderr == "") == (status == 0), done.stderr
+        return done
+
+    return call
+
+
+@pytest.fixture
+def ctl(call):
+    return lambda *words, **options: call("tensorctl", *words, **options)
+
+
+@pytest.fixture
+def run(ctl, tmp_path):
+    def run(ops, *words, command="run", **options):
+        text = ops if isinstance(ops, str) else json.dumps({"ops": ops})
+        (tmp_path / "batch.json").write_text(text, encoding="utf-8")
+        return ctl(command, "batch.json", *words, **options)
+
+    return run
+
+
+def write_safetensors(path, arrays):
+    header, data = {"__metadata__": {"format": "np"}}, b""
+    for name, array in arrays.items():
+        header[name] = {
+            "dtype": f"{array.dtype.kind.upper()}{array.itemsize * 8}",
+            "shape": array.shape,
+            "data_offsets": [len(data), len(data) + array.nbytes],
+        }
+        data += array.tobytes()
+    text = json.dumps(header).encode()
+    path.write_bytes(struct.pack("<Q", len(text)) + text + data)
+
+
+def read_safetensors(path):
+    content = path.read_bytes()
+    start = 8 + struct.unpack("<Q", content[:8])[0]
+    arrays = {}
+    for name, entry in json.loads(content[8:start]).items():
+        dtype = np.dtype(f"{entry['dtype'][0].lower()}{int(entry['dtype'][1:]) // 8}")
+        first, end = (start + offset for offset in entry["data_offsets"])
+        assert first % dtype.itemsize == 0
+        arrays[name] = np.frombuffer(content[first:end], dtype).reshape(entry["shape"])
+    return arrays
+
+
+def assert_same(actual, expected):
+    np.testing.assert_array_equal(actual, expected, strict=True)
+
+
+def test_info_ops_and_stats(ctl, daemon):
+    info = json.loads(ctl("info", "--json").stdout)
+    assert info["address"] == daemon.address
+    assert info["limits"]["max_rank"] == 32
+    assert info["devices"][-1]["name"] == "cpu"
+    assert info["version"] in ctl("--address", daemon.address, "info", TENSORD_ADDRESS="").stdout
+
+    ops = {op["name"]: op for op in json.loads(ctl("--json", "ops").stdout)}
+    assert json.loads(ctl("ops", "top_k", "--json").stdout) == ops["top_k"]
+    assert ops["sum"]["doc"] in ctl("ops", "sum").stdout
+    listing = ctl("ops").stdout
+    assert all(op["signature"] in listing for op in ops.values())
+    assert '"summ"' in ctl("ops", "summ", status=BAD_INPUT).stderr
+
+    assert "live_bytes" in json.loads(ctl("stats", "--json").stdout)
+    assert "kernel_launches" in ctl("stats").stdout
+
+
+def test_exit_codes_tell_failures_apart(ctl, start_daemon):
+    assert "TENSORD_TOKEN" in ctl("info", status=DENIED, TENSORD_TOKEN="wrong").stderr
+    stopped = start_daemon()
+    stopped.stop()
+    down = ctl("stats", "--json", "--address", stopped.address, status=NO_DAEMON)
+    assert stopped.address in down.stderr
+    assert json.loads(down.stdout)["error"]["code"] == "UNAVAILABLE"
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        address = f"127.0.0.1:{silent.getsockname()[1]}"
+        ctl("info", "--address", address, "--timeout", "0.1", status=TIMED_OUT)
+    for words in [[], ["frobnicate"], ["run"], ["info", "--address", "x"], ["info", "--timeout=0"]]:
+        ctl(*words, status=BAD_INPUT)
+
+
+def test_tls_needs_the_daemons_certificate(ctl, start_daemon):
+    request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test"
+    names = "-addext subjectAltName=DNS:localhost,IP:127.0.0.1"
+    for name in ["ours", "other"]:
+        files = f"-keyout {name}.key -out {name}.pem"
+        subprocess.run(
+            f"openssl {request} {names} {files}".split(), check=True, capture_output=True
+        )
+    secure = start_daemon("--tls-cert", "ours.pem", "--tls-key", "ours.key")
+    ctl("info", "--ca", "ours.pem", **secure.env)
+    by_name = secure.address.replace("127.0.0.1", "localhost")
+    ctl("info", "--ca", "ours.pem", "--address", by_name, **secure.env)
+    ctl("info", "--ca", "other.pem", status=NO_DAEMON, **secure.env)
+    assert "without TLS" in ctl("info", status=NO_DAEMON, **secure.env).stderr
+
+
+def test_prints_the_last_result_if_it_is_small(run):
+    assert run(DOUBLE_AND_SUM, "--in", "x=x.npy").stdout == "z: float32[3]\n[6, 10, 14]\n"
+    large = [{"op": "ones", "attrs": {"shape": [2000], "dtype": "int8"}, "out": "y"}]
+    assert run(large).stdout.startswith("y: int8[2000] (over 1000 elements")
+    odd = [{"op": "divide", "args": ["x", 0], "out": "y"}, {"op": "top_k", "args": "y"}]
+    odd[1] |= {"attrs": {"k": 2}, "out": ["values", "places"]}
+    assert json.loads(run(odd, "--in", "x=x.npy", "--json").stdout)["outputs"] == [
+        {
+            "name": "values",
+            "dtype": "float32",
+            "shape": [2, 2],
+            "values": [["nan", "inf"], ["inf"] * 2],
+        },
+        {"name": "places", "dtype": "int64", "shape": [2, 2], "values": [[0, 1], [0, 1]]},
+    ]
+
+
+def test_results_that_are_not_asked_for_fuse(run):
+    chain = [{"op": "add", "args": ["x", 1], "out": "x"}] * 5
+    words = ["--in", "x=x.npy", "--out", "x=y.npy", "--json"]
+    assert json.loads(run(chain, *words).stdout)["stats"]["kernel_launches"] == 1
+    assert json.loads(run(chain, *words, "--no-optimize").stdout)["stats"]["kernel_launches"] >= 5
+    assert_same(np.load("y.npy"), X + 5)
+
+
+def test_explain_takes_files_or_types(run):
+    from_file = run(DOUBLE_AND_SUM, "--in", "x=x.npy", command="explain").stdout
+    assert "multiply" in from_file
+    typed = ["--in", "x=float32[2, 3]"]
+    assert run(DOUBLE_AND_SUM, *typed, command="explain").stdout == from_file
+    assert run(DOUBLE_AND_SUM, *typed, "--graphviz", command="explain").stdout.startswith("digraph")
+    plan = json.loads(run(DOUBLE_AND_SUM, *typed, "--json", command="explain").stdout)
+    assert plan["text"].strip() == from_file.strip()
+    assert "needs a file" in run(DOUBLE_AND_SUM, *typed, status=BAD_INPUT).stderr
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_npy_in_any_order_and_version(run, dtype):
+    x = np.random.default_rng(0).integers(0, 100, (2, 3, 4)).astype(dtype)
+    swapped = x.astype(x.dtype.newbyteorder(">"))
+    stored = {
+        "a": (np.asfortranarray(x), 1),
+        "b": (swapped, 2),
+        "c": (np.asfortranarray(swapped), 3),
+    }
+    words = []
+    for name, (array, version) in stored.items():
+        with open(f"{name}.npy", "wb") as file:
+            np.lib.format.write_array(file, array, (version, 0))
+        words += ["--in", f"{name}={name}.npy"]
+    run([{"op": "concat", "args": list(stored), "out": "y"}], *words, "--out", "y=y.npy")
+    assert_same(np.load("y.npy"), np.concatenate([x, x, x]))
+
+
+@pytest.mark.parametrize("shape", [(), (0,), (3, 0), (5,), (1100, 1000)])
+def test_npy_of_any_shape_may_replace_its_input(run, shape):
+    x = np.random.default_rng(0).random(shape)
+    np.save("x.npy", np.array(x, order="F"))
+    run([{"op": "negative", "args": ["x"], "out": "y"}], "--in", "x=x.npy", "--out", "y=x.npy")
+    assert_same(np.load("x.npy"), -x)
+
+
+def test_safetensors_by_name_or_key(run, tmp_path):
+    small = np.array([1, 2, 3], np.int8)
+    write_safetensors(tmp_path / "a:b.safetensors", {"layer:bias": small, "x": X})
+    ops = [{"op": "add", "args": ["x", "b"], "out": "y"}]
+    inputs = ["--in", "x=a:b.safetensors", "--in", "b=a:b.safetensors:layer:bias"]
+    run(ops, *inputs, "--out", "b=out.safetensors", "--out", "y=./out.safetensors:total")
+    written = read_safetensors(tmp_path / "out.safetensors")
+    assert written.keys() == {"b", "total"}
+    assert_same(written["b"], small)
+    assert_same(written["total"], X + small)
+    failed = run(ops, *inputs[:2], "--in", "b=a:b.safetensors", status=BAD_INPUT)
+    assert 'no tensor "b"; it holds "layer:bias", "x"' in failed.stderr
+
+
+@pytest.mark.parametrize(
+    ("array", "message"),
+    [
+        (np.array([{}]), "Python objects"),
+        (np.zeros(2, "i4,f4"), "structured"),
+        (np.zeros(2, complex), "<c16"),
+        (np.array(["text"]), "<U4"),
+    ],
+)
+def test_unreadable_npy(run, array, message):
+    np.save("x.npy", array)
+    assert message in run(COPY, "--in", "x=x.npy", status=BAD_INPUT).stderr
+
+
+def test_batch_as_people_save_it(run):
+    text = (
+        '\ufeff// A comment.\r\n{"ops": [{"op": "minimum", "args": ["x", "-inf"], "out": "é"}]}\r\n'
+    )
+    assert run(text, "--in", "x=x.npy").stdout.startswith("é: float32[2,3]\n[[-inf, ")
+
+
+@pytest.mark.parametrize(
+    ("ops", "words", "message"),
+    [
+        ('{"ops": [,]}', [], "line 1, column 10"),
+        ('{"ops": [], "ops": []}', [], '"ops" twice'),
+        ("[" * 100_000, [], "nested"),
+        ('{"op": []}', [], 'unknown key "op"'),
+        ([], [], "at least one op"),
+        ([{**COPY[0], "atrs": {}}], [], 'op 0: unknown key "atrs"'),
+        ([{"op": "copy", "args": ["x"]}], [], 'needs "out"'),
+        ([{**COPY[0], "args": [[1]]}], [], "not [1]"),
+        ([{**COPY[0], "attrs": {"dtype": "float"}}], [], '"float" is not a dtype'),
+        ([{**COPY[0], "attrs": {"axis": [0.5]}}], [], "[0.5]"),
+        ([{**COPY[0], "args": ["\x1b[2J"]}], [], r'reads "\x1b[2J"'),
+        (COPY, ["--out", "w=w.npy"], '--out names "w"'),
+        (COPY, ["--in", "w=x.npy"], '--in names "w"'),
+        (COPY, ["--in", "x=x.npy"], '"x" twice'),
+        (COPY, ["--in", "x.npy"], "NAME=FILE"),
+        (COPY, ["--in", "w=absent.npy"], "absent.npy"),
+        (COPY, ["--out", "y=y.txt"], ".npy or .safetensors"),
+        (COPY, ["--out", "y=absent/y.npy"], "no such directory"),
+        (COPY, ["--out", "y=y.npy", "--out", "x=./y.npy"], "overwrite"),
+    ],
+    ids=lambda value: str(value)[:40],
+)
+def test_mistakes_are_named(run, ops, words, message):
+    assert message in run(ops, "--in", "x=x.npy", *words, status=BAD_INPUT).stderr
+
+
+@pytest.mark.parametrize(
+    ("last", "status", "message"),
+    [
+        ({"op": "matmul", "args": ["y", "y"]}, 1, "op 1 (matmul)"),
+        ({"op": "take", "args": ["y", 7]}, 1, "op 1 (take)"),
+        ({"op": "summ", "args": ["y"]}, 1, "summ"),
+        ({"op": "sum", "args": ["y"], "attrs": {"axes": 0}}, 1, "axes"),
+        ({"op": "astype", "args": ["y"], "attrs": {"dtype": "bfloat16"}}, BAD_INPUT, "bfloat16"),
+    ],
+)
+def test_a_failed_run_leaves_files_alone(run, tmp_path, last, status, message):
+    (tmp_path / "y.npy").write_text("old")
+    words = ["--in", "x=x.npy", "--out", "y=y.npy", "--out", "z=z.npy"]
+    assert message in run([*COPY, {**last, "out": "z"}], *words, status=status).stderr
+    assert (tmp_path / "y.npy").read_text() == "old"
+    assert sorted(os.listdir()) == ["batch.json", "x.npy", "y.npy"]
+
+
+def relay_slowly(listener, port):
+    """Passes one connection on to a loopback port, at 20 MB/s at most."""
+
+    def pump(source, sink):
+        with contextlib.suppress(OSError):
+            while data := source.recv(1 << 16):
+                sink.sendall(data)
+                time.sleep(len(data) / 20e6)
+            sink.shutdown(socket.SHUT_WR)
+
+    with listener.accept()[0] as near, socket.create_connection(("127.0.0.1", port)) as far:
+        back = threading.Thread(target=pump, args=(far, near), daemon=True)
+        back.start()
+        pump(near, far)
+        back.join()
+
+
+@pytest.mark.parametrize("terminal", [True, False])
+def test_a_long_transfer_shows_a_bar_only_on_a_terminal(bin_dir, daemon, tmp_path, terminal):
+    ops = [{"op": "ones", "attrs": {"shape": [3_000_000]}, "out": "y"}]
+    (tmp_path / "batch.json").write_text(json.dumps({"ops": ops}))
+    ours, theirs = pty.openpty() if terminal else os.pipe()
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        port = int(daemon.address.rpartition(":")[2])
+        threading.Thread(target=relay_slowly, args=(listener, port), daemon=True).start()
+        env = {**daemon.env, "TENSORD_ADDRESS": f"127.0.0.1:{listener.getsockname()[1]}"}
+        command = [bin_dir / "tensorctl", "run", "batch.json", "--out", "y=y.npy"]
+        subprocess.run(command, env=env, stderr=theirs, check=True, timeout=120)
+    os.write(theirs, b"end")
+    shown = os.read(ours, 1 << 16)
+    os.close(ours)
+    os.close(theirs)
+    assert (b"download y [=" in shown) if terminal else (shown == b"end")
+
+
+def neighbours(output):
+    lines = [re.findall(r"(\d+) \((.*?)\)", line) for line in output.splitlines()[:-1]]
+    table = np.array(lines, float)
+    return table[..., 0].astype(int), table[..., 1]
+
+
+@pytest.mark.parametrize(("dtype", "offset"), [("u1", 0), (">i4", 0), ("f2", 0), ("f8", 1e12)])
+def test_nearest_neighbors(call, dtype, offset):
+    data = (np.random.default_rng(1).random((307, 20)) * 250 + offset).astype(dtype)
+    np.save("points.npy", np.asfortranarray(data[:300]))
+    np.save("queries.npy", data[300:])
+    output = call("nearest_neighbors", "points.npy", "queries.npy", "-k", "4").stdout
+    exact = np.linalg.norm(data[300:, None].astype(float) - data[:300], axis=-1)
+    rows, distances = neighbours(output)
+    np.testing.assert_array_equal(rows, np.argsort(exact)[:, :4])
+    np.testing.assert_allclose(distances, np.sort(exact)[:, :4], rtol=1e-5)
+    assert f"round trips: 1, bytes up: {data.nbytes}," in output
+
+
+def test_nearest_neighbors_defaults_and_mistakes(call):
+    rows, distances = neighbours(call("nearest_neighbors", "x.npy").stdout)
+    assert rows.tolist() == [[0, 1], [1, 0]]
+    assert distances[:, 0].tolist() == [0, 0]
+    for queries, message in [(X[0], "matrix"), (X.T, "3 columns"), (X * np.nan, "NaN")]:
+        np.save("queries.npy", queries)
+        assert message in call("nearest_neighbors", "x.npy", "queries.npy", status=1).stderr
+    assert "usage" in call("nearest_neighbors", "x.npy", "-k", "0", status=2).stderr
+
+
+def test_an_outside_project_builds_against_the_installed_sdk(bin_dir, daemon, tmp_path):
+    cache = bin_dir.parent / "CMakeCache.txt"
+    if not cache.exists() or not shutil.which("cmake"):
+        pytest.skip("the binaries are not in a CMake build tree")
+    (tmp_path / "CMakeLists.txt").write_text(
+        "cmake_minimum_required(VERSION 3.22)\n"
+        "project(outside CXX)\n"
+        "find_package(tensord 0.1 REQUIRED)\n"
+        "add_executable(outside main.cc)\n"
+        "target_link_libraries(outside PRIVATE tensord::client)\n"
+    )
+    (tmp_path / "main.cc").write_text(
+        "#include <tensord/tensord.h>\n"
+        "int main() { tensord::Session s; return Sum(Arange(s, 0, 4) * 7).Item<int>(); }\n"
+    )
+    sanitizers = re.search(r"TENSORD_SANITIZE:STRING=(.*)", cache.read_text())[1]
+    flags = f"-DCMAKE_CXX_FLAGS={sanitizers and '-fsanitize=' + sanitizers}"
+    for command in [
+        ["--install", cache.parent, "--component", "sdk", "--prefix", tmp_path / "sdk"],
+        ["-G", "Ninja", "-B", "build", f"-DCMAKE_PREFIX_PATH={tmp_path / 'sdk'}", flags],
+        ["--build", "build"],
+    ]:
+        subprocess.run(["cmake", *command], check=True)
+    assert subprocess.run(["build/outside"], env=daemon.env, timeout=60).returncode == 42
