@@ -21,6 +21,8 @@ endif()
 
 # A contracted a*b+c rounds once, so fusion would change results.
 add_compile_options(-ffp-contract=off -Wall -Wextra -Wno-missing-field-initializers)
+# g++ raises this falsely on variants and on Abseil's containers.
+add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
 add_link_options(LINKER:--as-needed)
 if(TENSORD_WERROR)
   add_compile_options(-Werror)

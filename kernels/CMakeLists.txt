@@ -1,3 +1,22 @@
 add_library(tensord_ir STATIC ir/kernel.cc ir/layout.cc)
 target_include_directories(tensord_ir PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(tensord_ir PUBLIC absl::inlined_vector absl::statusor fmt::fmt)
+
+add_library(tensord_device STATIC thread_pool.cc)
+target_link_libraries(tensord_device PUBLIC tensord_ir absl::function_ref Threads::Threads)
+
+add_library(tensord_cpu STATIC
+  cpu/accessor.cc cpu/bytecode.cc cpu/device.cc cpu/fused.cc cpu/gemm.cc cpu/interpreter.cc
+  cpu/matmul.cc cpu/memory.cc cpu/top_k.cc
+  cpu/loops/arithmetic.cc cpu/loops/math.cc cpu/loops/move.cc cpu/loops/reduce.cc)
+target_include_directories(tensord_cpu SYSTEM PRIVATE ${DNNL_INCLUDE_DIR} ${RANDOM123_INCLUDE_DIR})
+target_link_libraries(tensord_cpu
+  PUBLIC tensord_device
+  PRIVATE hwy::hwy PkgConfig::Sleef PkgConfig::OpenBLAS ${DNNL_LIBRARY} OpenMP::OpenMP_CXX)
+# Buffers are moved as integers of the right width and computed on as their own type. We read
+# neither errno nor the floating-point flags, and keeping them right would stop vectorisation.
+target_compile_options(tensord_cpu PRIVATE
+  $<$<NOT:$<BOOL:${TENSORD_SANITIZE}>>:-O3> -fno-strict-aliasing -fno-math-errno -fno-trapping-math)
+# AVX-512, AVX2 or NEON, and a portable fallback. Each further target adds a third to the build.
+target_compile_definitions(tensord_cpu PRIVATE
+  "HWY_DISABLED_TARGETS=~(HWY_AVX3|HWY_AVX2|HWY_NEON|HWY_EMU128|HWY_SCALAR)")

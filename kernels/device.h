@@ -35,7 +35,8 @@ struct Argument {
   Memory* memory = nullptr;
   // In elements, like the strides.
   int64_t offset = 0;
-  // One for each axis of the launch; 0 along the columns of what is per row.
+  // One for each axis of the launch; 0 along the columns of what is per row. Null for a scalar or
+  // an error slot.
   const ir::Strides* strides = nullptr;
   int64_t index_stride = 0;
   // The bytes of a Source::kScalar.

@@ -1,4 +1,4 @@
-# Dependencies run one way: rpc -> runtime -> {ops, plan} -> graph -> ir.
+# Dependencies run one way: app -> rpc -> runtime -> {ops, plan} -> graph -> ir.
 
 add_library(tensord_graph STATIC
   graph/compute.cc graph/error.cc graph/graph.cc graph/literal.cc graph/views.cc)
@@ -9,3 +9,25 @@ add_library(tensord_ops STATIC
   ops/creation.cc ops/elementwise.cc ops/indexing.cc ops/linalg.cc ops/manipulation.cc ops/nn.cc
   ops/random.cc ops/reduction.cc)
 target_link_libraries(tensord_ops PUBLIC tensord_graph absl::int128)
+
+add_library(tensord_plan STATIC
+  plan/buffers.cc plan/emit.cc plan/explain.cc plan/fuse.cc plan/kernel_builder.cc plan/layouts.cc
+  plan/plan.cc plan/simplify.cc)
+target_link_libraries(tensord_plan PUBLIC tensord_graph absl::flat_hash_set)
+
+add_library(tensord_runtime STATIC
+  runtime/batch_run.cc runtime/buffer_pool.cc runtime/engine.cc runtime/execution.cc
+  runtime/inspect.cc runtime/lowering.cc runtime/runtime.cc runtime/session.cc runtime/strand.cc
+  runtime/transfer.cc runtime/verdicts.cc)
+target_link_libraries(tensord_runtime PUBLIC tensord_ops tensord_plan tensord_device)
+
+add_subdirectory(rpc)
+
+add_library(tensord_app STATIC
+  app/address.cc app/config.cc app/daemon.cc app/host.cc app/settings.cc app/token_file.cc)
+target_link_libraries(tensord_app
+  PUBLIC tensord_rpc spdlog::spdlog
+  PRIVATE CLI11::CLI11 tomlplusplus::tomlplusplus absl::time)
+
+add_executable(tensord main.cc)
+target_link_libraries(tensord PRIVATE tensord_app tensord_cpu)

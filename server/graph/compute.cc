@@ -29,12 +29,6 @@ Shape WithSide(Shape shape, int axis, int64_t side) {
   return shape;
 }
 
-// The matrices of x, repeated to fill `batch`.
-Value BroadcastBatch(Value x, Shape batch) {
-  batch.insert(batch.end(), x.shape().end() - 2, x.shape().end());
-  return Broadcast(x, batch);
-}
-
 Shape BatchShape(Value x) { return {x.shape().begin(), x.shape().end() - 2}; }
 
 }  // namespace
@@ -85,8 +79,8 @@ Value Reduce(ir::ReduceOp reduction, Value x, ir::Dims axes) {
 
 Value Matmul(Value left, Value right) {
   Shape shape = BroadcastShapes(BatchShape(left), BatchShape(right));
-  const Value a = BroadcastBatch(Widen(left), shape);
-  const Value b = BroadcastBatch(Widen(right), shape);
+  const Value a = Widen(left);
+  const Value b = Widen(right);
   shape.push_back(a.shape()[a.rank() - 2]);
   shape.push_back(b.shape().back());
   const Value product = a.graph().Add(

@@ -28,7 +28,7 @@ enum class Primitive : uint8_t {
   kMap,      // `op`. Each input is a constant or has the result's shape.
   kReduce,   // `reduction` over the ascending axes `dims`, which stay as sides of 1.
   kGather,   // (x, index): x at `index` on the axis dims[0]; the index has the result's shape.
-  kMatmul,   // ([batch..., m, k], [batch..., k, n])
+  kMatmul,   // ([batch..., m, k], [batch..., k, n]); the batch axes broadcast.
   kTopK,     // Positions of the greatest elements on the last axis.
   kConcat,   // Along the axis dims[0].
   kUpdate,   // (x, value, starts...): x, with `value` in the region that kSlice would read.

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "kernels/cpu/loops/loops.h"
+#include "kernels/device.h"
+
+namespace tensord::kernels::cpu {
+
+// Consecutive elements, or rows, of a launch in row-major order.
+struct Range {
+  int64_t first = 0;
+  int64_t count = 0;
+};
+
+// Moves ranges of elements between a strided tensor and dense tiles.
+class Accessor {
+ public:
+  Accessor() = default;
+  // `strides` belong to `shape`, and stand in for the argument's own.
+  Accessor(const Argument& argument, int element_size, ir::Shape shape, ir::Strides strides);
+
+  // Where the range lies if it is dense already; otherwise null.
+  std::byte* Find(Range range) const;
+
+  void Load(Range range, std::byte* tile) const;
+  void Store(Range range, std::byte* tile) const;
+  // The elements' offsets themselves.
+  void LoadPositions(Range range, int64_t* tile) const;
+  // As Load and Store, with each element moved by its index times the argument's index stride.
+  void Gather(Range range, const int64_t* indices, std::byte* tile) const;
+  void Scatter(Range range, const int64_t* indices, const std::byte* tile) const;
+
+ private:
+  template <typename Visitor>
+  void ForEachBlock(Range range, Visitor visit) const;
+  template <typename Visitor>
+  void ForEachElement(Range range, Visitor visit) const;
+  Block BlockAt(int64_t offset) const;
+
+  std::byte* data_ = nullptr;
+  int64_t offset_ = 0;
+  int64_t index_stride_ = 0;
+  int element_size_ = 0;
+  CopyLoop copy_ = nullptr;
+  // Collapsed, then padded to at least two axes.
+  ir::Shape shape_;
+  ir::Strides strides_;
+  bool dense_ = false;
+};
+
+}  // namespace tensord::kernels::cpu

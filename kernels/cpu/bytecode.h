@@ -1,0 +1,47 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <vector>
+
+#include "kernels/cpu/loops/loops.h"
+#include "kernels/ir/kernel.h"
+
+namespace tensord::kernels::cpu {
+
+// A kernel's program with its loops looked up and its values given registers: tiles of scratch
+// memory, reused as early as possible so that all stay in the first-level cache.
+struct Bytecode {
+  struct Step {
+    ir::Instruction::Kind kind;
+    bool per_row;
+    uint8_t element_size;
+    uint16_t operand;
+    // Positions in the table of values, which has the instructions' and then the operands'.
+    uint16_t result;
+    std::array<uint16_t, 3> args;
+    uint16_t reg;
+    // The one that `kind` needs.
+    Loop loop;
+    CopyLoop copy;
+    Reducer reducer;
+  };
+
+  explicit Bytecode(const ir::Kernel& kernel);
+
+  ir::Skeleton skeleton;
+  std::vector<ir::Operand> operands;
+  // Loads of scalars, which run once for many tiles.
+  std::vector<Step> constants;
+  // The rest. In a kReduce kernel, all that is per element comes first, then the reduction.
+  std::vector<Step> steps;
+  // The position of that reduction, and the size of what it takes.
+  size_t reduction = 0;
+  int reduced_element_size = 0;
+  Step output{};
+  int instruction_count = 0;
+  int register_count = 0;
+  int widest_element = 1;
+};
+
+}  // namespace tensord::kernels::cpu

@@ -1,0 +1,185 @@
+// Cuts a fused kernel's launch into tasks and tiles for the interpreter.
+#include <algorithm>
+#include <cstdlib>
+#include <vector>
+
+#include "kernels/cpu/interpreter.h"
+#include "kernels/cpu/program.h"
+
+namespace tensord::kernels::cpu {
+namespace {
+
+// Elements. Large enough to hide the cost of a step, small enough that registers stay in cache.
+constexpr int64_t kTile = 512;
+constexpr int64_t kReduceTile = 2048;
+// A reduction's rows are cut into chunks until it has about this many tasks.
+constexpr int64_t kReduceTasks = 256;
+
+Range Piece(int64_t index, int64_t size, int64_t total) {
+  return {index * size, std::min(size, total - index * size)};
+}
+
+// How many pieces of this many elements make a task.
+int64_t PiecesPerTask(const Launch& launch, int64_t elements) {
+  return CeilDiv(kTaskWork, std::max<int64_t>(elements, 1) * (launch.code.instruction_count + 1));
+}
+
+// Every tile is a few whole rows. A map is the case of rows with one element.
+void RunByRows(const Launch& launch, ThreadPool& pool) {
+  const int64_t columns = std::max<int64_t>(launch.columns, 1);
+  const int64_t tile = std::clamp<int64_t>(kTile / columns, 1, launch.rows);
+  // A scatter keeps its order, so that the last of equal indices wins.
+  const int64_t task = launch.code.skeleton == ir::Skeleton::kScatter
+                           ? launch.rows
+                           : tile * PiecesPerTask(launch, tile * columns);
+  pool.ParallelFor(CeilDiv(launch.rows, task), [&](int64_t index) {
+    Interpreter interpreter(launch, tile * columns, tile);
+    const Range rows = Piece(index, task, launch.rows);
+    for (int64_t done = 0; done < rows.count; done += tile) {
+      interpreter.RunRows({rows.first + done, std::min(tile, rows.count - done)});
+    }
+  });
+}
+
+// A reduction that takes its rows a tile at a time. A band of rows advances together: one row, with
+// vectors along it, or in column-major order many, with vectors across them.
+class RunningReduction {
+ public:
+  RunningReduction(const Launch& launch, Order order)
+      : launch_(launch),
+        reducer_(launch.code.steps[launch.code.reduction].reducer),
+        across_(order == Order::kColumnMajor),
+        band_(across_ ? std::min(launch.rows, kReduceTile / 2) : 1),
+        bands_(CeilDiv(launch.rows, band_)),
+        chunk_(ChunkLength()),
+        chunks_(CeilDiv(launch.columns, chunk_)) {}
+
+  void Run(ThreadPool& pool) const { chunks_ == 1 ? RunWhole(pool) : RunInChunks(pool); }
+
+ private:
+  int64_t ChunkLength() const {
+    const int64_t length = std::max(PiecesPerTask(launch_, band_),
+                                    CeilDiv(launch_.columns, CeilDiv(kReduceTasks, bands_)));
+    return across_ ? length : CeilDiv(length, kReduceTile) * kReduceTile;
+  }
+
+  Range Band(int64_t index) const { return Piece(index, band_, launch_.rows); }
+
+  void RunWhole(ThreadPool& pool) const {
+    const int64_t task = PiecesPerTask(launch_, band_ * launch_.columns);
+    pool.ParallelFor(CeilDiv(bands_, task), [&](int64_t index) {
+      Interpreter interpreter(launch_, kReduceTile, band_);
+      const Range bands = Piece(index, task, bands_);
+      for (int64_t band = bands.first; band < bands.first + bands.count; ++band) {
+        Accumulate(interpreter, interpreter.partials(), Band(band), {0, launch_.columns});
+        interpreter.RunEpilogue(Band(band));
+      }
+    });
+  }
+
+  void RunInChunks(ThreadPool& pool) const {
+    // Padded to a cache line, since each is written by its own thread.
+    const int64_t pitch = 2 * band_ + 8;
+    std::vector<uint64_t> storage(bands_ * chunks_ * pitch);
+    const auto partials = [&](int64_t band, int64_t chunk) {
+      uint64_t* data = &storage[(chunk * bands_ + band) * pitch];
+      return Partials{data, data + band_};
+    };
+    pool.ParallelFor(bands_ * chunks_, [&](int64_t index) {
+      const int64_t band = index % bands_;
+      const int64_t chunk = index / bands_;
+      Interpreter interpreter(launch_, kReduceTile, band_);
+      Accumulate(interpreter, partials(band, chunk), Band(band),
+                 Piece(chunk, chunk_, launch_.columns));
+    });
+    Interpreter interpreter(launch_, band_, band_);
+    for (int64_t band = 0; band < bands_; ++band) {
+      reducer_.start(interpreter.partials(), Band(band).count);
+      for (int64_t chunk = 0; chunk < chunks_; ++chunk) {
+        reducer_.merge(interpreter.partials(), partials(band, chunk), Band(band).count);
+      }
+      interpreter.RunEpilogue(Band(band));
+    }
+  }
+
+  void Accumulate(Interpreter& interpreter, Partials partials, Range rows, Range columns) const {
+    reducer_.start(partials, rows.count);
+    const int64_t end = columns.first + columns.count;
+    if (!across_) {
+      for (int64_t column = columns.first; column < end; column += kReduceTile) {
+        const Range tile = {rows.first * launch_.columns + column,
+                            std::min(kReduceTile, end - column)};
+        reducer_.fold(partials, interpreter.RunPrologue(tile), 1, tile.count, column);
+      }
+      return;
+    }
+    // A band of all the rows is followed by its next column, so one tile can hold several.
+    const int64_t step = bands_ == 1 ? kReduceTile / band_ : 1;
+    const int64_t pitch = rows.count * launch_.code.reduced_element_size;
+    for (int64_t column = columns.first; column < end; column += step) {
+      const int64_t count = std::min(step, end - column);
+      const auto* x = static_cast<const std::byte*>(
+          interpreter.RunPrologue({column * launch_.rows + rows.first, count * rows.count}));
+      for (int64_t i = 0; i < count; ++i) {
+        reducer_.absorb(partials, x + i * pitch, rows.count, column + i);
+      }
+    }
+  }
+
+  const Launch& launch_;
+  const Reducer& reducer_;
+  const bool across_;
+  const int64_t band_;
+  const int64_t bands_;
+  const int64_t chunk_;
+  const int64_t chunks_;
+};
+
+// Whether neighbouring rows lie closer in memory than neighbouring columns, as when the first axis
+// of a matrix is reduced.
+bool RowsAreAdjacent(const LaunchArgs& args) {
+  constexpr int64_t kFewestLanes = 8;
+  const int row_axis = args.row_rank - 1;
+  if (row_axis < 0 || args.row_rank == std::ssize(args.shape)) return false;
+  if (args.shape[row_axis] < kFewestLanes || ir::ElementCount(args.shape) == 0) return false;
+  int votes = 0;
+  for (const Argument& operand : args.operands) {
+    if (operand.strides == nullptr) continue;
+    const int64_t along_rows = std::abs((*operand.strides)[row_axis]);
+    const int64_t along_columns = std::abs(operand.strides->back());
+    if (along_rows != 0 && along_columns != 0) votes += along_rows < along_columns ? 1 : -1;
+  }
+  return votes > 0;
+}
+
+class FusedProgram final : public CpuProgram {
+ public:
+  explicit FusedProgram(const ir::Kernel& kernel) : code_(kernel) {}
+
+  int64_t bytes() const override {
+    return sizeof(*this) + code_.instruction_count * sizeof(Bytecode::Step);
+  }
+
+  absl::Status Run(const LaunchArgs& args, ThreadPool& pool) const override {
+    const bool reduces = code_.skeleton == ir::Skeleton::kReduce;
+    const Order order = reduces && RowsAreAdjacent(args) ? Order::kColumnMajor : Order::kRowMajor;
+    const Launch launch(code_, args, order);
+    if (order == Order::kColumnMajor || (reduces && launch.columns > kReduceTile)) {
+      RunningReduction(launch, order).Run(pool);
+    } else {
+      RunByRows(launch, pool);
+    }
+    return absl::OkStatus();
+  }
+
+ private:
+  Bytecode code_;
+};
+
+}  // namespace
+
+std::unique_ptr<CpuProgram> CompileFused(const ir::Kernel& kernel) {
+  return std::make_unique<FusedProgram>(kernel);
+}
+
+}  // namespace tensord::kernels::cpu

@@ -1,0 +1,93 @@
+// The libraries run single-threaded: their own threads would change the bits with the core count.
+#include "kernels/cpu/gemm.h"
+
+#include <cblas.h>
+#include <omp.h>
+#include <oneapi/dnnl/dnnl.h>
+
+#include <algorithm>
+#include <limits>
+
+#include "kernels/cpu/loops/scalar_ops.h"
+
+namespace tensord::kernels::cpu {
+namespace {
+
+// A matrix as BLAS takes it. A side of 1 may come with any stride.
+struct BlasLayout {
+  BlasLayout(const Matrix& matrix, int64_t rows, int64_t columns)
+      : transposed(columns > 1 && matrix.column_stride != 1),
+        leading(transposed ? std::max(matrix.column_stride, rows)
+                           : std::max(matrix.row_stride, columns)) {}
+
+  bool transposed;
+  int64_t leading;
+};
+
+// For integers, and for products too small to repay a library call.
+template <typename T>
+absl::Status PlainGemm(const Gemm& gemm) {
+  using Sum = std::conditional_t<std::floating_point<T>, double, decltype(Wrapping(T{}))>;
+  constexpr int64_t kWidth = 256;
+  const auto* a = static_cast<const T*>(gemm.a.data);
+  const auto* b = static_cast<const T*>(gemm.b.data);
+  for (int64_t first = 0; first < gemm.n; first += kWidth) {
+    const int64_t width = std::min(kWidth, gemm.n - first);
+    for (int64_t i = 0; i < gemm.m; ++i) {
+      Sum sums[kWidth];
+      std::fill_n(sums, width, 0);
+      for (int64_t p = 0; p < gemm.k; ++p) {
+        const Sum scale = a[i * gemm.a.row_stride + p * gemm.a.column_stride];
+        const T* line = b + p * gemm.b.row_stride + first * gemm.b.column_stride;
+        for (int64_t j = 0; j < width; ++j) sums[j] += scale * line[j * gemm.b.column_stride];
+      }
+      std::copy_n(sums, width, static_cast<T*>(gemm.c.data) + i * gemm.c.row_stride + first);
+    }
+  }
+  return absl::OkStatus();
+}
+
+bool IsTiny(const Gemm& gemm) { return gemm.m * gemm.n * gemm.k <= 128; }
+
+absl::Status Float32Gemm(const Gemm& gemm) {
+  if (IsTiny(gemm)) return PlainGemm<float>(gemm);
+  const BlasLayout a(gemm.a, gemm.m, gemm.k);
+  const BlasLayout b(gemm.b, gemm.k, gemm.n);
+  omp_set_num_threads(1);  // For this thread alone.
+  const dnnl_status_t status =
+      dnnl_sgemm(a.transposed ? 'T' : 'N', b.transposed ? 'T' : 'N', gemm.m, gemm.n, gemm.k, 1,
+                 static_cast<float*>(gemm.a.data), a.leading, static_cast<float*>(gemm.b.data),
+                 b.leading, 0, static_cast<float*>(gemm.c.data), gemm.c.row_stride);
+  if (status == dnnl_success) return absl::OkStatus();
+  return status == dnnl_out_of_memory ? absl::ResourceExhaustedError("oneDNN ran out of memory")
+                                      : absl::InternalError("oneDNN refused a product");
+}
+
+absl::Status Float64Gemm(const Gemm& gemm) {
+  const BlasLayout a(gemm.a, gemm.m, gemm.k);
+  const BlasLayout b(gemm.b, gemm.k, gemm.n);
+  const int64_t largest = std::max({gemm.k, a.leading, b.leading, gemm.c.row_stride});
+  if (IsTiny(gemm) || largest > std::numeric_limits<blasint>::max()) return PlainGemm<double>(gemm);
+  cblas_dgemm(CblasRowMajor, a.transposed ? CblasTrans : CblasNoTrans,
+              b.transposed ? CblasTrans : CblasNoTrans, gemm.m, gemm.n, gemm.k, 1,
+              static_cast<double*>(gemm.a.data), a.leading, static_cast<double*>(gemm.b.data),
+              b.leading, 0, static_cast<double*>(gemm.c.data), gemm.c.row_stride);
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+GemmFunction FindGemm(ir::DType dtype) {
+  if (dtype == ir::DType::kFloat32) return Float32Gemm;
+  if (dtype == ir::DType::kFloat64) {
+    [[maybe_unused]] static const bool kSingleThreaded = (openblas_set_num_threads(1), true);
+    return Float64Gemm;
+  }
+  // Wrapping products ignore signs.
+  const int size = SizeOf(dtype);
+  if (size == 1) return PlainGemm<uint8_t>;
+  if (size == 2) return PlainGemm<uint16_t>;
+  return size == 4 ? PlainGemm<uint32_t> : PlainGemm<uint64_t>;
+}
+
+}  // namespace tensord::kernels::cpu

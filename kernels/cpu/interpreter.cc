@@ -1,0 +1,167 @@
+#include "kernels/cpu/interpreter.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "kernels/cpu/memory.h"
+#include "kernels/cpu/program.h"
+
+namespace tensord::kernels::cpu {
+namespace {
+
+using Kind = ir::Instruction::Kind;
+
+constexpr int64_t kCacheLine = 64;
+constexpr int64_t kStreamingBytes = 16 << 20;
+
+struct alignas(kCacheLine) CacheLine {
+  std::byte bytes[kCacheLine];
+};
+
+std::byte* ThreadScratch(int64_t bytes) {
+  thread_local std::vector<CacheLine> scratch;
+  if (std::ssize(scratch) * kCacheLine < bytes) scratch.resize(CeilDiv(bytes, kCacheLine));
+  return reinterpret_cast<std::byte*>(scratch.data());
+}
+
+int64_t Product(const int64_t* begin, const int64_t* end) {
+  return std::accumulate(begin, end, int64_t{1}, std::multiplies());
+}
+
+Accessor Bind(const Bytecode::Step& step, const Argument& argument, const LaunchArgs& args,
+              Order order) {
+  ir::Shape shape = args.shape;
+  ir::Strides strides = *argument.strides;
+  if (step.per_row) {
+    shape.resize(args.row_rank);
+    strides.resize(args.row_rank);
+  } else if (order == Order::kColumnMajor) {
+    std::rotate(shape.begin(), shape.begin() + args.row_rank, shape.end());
+    std::rotate(strides.begin(), strides.begin() + args.row_rank, strides.end());
+  }
+  return {argument, step.element_size, std::move(shape), std::move(strides)};
+}
+
+}  // namespace
+
+Launch::Launch(const Bytecode& code, const LaunchArgs& args, Order order)
+    : code(code),
+      operands(args.operands),
+      rows(Product(args.shape.begin(), args.shape.begin() + args.row_rank)),
+      columns(Product(args.shape.begin() + args.row_rank, args.shape.end())),
+      inputs(operands.size()),
+      output(Bind(code.output, args.output, args, order)) {
+  for (const Bytecode::Step& step : code.steps) {
+    if (step.kind == Kind::kLoad || step.kind == Kind::kGather) {
+      inputs[step.operand] = Bind(step, operands[step.operand], args, order);
+    }
+  }
+  const int64_t bytes = rows * (code.output.per_row ? 1 : columns) * code.output.element_size;
+  // Written in place, its lines are in cache already.
+  streams = bytes >= kStreamingBytes &&
+            std::ranges::count(operands, args.output.memory, &Argument::memory) == 0;
+}
+
+Interpreter::Interpreter(const Launch& launch, int64_t capacity, int64_t row_capacity)
+    : launch_(launch),
+      code_(launch.code),
+      // The spare line keeps registers from sharing cache sets.
+      pitch_((CeilDiv(capacity * code_.widest_element, kCacheLine) + 1) * kCacheLine) {
+  const int64_t partial_bytes = (CeilDiv(row_capacity * 8, kCacheLine) + 1) * kCacheLine;
+  const int64_t register_bytes = code_.register_count * pitch_;
+  const int64_t table_bytes = (code_.instruction_count + code_.operands.size()) * sizeof(void*);
+  registers_ = ThreadScratch(register_bytes + 2 * partial_bytes + table_bytes);
+  partials_ = {registers_ + register_bytes, registers_ + register_bytes + partial_bytes};
+  values_ = reinterpret_cast<void**>(registers_ + register_bytes + 2 * partial_bytes);
+
+  for (const Bytecode::Step& step : code_.constants) {
+    uint64_t scalar = launch.operands[step.operand].scalar;
+    values_[step.result] = Register(step);
+    step.copy({Register(step), 0, 1}, {&scalar, 0, 0}, 1, step.per_row ? row_capacity : capacity);
+  }
+  for (size_t i = 0; i < code_.operands.size(); ++i) {
+    if (code_.operands[i].source == ir::Source::kErrorSlot) {
+      values_[code_.instruction_count + i] = Elements<int64_t>(launch.operands[i]);
+    }
+  }
+}
+
+Interpreter::~Interpreter() {
+  if (launch_.streams) FinishStreaming();
+}
+
+void Interpreter::RunRows(Range rows) {
+  RunAndStore(code_.steps, rows, {rows.first * launch_.columns, rows.count * launch_.columns});
+}
+
+const void* Interpreter::RunPrologue(Range elements) {
+  Run(Steps(code_.steps).first(code_.reduction), {}, elements);
+  return values_[code_.steps[code_.reduction].args[0]];
+}
+
+void Interpreter::RunEpilogue(Range rows) {
+  const Bytecode::Step& step = code_.steps[code_.reduction];
+  values_[step.result] = Register(step);
+  step.reducer.finish(Register(step), partials_, rows.count);
+  RunAndStore(Steps(code_.steps).subspan(code_.reduction + 1), rows, {});
+}
+
+void Interpreter::RunAndStore(Steps steps, Range rows, Range elements) {
+  const Bytecode::Step& output = code_.output;
+  if (output.kind == Kind::kScatter) return Run(steps, rows, elements);
+  const Range range = output.per_row ? rows : elements;
+  std::byte* destination = launch_.output.Find(range);
+  Run(steps, rows, elements, launch_.streams ? nullptr : destination);
+  auto* result = static_cast<std::byte*>(values_[output.result]);
+  if (result == destination) return;
+  if (destination != nullptr && launch_.streams) {
+    StreamCopy(destination, result, range.count * output.element_size);
+  } else {
+    launch_.output.Store(range, result);
+  }
+}
+
+std::byte* Interpreter::Load(const Bytecode::Step& step, Range range, std::byte* tile) const {
+  const Accessor& input = launch_.inputs[step.operand];
+  if (code_.operands[step.operand].source == ir::Source::kPosition) {
+    input.LoadPositions(range, reinterpret_cast<int64_t*>(tile));
+    return tile;
+  }
+  if (std::byte* dense = input.Find(range)) return dense;
+  input.Load(range, tile);
+  return tile;
+}
+
+void Interpreter::Run(Steps steps, Range rows, Range elements, std::byte* last_result) {
+  for (const Bytecode::Step& step : steps) {
+    const Range range = step.per_row ? rows : elements;
+    void* const in[] = {values_[step.args[0]], values_[step.args[1]], values_[step.args[2]]};
+    std::byte* out =
+        last_result != nullptr && &step == &steps.back() ? last_result : Register(step);
+    switch (step.kind) {
+      case Kind::kScalar:
+        step.loop(out, in, range.count);
+        break;
+      case Kind::kLoad:
+        out = Load(step, range, out);
+        break;
+      case Kind::kGather:
+        launch_.inputs[step.operand].Gather(range, static_cast<int64_t*>(in[0]), out);
+        break;
+      case Kind::kReduce:
+        step.reducer.start(partials_, rows.count);
+        step.reducer.fold(partials_, in[0], rows.count, launch_.columns, 0);
+        step.reducer.finish(out, partials_, rows.count);
+        break;
+      case Kind::kExpand:
+        step.copy({out, launch_.columns, 1}, {in[0], 1, 0}, rows.count, launch_.columns);
+        break;
+      case Kind::kScatter:
+        launch_.output.Scatter(range, static_cast<int64_t*>(in[1]), static_cast<std::byte*>(in[0]));
+        break;
+    }
+    values_[step.result] = out;
+  }
+}
+
+}  // namespace tensord::kernels::cpu

@@ -1,0 +1,58 @@
+// The inner loops. Each is compiled for every instruction set that Highway targets, and these
+// functions return the best one for this processor.
+#pragma once
+
+#include <cstdint>
+
+#include "kernels/ir/dtype.h"
+#include "kernels/ir/scalar.h"
+
+namespace tensord::kernels::cpu {
+
+// out[i] = op(in[0][i], in[1][i], ...). `out` may equal an input of the same element size.
+using Loop = void (*)(void* out, void* const* in, int64_t count);
+
+Loop FindCast(ir::DType from, ir::DType to);
+// `dtype` is that of the op's last argument. Each gives null for an op that the other has.
+// kCheckIndex takes its error slot as a third input.
+Loop FindArithmetic(ir::ScalarOp op, ir::DType dtype);
+Loop FindMath(ir::ScalarOp op, ir::DType dtype);
+
+// A matrix of elements, with strides counted in elements.
+struct Block {
+  void* data;
+  int64_t row_stride;
+  int64_t stride;
+};
+
+using CopyLoop = void (*)(Block to, Block from, int64_t rows, int64_t columns);
+CopyLoop FindCopy(int element_size);
+
+// A copy that leaves the cache alone. Call FinishStreaming before another thread reads the result.
+void StreamCopy(void* to, const void* from, int64_t bytes);
+void FinishStreaming();
+
+// Unfinished reductions, as two arrays with room for 8 bytes a reduction.
+struct Partials {
+  void* value;
+  void* extra;
+};
+
+// Give each reduction its elements in order of position.
+struct Reducer {
+  void (*start)(Partials partials, int64_t count);
+  // Reduction r takes the whole of dense row r, whose first element is at `position`.
+  void (*fold)(Partials partials, const void* x, int64_t rows, int64_t columns, int64_t position);
+  // Reduction i takes x[i], which is at `position`.
+  void (*absorb)(Partials partials, const void* x, int64_t count, int64_t position);
+  void (*merge)(Partials partials, Partials later, int64_t count);
+  void (*finish)(void* out, Partials partials, int64_t count);
+};
+
+Reducer FindReducer(ir::ReduceOp op, ir::DType dtype);
+
+// The first position of x that holds NaN or more than *threshold; `count` if there is none.
+using SearchLoop = int64_t (*)(const void* x, int64_t count, const void* threshold);
+SearchLoop FindSearch(ir::DType dtype);
+
+}  // namespace tensord::kernels::cpu

@@ -1,0 +1,217 @@
+// Square roots and transcendentals. SLEEF supplies most. float32 exp and tanh are written here,
+// where they inline: they dominate neural networks, and a call for each vector doubles their time.
+#include <algorithm>
+#include <cmath>
+#include <concepts>
+#include <numbers>
+
+#include "kernels/cpu/loops/loops.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/cpu/loops/math.cc"
+#include <hwy/foreach_target.h>
+// Must follow foreach_target.h.
+#include <hwy/highway.h>
+
+// SLEEF's name for a function on this target. Targets with none use the C library.
+#undef TENSORD_SLEEF_F32
+#undef TENSORD_SLEEF_F64
+#if HWY_TARGET == HWY_AVX3
+#define TENSORD_SLEEF_F32(name, ulp) Sleef_##name##f16_##ulp##avx512f
+#define TENSORD_SLEEF_F64(name, ulp) Sleef_##name##d8_##ulp##avx512f
+#elif HWY_TARGET == HWY_AVX2
+#define TENSORD_SLEEF_F32(name, ulp) Sleef_##name##f8_##ulp##avx2
+#define TENSORD_SLEEF_F64(name, ulp) Sleef_##name##d4_##ulp##avx2
+#endif
+
+HWY_BEFORE_NAMESPACE();
+namespace tensord::kernels::cpu::HWY_NAMESPACE {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+template <typename T>
+using Vec = hn::Vec<hn::ScalableTag<T>>;
+
+// Applies a function of one or two vectors. The tail takes the same code as the rest, so that a
+// result never depends on where its element lies.
+template <typename T, auto kFunction, int kArity = 1>
+void Transform(void* out, void* const* in, int64_t count) {
+  const hn::ScalableTag<T> d;
+  const auto lanes = static_cast<int64_t>(hn::Lanes(d));
+  auto* result = static_cast<T*>(out);
+  const auto* a = static_cast<const T*>(in[0]);
+  const auto* b = static_cast<const T*>(in[kArity - 1]);
+  const auto apply = [d](T* to, const T* first, [[maybe_unused]] const T* second) HWY_ATTR {
+    if constexpr (kArity == 1) {
+      hn::StoreU(kFunction(hn::LoadU(d, first)), d, to);
+    } else {
+      hn::StoreU(kFunction(hn::LoadU(d, first), hn::LoadU(d, second)), d, to);
+    }
+  };
+  int64_t i = 0;
+#pragma GCC unroll 2
+  for (; i + lanes <= count; i += lanes) apply(result + i, a + i, b + i);
+  if (i == count) return;
+  T padded[2][hn::MaxLanes(d)] = {};
+  std::copy(a + i, a + count, padded[0]);
+  std::copy(b + i, b + count, padded[1]);
+  apply(padded[0], padded[0], padded[1]);
+  std::copy_n(padded[0], count - i, result + i);
+}
+
+#ifdef TENSORD_SLEEF_F32
+
+template <typename T>
+using Raw = decltype(Vec<T>::raw);
+
+template <typename T, auto kFunction, typename... Vectors>
+Vec<T> CallRaw(Vectors... x) {
+  return {kFunction(x.raw...)};
+}
+
+// SLEEF's header hides every instruction set that the whole file is not built for.
+#define TENSORD_DECLARE_SLEEF(name, ulp)                          \
+  extern "C" Raw<float> TENSORD_SLEEF_F32(name, ulp)(Raw<float>); \
+  extern "C" Raw<double> TENSORD_SLEEF_F64(name, ulp)(Raw<double>)
+TENSORD_DECLARE_SLEEF(exp, u10);
+TENSORD_DECLARE_SLEEF(log, u35);
+TENSORD_DECLARE_SLEEF(sin, u35);
+TENSORD_DECLARE_SLEEF(cos, u35);
+TENSORD_DECLARE_SLEEF(tan, u35);
+TENSORD_DECLARE_SLEEF(tanh, u35);
+extern "C" Raw<float> TENSORD_SLEEF_F32(pow, u10)(Raw<float>, Raw<float>);
+extern "C" Raw<double> TENSORD_SLEEF_F64(pow, u10)(Raw<double>, Raw<double>);
+
+template <typename T, auto kFunction>
+constexpr Loop kSleefLoop = [] {
+  if constexpr (std::invocable<decltype(kFunction), Raw<T>>) {
+    return Transform<T, CallRaw<T, kFunction, Vec<T>>>;
+  } else {
+    return Transform<T, CallRaw<T, kFunction, Vec<T>, Vec<T>>, 2>;
+  }
+}();
+
+#undef TENSORD_LIBRARY_LOOP
+#define TENSORD_LIBRARY_LOOP(name, ulp)                     \
+  (single ? kSleefLoop<float, TENSORD_SLEEF_F32(name, ulp)> \
+          : kSleefLoop<double, TENSORD_SLEEF_F64(name, ulp)>)
+
+#else
+
+template <typename T, typename Function>
+void EachElement(void* out, void* const* in, int64_t count) {
+  for (int64_t i = 0; i < count; ++i) {
+    const T x = static_cast<const T*>(in[0])[i];
+    if constexpr (std::invocable<Function, T>) {
+      static_cast<T*>(out)[i] = Function{}(x);
+    } else {
+      static_cast<T*>(out)[i] = Function{}(x, static_cast<const T*>(in[1])[i]);
+    }
+  }
+}
+
+template <typename Function>
+Loop ScalarLoop(bool single, Function /*function*/) {
+  return single ? EachElement<float, Function> : EachElement<double, Function>;
+}
+
+#undef TENSORD_LIBRARY_LOOP
+#define TENSORD_LIBRARY_LOOP(name, ulp) \
+  ScalarLoop(single, [](auto... x) -> decltype(std::name(x...)) { return std::name(x...); })
+
+#endif
+
+constexpr hn::ScalableTag<float> kFloats;
+constexpr hn::ScalableTag<int32_t> kInts;
+
+// e^x = 2^power * (1 + fraction), for |x| up to about 100.
+struct Exponential {
+  Vec<int32_t> power;
+  Vec<float> fraction;
+};
+
+HWY_INLINE Exponential SplitExponential(Vec<float> x) {
+  const auto set = [](float value) HWY_ATTR { return hn::Set(kFloats, value); };
+  // Adding 1.5 * 2^23 rounds to an integer, and leaves it in the low bits.
+  const auto shift = set(0x1.8p23F);
+  const auto shifted = hn::MulAdd(x, set(std::numbers::log2e_v<float>), shift);
+  const auto whole = hn::Sub(shifted, shift);
+  // ln 2 in two parts, the first so short that its product is exact.
+  const auto r =
+      hn::NegMulAdd(whole, set(0x1.0bfbe8p-15F), hn::NegMulAdd(whole, set(0x1.62ep-1F), x));
+  // A minimax fit of (e^r - 1 - r) / r^2 for |r| <= ln 2 / 2.
+  auto p = hn::MulAdd(set(0x1.6bebf2p-10F), r, set(0x1.1227f6p-7F));
+  p = hn::MulAdd(p, r, set(0x1.555674p-5F));
+  p = hn::MulAdd(p, r, set(0x1.5554bp-3F));
+  p = hn::MulAdd(p, r, set(0x1.fffffep-2F));
+  return {hn::Sub(hn::BitCast(kInts, shifted), hn::BitCast(kInts, shift)),
+          hn::MulAdd(hn::Mul(r, r), p, r)};
+}
+
+HWY_INLINE Vec<float> PowerOfTwo(Vec<int32_t> power) {
+  return hn::BitCast(kFloats, hn::ShiftLeft<23>(hn::Add(power, hn::Set(kInts, 127))));
+}
+
+// Unlike hn::Min on some targets, keeps a NaN in x.
+HWY_INLINE Vec<float> AtMost(Vec<float> x, float limit) {
+  return hn::IfThenElse(hn::Gt(x, hn::Set(kFloats, limit)), hn::Set(kFloats, limit), x);
+}
+
+HWY_INLINE Vec<float> Exp(Vec<float> x) {
+  // Past these the result is infinity or 0 anyway.
+  const auto floor = hn::Set(kFloats, -104);
+  const auto [power, fraction] =
+      SplitExponential(hn::IfThenElse(hn::Lt(x, floor), floor, AtMost(x, 89)));
+  // Scaling in two halves reaches subnormals and infinity with one rounding.
+  const auto half = hn::ShiftRight<1>(power);
+  const auto scale = PowerOfTwo(half);
+  return hn::Mul(hn::MulAdd(fraction, scale, scale), PowerOfTwo(hn::Sub(power, half)));
+}
+
+// t / (t + 2) with t = e^2|x| - 1, which loses nothing near 0.
+HWY_INLINE Vec<float> Tanh(Vec<float> x) {
+  const auto size = AtMost(hn::Abs(x), 10);
+  const auto [power, fraction] = SplitExponential(hn::Add(size, size));
+  const auto scale = PowerOfTwo(power);
+  const auto t = hn::MulAdd(fraction, scale, hn::Sub(scale, hn::Set(kFloats, 1)));
+  return hn::CopySignToAbs(hn::Div(t, hn::Add(t, hn::Set(kFloats, 2))), x);
+}
+
+template <typename T>
+HWY_INLINE Vec<T> Sqrt(Vec<T> x) {
+  return hn::Sqrt(x);
+}
+
+Loop ChooseMath(ir::ScalarOp op, ir::DType dtype) {
+  using enum ir::ScalarOp;
+  if (!IsFloating(dtype)) return nullptr;
+  const bool single = dtype == ir::DType::kFloat32;
+  // clang-format off
+  switch (op) {
+    case kSqrt: return single ? Transform<float, Sqrt<float>> : Transform<double, Sqrt<double>>;
+    case kExp: return single ? Transform<float, Exp> : TENSORD_LIBRARY_LOOP(exp, u10);
+    case kTanh: return single ? Transform<float, Tanh> : TENSORD_LIBRARY_LOOP(tanh, u35);
+    case kLog: return TENSORD_LIBRARY_LOOP(log, u35);
+    case kSin: return TENSORD_LIBRARY_LOOP(sin, u35);
+    case kCos: return TENSORD_LIBRARY_LOOP(cos, u35);
+    case kTan: return TENSORD_LIBRARY_LOOP(tan, u35);
+    case kPower: return TENSORD_LIBRARY_LOOP(pow, u10);
+    default: return nullptr;
+  }
+  // clang-format on
+}
+
+}  // namespace tensord::kernels::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace tensord::kernels::cpu {
+
+HWY_EXPORT(ChooseMath);
+
+Loop FindMath(ir::ScalarOp op, ir::DType dtype) {
+  return HWY_DYNAMIC_DISPATCH(ChooseMath)(op, dtype);
+}
+
+}  // namespace tensord::kernels::cpu
+#endif

@@ -1,0 +1,92 @@
+// Casts and copies.
+#include <algorithm>
+#include <cstring>
+
+#include "kernels/cpu/loops/loops.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/cpu/loops/move.cc"
+#include <hwy/foreach_target.h>
+// Must follow foreach_target.h.
+#include <hwy/highway.h>
+
+HWY_BEFORE_NAMESPACE();
+namespace tensord::kernels::cpu::HWY_NAMESPACE {
+namespace {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+template <typename To, typename From>
+void Cast(void* out, void* const* in, int64_t count) {
+  auto* to = static_cast<To*>(out);
+  const auto* from = static_cast<const From*>(in[0]);
+#pragma GCC ivdep
+  for (int64_t i = 0; i < count; ++i) to[i] = ir::Convert<To>(from[i]);
+}
+
+Loop ChooseCast(ir::DType from, ir::DType to) {
+  return ir::Dispatch(from, [&]<typename From>(From) {
+    return ir::Dispatch(to, []<typename To>(To) -> Loop { return Cast<To, From>; });
+  });
+}
+
+template <typename T>
+void Copy(Block to, Block from, int64_t rows, int64_t columns) {
+  for (int64_t row = 0; row < rows; ++row) {
+    T* out = static_cast<T*>(to.data) + row * to.row_stride;
+    const T* in = static_cast<const T*>(from.data) + row * from.row_stride;
+    if (to.stride == 1 && from.stride == 1) {
+#pragma GCC ivdep
+      for (int64_t i = 0; i < columns; ++i) out[i] = in[i];
+    } else if (to.stride == 1 && from.stride == 0) {
+      const T value = *in;
+      for (int64_t i = 0; i < columns; ++i) out[i] = value;
+    } else {
+#pragma GCC unroll 4
+      for (int64_t i = 0; i < columns; ++i) out[i * to.stride] = in[i * from.stride];
+    }
+  }
+}
+
+CopyLoop ChooseCopy(int element_size) {
+  if (element_size == 1) return Copy<uint8_t>;
+  if (element_size == 2) return Copy<uint16_t>;
+  return element_size == 4 ? Copy<uint32_t> : Copy<uint64_t>;
+}
+
+void StreamBytes(uint8_t* to, const uint8_t* from, int64_t bytes) {
+  // Only whole cache lines gain from streaming.
+  constexpr int64_t kLine = 64;
+  const hn::CappedTag<uint8_t, kLine> d;
+  const int64_t head = std::min<int64_t>(bytes, -reinterpret_cast<uintptr_t>(to) % kLine);
+  const int64_t tail = bytes - (bytes - head) % kLine;
+  if (head > 0) std::memcpy(to, from, head);
+  for (int64_t i = head; i < tail; i += hn::Lanes(d)) hn::Stream(hn::LoadU(d, from + i), d, to + i);
+  if (tail < bytes) std::memcpy(to + tail, from + tail, bytes - tail);
+}
+
+}  // namespace
+}  // namespace tensord::kernels::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+#include <hwy/cache_control.h>
+
+namespace tensord::kernels::cpu {
+
+HWY_EXPORT(ChooseCast);
+HWY_EXPORT(ChooseCopy);
+HWY_EXPORT(StreamBytes);
+
+Loop FindCast(ir::DType from, ir::DType to) { return HWY_DYNAMIC_DISPATCH(ChooseCast)(from, to); }
+CopyLoop FindCopy(int element_size) { return HWY_DYNAMIC_DISPATCH(ChooseCopy)(element_size); }
+
+void StreamCopy(void* to, const void* from, int64_t bytes) {
+  HWY_DYNAMIC_DISPATCH(StreamBytes)
+  (static_cast<uint8_t*>(to), static_cast<const uint8_t*>(from), bytes);
+}
+
+void FinishStreaming() { hwy::FlushStream(); }
+
+}  // namespace tensord::kernels::cpu
+#endif

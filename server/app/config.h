@@ -1,0 +1,41 @@
+// The daemon's settings. A flag beats the environment, which beats the config file.
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "server/app/address.h"
+
+namespace tensord::app {
+
+struct Config {
+  Address listen;
+  Address metrics_listen;
+  // Each "auto", "cpu", "cuda[:N]" or "vulkan[:N]".
+  std::vector<std::string> devices;
+  // 0 where the daemon should choose.
+  int64_t device_memory = 0;
+  int64_t host_memory = 0;
+  int threads = 0;
+  int max_sessions = 0;
+  std::chrono::milliseconds lease{};
+  std::chrono::milliseconds drain{};
+  std::string state_dir;
+  // Empty where the daemon should make one.
+  std::string token;
+  std::string tls_cert;
+  std::string tls_key;
+  std::string log_level;
+  bool plaintext = false;
+  bool no_optimize = false;
+  bool exit_with_stdin = false;
+  bool list_ops = false;
+};
+
+// The settings, or the code to exit with once help or an error has been printed.
+std::variant<Config, int> LoadConfig(int argc, char** argv);
+
+}  // namespace tensord::app

@@ -1,0 +1,127 @@
+#include "server/app/daemon.h"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <poll.h>
+#include <spdlog/spdlog.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <cstdio>
+#include <cstdlib>
+#include <fstream>
+#include <sstream>
+#include <vector>
+
+#include "kernels/ir/check.h"
+#include "server/app/host.h"
+#include "server/app/token_file.h"
+#include "server/rpc/server.h"
+
+namespace tensord::app {
+namespace {
+
+namespace fs = std::filesystem;
+
+// A handler, not a blocked mask: libraries start threads before main, and any may get the signal.
+int stop_pipe[2];
+
+void CatchStopSignals() {
+  TENSORD_CHECK(pipe2(stop_pipe, O_CLOEXEC) == 0);
+  struct sigaction action = {};
+  action.sa_handler = [](int) { [[maybe_unused]] const auto sent = write(stop_pipe[1], "", 1); };
+  // The second signal ends the process at once.
+  action.sa_flags = SA_RESETHAND | SA_RESTART;
+  sigaction(SIGTERM, &action, nullptr);
+  sigaction(SIGINT, &action, nullptr);
+  std::signal(SIGPIPE, SIG_IGN);
+}
+
+void WaitForStop(bool or_end_of_stdin) {
+  pollfd watched[] = {{stop_pipe[0], POLLIN}, {or_end_of_stdin ? STDIN_FILENO : -1, POLLIN}};
+  while (true) {
+    if (poll(watched, 2, -1) <= 0) continue;
+    char ignored[256];
+    if (watched[0].revents != 0 || read(STDIN_FILENO, ignored, sizeof ignored) <= 0) return;
+  }
+}
+
+absl::Status ReadPem(const std::string& path, std::string& text) {
+  if (path.empty()) return absl::OkStatus();
+  std::ostringstream contents;
+  if (!(contents << std::ifstream(path).rdbuf())) {
+    return absl::InvalidArgumentError(fmt::format("{} is missing, unreadable or empty", path));
+  }
+  text = contents.str();
+  return absl::OkStatus();
+}
+
+// Leaves a token that the daemon made where its user can find it. One place is enough.
+absl::Status PublishToken(const Config& config, const Address& bound, const std::string& token,
+                          std::vector<fs::path>& written) {
+  std::vector<absl::StatusOr<fs::path>> places = {TokenPath(bound)};
+  if (!config.state_dir.empty()) places.emplace_back(fs::path(config.state_dir) / "token");
+  for (const auto& place : places) {
+    const absl::Status status = place.ok() ? WriteToken(*place, token) : place.status();
+    if (status.ok()) {
+      spdlog::info("the token is in {}", place->string());
+      written.push_back(*place);
+    } else {
+      spdlog::warn("{}", std::string(status.message()));
+    }
+  }
+  if (!written.empty()) return absl::OkStatus();
+  return absl::FailedPreconditionError(
+      "nowhere to write a token: set TENSORD_TOKEN or --state-dir");
+}
+
+runtime::Runtime::Options RuntimeOptions(const Config& config) {
+  return {.threads = config.threads > 0 ? config.threads : UsableCores(),
+          .memory_limit_bytes =
+              config.host_memory > 0 ? config.host_memory : UsableMemoryBytes() / 4 * 3,
+          .default_lease = config.lease,
+          .max_sessions = config.max_sessions};
+}
+
+}  // namespace
+
+absl::Status Serve(const Config& config, const runtime::Runtime::DeviceFactory& create_device) {
+  CatchStopSignals();
+  rpc::Server::Options options = {
+      .address = config.listen.ToString(),
+      .metrics_address = config.metrics_listen.ToString(),
+      .token = config.token.empty() ? runtime::RandomSecret() : config.token,
+      .optimize = !config.no_optimize};
+  absl::Status status = ReadPem(config.tls_cert, options.tls_certificate);
+  status.Update(ReadPem(config.tls_key, options.tls_key));
+  if (!status.ok()) return status;
+
+  runtime::Runtime runtime(RuntimeOptions(config), create_device);
+  const auto started = rpc::Server::Start(runtime, options);
+  if (!started.ok()) return started.status();
+  rpc::Server& server = **started;
+  const Address bound = {config.listen.host, server.port()};
+  const Address metrics = {config.metrics_listen.host, server.metrics_port()};
+  std::vector<fs::path> token_files;
+  if (config.token.empty()) status = PublishToken(config, bound, options.token, token_files);
+  if (!status.ok()) return status;
+
+  spdlog::info("{}: {}, {} MiB for tensors", runtime.device().name, runtime.device().description,
+               runtime.options().memory_limit_bytes >> 20);
+  std::printf("tensord ready grpc=%s metrics=%s devices=%s\n", bound.ToString().c_str(),
+              metrics.ToString().c_str(), runtime.device().name.c_str());
+  std::fflush(stdout);
+
+  WaitForStop(config.exit_with_stdin);
+  spdlog::info("draining");
+  const bool drained = server.Drain(config.drain);
+  // While the port is still ours, so that these cannot be a successor's.
+  for (std::error_code ignored; const fs::path& file : token_files) fs::remove(file, ignored);
+  if (!drained) {
+    spdlog::warn("work is still running after {} ms; stopping anyway", config.drain.count());
+    std::_Exit(EXIT_SUCCESS);
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace tensord::app

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "absl/status/status.h"
+#include "server/app/config.h"
+#include "server/runtime/runtime.h"
+
+namespace tensord::app {
+
+// Serves until SIGTERM or SIGINT, then drains. An error means that it could not start.
+absl::Status Serve(const Config& config, const runtime::Runtime::DeviceFactory& create_device);
+
+}  // namespace tensord::app

@@ -1,0 +1,149 @@
+#include "server/app/settings.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <charconv>
+#include <cmath>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_split.h"
+#include "absl/time/time.h"
+#include "server/runtime/limits.h"
+
+namespace tensord::app {
+namespace {
+
+absl::Status Expected(std::string_view what) {
+  return absl::InvalidArgumentError(fmt::format("expected {}", what));
+}
+
+template <auto kField>
+absl::Status Text(const std::string& text, Config& config) {
+  config.*kField = text;
+  return absl::OkStatus();
+}
+
+template <auto kField>
+absl::Status Switch(const std::string& text, Config& config) {
+  return absl::SimpleAtob(text, &(config.*kField)) ? absl::OkStatus() : Expected("true or false");
+}
+
+template <auto kField, int kMost>
+absl::Status Count(const std::string& text, Config& config) {
+  int& count = config.*kField;
+  if (absl::SimpleAtoi(text, &count) && count >= 1 && count <= kMost) return absl::OkStatus();
+  return Expected(fmt::format("a whole number from 1 to {}", kMost));
+}
+
+template <auto kField>
+absl::Status Endpoint(const std::string& text, Config& config) {
+  const auto address = Address::Parse(text);
+  if (!address) return Expected("a numeric HOST:PORT, such as 127.0.0.1:7447 or [::1]:7447");
+  config.*kField = *address;
+  return absl::OkStatus();
+}
+
+template <auto kField>
+absl::Status Bytes(const std::string& text, Config& config) {
+  double number = 0;
+  const char* end = text.data() + text.size();
+  std::string unit(std::from_chars(text.data(), end, number).ptr, end);
+  absl::StripAsciiWhitespace(&unit);
+  absl::AsciiStrToLower(&unit);
+  double scale = unit.empty() || unit == "b" ? 1 : 0;
+  for (int power = 1; const char prefix : {'k', 'm', 'g', 't'}) {
+    if (unit == std::string{prefix, 'i', 'b'} || unit == std::string{prefix, 'i'}) {
+      scale = std::pow(1024, power);
+    }
+    if (unit == std::string{prefix, 'b'}) scale = std::pow(1000, power);
+    ++power;
+  }
+  // A smaller one is a number whose unit was forgotten.
+  if (!(number * scale >= (1 << 16) && number * scale < 0x1p60)) {
+    return Expected("a size of at least 64KiB, such as 512MiB, 1.5GiB or 2GB");
+  }
+  config.*kField = static_cast<int64_t>(number * scale);
+  return absl::OkStatus();
+}
+
+template <auto kField, int kLeastMs>
+absl::Status Duration(const std::string& text, Config& config) {
+  absl::Duration duration;
+  if (!absl::ParseDuration(text, &duration) || duration < absl::Milliseconds(kLeastMs) ||
+      duration > absl::FromChrono(runtime::kMaxLease)) {
+    return Expected(
+        fmt::format("a duration from {}ms to 24h, such as 30s, 10m or 1h30m", kLeastMs));
+  }
+  config.*kField = absl::ToChronoMilliseconds(duration);
+  return absl::OkStatus();
+}
+
+bool IsDevice(const std::string& name) {
+  const std::pair<std::string, std::string> parts = absl::StrSplit(name, absl::MaxSplits(':', 1));
+  unsigned index = 0;
+  return name == "auto" || name == "cpu" ||
+         ((parts.first == "cuda" || parts.first == "vulkan") &&
+          (name == parts.first || absl::SimpleAtoi(parts.second, &index)));
+}
+
+absl::Status Devices(const std::string& text, Config& config) {
+  config.devices = absl::StrSplit(text, absl::ByAnyChar(", "), absl::SkipEmpty());
+  if (!config.devices.empty() && std::ranges::all_of(config.devices, IsDevice))
+    return absl::OkStatus();
+  return Expected("auto, cpu, cuda[:N] or vulkan[:N], or a list of them");
+}
+
+absl::Status Token(const std::string& text, Config& config) {
+  // A token read from a file often brings its newline along.
+  config.token = std::string(absl::StripAsciiWhitespace(text));
+  if (!config.token.empty() && std::ranges::all_of(config.token, absl::ascii_isgraph)) {
+    return absl::OkStatus();
+  }
+  return Expected("printable ASCII with no spaces");
+}
+
+absl::Status LogLevel(const std::string& text, Config& config) {
+  config.log_level = absl::AsciiStrToLower(text);
+  for (const char* level : {"debug", "info", "warn", "error"}) {
+    if (config.log_level == level) return absl::OkStatus();
+  }
+  return Expected("debug, info, warn or error");
+}
+
+constexpr Setting kSettings[] = {
+    {"listen", "HOST:PORT", "127.0.0.1:7447", "Where to serve gRPC; port 0 picks one",
+     Endpoint<&Config::listen>},
+    {"metrics-listen", "HOST:PORT", "127.0.0.1:9447", "Where to serve /metrics",
+     Endpoint<&Config::metrics_listen>},
+    {"device", "LIST", "auto", "auto, cpu, cuda[:N] or vulkan[:N]", Devices},
+    {"device-memory", "SIZE", "", "The limit on each GPU's memory", Bytes<&Config::device_memory>},
+    {"host-memory", "SIZE", "", "The limit on tensors in RAM; by default 75% of what is allowed",
+     Bytes<&Config::host_memory>},
+    {"threads", "N", "", "Compute threads; by default one for each core that is allowed",
+     Count<&Config::threads, 1024>},
+    {"max-sessions", "N", "4096", "The limit on open sessions",
+     Count<&Config::max_sessions, 1'000'000>},
+    {"lease", "TIME", "10m", "How long a session outlives its client, unless it asks otherwise",
+     Duration<&Config::lease, 1>},
+    {"drain", "TIME", "25s", "How long running work may take after SIGTERM",
+     Duration<&Config::drain, 0>},
+    {"state-dir", "DIR", "", "The daemon's own files; a token that it makes goes to DIR/token too",
+     Text<&Config::state_dir>},
+    {"token", "TOKEN", "", "What clients must send", Token, true},
+    {"tls-cert", "FILE", "", "The certificate chain, in PEM", Text<&Config::tls_cert>},
+    {"tls-key", "FILE", "", "Its private key, in PEM", Text<&Config::tls_key>},
+    {"plaintext", "", "false", "Serve beyond loopback without TLS", Switch<&Config::plaintext>},
+    {"no-optimize", "", "false", "Run every primitive as its own kernel, for debugging",
+     Switch<&Config::no_optimize>},
+    {"exit-with-stdin", "", "false", "Stop when standard input closes, as a private daemon should",
+     Switch<&Config::exit_with_stdin>},
+    {"log-level", "LEVEL", "info", "debug, info, warn or error", LogLevel},
+};
+
+}  // namespace
+
+std::span<const Setting> Settings() { return kSettings; }
+
+}  // namespace tensord::app

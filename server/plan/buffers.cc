@@ -1,0 +1,54 @@
+#include <algorithm>
+
+#include "server/plan/passes.h"
+
+namespace tensord::plan {
+namespace {
+
+// Whether the step reads `buffer` only at the element that it is about to write, if it writes
+// there.
+bool CanOverwrite(const Step& step, BufferId buffer) {
+  const auto reads = [&](const View& view) {
+    return view.source == ir::Source::kBuffer && view.slot == buffer;
+  };
+  if (step.base) {
+    // An update that would read its base elsewhere was given a staged value. A scatter was not.
+    return buffer == step.base->view.slot &&
+           std::ranges::none_of(step.launches, [&](const Launch& launch) {
+             return launch.kernel.skeleton == ir::Skeleton::kScatter &&
+                    std::ranges::any_of(launch.operands, reads);
+           });
+  }
+  if (step.launches.size() != 1) return false;
+  const Launch& launch = step.launches[0];
+  const ir::Kernel& kernel = launch.kernel;
+  if (kernel.program.empty() || kernel.program.back().per_row) return false;
+  for (size_t i = 0; i < launch.operands.size(); ++i) {
+    View in_place = launch.output;
+    in_place.slot = buffer;
+    const bool same_size = SizeOf(kernel.operands[i].dtype) == SizeOf(step.type.dtype);
+    if (reads(launch.operands[i]) && !(launch.operands[i] == in_place && same_size)) return false;
+  }
+  return true;
+}
+
+}  // namespace
+
+void AssignBuffers(Plan& plan, BufferId input_count, bool optimize) {
+  std::vector<bool> needed_later(plan.buffer_count);
+  for (const View& result : plan.results) needed_later[result.slot] = true;
+  for (auto step = plan.steps.rbegin(); step != plan.steps.rend(); ++step) {
+    if (!needed_later[step->output]) step->frees.push_back(step->output);
+    for (const BufferId buffer : step->reads) {
+      if (needed_later[buffer]) continue;
+      needed_later[buffer] = true;
+      step->frees.push_back(buffer);
+      if (optimize && CanOverwrite(*step, buffer)) step->donors.push_back(buffer);
+    }
+  }
+  for (BufferId input = 0; input < input_count; ++input) {
+    if (!needed_later[input]) plan.unused_inputs.push_back(input);
+  }
+}
+
+}  // namespace tensord::plan

@@ -1,0 +1,222 @@
+// Walks from the results to the inputs. A node joins the kernel that reads it if it has no other
+// reader and the kernel has room; otherwise it is stored, and starts a kernel of its own. Nothing
+// is computed twice.
+#include <algorithm>
+#include <bit>
+
+#include "server/plan/passes.h"
+
+namespace tensord::plan {
+namespace {
+
+using graph::kNoNode;
+using graph::Node;
+using graph::Primitive;
+
+// How `full` relates to `collapsed`, the same shape with sides of 1 on some axes.
+Space SpaceOf(const ir::Shape& full, const ir::Shape& collapsed) {
+  Space space;
+  const size_t added = full.size() - collapsed.size();
+  for (size_t axis = 0; axis < full.size(); ++axis) {
+    if (full[axis] == 1) continue;
+    if (axis < added || collapsed[axis - added] == 1) space.reduced |= 1U << space.shape.size();
+    space.shape.push_back(full[axis]);
+  }
+  return space;
+}
+
+// Whether a kernel can hold whole rows: they are short, and are the last axes.
+bool HasShortRows(const Space& space) {
+  const size_t row_rank = space.shape.size() - std::popcount(space.reduced);
+  const int64_t length = ir::ElementCount({space.shape.begin() + row_rank, space.shape.end()});
+  return std::cmp_greater_equal(std::countr_zero(space.reduced), row_rank) && length > 0 &&
+         length <= ir::kMaxRowLength;
+}
+
+// Who reads a node.
+struct Use {
+  static constexpr int32_t kNobody = -1;
+  static constexpr int32_t kFromMemory = -2;
+
+  int32_t group = kNobody;
+  bool like_output = true;
+
+  bool operator==(const Use&) const = default;
+};
+
+constexpr Use kStored = {Use::kFromMemory};
+
+// What a group may still take. The counts are upper bounds.
+struct Room {
+  int instructions = 0;
+  int operands = 0;
+  // It writes part of a buffer, so it has no rows.
+  bool partial = false;
+  // It overwrites a live value, so every index must be checked before it starts.
+  bool overwrites = false;
+};
+
+class FusePass {
+ public:
+  FusePass(const Dag& dag, bool optimize)
+      : dag_(dag), optimize_(optimize), uses_(dag.size()), counted_(dag.size()) {
+    fusion_.placements.resize(dag.size());
+  }
+
+  Fusion Run() && {
+    FindRowReductions();
+    for (const Result& result : dag_.results) uses_[result.node] = kStored;
+    for (NodeId id = dag_.size(); id-- > 0;) Visit(id);
+    for (Group& group : fusion_.groups) std::ranges::reverse(group.members);
+    return std::move(fusion_);
+  }
+
+ private:
+  const ir::Shape& InputShape(const Node& node) const {
+    return dag_.nodes[node.inputs[0]].type.shape;
+  }
+  Space ReducedSpace(const Node& node) const { return SpaceOf(InputShape(node), node.type.shape); }
+
+  // A view that only adds or drops sides of 1, which kernels do not see.
+  bool IsTransparent(const Node& node) const {
+    return (node.primitive == Primitive::kReshape || node.primitive == Primitive::kBroadcast) &&
+           ir::Squeeze(node.type.shape) == ir::Squeeze(InputShape(node));
+  }
+
+  void FindRowReductions() {
+    row_reductions_.assign(dag_.size(), kNoNode);
+    for (NodeId id = 0; id < dag_.size(); ++id) {
+      const Node& node = dag_.nodes[id];
+      if (node.primitive == Primitive::kReduce && HasShortRows(ReducedSpace(node))) {
+        row_reductions_[id] = id;
+      } else if (node.primitive == Primitive::kMap || IsTransparent(node)) {
+        for (const NodeId input : node.inputs) {
+          row_reductions_[id] = std::max(row_reductions_[id], row_reductions_[input]);
+        }
+      }
+    }
+  }
+
+  void Visit(NodeId id) {
+    const Node& node = dag_.nodes[id];
+    if (IsLeaf(node.primitive)) return;
+    if (IsView(node.primitive)) return Read(node.inputs[0], UseThrough(node, uses_[id]));
+    if (node.primitive == Primitive::kMap || node.primitive == Primitive::kReduce ||
+        node.primitive == Primitive::kGather) {
+      return Place(id);
+    }
+    fusion_.placements[id] = {.group = static_cast<int32_t>(rooms_.size()), .stored = true};
+    if (node.primitive == Primitive::kConcat) {
+      for (const NodeId part : node.inputs) Load(part, NewGroup({.partial = true}));
+    } else if (IsUpdate(node.primitive)) {
+      const Use use = NewGroup({.instructions = 1, .partial = true, .overwrites = true});
+      Read(node.inputs[0], kStored);
+      Load(node.inputs[1], use);
+      if (node.primitive == Primitive::kScatter) Load(node.inputs[2], use);
+    } else {
+      for (const NodeId input : node.inputs) Read(input, kStored);
+    }
+  }
+
+  // How the input of a view is used, if the view is used as `use`.
+  Use UseThrough(const Node& view, Use use) {
+    if (use.group < 0) return kStored;
+    if (IsTransparent(view)) return use;
+    // Spreading a reduction back over its rows, as softmax does, can stay in the kernel.
+    const NodeId reduction = row_reductions_[view.inputs[0]];
+    if (view.primitive != Primitive::kBroadcast || reduction == kNoNode) return kStored;
+    const Space space = SpaceOf(view.type.shape, InputShape(view));
+    if (space != ReducedSpace(dag_.nodes[reduction]) || !Adopt(use, space, false)) return kStored;
+    return {use.group, !use.like_output};
+  }
+
+  // Whether the group has, or can now take, this space, with `use` being per row or per element.
+  bool Adopt(Use use, const Space& space, bool per_row) {
+    Group& group = fusion_.groups[use.group];
+    if (rooms_[use.group].partial) return false;
+    if (!group.space) {
+      group.space = space;
+      group.output_per_row = per_row;
+      return true;
+    }
+    return group.space == space && HasShortRows(space) &&
+           (use.like_output == group.output_per_row) == per_row;
+  }
+
+  bool Join(const Node& node, Use use) {
+    if (!optimize_ || use.group < 0) return false;
+    const Room& room = rooms_[use.group];
+    const int added = static_cast<int>(node.inputs.size()) + 1;
+    if (room.instructions + added > ir::kMaxInstructions) return false;
+    if (room.operands + added > ir::kMaxOperands) return false;
+    if (IsCheck(node) && room.overwrites) return false;
+    return node.primitive != Primitive::kReduce || Adopt(use, ReducedSpace(node), true);
+  }
+
+  void Place(NodeId id) {
+    const Node& node = dag_.nodes[id];
+    Use use = uses_[id];
+    const bool joins = Join(node, use);
+    if (!joins) {
+      use = NewGroup({});
+      if (node.primitive == Primitive::kReduce) Adopt(use, ReducedSpace(node), true);
+    }
+    fusion_.placements[id] = {use.group, !joins, use.like_output};
+    fusion_.groups[use.group].members.push_back(id);
+
+    // It takes the place of the load that was counted for it, or for a view of it.
+    Room& room = rooms_[use.group];
+    if (counted_[id] != use) ++room.instructions;
+    if (joins) --room.operands;
+    if (IsCheck(node)) ++room.operands;
+
+    if (node.primitive == Primitive::kReduce) {
+      Load(node.inputs[0], {use.group, !use.like_output});
+    } else if (node.primitive == Primitive::kGather) {
+      ++room.operands;
+      Read(node.inputs[0], kStored);
+      Load(node.inputs[1], use);
+    } else {
+      for (const NodeId input : node.inputs) Load(input, use);
+    }
+  }
+
+  static bool IsCheck(const Node& node) {
+    return node.primitive == Primitive::kMap && node.op == ir::ScalarOp::kCheckIndex;
+  }
+
+  Use NewGroup(Room room) {
+    rooms_.push_back(room);
+    fusion_.groups.emplace_back();
+    return {static_cast<int32_t>(rooms_.size()) - 1};
+  }
+
+  void Read(NodeId id, Use use) {
+    uses_[id] = uses_[id].group == Use::kNobody || uses_[id] == use ? use : kStored;
+  }
+
+  // A read by a kernel's program, which costs it an operand unless the node joins it.
+  void Load(NodeId id, Use use) {
+    Read(id, use);
+    if (counted_[id] == use) return;
+    counted_[id] = use;
+    ++rooms_[use.group].instructions;
+    ++rooms_[use.group].operands;
+  }
+
+  const Dag& dag_;
+  const bool optimize_;
+  std::vector<Use> uses_;
+  // The last use for which each node was counted as a load.
+  std::vector<Use> counted_;
+  // For a node computed elementwise from a reduction with short rows: that reduction.
+  std::vector<NodeId> row_reductions_;
+  std::vector<Room> rooms_;
+  Fusion fusion_;
+};
+
+}  // namespace
+
+Fusion Fuse(const Dag& dag, bool optimize) { return FusePass(dag, optimize).Run(); }
+
+}  // namespace tensord::plan

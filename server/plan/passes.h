@@ -1,0 +1,76 @@
+// The planner's passes, in order. Each is a pure function and takes linear time.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "server/graph/graph.h"
+#include "server/plan/plan.h"
+
+namespace tensord::plan {
+
+// The planner's own copy of a graph.
+struct Dag {
+  std::vector<graph::Node> nodes;
+  // For each node, the graph's node that it stands for or serves.
+  std::vector<NodeId> origins;
+  std::vector<Result> results;
+
+  NodeId size() const { return static_cast<NodeId>(nodes.size()); }
+};
+
+// Drops the nodes that no result needs, and merges equal ones.
+Dag Simplify(const graph::Graph& graph, std::span<const Result> results, bool optimize,
+             std::vector<NodeId>& representatives);
+
+// Adds a copy wherever a value is needed in a layout that it does not have, and returns the strides
+// that each node has if it is stored.
+std::vector<ir::Strides> AssignLayouts(Dag& dag);
+
+// What a kernel iterates over: a shape with no sides of 1, some of whose axes are reduced.
+struct Space {
+  ir::Shape shape;
+  uint32_t reduced = 0;
+
+  bool operator==(const Space&) const = default;
+};
+
+// The nodes that one kernel computes.
+struct Group {
+  // Ascending.
+  std::vector<NodeId> members;
+  // Set if the kernel has rows; otherwise it iterates over its output.
+  std::optional<Space> space;
+  bool output_per_row = false;
+};
+
+struct Fusion {
+  static constexpr int32_t kNoGroup = -1;
+
+  struct Placement {
+    // A map, reduction or gather is a member of this group. Any other computed node has it and the
+    // next ones for what it writes: a concat one for each part, an update just one.
+    int32_t group = kNoGroup;
+    // The node has a buffer of its own.
+    bool stored = false;
+    // It has as many values as its group's output: one per row if that has, else one per element.
+    bool like_output = true;
+  };
+
+  std::vector<Placement> placements;
+  std::vector<Group> groups;
+};
+
+// Decides which nodes are stored, and which kernel computes each of the rest.
+Fusion Fuse(const Dag& dag, bool optimize);
+
+// Writes the steps, with everything but their `donors` and `frees`. Their buffers are numbered on
+// from the plan's `buffer_count`.
+void EmitSteps(const Dag& dag, const std::vector<ir::Strides>& strides, const Fusion& fusion,
+               Plan& plan);
+
+// Frees each buffer after its last reader, and lets that reader overwrite it where that is safe.
+void AssignBuffers(Plan& plan, BufferId input_count, bool optimize);
+
+}  // namespace tensord::plan

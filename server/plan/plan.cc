@@ -1,0 +1,71 @@
+#include "server/plan/plan.h"
+
+#include "kernels/ir/key.h"
+#include "server/plan/passes.h"
+
+namespace tensord::plan {
+namespace {
+
+template <typename T>
+int64_t Bytes(const std::vector<T>& items) {
+  return static_cast<int64_t>(items.capacity() * sizeof(T));
+}
+
+int64_t Bytes(const Launch& launch) {
+  // Strides may spill out of their views, as the shape may out of the launch.
+  const int64_t dims = std::ssize(launch.shape) * (std::ssize(launch.operands) + 2);
+  return Bytes(launch.kernel.program) + Bytes(launch.operands) + Bytes(launch.nodes) + 8 * dims;
+}
+
+double Work(const Launch& launch) {
+  double work = static_cast<double>(launch.kernel.program.size() + 1);
+  for (const int64_t side : launch.shape) work *= static_cast<double>(std::max<int64_t>(side, 1));
+  return launch.kernel.skeleton == ir::Skeleton::kTopK ? 16 * work : work;
+}
+
+}  // namespace
+
+int64_t Plan::bytes() const {
+  int64_t total = sizeof(Plan) + Bytes(steps) + Bytes(offsets) + Bytes(checks) + Bytes(results) +
+                  Bytes(representatives);
+  for (const Step& step : steps) {
+    total += Bytes(step.launches) + 3 * Bytes(step.reads);
+    for (const Launch& launch : step.launches) total += Bytes(launch);
+    if (step.base) total += Bytes(step.base->copy);
+  }
+  return total;
+}
+
+Plan MakePlan(const graph::Graph& graph, std::span<const Result> results, bool optimize) {
+  Plan plan;
+  BufferId input_count = 0;
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    if (graph[id].primitive == graph::Primitive::kInput) ++input_count;
+  }
+  plan.buffer_count = input_count;
+  Dag dag = Simplify(graph, results, optimize, plan.representatives);
+  const std::vector<ir::Strides> strides = AssignLayouts(dag);
+  EmitSteps(dag, strides, Fuse(dag, optimize), plan);
+  AssignBuffers(plan, input_count, optimize);
+  for (const Step& step : plan.steps) {
+    for (const Launch& launch : step.launches) plan.work += Work(launch);
+    if (step.base) plan.work += Work(step.base->copy);
+  }
+  return plan;
+}
+
+std::string PlanKey(const graph::Graph& graph, std::span<const Result> results, bool optimize) {
+  ir::KeyWriter key;
+  key.Add(optimize, graph.size());
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    const graph::Node& node = graph[id];
+    key.Add(node.primitive, node.op, node.reduction, node.restores, node.slot, node.type.dtype);
+    key.AddList(node.type.shape);
+    key.AddList(node.inputs);
+    key.AddList(node.dims);
+  }
+  for (const Result& result : results) key.Add(result.node, result.dense);
+  return std::move(key).Finish();
+}
+
+}  // namespace tensord::plan

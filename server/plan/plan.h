@@ -1,0 +1,124 @@
+// What to launch for a graph. A plan depends on structure and shapes alone: buffers, scalar values
+// and slice starts are bound when it runs, so many batches share one.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "kernels/ir/kernel.h"
+#include "kernels/ir/layout.h"
+#include "server/graph/graph.h"
+
+namespace tensord::plan {
+
+using graph::NodeId;
+// The graph's inputs come first, by slot.
+using BufferId = int32_t;
+
+// The offset `parent`, plus the int64 in a scalar slot times `stride`. Offset 0 is zero, and
+// offset i + 1 is the result of rule i.
+struct OffsetRule {
+  // In place of a scalar slot.
+  static constexpr int32_t kOne = -1;
+
+  int32_t parent;
+  int32_t scalar;
+  int64_t stride;
+};
+
+// Where a value's elements are.
+struct View {
+  ir::Source source = ir::Source::kBuffer;
+  // A buffer, a scalar slot or an error slot, as `source` says.
+  int32_t slot = 0;
+  int32_t offset = 0;
+  ir::Strides strides;
+  int64_t index_stride = 0;
+
+  bool operator==(const View&) const = default;
+};
+
+struct Launch {
+  ir::Kernel kernel;
+  ir::Shape shape;
+  int row_rank = 0;
+  int64_t k = 0;
+  std::vector<View> operands;
+  View output;
+  // The graph's nodes that it computes.
+  std::vector<NodeId> nodes;
+};
+
+// The value that an update starts from.
+struct Base {
+  View view;
+  // Copies it to the step's output, unless the step can take over its buffer.
+  Launch copy;
+  // If the step fails, its output is this value.
+  bool restores;
+};
+
+// Fills one buffer. Everything that a step computes flows into that buffer, so a failure spoils
+// exactly the steps that read it, however much was fused.
+struct Step {
+  // The graph's node that is to blame if the step cannot run; kNoNode if it only puts a result
+  // in order.
+  NodeId node;
+  BufferId output;
+  ir::TensorType type;
+  std::vector<Launch> launches;
+  std::optional<Base> base;
+
+  std::vector<BufferId> reads;
+  // Buffers that the output may overwrite, if nothing outside the batch holds them.
+  std::vector<BufferId> donors;
+  // Buffers that no later step reads.
+  std::vector<BufferId> frees;
+  // The error slots that it writes.
+  std::vector<int32_t> checks;
+};
+
+// An index that is checked on the device.
+struct Check {
+  NodeId node;
+  // The scalar slot of the side that it must lie in.
+  int32_t side;
+};
+
+struct Plan {
+  std::vector<Step> steps;
+  BufferId buffer_count = 0;
+  // Inputs that no step reads and no result shows.
+  std::vector<BufferId> unused_inputs;
+  std::vector<OffsetRule> offsets;
+  // By error slot.
+  std::vector<Check> checks;
+  // One for each Result: a buffer, with no gaps between the elements and none repeated.
+  std::vector<View> results;
+  // For each node of the graph, the equal node that is computed in its place (usually itself), or
+  // kNoNode if nothing needs it.
+  std::vector<NodeId> representatives;
+  // Roughly, elements times instructions.
+  double work = 0;
+
+  // Roughly the memory that the plan itself takes.
+  int64_t bytes() const;
+};
+
+// A value that is wanted once the graph has run.
+struct Result {
+  NodeId node;
+  // In row-major order. Otherwise its axes may lie in any order.
+  bool dense = false;
+};
+
+// With `optimize` off, every primitive is a kernel of its own and writes a new buffer.
+Plan MakePlan(const graph::Graph& graph, std::span<const Result> results, bool optimize);
+
+// Equal for two calls of MakePlan if, and only if, their arguments have the same structure.
+std::string PlanKey(const graph::Graph& graph, std::span<const Result> results, bool optimize);
+
+}  // namespace tensord::plan

@@ -1,0 +1,36 @@
+#include "server/rpc/backend.h"
+
+#include <utility>
+
+#include "server/rpc/encode.h"
+
+namespace tensord::rpc {
+
+absl::StatusOr<runtime::Batch> Backend::Decode(const v1::Batch& batch, Elements elements) const {
+  auto decoded = rpc::Decode(batch, elements);
+  if (decoded.ok() && !optimize) decoded->optimize = false;
+  return decoded;
+}
+
+void Backend::Execute(runtime::Session& session, const v1::Batch& batch, v1::BatchResult& result,
+                      runtime::Done<absl::Status> done, runtime::CancelFlag cancel) const {
+  result.set_sequence(batch.sequence());
+  auto finish = [this, &session, &result, done = std::move(done), as_values = batch.fetch_values(),
+                 arrival = runtime::Clock::now()](absl::StatusOr<runtime::BatchResult> outcome) {
+    if (!outcome.ok()) {
+      metrics.CountBatch(Metrics::Outcome::kRefused, {}, {});
+      return done(outcome.status());
+    }
+    session.account().Add(runtime::Counter::kBatches);
+    metrics.CountBatch(
+        outcome->failures.empty() ? Metrics::Outcome::kOk : Metrics::Outcome::kFailed,
+        runtime::Clock::now() - arrival, outcome->queued);
+    Encode(*std::move(outcome), as_values, result);
+    done(absl::OkStatus());
+  };
+  auto decoded = Decode(batch, Elements::kRequired);
+  if (!decoded.ok()) return finish(decoded.status());
+  session.Execute(*std::move(decoded), std::move(finish), std::move(cancel));
+}
+
+}  // namespace tensord::rpc

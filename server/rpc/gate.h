@@ -1,0 +1,52 @@
+#pragma once
+
+#include <grpcpp/server_context.h>
+
+#include <array>
+#include <chrono>
+#include <condition_variable>
+#include <functional>
+#include <list>
+#include <memory>
+#include <mutex>
+#include <string_view>
+
+#include "absl/status/statusor.h"
+
+namespace tensord::rpc {
+
+// What every call but health passes through: it checks the token, and knows which calls a drain
+// must wait for. Thread-safe.
+class Gate {
+ public:
+  // The call counts as running for as long as this lives.
+  using Ticket = std::shared_ptr<void>;
+
+  explicit Gate(std::string_view token);
+
+  absl::Status Authenticate(const grpc::CallbackServerContext& context) const;
+  // Authenticates, and refuses during a drain. A call that would not end by itself passes
+  // `on_drain`, which may still be called just after the ticket is dropped.
+  absl::StatusOr<Ticket> Admit(const grpc::CallbackServerContext& context,
+                               std::function<void()> on_drain = nullptr);
+
+  // Admits no more calls. False if some are still running at the deadline.
+  bool Drain(std::chrono::steady_clock::time_point deadline);
+
+ private:
+  using Digest = std::array<unsigned char, 32>;
+
+  static Digest Hash(std::string_view text);
+
+  // Comparing digests takes the same time whatever was guessed.
+  const Digest token_;
+
+  std::mutex mutex_;
+  std::condition_variable idle_;
+  bool draining_ = false;
+  std::list<std::function<void()>> running_;
+};
+
+absl::Status ShuttingDown();
+
+}  // namespace tensord::rpc

@@ -1,0 +1,125 @@
+#include "server/rpc/metrics.h"
+
+#include <fmt/format.h>
+#include <prometheus/counter.h>
+#include <prometheus/exposer.h>
+#include <prometheus/histogram.h>
+#include <prometheus/registry.h>
+
+#include <optional>
+#include <vector>
+
+namespace tensord::rpc {
+namespace {
+
+using prometheus::MetricType;
+
+// The runtime's own counters, read at each scrape.
+class Totals final : public prometheus::Collectable {
+ public:
+  explicit Totals(const runtime::Runtime& runtime) : runtime_(runtime) {}
+
+  std::vector<prometheus::MetricFamily> Collect() const override {
+    runtime::Stats stats = runtime_.stats();
+    std::vector<prometheus::MetricFamily> families;
+    const auto add = [&](MetricType type, const char* name, const char* help, const char* label,
+                         std::initializer_list<std::pair<const char*, int64_t>> series) {
+      families.push_back({fmt::format("tensord_{}", name), help, type});
+      for (const auto& [label_value, value] : series) {
+        prometheus::ClientMetric& metric = families.back().metric.emplace_back();
+        if (label != nullptr) metric.label.push_back({label, label_value});
+        metric.counter.value = metric.gauge.value = static_cast<double>(value);
+      }
+    };
+    const auto gauge = [&](const char* name, const char* help, int64_t value) {
+      add(MetricType::Gauge, name, help, nullptr, {{"", value}});
+    };
+    constexpr MetricType kCounter = MetricType::Counter;
+
+    add(kCounter, "ops_total", "Ops received, by outcome.", "outcome",
+        {{"ok", stats["ops"] - stats["failed_ops"]}, {"failed", stats["failed_ops"]}});
+    add(kCounter, "transfer_bytes_total", "Tensor bytes moved between clients and the device.",
+        "direction",
+        {{"to_device", stats["bytes_to_device"]}, {"from_device", stats["bytes_from_device"]}});
+    add(kCounter, "kernel_launches_total", "Kernels launched.", nullptr,
+        {{"", stats["kernel_launches"]}});
+    add(kCounter, "cache_hits_total", "Plans and kernels that were found in a cache.", "cache",
+        {{"plan", stats["plan_cache_hits"]}, {"kernel", stats["kernel_cache_hits"]}});
+    add(kCounter, "cache_misses_total", "Plans made and kernels compiled.", "cache",
+        {{"plan", stats["plan_cache_misses"]}, {"kernel", stats["kernel_compiles"]}});
+    add(MetricType::Gauge, "cache_bytes", "Memory that a cache holds.", "cache",
+        {{"plan", stats["plan_cache_bytes"]}, {"kernel", stats["kernel_cache_bytes"]}});
+    gauge("live_bytes", "Memory that tensors and running batches hold.", stats["live_bytes"]);
+    gauge("pooled_bytes", "Freed memory that is kept for reuse.", stats["pooled_bytes"]);
+    gauge("memory_limit_bytes", "The limit on live and pooled memory together.",
+          runtime_.options().memory_limit_bytes);
+    gauge("live_handles", "Handles that are live, in all sessions.", stats["live_handles"]);
+    gauge("sessions", "Sessions that are open.", stats["sessions"]);
+    return families;
+  }
+
+ private:
+  const runtime::Runtime& runtime_;
+};
+
+prometheus::Histogram& AddSeconds(prometheus::Registry& registry, const char* name,
+                                  const char* help) {
+  const prometheus::Histogram::BucketBoundaries buckets = {
+      1e-5, 2.5e-5, 1e-4, 2.5e-4, 1e-3, 2.5e-3, 0.01, 0.025, 0.1, 0.25, 1, 2.5, 10, 60};
+  return prometheus::BuildHistogram().Name(name).Help(help).Register(registry).Add({}, buckets);
+}
+
+double Seconds(runtime::Clock::duration duration) {
+  return std::chrono::duration<double>(duration).count();
+}
+
+}  // namespace
+
+struct Metrics::State {
+  std::shared_ptr<Totals> totals;
+  std::shared_ptr<prometheus::Registry> registry = std::make_shared<prometheus::Registry>();
+  prometheus::Histogram& latency = AddSeconds(*registry, "tensord_batch_duration_seconds",
+                                              "From a batch's arrival to its answer.");
+  prometheus::Histogram& queue = AddSeconds(*registry, "tensord_batch_queue_seconds",
+                                            "How long a batch waited behind other work.");
+  // By outcome.
+  std::vector<prometheus::Counter*> batches;
+  std::optional<prometheus::Exposer> exposer;
+};
+
+Metrics::Metrics(const runtime::Runtime& runtime) : state_(std::make_unique<State>()) {
+  state_->totals = std::make_shared<Totals>(runtime);
+  auto& batches = prometheus::BuildCounter()
+                      .Name("tensord_batches_total")
+                      .Help("Batches, by outcome: failed if any op did, refused if none ran.")
+                      .Register(*state_->registry);
+  for (const char* outcome : {"ok", "failed", "refused"}) {
+    state_->batches.push_back(&batches.Add({{"outcome", outcome}}));
+  }
+}
+
+Metrics::~Metrics() = default;
+
+absl::StatusOr<int> Metrics::Serve(const std::string& address) {
+  try {
+    prometheus::Exposer& exposer = state_->exposer.emplace(address);
+    exposer.RegisterCollectable(state_->registry);
+    exposer.RegisterCollectable(state_->totals);
+    return exposer.GetListeningPorts().front();
+  } catch (const std::exception&) {
+    return absl::UnavailableError(fmt::format(
+        "cannot serve metrics on {}: the port is busy, or the address is not this machine's; "
+        "set --metrics-listen",
+        address));
+  }
+}
+
+void Metrics::CountBatch(Outcome outcome, runtime::Clock::duration latency,
+                         runtime::Clock::duration queued) {
+  state_->batches[static_cast<size_t>(outcome)]->Increment();
+  if (outcome == Outcome::kRefused) return;
+  state_->latency.Observe(Seconds(latency));
+  state_->queue.Observe(Seconds(queued));
+}
+
+}  // namespace tensord::rpc

@@ -1,0 +1,96 @@
+#include "server/rpc/server.h"
+
+#include <fmt/format.h>
+#include <grpcpp/grpcpp.h>
+
+#include "server/rpc/service.h"
+
+namespace tensord::rpc {
+namespace {
+
+// A peer that has vanished without closing its connection is noticed within twice this.
+constexpr int kPingMs = 30'000;
+// How long calls that no drain waits for, such as a health watch, get to end by themselves.
+constexpr auto kFarewell = std::chrono::milliseconds(100);
+
+std::shared_ptr<grpc::ServerCredentials> Credentials(const Server::Options& options) {
+  if (options.tls_certificate.empty()) return grpc::InsecureServerCredentials();
+  grpc::SslServerCredentialsOptions tls;
+  tls.pem_key_cert_pairs.push_back({options.tls_key, options.tls_certificate});
+  return grpc::SslServerCredentials(tls);
+}
+
+void Configure(grpc::ServerBuilder& builder) {
+  builder.SetMaxReceiveMessageSize(kMaxMessageBytes);
+  // Or two daemons would silently share a port.
+  builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
+  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, kPingMs);
+  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, kPingMs);
+  // Idle clients ping to keep proxies from cutting their streams. Both sides may, however often.
+  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_PERMIT_WITHOUT_CALLS, 1);
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PING_STRIKES, 0);
+}
+
+class GrpcServer final : public Server {
+ public:
+  GrpcServer(runtime::Runtime& runtime, const Options& options)
+      : gate_(options.token),
+        metrics_(runtime),
+        backend_{runtime, gate_, metrics_, options.optimize},
+        service_(CreateTensorService(backend_)),
+        reflection_(CreateReflectionService(gate_)) {}
+
+  ~GrpcServer() override {
+    if (server_ != nullptr) server_->Shutdown(std::chrono::system_clock::now() + kFarewell);
+  }
+
+  absl::Status Listen(const Options& options) {
+    grpc::EnableDefaultHealthCheckService(true);
+    grpc::ServerBuilder builder;
+    Configure(builder);
+    builder.AddListeningPort(options.address, Credentials(options), &port_);
+    builder.RegisterService(service_.get());
+    builder.RegisterCallbackGenericService(reflection_.get());
+    server_ = builder.BuildAndStart();
+    if (server_ == nullptr) {
+      return absl::UnavailableError(fmt::format(
+          "cannot listen on {}: the port is busy, or the address is not this machine's{}",
+          options.address,
+          options.tls_certificate.empty() ? "" : ", or the TLS certificate and key are no pair"));
+    }
+    server_->GetHealthCheckService()->SetServingStatus("tensord.v1.TensorService", true);
+    const auto metrics_port = metrics_.Serve(options.metrics_address);
+    if (metrics_port.ok()) metrics_port_ = *metrics_port;
+    return metrics_port.status();
+  }
+
+  int port() const override { return port_; }
+  int metrics_port() const override { return metrics_port_; }
+
+  bool Drain(std::chrono::milliseconds patience) override {
+    server_->GetHealthCheckService()->Shutdown();
+    return gate_.Drain(std::chrono::steady_clock::now() + patience);
+  }
+
+ private:
+  Gate gate_;
+  Metrics metrics_;
+  Backend backend_;
+  std::unique_ptr<grpc::Service> service_;
+  std::unique_ptr<grpc::CallbackGenericService> reflection_;
+  std::unique_ptr<grpc::Server> server_;
+  int port_ = 0;
+  int metrics_port_ = 0;
+};
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Server>> Server::Start(runtime::Runtime& runtime,
+                                                      const Options& options) {
+  auto server = std::make_unique<GrpcServer>(runtime, options);
+  if (absl::Status status = server->Listen(options); !status.ok()) return status;
+  return server;
+}
+
+}  // namespace tensord::rpc

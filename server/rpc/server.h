@@ -1,0 +1,39 @@
+#pragma once
+
+#include <chrono>
+#include <memory>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "server/runtime/runtime.h"
+
+namespace tensord::rpc {
+
+// The daemon's two listeners: gRPC and metrics.
+class Server {
+ public:
+  struct Options {
+    // HOST:PORT, with a numeric host. Port 0 picks one.
+    std::string address;
+    std::string metrics_address;
+    std::string token;
+    // PEM text. With none, it serves plaintext.
+    std::string tls_certificate;
+    std::string tls_key;
+    bool optimize = true;
+  };
+
+  // The runtime must outlive the server.
+  static absl::StatusOr<std::unique_ptr<Server>> Start(runtime::Runtime& runtime,
+                                                       const Options& options);
+  virtual ~Server() = default;
+
+  virtual int port() const = 0;
+  virtual int metrics_port() const = 0;
+
+  // Reports "not serving", refuses new work and waits for the rest. False if time ran out; the
+  // destructor would then wait for the running kernels.
+  virtual bool Drain(std::chrono::milliseconds patience) = 0;
+};
+
+}  // namespace tensord::rpc

@@ -1,0 +1,24 @@
+// The streaming calls. Each reactor deletes itself when its call is over.
+#pragma once
+
+#include <grpcpp/support/byte_buffer.h>
+#include <grpcpp/support/server_callback.h>
+
+#include "server/rpc/backend.h"
+#include "tensord/v1/service.pb.h"
+
+namespace tensord::rpc {
+
+using BatchReactor = grpc::ServerBidiReactor<v1::ExecuteStreamRequest, v1::ExecuteStreamResponse>;
+
+BatchReactor* StartBatchStream(const Backend& backend, const grpc::CallbackServerContext& context);
+
+// These take their messages as raw bytes, which saves a copy of every chunk.
+grpc::ServerReadReactor<grpc::ByteBuffer>* StartUpload(const Backend& backend,
+                                                       const grpc::CallbackServerContext& context,
+                                                       grpc::ByteBuffer& response);
+grpc::ServerWriteReactor<grpc::ByteBuffer>* StartDownload(
+    const Backend& backend, const grpc::CallbackServerContext& context,
+    const grpc::ByteBuffer& request);
+
+}  // namespace tensord::rpc

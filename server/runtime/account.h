@@ -1,0 +1,84 @@
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <utility>
+
+namespace tensord::runtime {
+
+enum class Counter : uint8_t {
+  kBatches,
+  kOps,
+  kFailedOps,
+  kKernelLaunches,
+  kKernelCompiles,
+  kKernelCacheHits,
+  kPlanCacheHits,
+  kPlanCacheMisses,
+  kAllocations,
+  kAllocatedBytes,
+  kLiveBytes,
+  kLiveHandles,
+  kBytesToDevice,
+  kBytesFromDevice,
+  // These concern a device with memory of its own, so the CPU leaves them at 0.
+  kCpuFallbacks,
+  kSpills,
+  kDemandLoads,
+  kPrefetchHits,
+};
+
+inline constexpr auto kCounterNames = std::to_array<std::string_view>({
+    "batches",
+    "ops",
+    "failed_ops",
+    "kernel_launches",
+    "kernel_compiles",
+    "kernel_cache_hits",
+    "plan_cache_hits",
+    "plan_cache_misses",
+    "allocations",
+    "allocated_bytes",
+    "live_bytes",
+    "live_handles",
+    "bytes_to_device",
+    "bytes_from_device",
+    "cpu_fallbacks",
+    "spills",
+    "demand_loads",
+    "prefetch_hits",
+});
+static_assert(kCounterNames.size() == static_cast<size_t>(Counter::kPrefetchHits) + 1);
+
+using Stats = std::map<std::string, int64_t>;
+
+// Who work and memory are charged to. A charge also goes to the parent. Thread-safe.
+class Account {
+ public:
+  explicit Account(std::shared_ptr<Account> parent = nullptr) : parent_(std::move(parent)) {}
+
+  void Add(Counter counter, int64_t amount = 1) {
+    for (Account* account = this; account != nullptr; account = account->parent_.get()) {
+      account->counts_[static_cast<size_t>(counter)].fetch_add(amount, std::memory_order_relaxed);
+    }
+  }
+
+  int64_t Get(Counter counter) const { return counts_[static_cast<size_t>(counter)]; }
+
+  Stats stats() const {
+    Stats stats;
+    for (size_t i = 0; i < counts_.size(); ++i) stats.emplace(kCounterNames[i], counts_[i].load());
+    return stats;
+  }
+
+ private:
+  std::shared_ptr<Account> parent_;
+  std::array<std::atomic<int64_t>, kCounterNames.size()> counts_{};
+};
+
+}  // namespace tensord::runtime

@@ -1,0 +1,78 @@
+// The protocol's batch and its result, free of the wire format.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "absl/container/inlined_vector.h"
+#include "absl/status/status.h"
+#include "server/graph/literal.h"
+#include "server/ops/call.h"
+#include "server/runtime/tensor.h"
+
+namespace tensord::runtime {
+
+struct Batch {
+  struct Input {
+    Handle handle = 0;
+    ir::TensorType type;
+    std::string data;
+    // Why it could not be read.
+    absl::Status malformed;
+  };
+
+  struct Op {
+    std::string name;
+    absl::InlinedVector<std::variant<Handle, graph::Literal>, 2> operands;
+    ops::Attributes attributes;
+    absl::InlinedVector<Handle, 2> results;
+    bool replace = false;
+    absl::Status malformed;
+  };
+
+  enum class Want : uint8_t {
+    kType,
+    kElements,  // As bytes, if they fit in kMaxFetchBytes; otherwise as kType.
+    kTensor,    // Dense, and still on the device.
+  };
+
+  struct Output {
+    Handle handle = 0;
+    Want want = Want::kType;
+  };
+
+  // 0 for none.
+  uint64_t sequence = 0;
+  std::vector<Input> inputs;
+  std::vector<Op> ops;
+  std::vector<Output> outputs;
+  std::vector<Handle> release;
+  bool optimize = true;
+};
+
+struct BatchResult {
+  struct Failure {
+    CausePtr cause;
+    std::vector<int> ops;
+    bool update_lost = false;
+  };
+
+  struct Elements {
+    ir::TensorType type;
+    std::string data;
+  };
+
+  struct Output {
+    Handle handle = 0;
+    std::variant<CausePtr, ir::TensorType, Elements, Tensor> value;
+  };
+
+  std::vector<Failure> failures;
+  std::vector<Output> outputs;
+  // How long it waited behind other work before it started.
+  Clock::duration queued{};
+};
+
+}  // namespace tensord::runtime

@@ -1,0 +1,67 @@
+#include "server/runtime/inspect.h"
+
+#include "server/graph/error.h"
+#include "server/graph/views.h"
+#include "server/ops/registry.h"
+#include "server/runtime/limits.h"
+#include "server/runtime/lowering.h"
+
+namespace tensord::runtime {
+namespace {
+
+absl::StatusOr<std::vector<ir::TensorType>> Infer(
+    const Batch::Op& op, const absl::flat_hash_map<Handle, ir::TensorType>& types) {
+  const auto registered = ops::FindOp(op.name);
+  if (!registered.ok()) return registered.status();
+  if (!op.malformed.ok()) return op.malformed;
+  absl::Status status = CheckLimit(op.operands.size(), kMaxOperandsPerOp, "operands");
+  if (!status.ok()) return status;
+
+  graph::Graph graph;
+  std::vector<ops::Operand> operands;
+  for (const auto& operand : op.operands) {
+    if (const auto* literal = std::get_if<graph::Literal>(&operand)) {
+      operands.emplace_back(*literal);
+      continue;
+    }
+    const auto type = types.find(std::get<Handle>(operand));
+    if (type == types.end()) {
+      return absl::NotFoundError(fmt::format("handle {} has no type", std::get<Handle>(operand)));
+    }
+    operands.emplace_back(graph::Input(graph, 0, type->second, {}));
+  }
+  const auto values = (*registered)->Lower(graph, operands, op.attributes);
+  if (!values.ok()) return values.status();
+  std::vector<ir::TensorType> results;
+  for (const graph::Value value : *values) results.push_back(value.type());
+  return results;
+}
+
+}  // namespace
+
+absl::StatusOr<std::vector<ir::TensorType>> InferTypes(
+    const Batch::Op& op, const absl::flat_hash_map<Handle, ir::TensorType>& types) {
+  auto results = Infer(op, types);
+  if (!results.ok()) return graph::WithContext(results.status(), PrintableName(op));
+  return results;
+}
+
+absl::StatusOr<plan::Explanation> ExplainBatch(const Batch& batch, const HandleTable& handles,
+                                               std::string_view device) {
+  const auto lowering = Lower(batch, handles);
+  if (!lowering.ok()) return lowering.status();
+  std::vector<plan::OpLabel> ops;
+  for (size_t i = 0; i < batch.ops.size(); ++i) {
+    const Lowering::Op& op = lowering->ops[i];
+    ops.push_back({PrintableName(batch.ops[i]), op.end,
+                   op.cause ? std::string(op.cause->status.message()) : ""});
+  }
+  std::vector<std::string> inputs;
+  for (const Lowering::Input& input : lowering->inputs) {
+    inputs.push_back(fmt::format("handle {}", input.handle));
+  }
+  const plan::Plan plan = plan::MakePlan(lowering->graph, lowering->results, batch.optimize);
+  return plan::Explain(lowering->graph, plan, ops, inputs, device);
+}
+
+}  // namespace tensord::runtime

@@ -1,0 +1,118 @@
+#include "server/runtime/runtime.h"
+
+#include <fmt/format.h>
+#include <sys/random.h>
+
+#include <utility>
+#include <vector>
+
+#include "absl/strings/escaping.h"
+#include "kernels/ir/check.h"
+#include "server/runtime/limits.h"
+
+namespace tensord::runtime {
+namespace {
+
+constexpr auto kHousekeepingPeriod = std::chrono::milliseconds(100);
+// Long enough to span the pauses of a loop, short enough that an idle daemon soon shrinks.
+constexpr auto kSpareMemoryLife = std::chrono::seconds(5);
+
+}  // namespace
+
+std::string RandomSecret() {
+  char bytes[16];
+  TENSORD_CHECK(getentropy(bytes, sizeof bytes) == 0);
+  return absl::BytesToHexString({bytes, sizeof bytes});
+}
+
+Runtime::Runtime(const Options& options, const DeviceFactory& create_device)
+    : options_(options),
+      workers_(std::make_unique<kernels::ThreadPool>(options.threads)),
+      engine_(std::make_unique<Engine>(create_device(*workers_), options.memory_limit_bytes)),
+      housekeeper_([this] { KeepHouse(); }) {}
+
+Runtime::~Runtime() {
+  {
+    const std::lock_guard lock(mutex_);
+    stopping_ = true;
+  }
+  wake_.notify_one();
+  housekeeper_.join();
+  // The workers' last tasks hold sessions, and those hold the engine's buffers.
+  workers_.reset();
+  leases_.clear();
+}
+
+absl::StatusOr<Runtime::Opened> Runtime::Open(std::chrono::milliseconds lease) {
+  if (lease.count() == 0) lease = options_.default_lease;
+  if (lease.count() < 0 || lease > kMaxLease) {
+    return absl::InvalidArgumentError(
+        fmt::format("a lease may be at most {} ms, which is one day", kMaxLease.count()));
+  }
+  Opened opened = {RandomSecret(), lease};
+  const std::lock_guard lock(mutex_);
+  if (std::ssize(leases_) >= options_.max_sessions) {
+    return absl::ResourceExhaustedError(
+        fmt::format("{} sessions are open, which is the limit; close some, or raise --max-sessions",
+                    leases_.size()));
+  }
+  leases_.emplace(opened.id, Lease{OpenAnonymous(), lease, 0, Clock::now() + lease});
+  return opened;
+}
+
+absl::StatusOr<std::shared_ptr<Session>> Runtime::Hold(const std::string& id) {
+  const std::lock_guard lock(mutex_);
+  const auto found = leases_.find(id);
+  if (found == leases_.end()) return SessionLost();
+  ++found->second.holders;
+  const std::shared_ptr<Session>& session = found->second.session;
+  return std::shared_ptr<Session>(session.get(), [this, id, session](Session*) { LetGo(id); });
+}
+
+void Runtime::LetGo(const std::string& id) {
+  const std::lock_guard lock(mutex_);
+  const auto found = leases_.find(id);
+  if (found == leases_.end()) return;
+  --found->second.holders;
+  found->second.end = Clock::now() + found->second.length;
+}
+
+std::shared_ptr<Session> Runtime::OpenAnonymous() {
+  return std::make_shared<Session>(*engine_, *workers_, totals_);
+}
+
+void Runtime::Close(const std::string& id, Done<absl::Status> done) {
+  std::unique_lock lock(mutex_);
+  const auto lease = leases_.extract(id);
+  lock.unlock();
+  if (lease.empty()) return done(SessionLost());
+  lease.mapped().session->Close([done = std::move(done)] { done(absl::OkStatus()); });
+}
+
+Stats Runtime::stats() const {
+  Stats stats = totals_->stats();
+  stats.merge(engine_->stats());
+  const std::lock_guard lock(mutex_);
+  stats["sessions"] = std::ssize(leases_);
+  return stats;
+}
+
+void Runtime::KeepHouse() {
+  std::unique_lock lock(mutex_);
+  while (!wake_.wait_for(lock, kHousekeepingPeriod, [&] { return stopping_; })) {
+    const Clock::time_point now = Clock::now();
+    std::vector<std::shared_ptr<Session>> expired;
+    absl::erase_if(leases_, [&](const auto& entry) {
+      const Lease& lease = entry.second;
+      if (lease.holders > 0 || lease.end > now) return false;
+      expired.push_back(lease.session);
+      return true;
+    });
+    lock.unlock();
+    for (const auto& session : expired) session->Close([] {});
+    engine_->pool().Trim(now - kSpareMemoryLife);
+    lock.lock();
+  }
+}
+
+}  // namespace tensord::runtime
