@@ -1,0 +1,35 @@
+"""Lazy arrays that live on a tensord daemon.
+
+Ops are recorded, and sent as one batch when a result is needed:
+
+    with tensord.connect("127.0.0.1:7447"):
+        x = tensord.asarray([1.0, 2.0, 3.0])
+        float(tensord.sum(tensord.tanh(x * 2)))
+"""
+
+from . import nn as nn
+from . import random as random
+from ._array import Array as Array
+from ._dtypes import DType as DType
+from ._dtypes import bfloat16 as bfloat16
+from ._dtypes import bool_ as _bool
+from ._dtypes import float16 as float16
+from ._dtypes import float32 as float32
+from ._dtypes import float64 as float64
+from ._dtypes import int8 as int8
+from ._dtypes import int16 as int16
+from ._dtypes import int32 as int32
+from ._dtypes import int64 as int64
+from ._dtypes import uint8 as uint8
+from ._dtypes import uint16 as uint16
+from ._dtypes import uint32 as uint32
+from ._dtypes import uint64 as uint64
+from ._errors import *  # noqa: F403
+from ._functions import *  # noqa: F403
+from ._ops import *  # noqa: F403
+from ._session import Session as Session
+from ._session import connect as connect
+from ._session import default_session as default_session
+from ._session import local as local
+
+bool = _bool

@@ -1,0 +1,139 @@
+"""One session's calls to the daemon. No gRPC error gets past this layer."""
+
+import contextlib
+import os
+from collections.abc import Iterator
+from typing import Any, TypeVar
+
+import grpc
+from google.protobuf.message import Message
+
+from . import _protocol as pb
+from . import _wire
+from ._dtypes import TensorType
+from ._endpoint import Endpoint
+from ._errors import AuthenticationError, Error, SessionLostError, UnavailableError, from_daemon
+
+SERVICE = "/tensord.v1.TensorService/"
+CHUNK_BYTES = 1 << 20
+CONNECT_SECONDS = 10.0
+CLOSE_SECONDS = 2.0
+
+_UNREACHABLE = (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.DEADLINE_EXCEEDED)
+
+Response = TypeVar("Response", bound=Message)
+
+
+class Connection:
+    """Opens a session. Safe among threads."""
+
+    def __init__(
+        self,
+        endpoint: Endpoint,
+        token: str | None,
+        plaintext: bool,
+        ca: str | os.PathLike[str] | None,
+        lease_ms: int,
+    ) -> None:
+        self.address = endpoint.address
+        self.session = ""
+        self.lost: str | None = None  # Why the session ended, once it has.
+        token, self._token_refusal = endpoint.find_token(token)
+        self.metadata = (
+            ("authorization", f"Bearer {token}".strip()),
+            ("tensord-route", os.urandom(8).hex()),
+        )
+        self._tls = endpoint.uses_tls(plaintext, ca)
+        self.channel = endpoint.open_channel(self._tls, ca)
+        try:
+            self.registry = self.call("ListOps", b"", pb.ListOpsResponse, timeout=CONNECT_SECONDS)
+            request = pb.OpenSessionRequest(lease_ms=lease_ms).SerializeToString()
+            self.opened = self.call(
+                "OpenSession", request, pb.OpenSessionResponse, timeout=CONNECT_SECONDS
+            )
+        except BaseException:
+            self.channel.close()
+            raise
+        self.session = self.opened.session
+        # Every request that names a session does so in its first field.
+        self.session_field = _wire.field(1, self.session.encode())
+
+    def check(self) -> None:
+        if self.lost:
+            raise SessionLostError(self.lost)
+
+    def lose(self, reason: str) -> SessionLostError:
+        self.lost = self.lost or f"session lost: {reason}; connect again and remake its arrays"
+        return SessionLostError(self.lost)
+
+    def close(self) -> None:
+        self.lost = "the session is closed, and its arrays are gone"
+        with contextlib.suppress(grpc.RpcError):  # The lease frees what this does not.
+            close: Any = self.channel.unary_unary(SERVICE + "CloseSession")
+            close(self.session_field, metadata=self.metadata, timeout=CLOSE_SECONDS)
+        self.channel.close()
+
+    def call(
+        self, method: str, request: bytes, response: type[Response], **options: Any
+    ) -> Response:
+        with self.translating():
+            invoke: Any = self.channel.unary_unary(SERVICE + method)
+            return response.FromString(invoke(request, metadata=self.metadata, **options))
+
+    def upload(self, handle: _wire.Handle, type: TensorType, data: memoryview) -> None:
+        def requests() -> Iterator[bytes]:
+            header = pb.UploadHeader(
+                session=self.session, handle=_wire.handle_number(handle), type=type.to_message()
+            )
+            yield pb.UploadRequest(header=header).SerializeToString()
+            for start in range(0, len(data), CHUNK_BYTES):
+                yield _wire.field(1, data[start : start + CHUNK_BYTES])
+
+        with self.translating():
+            invoke: Any = self.channel.stream_unary(SERVICE + "Upload")
+            invoke(requests(), metadata=self.metadata)
+
+    def download(self, handle: _wire.Handle, into: memoryview) -> None:
+        request = pb.DownloadRequest(session=self.session, handle=_wire.handle_number(handle))
+        filled = 0
+        with self.translating():
+            invoke: Any = self.channel.unary_stream(SERVICE + "Download")
+            call = invoke(request.SerializeToString(), metadata=self.metadata)
+            try:
+                for part in map(pb.DownloadResponse.FromString, call):
+                    if part.HasField("error"):
+                        raise from_daemon(part.error)
+                    chunk = part.chunk
+                    into[filled : filled + len(chunk)] = chunk
+                    filled += len(chunk)
+            finally:
+                call.cancel()
+        if filled != len(into):
+            raise Error(f"the daemon sent {filled} of a tensor's {len(into)} bytes")
+
+    @contextlib.contextmanager
+    def translating(self) -> Iterator[None]:
+        self.check()
+        try:
+            yield
+        except grpc.RpcError as failure:
+            raise self.translate(failure) from None
+        except ValueError:
+            self.check()  # gRPC's answer to a call on a channel that another thread closed.
+            raise
+
+    def translate(self, failure: grpc.RpcError) -> Error:
+        code, details = failure.code(), failure.details() or ""
+        daemon = f"the daemon at {self.address}"
+        if self.lost or code == grpc.StatusCode.NOT_FOUND:
+            return self.lose(f"its lease ran out, or {daemon} restarted")
+        if code == grpc.StatusCode.UNAUTHENTICATED:
+            if self.session:
+                return self.lose(f"{daemon} no longer takes its token, as after a restart")
+            return AuthenticationError(f"{daemon} {self._token_refusal}")
+        if code in _UNREACHABLE:
+            # gRPC nests its causes, and the last is the one that tells.
+            cause = details.rpartition(self.address + ": ")[2][:160]
+            check = "that it is running" + (", and its TLS certificate" if self._tls else "")
+            return UnavailableError(f"cannot reach {daemon} ({cause}); check {check}")
+        return from_daemon(pb.Error(code=code.value[0], message=details))

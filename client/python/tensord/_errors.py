@@ -1,0 +1,77 @@
+"""The errors that the client raises. Each is also what NumPy would raise in its place."""
+
+import grpc
+import numpy as np
+
+from . import _protocol as pb
+
+__all__ = [
+    "AuthenticationError",
+    "AxisError",
+    "Error",
+    "IntegerOverflowError",
+    "InvalidIndexError",
+    "InvalidTypeError",
+    "InvalidValueError",
+    "ResourceExhaustedError",
+    "SessionLostError",
+    "UnavailableError",
+]
+
+
+class Error(Exception):
+    """The base of every tensord error."""
+
+
+class InvalidValueError(Error, ValueError):
+    """A shape or an argument's value does not fit."""
+
+
+class InvalidTypeError(Error, TypeError):
+    """A dtype or an argument's type does not fit."""
+
+
+class InvalidIndexError(Error, IndexError):
+    """An index lies outside its axis, or is of a kind that cannot index."""
+
+
+class AxisError(Error, np.exceptions.AxisError):
+    """An axis lies outside the rank. Both a ValueError and an IndexError."""
+
+
+class IntegerOverflowError(Error, OverflowError):
+    """A number does not fit the integer dtype that it meets."""
+
+
+class ResourceExhaustedError(Error, MemoryError):
+    """The daemon has no memory left for this, or has reached one of its limits."""
+
+
+class UnavailableError(Error, ConnectionError):
+    """The daemon cannot be reached. An open session works again if it returns within the lease."""
+
+
+class AuthenticationError(Error, PermissionError):
+    """The token is missing or wrong."""
+
+
+class SessionLostError(Error):
+    """The session and its arrays are gone for good."""
+
+
+_BY_KIND: dict[int, type[Error]] = {
+    pb.ERROR_KIND_VALUE: InvalidValueError,
+    pb.ERROR_KIND_TYPE: InvalidTypeError,
+    pb.ERROR_KIND_INDEX: InvalidIndexError,
+    pb.ERROR_KIND_AXIS: AxisError,
+    pb.ERROR_KIND_OVERFLOW: IntegerOverflowError,
+}
+_BY_CODE: dict[int, type[Error]] = {
+    grpc.StatusCode.INVALID_ARGUMENT.value[0]: InvalidValueError,
+    grpc.StatusCode.RESOURCE_EXHAUSTED.value[0]: ResourceExhaustedError,
+}
+
+
+def from_daemon(error: pb.Error, context: str = "") -> Error:
+    kind = _BY_KIND.get(error.kind) or _BY_CODE.get(error.code, Error)
+    return kind(context + error.message)

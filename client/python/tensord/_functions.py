@@ -1,0 +1,156 @@
+"""The functions that are not ops, and the ops whose Python form differs from the registry's."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+from . import _host, _shapes
+from ._array import Array, ArrayLike, apply
+from ._attributes import as_ints
+from ._dtypes import DTypeLike, Scalar, as_dtype
+from ._errors import InvalidTypeError, InvalidValueError
+from ._recorder import Recorder, Value
+from ._session import Session, recorder_of
+from ._views import reshaped
+
+__all__ = [
+    "arange",
+    "asarray",
+    "astype",
+    "broadcast_to",
+    "concat",
+    "eval",
+    "explain",
+    "flip",
+    "permute_dims",
+    "reshape",
+    "take",
+    "transpose",
+]
+
+
+def asarray(
+    obj: object,
+    /,
+    *,
+    dtype: DTypeLike | None = None,
+    copy: bool | None = None,
+    session: Session | None = None,
+) -> Array:
+    """Copies a NumPy array, a number or nested lists to the daemon. An Array stays as it is.
+
+    Python floats become float32 and ints int64; a NumPy array keeps its dtype.
+    """
+    wanted = None if dtype is None else as_dtype(dtype)
+    if isinstance(obj, Array):
+        if session is not None and obj._recorder is not session._recorder:
+            raise InvalidValueError("the array belongs to another session; move it with np.asarray")
+        if copy is False and wanted not in (None, obj.dtype):
+            raise InvalidValueError(f"copy=False, but turning {obj.dtype} into {wanted} is a copy")
+        return astype(obj, wanted or obj.dtype, copy=bool(copy))
+    if copy is False:
+        raise InvalidValueError("copy=False, but the elements must be copied to the daemon")
+    host = _host.to_numpy(obj, wanted)
+    x = Array(_host.upload(recorder_of(session), host))
+    return astype(x, wanted or x.dtype, copy=False)
+
+
+def eval(*arrays: Array) -> None:
+    """Runs the recorded work and waits, downloading nothing. Raises if any of `arrays` failed."""
+    for recorder, values in _by_recorder(arrays).items():
+        recorder.evaluate(values)
+
+
+def explain(*arrays: Array, format: Literal["text", "graphviz"] = "text") -> str:
+    """The daemon's plan for all the work that is recorded and not yet sent. Runs nothing.
+
+    `arrays` choose the session, and count as results that must be stored.
+    """
+    if format not in ("text", "graphviz"):
+        raise InvalidValueError(f"format must be 'text' or 'graphviz', not {format!r}")
+    recorder, *others = _by_recorder(arrays)
+    if others:
+        raise InvalidValueError("these arrays belong to different sessions; explain each alone")
+    plan = recorder.explain()
+    return plan.text if format == "text" else plan.graphviz
+
+
+def arange(
+    start: Scalar,
+    /,
+    stop: Scalar | None = None,
+    step: Scalar = 1,
+    *,
+    dtype: DTypeLike | None = None,
+    session: Session | None = None,
+) -> Array:
+    """The numbers from start (or 0) up to, but without, stop; float32 if any is a float."""
+    if stop is None:
+        start, stop = 0, start
+    attributes = {"start": start, "stop": stop, "step": step, "dtype": dtype}
+    return apply("arange", (), attributes, session)
+
+
+def astype(x: ArrayLike, dtype: DTypeLike, /, *, copy: bool = True) -> Array:
+    """x as another dtype. Integers wrap; floats saturate to integers, with NaN as 0."""
+    if not copy and isinstance(x, Array) and x.dtype is as_dtype(dtype):
+        return x
+    return apply("astype", (x,), {"dtype": dtype})
+
+
+def concat(arrays: Sequence[ArrayLike], /, *, axis: int | None = 0) -> Array:
+    """The arrays, joined along an axis that they have; with None, flattened and joined."""
+    parts = [reshape(part, -1) for part in arrays] if axis is None else list(arrays)
+    if not parts:
+        raise InvalidValueError("concat: needs at least one array")
+    return apply("concat", parts, {"axis": axis})
+
+
+def take(x: ArrayLike, indices: ArrayLike, /, *, axis: int | None = None) -> Array:
+    """The entries of x at indices along axis, or of x flattened. Negatives count from the end."""
+    return apply("take", (reshape(x, -1) if axis is None else x, indices), {"axis": axis})
+
+
+def reshape(x: ArrayLike, /, shape: int | Sequence[int], *, copy: bool | None = None) -> Array:
+    """The elements of x in another shape, in which one side may be -1. A view where NumPy's is."""
+    x = asarray(x)
+    target = _shapes.reshape(x.shape, as_ints("shape", shape))
+    view = None if copy else x._as_view().reshape(target)
+    if view is not None:
+        return x._show(view)
+    if copy is False:
+        raise InvalidValueError(f"copy=False, but this view needs a copy to take shape {target}")
+    return Array(reshaped(apply("copy", (x,))._read(), target))
+
+
+def transpose(x: ArrayLike, /, axes: Sequence[int] | None = None) -> Array:
+    """A view of x with its axes in the given order, or reversed."""
+    x = asarray(x)
+    order = _shapes.permutation(x.shape, None if axes is None else as_ints("axes", axes))
+    return x._show(x._as_view().transpose(order))
+
+
+def permute_dims(x: ArrayLike, /, axes: Sequence[int]) -> Array:
+    """A view of x with its axes in the given order."""
+    return transpose(x, axes)
+
+
+def broadcast_to(x: ArrayLike, /, shape: int | Sequence[int]) -> Array:
+    """A read-only view of x, repeated to fill shape."""
+    x = asarray(x)
+    return x._show(x._as_view().broadcast(_shapes.broadcast_to(x.shape, as_ints("shape", shape))))
+
+
+def flip(x: ArrayLike, /, *, axis: int | Sequence[int] | None = None) -> Array:
+    """A view of x with the given axes, or all, in reverse."""
+    x = asarray(x)
+    axes = _shapes.axes_of(x.shape, None if axis is None else as_ints("axis", axis))
+    return x[(*(slice(None, None, -1 if one in axes else 1) for one in range(x.ndim)), ...)]
+
+
+def _by_recorder(arrays: Sequence[Array]) -> dict[Recorder, list[Value]]:
+    groups: dict[Recorder, list[Value]] = {}
+    for array in arrays:
+        if not isinstance(array, Array):
+            raise InvalidTypeError(f"expected tensord arrays, but got a {type(array).__name__}")
+        groups.setdefault(array._recorder, []).append(array._stored)
+    return groups or {recorder_of(None): []}

@@ -1,0 +1,58 @@
+"""Moves elements between NumPy and the daemon."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from . import _shapes
+from ._dtypes import DType, TensorType, as_dtype, bfloat16, tensor_type
+from ._errors import IntegerOverflowError, InvalidTypeError, InvalidValueError
+from ._recorder import Recorder, Value
+
+
+def to_numpy(data: object, dtype: DType | None = None) -> NDArray[Any]:
+    """Python numbers become `dtype`, or the default for their kind. Arrays keep their own."""
+    if isinstance(data, np.ma.MaskedArray):
+        raise InvalidTypeError("a masked array would lose its mask; pass its .filled(value)")
+    first = data
+    while isinstance(first, (list, tuple)) and first:
+        first = first[0]
+    typeless = isinstance(first, (int, float, list, tuple)) and not isinstance(first, np.generic)
+    try:
+        host = np.asarray(data)
+        if host.dtype == object and all(isinstance(one, (int, float)) for one in host.flat):
+            host = host.astype(np.float64 if dtype and dtype.kind == "f" else np.int64)
+        if not typeless or host.dtype.kind not in "biuf" or dtype is bfloat16:
+            return host
+        if dtype is None:
+            return host.astype(np.float32) if host.dtype == np.float64 else host
+        # From the numbers themselves, so that one that does not fit is an error.
+        return np.asarray(data, dtype.storage)
+    except OverflowError as error:
+        raise IntegerOverflowError(f"cannot make an array: {error}") from None
+    except ValueError as error:
+        raise InvalidValueError(f"cannot make an array: {error}") from None
+
+
+def upload(recorder: Recorder, host: NDArray[Any]) -> Value:
+    dtype = as_dtype(host.dtype)
+    type = tensor_type(dtype, _shapes.checked(host.shape))
+    if dtype is bfloat16:
+        host = host.view(np.uint16)
+    return recorder.upload(type, _bytes_of(np.ascontiguousarray(host, dtype.storage)))
+
+
+def download(recorder: Recorder, type: TensorType, read: Callable[[], Value]) -> NDArray[Any]:
+    host = np.empty(type.shape, type.dtype.storage)
+    recorder.download(read, _bytes_of(host))
+    if type.dtype is bfloat16:  # The upper half of a float32.
+        wide = host.astype(np.uint32)
+        wide <<= np.uint32(16)
+        return wide.view(np.float32)
+    return host
+
+
+def _bytes_of(host: NDArray[Any]) -> memoryview:
+    return host.reshape(-1).view(np.uint8).data

@@ -1,0 +1,160 @@
+"""Works out an op's result types from what `ListOps` publishes, with no round trip."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeAlias
+
+from . import _attributes, _shapes
+from . import _protocol as pb
+from ._dtypes import BY_CODE, DEFAULTS, DType, Scalar, TensorType, bool_, fits, int64, tensor_type
+from ._errors import Error, InvalidTypeError, InvalidValueError
+from ._wire import Attribute
+
+OperandType: TypeAlias = TensorType | Scalar
+
+_NEEDS = {
+    pb.OPERAND_KIND_MASK: ("b", "bool"),
+    pb.OPERAND_KIND_INDEX: ("iu", "integer"),
+    pb.OPERAND_KIND_POSITION: ("iu", "Python integers"),
+}
+
+
+def _dtype_of(operand: OperandType) -> DType:
+    return operand.dtype if isinstance(operand, TensorType) else DEFAULTS[type(operand)]
+
+
+class Promotions:
+    def __init__(self, registry: pb.ListOpsResponse) -> None:
+        self._pairs = {(row.left, row.right): row.result for row in registry.promotions}
+        self._literals = {row.dtype: row for row in registry.literal_promotions}
+
+    def promote(self, operands: Sequence[OperandType]) -> DType:
+        dtypes = [operand.dtype for operand in operands if isinstance(operand, TensorType)]
+        literals = {type(operand) for operand in operands}
+        if not dtypes:
+            return DEFAULTS[float if float in literals else int if int in literals else bool]
+        code = bool_.code
+        for dtype in sorted(dtypes, key=lambda dtype: dtype.kind != "f"):
+            code = self._pairs[code, dtype.code]
+        if int in literals:
+            code = self._literals[code].with_int
+        if float in literals:
+            code = self._literals[code].with_float
+        return BY_CODE[code]
+
+
+class OpRules:
+    """What the registry says of one op."""
+
+    def __init__(self, info: pb.OpInfo, promotions: Promotions, limits: pb.Limits) -> None:
+        self._info = info
+        self._promotions = promotions
+        self._max_operands = limits.max_operands_per_op
+        self._shape_rule = _shapes.RULES.get(info.shape_rule)
+        self._dtype_rules = {rule.promoted: rule.result for rule in info.dtype_rules}
+        self._converters = {one.name: _attributes.CONVERTERS[one.kind] for one in info.attributes}
+        self._required = [one.name for one in info.attributes if one.required]
+        self._defaults = {
+            one.name: _attributes.default_of(one)
+            for one in info.attributes
+            if one.HasField("default_value")
+        }
+        # Whether the value of a literal operand can change the shape of a result.
+        self.reads_literals = self._shape_rule is None or any(
+            operand.kind == pb.OPERAND_KIND_POSITION for operand in info.operands
+        )
+
+    def attributes(self, given: Mapping[str, Any]) -> dict[str, Attribute]:
+        """The attributes that are not None, each as the type that the op declares."""
+        try:
+            return {
+                name: self._converters[name](name, value)
+                for name, value in given.items()
+                if value is not None
+            }
+        except KeyError as name:
+            raise InvalidTypeError(f"{self._info.name}: has no attribute {name}") from None
+        except Error as error:
+            raise type(error)(f"{self._info.name}: {error}") from None
+
+    def result_types(
+        self, operands: Sequence[OperandType], attributes: Mapping[str, Attribute]
+    ) -> list[TensorType] | None:
+        """None where only the daemon can tell."""
+        try:
+            return self._result_types(operands, {**self._defaults, **attributes})
+        except Error as error:
+            raise type(error)(f"{self._info.name}: {error}") from None
+
+    def _result_types(
+        self, operands: Sequence[OperandType], attributes: Mapping[str, Any]
+    ) -> list[TensorType] | None:
+        kinds = self._operand_kinds(operands)
+        for name in self._required:
+            if name not in attributes:
+                raise InvalidTypeError(f"needs {name}")
+        if self._shape_rule is None:
+            return None
+
+        promoted, numbers, shapes, positions = [], [attributes.get("fill_value")], [], []
+        for kind, operand in zip(kinds, operands, strict=True):
+            if kind == pb.OPERAND_KIND_POSITION and isinstance(operand, int):
+                positions.append(operand)
+                continue
+            shapes.append(operand.shape if isinstance(operand, TensorType) else ())
+            if kind == pb.OPERAND_KIND_PROMOTED:
+                promoted.append(operand)
+            if kind in (pb.OPERAND_KIND_PROMOTED, pb.OPERAND_KIND_ASSIGNED):
+                numbers.append(operand)
+
+        dtype = self._result_dtype(promoted, attributes)
+        if any(isinstance(number, int) and not fits(number, dtype) for number in numbers):
+            return None  # Most ops refuse such a number, but not all.
+        shape = _shapes.checked(self._shape_rule(_shapes.Call(shapes, positions, attributes)))
+        if self._info.shape_rule == pb.SHAPE_RULE_TOP_K:
+            return [tensor_type(dtype, shape), tensor_type(int64, shape)]
+        return [tensor_type(dtype, shape)]
+
+    def _operand_kinds(self, operands: Sequence[OperandType]) -> list[int]:
+        specs = list(self._info.operands)
+        if len(operands) > self._max_operands:
+            raise InvalidValueError(
+                f"got {len(operands)} operands; the limit is {self._max_operands}"
+            )
+        if specs and specs[-1].variadic:
+            rest = specs.pop()
+            least = 1 if rest.kind == pb.OPERAND_KIND_PROMOTED else 0
+            specs += [rest] * max(len(operands) - len(specs), least)
+        if len(operands) != len(specs):
+            raise InvalidTypeError(f"takes {len(specs)} operands, but got {len(operands)}")
+        for spec, operand in zip(specs, operands, strict=True):
+            allowed, wanted = _NEEDS.get(spec.kind, ("biuf", ""))
+            misplaced = spec.kind == pb.OPERAND_KIND_POSITION and isinstance(operand, TensorType)
+            if misplaced or _dtype_of(operand).kind not in allowed:
+                raise InvalidTypeError(f"{spec.name} must be {wanted}, but got {operand}")
+        return [spec.kind for spec in specs]
+
+    def _result_dtype(self, promoted: list[OperandType], attributes: Mapping[str, Any]) -> DType:
+        asked: DType | None = attributes.get("dtype")
+        if promoted:
+            dtype = self._promotions.promote(promoted)
+        else:
+            dtype = asked or DEFAULTS[type(attributes["fill_value"])]
+        if dtype.code not in self._dtype_rules:
+            taken = ", ".join(BY_CODE[code].name for code in self._dtype_rules if code in BY_CODE)
+            raise InvalidTypeError(f"does not take {dtype}, only {taken}")
+        return asked or BY_CODE[self._dtype_rules[dtype.code]]
+
+
+class Registry(dict[str, OpRules]):
+    """A daemon's ops by name, each read when it is first used."""
+
+    def __init__(self, listed: pb.ListOpsResponse, limits: pb.Limits) -> None:
+        self._infos = {info.name: info for info in listed.ops}
+        self._promotions = Promotions(listed)
+        self._limits = limits
+
+    def __missing__(self, name: str) -> OpRules:
+        if name not in self._infos:
+            raise Error(f"this daemon has no op {name!r}; it may be older than the client")
+        rules = self[name] = OpRules(self._infos[name], self._promotions, self._limits)
+        return rules

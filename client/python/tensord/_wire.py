@@ -1,0 +1,138 @@
+"""Writes the messages of a batch as bytes, ten times faster than building them as objects.
+
+Protobuf reads a message's fields in any order, and a varint of any padded length. So every
+handle and literal has a fixed width, an op is a template with a hole for each, and a batch is
+its ops joined. The field numbers are those of batch.proto.
+"""
+
+import functools
+import itertools
+import operator
+import struct
+from collections.abc import Iterable, Iterator
+from typing import TypeAlias
+
+from ._dtypes import DType, Scalar, Shape, TensorType
+from ._errors import IntegerOverflowError
+
+# A handle, as a varint of HANDLE_BYTES.
+Handle: TypeAlias = bytes
+# The start of a value in `Operand` or `Attribute`: its tag. It fixes the value's width.
+Tag: TypeAlias = bytes
+Attribute: TypeAlias = Scalar | Shape | DType
+
+HANDLE_BYTES = 8
+HANDLE, BOOL, INT, UINT, FLOAT = b"\x08", b"\x10", b"\x18", b"\x20", b"\x29"
+_WIDTHS = {HANDLE: HANDLE_BYTES, BOOL: 1, INT: 10, UINT: 10, FLOAT: 8}
+
+UNOPTIMIZED = b"\x38\x01"
+
+pack_float = struct.Struct("<d").pack
+
+
+def varint(number: int, width: int = 1) -> bytes:
+    """`number` in at least `width` bytes."""
+    encoded = bytearray()
+    while number > 0x7F or len(encoded) + 1 < width:
+        encoded.append(number & 0x7F | 0x80)
+        number >>= 7
+    encoded.append(number)
+    return bytes(encoded)
+
+
+def _zigzag(number: int) -> int:
+    return number << 1 ^ number >> 63
+
+
+def _header(field_number: int, length: int) -> bytes:
+    return varint(field_number << 3 | 2) + varint(length)
+
+
+def field(field_number: int, payload: bytes | memoryview) -> bytes:
+    return _header(field_number, len(payload)) + payload
+
+
+def handles() -> Iterator[Handle]:
+    """The handles 1, 2, 3 and so on. Built of C iterators alone, so threads may share it."""
+    digits = itertools.product(range(0x80), *[range(0x80, 0x100)] * (HANDLE_BYTES - 1))
+    numbers = map(operator.itemgetter(slice(None, None, -1)), map(bytes, digits))
+    next(numbers)
+    return numbers
+
+
+def handle_number(handle: Handle) -> int:
+    return sum((byte & 0x7F) << 7 * position for position, byte in enumerate(handle))
+
+
+def literal(number: Scalar) -> tuple[Tag, bytes]:
+    if isinstance(number, float):
+        return FLOAT, pack_float(number)
+    if isinstance(number, bool):
+        return BOOL, b"\x01" if number else b"\x00"
+    return _integer(number)
+
+
+@functools.lru_cache(maxsize=4096)
+def _integer(number: int) -> tuple[Tag, bytes]:
+    if not -(2**63) <= number < 2**64:
+        raise IntegerOverflowError(f"an integer of {number.bit_length()} bits fits no dtype")
+    if number >= 2**63:
+        return UINT, varint(number, _WIDTHS[UINT])
+    return INT, varint(_zigzag(number), _WIDTHS[INT])
+
+
+def attribute(name: str, value: Attribute) -> bytes:
+    """One entry of `Op.attributes`."""
+    if isinstance(value, float):  # Not cached, since 0.0 and -0.0 are one key.
+        return _attribute_entry(name, FLOAT + pack_float(value))
+    return _exact_attribute(name, value)
+
+
+@functools.lru_cache(maxsize=4096, typed=True)
+def _exact_attribute(name: str, value: int | Shape | DType) -> bytes:
+    if isinstance(value, DType):
+        return _attribute_entry(name, b"\x38" + varint(value.code))
+    if isinstance(value, tuple):
+        packed = b"".join(varint(_zigzag(number)) for number in value)
+        return _attribute_entry(name, field(6, field(1, packed)))
+    return _attribute_entry(name, b"".join(literal(value)))
+
+
+def _attribute_entry(name: str, value: bytes) -> bytes:
+    return field(3, field(1, name.encode()) + field(2, value))
+
+
+@functools.lru_cache(maxsize=1024)
+def op_template(
+    name: str, operands: tuple[Tag, ...], attributes: bytes, results: int, replace: bool
+) -> bytes:
+    """One entry of `Batch.ops`, with a %b for each operand and then for each result."""
+    leads = [_header(2, 1 + _WIDTHS[tag]) + tag for tag in operands] + [b"\x20"] * results
+    holes = sum(_WIDTHS[tag] for tag in operands) + HANDLE_BYTES * results
+    fixed = field(1, name.encode()) + attributes + (b"\x28\x01" if replace else b"")
+    start = _header(3, len(fixed) + sum(map(len, leads)) + holes) + fixed
+    return start.replace(b"%", b"%%") + b"".join(lead + b"%b" for lead in leads)
+
+
+def input_entry(handle: Handle, type: TensorType, data: memoryview) -> bytes:
+    """One entry of `Batch.inputs`. A `Tensor` begins as its `TensorType` does."""
+    tensor = type.to_message().SerializeToString() + _header(3, len(data))
+    start = b"\x08" + handle + _header(2, len(tensor) + len(data)) + tensor
+    return b"".join((_header(2, len(start) + len(data)), start, data))
+
+
+def sequence(number: int) -> bytes:
+    return b"\x08" + varint(number)
+
+
+def fetch(handle: Handle) -> bytes:
+    return b"\x20" + handle
+
+
+def describe(handle: Handle) -> bytes:
+    return b"\x28" + handle
+
+
+def release(released: Iterable[Handle]) -> bytes:
+    packed = b"".join(released)
+    return field(6, packed) if packed else b""
