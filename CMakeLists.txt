@@ -16,10 +16,16 @@ add_subdirectory(server)
 add_subdirectory(client)
 add_subdirectory(examples)
 
+if(TENSORD_BENCHMARKS)
+  add_subdirectory(bench)
+endif()
+
 if(TENSORD_TESTS)
   enable_testing()
   find_package(GTest CONFIG REQUIRED)
+  find_package(rapidcheck CONFIG REQUIRED)
   add_subdirectory(tests/client)
+  add_subdirectory(tests/server)
 endif()
 
 message(STATUS "tensord back ends: cpu. Left out: CUDA and Vulkan, which this version does not have")

@@ -41,8 +41,8 @@ int main(int argc, char** argv) try {
   spdlog::set_default_logger(spdlog::stderr_logger_mt("tensord"));
   spdlog::set_level(spdlog::level::from_str(config.log_level));
   const absl::Status status = tensord::Run(config);
-  if (!status.ok()) spdlog::error("{}", std::string(status.message()));
-  return status.ok() ? EXIT_SUCCESS : EXIT_FAILURE;
+  spdlog::error("{}", std::string(status.message()));
+  return EXIT_FAILURE;
 } catch (const std::exception& error) {
   std::fprintf(stderr, "tensord: %s\n", error.what());
   return EXIT_FAILURE;

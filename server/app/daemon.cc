@@ -18,6 +18,10 @@
 #include "server/app/token_file.h"
 #include "server/rpc/server.h"
 
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/lsan_interface.h>
+#endif
+
 namespace tensord::app {
 namespace {
 
@@ -75,6 +79,15 @@ absl::Status PublishToken(const Config& config, const Address& bound, const std:
       "nowhere to write a token: set TENSORD_TOKEN or --state-dir");
 }
 
+// Unwinding would free nothing that the system does not, and would wait for any running kernel and,
+// for two seconds, for the metrics library's thread.
+[[noreturn]] void Exit() {
+#ifdef __SANITIZE_ADDRESS__
+  __lsan_do_leak_check();
+#endif
+  std::_Exit(EXIT_SUCCESS);
+}
+
 runtime::Runtime::Options RuntimeOptions(const Config& config) {
   return {.threads = config.threads > 0 ? config.threads : UsableCores(),
           .memory_limit_bytes =
@@ -117,11 +130,12 @@ absl::Status Serve(const Config& config, const runtime::Runtime::DeviceFactory& 
   const bool drained = server.Drain(config.drain);
   // While the port is still ours, so that these cannot be a successor's.
   for (std::error_code ignored; const fs::path& file : token_files) fs::remove(file, ignored);
-  if (!drained) {
+  if (drained) {
+    server.Stop();
+  } else {
     spdlog::warn("work is still running after {} ms; stopping anyway", config.drain.count());
-    std::_Exit(EXIT_SUCCESS);
   }
-  return absl::OkStatus();
+  Exit();
 }
 
 }  // namespace tensord::app

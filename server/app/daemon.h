@@ -6,7 +6,7 @@
 
 namespace tensord::app {
 
-// Serves until SIGTERM or SIGINT, then drains. An error means that it could not start.
+// Serves until SIGTERM or SIGINT, then drains and exits. Returns only if it cannot start.
 absl::Status Serve(const Config& config, const runtime::Runtime::DeviceFactory& create_device);
 
 }  // namespace tensord::app

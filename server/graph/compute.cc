@@ -121,7 +121,7 @@ Value Scatter(Value x, Value value, Value position, int axis) {
   return x.graph().Add(
       {.primitive = Primitive::kScatter,
        .type = x.type(),
-       .inputs = {x.id(), Broadcast(value, shape).id(), Broadcast(position, shape).id()},
+       .inputs = {Storable(x).id(), Broadcast(value, shape).id(), Broadcast(position, shape).id()},
        .dims = {axis}});
 }
 

@@ -69,6 +69,11 @@ Value Constant(Graph& graph, const Literal& literal, ir::DType dtype, const Shap
   return graph.Add({.primitive = Primitive::kConstant, .slot = slot, .type = {dtype, shape}});
 }
 
+Value Storable(Value x) {
+  if (x.node().primitive != Primitive::kConstant) return x;
+  return x.graph().Add({.primitive = Primitive::kBroadcast, .type = x.type(), .inputs = {x.id()}});
+}
+
 Value Iota(Graph& graph, const Shape& shape) {
   return graph.Add({.primitive = Primitive::kIota, .type = {ir::DType::kInt64, shape}});
 }
@@ -141,9 +146,11 @@ Value Slice(Value x, const Region& region) {
 Value Update(Value x, Value value, const Region& region) {
   CheckRegion(x, region);
   const Value filled = Broadcast(value, region.sizes);
-  return AddWithRegion(
-      x.graph(),
-      {.primitive = Primitive::kUpdate, .type = x.type(), .inputs = {x.id(), filled.id()}}, region);
+  return AddWithRegion(x.graph(),
+                       {.primitive = Primitive::kUpdate,
+                        .type = x.type(),
+                        .inputs = {Storable(x).id(), filled.id()}},
+                       region);
 }
 
 Value Concat(std::span<const Value> parts, int axis) {

@@ -11,6 +11,9 @@ namespace tensord::graph {
 
 Value Input(Graph& graph, int32_t slot, const ir::TensorType& type, const ir::Strides& strides);
 Value Constant(Graph& graph, const Literal& literal, ir::DType dtype, const ir::Shape& shape = {});
+// A view of x if it is a constant, and otherwise x. Only this may be stored: a constant also serves
+// as a slice's start, and as a map's input of any shape, where a buffer could not stand in for it.
+Value Storable(Value x);
 // int64.
 Value Iota(Graph& graph, const ir::Shape& shape);
 

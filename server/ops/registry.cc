@@ -35,6 +35,7 @@ absl::StatusOr<graph::Values> RegisteredOp::Lower(graph::Graph& graph,
   absl::Status status = graph::Catch([&] {
     Call call(graph, signature, operands, attributes);
     results = op.lower(call);
+    for (graph::Value& result : results) result = Storable(result);
   });
   if (!status.ok()) {
     graph.Truncate(start);

@@ -41,10 +41,6 @@ class GrpcServer final : public Server {
         service_(CreateTensorService(backend_)),
         reflection_(CreateReflectionService(gate_)) {}
 
-  ~GrpcServer() override {
-    if (server_ != nullptr) server_->Shutdown(std::chrono::system_clock::now() + kFarewell);
-  }
-
   absl::Status Listen(const Options& options) {
     grpc::EnableDefaultHealthCheckService(true);
     grpc::ServerBuilder builder;
@@ -72,6 +68,8 @@ class GrpcServer final : public Server {
     server_->GetHealthCheckService()->Shutdown();
     return gate_.Drain(std::chrono::steady_clock::now() + patience);
   }
+
+  void Stop() override { server_->Shutdown(std::chrono::system_clock::now() + kFarewell); }
 
  private:
   Gate gate_;

@@ -31,9 +31,10 @@ class Server {
   virtual int port() const = 0;
   virtual int metrics_port() const = 0;
 
-  // Reports "not serving", refuses new work and waits for the rest. False if time ran out; the
-  // destructor would then wait for the running kernels.
+  // Reports "not serving", refuses new work and waits for the rest. False if time ran out.
   virtual bool Drain(std::chrono::milliseconds patience) = 0;
+  // Closes the gRPC port and its connections. Waits for any work that is still running.
+  virtual void Stop() = 0;
 };
 
 }  // namespace tensord::rpc

@@ -1,0 +1,72 @@
+# Each target installs what it lacks. The build itself is CMake's.
+
+BUILD ?= build
+CMAKE_FLAGS ?=
+BIN := $(abspath $(BUILD))/bin
+PYTHON := .venv/bin/python
+export TENSORD_BIN_DIR := $(BIN)
+
+.PHONY: build demo serve test test-long test-sanitizers bench lint format generate clean
+.PHONY: configure build-all
+
+build: configure
+	cmake --build $(BUILD) --target tensord tensorctl nearest_neighbors
+
+demo: configure .venv/ready
+	cmake --build $(BUILD) --target tensord
+	PATH="$(BIN):$$PATH" $(PYTHON) examples/digits.py
+
+serve: build
+	$(BIN)/tensord
+
+test: build-all .venv/ready
+	tools/install-packages test
+	ctest --test-dir $(BUILD) --output-on-failure --no-tests=error
+	$(PYTHON) -m pytest -q
+
+test-long: build-all .venv/ready
+	$(PYTHON) -m pytest -q -m long
+
+# The C++ tests, and the daemon that they start, under AddressSanitizer and UBSan.
+test-sanitizers:
+	$(MAKE) build-all BUILD=$(BUILD)-sanitize \
+	  CMAKE_FLAGS="-DTENSORD_SANITIZE=address,undefined -DTENSORD_BENCHMARKS=OFF"
+	env -u TENSORD_BIN_DIR ctest --test-dir $(BUILD)-sanitize --output-on-failure --no-tests=error
+
+bench: build-all .venv/bench-ready
+	$(PYTHON) -m bench $(ROWS)
+
+lint: build-all .venv/ready
+	tools/install-packages lint
+	tools/lint $(BUILD)
+
+format: .venv/ready
+	tools/install-packages lint
+	git ls-files -z '*.cc' '*.h' | xargs -0 clang-format -i
+	.venv/bin/ruff format
+
+# Rewrites the files that follow from the op registry and the protocol.
+generate: configure .venv/ready
+	tools/install-packages lint
+	cmake --build $(BUILD) --target tensord
+	tools/generate $(BUILD)
+
+clean:
+	rm -rf $(BUILD) $(BUILD)-sanitize .venv
+
+configure:
+	@tools/install-packages build
+	cmake -S . -B $(BUILD) -G Ninja $(CMAKE_FLAGS)
+
+build-all: configure
+	cmake --build $(BUILD)
+
+.venv/ready: requirements-dev.txt client/python/pyproject.toml
+	@tools/install-packages build
+	python3 -m venv .venv
+	$(PYTHON) -m pip install -q -r requirements-dev.txt -e client/python
+	touch $@
+
+.venv/bench-ready: bench/requirements.txt .venv/ready
+	$(PYTHON) -m pip install -q -r bench/requirements.txt
+	touch $@

@@ -1,0 +1,196 @@
+// A daemon only ever runs the best instruction set of its machine. These run every one.
+#include "kernels/cpu/loops/loops.h"
+
+#include <gtest/gtest.h>
+#include <hwy/targets.h>
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <limits>
+#include <numeric>
+#include <random>
+#include <vector>
+
+namespace tensord::kernels::cpu {
+namespace {
+
+using ir::DType;
+using ir::ReduceOp;
+using ir::ScalarOp;
+
+template <typename T>
+constexpr DType kDType = std::same_as<T, float> ? DType::kFloat32 : DType::kFloat64;
+
+class Loops : public testing::TestWithParam<int64_t> {
+ protected:
+  void SetUp() override { hwy::SetSupportedTargetsForTest(GetParam()); }
+  void TearDown() override { hwy::SetSupportedTargetsForTest(0); }
+};
+
+std::vector<int64_t> Targets() {
+  std::vector<int64_t> targets = {HWY_STATIC_TARGET};
+  for (const int64_t target : {HWY_AVX2, HWY_AVX3}) {
+    if ((hwy::SupportedTargets() & target) != 0) targets.push_back(target);
+  }
+  return targets;
+}
+
+INSTANTIATE_TEST_SUITE_P(EachTarget, Loops, testing::ValuesIn(Targets()),
+                         [](const auto& info) { return hwy::TargetName(info.param); });
+
+template <typename Out, typename In>
+std::vector<Out> Apply(Loop loop, std::vector<In> a, std::vector<In> b = {}) {
+  std::vector<Out> out(a.size());
+  void* const in[] = {a.data(), b.data()};
+  loop(out.data(), in, std::ssize(a));
+  return out;
+}
+
+// Special values, numbers of every size, and many of ordinary size. The count leaves a tail.
+template <typename T>
+std::vector<T> Samples(uint64_t seed) {
+  using Limits = std::numeric_limits<T>;
+  std::vector<T> samples;
+  for (const T x : {T{0}, T{1}, T{88.7F}, T{103.5F}, Limits::denorm_min(), Limits::min(),
+                    Limits::max(), Limits::infinity(), Limits::quiet_NaN()}) {
+    samples.insert(samples.end(), {x, -x});
+  }
+  std::mt19937_64 random(seed);
+  std::normal_distribution<T> ordinary(0, 6);
+  while (samples.size() < 20'001) {
+    samples.push_back(samples.size() % 2 == 0
+                          ? ordinary(random)
+                          : std::bit_cast<T>(static_cast<hwy::MakeUnsigned<T>>(random())));
+  }
+  std::ranges::shuffle(samples, random);
+  return samples;
+}
+
+template <typename T>
+bool WithinUlps(T got, long double exact, int ulps) {
+  const auto rounded = static_cast<T>(exact);
+  if (std::isnan(rounded) || std::isnan(got)) return std::isnan(got) == std::isnan(rounded);
+  if (std::signbit(got) != std::signbit(rounded)) return false;
+  const T size = std::abs(rounded);
+  return got == rounded || std::abs(got - exact) <= ulps * (size - std::nextafter(size, T{-1}));
+}
+
+template <typename T>
+void CheckMath() {
+  using Reference = long double (*)(long double);
+  const std::pair<ScalarOp, Reference> functions[] = {
+      {ScalarOp::kExp, expl},  {ScalarOp::kLog, logl}, {ScalarOp::kSqrt, sqrtl},
+      {ScalarOp::kSin, sinl},  {ScalarOp::kCos, cosl}, {ScalarOp::kTan, tanl},
+      {ScalarOp::kTanh, tanhl}};
+  const std::vector<T> x = Samples<T>(1);
+  for (const auto& [op, reference] : functions) {
+    const std::vector<T> y = Apply<T>(FindMath(op, kDType<T>), x);
+    for (size_t i = 0; i < x.size(); ++i) {
+      ASSERT_TRUE(WithinUlps(y[i], reference(x[i]), 4))
+          << Name(op) << "(" << x[i] << ") = " << y[i];
+    }
+  }
+  const std::vector<T> exponents = Samples<T>(2);
+  const std::vector<T> powers = Apply<T>(FindMath(ScalarOp::kPower, kDType<T>), x, exponents);
+  for (size_t i = 0; i < x.size(); ++i) {
+    ASSERT_TRUE(WithinUlps(powers[i], powl(x[i], exponents[i]), 4)) << x[i] << "^" << exponents[i];
+  }
+}
+
+TEST_P(Loops, Float32MathIsWithinFourUlps) { CheckMath<float>(); }
+TEST_P(Loops, Float64MathIsWithinFourUlps) { CheckMath<double>(); }
+
+// Each finite value survives a round trip, and each midpoint between two is where rounding turns.
+void CheckRounding(DType half, uint16_t infinity) {
+  std::vector<uint16_t> all(infinity);
+  std::iota(all.begin(), all.end(), 0);
+  const auto values = Apply<double>(FindCast(half, DType::kFloat64), all);
+  std::vector<double> probes;
+  std::vector<uint16_t> expected;
+  for (uint16_t bits = 0; bits < infinity; ++bits) {
+    const double gap =
+        bits + 1 < infinity ? values[bits + 1] - values[bits] : values[bits] - values[bits - 1];
+    ASSERT_GT(gap, 0);
+    const double middle = values[bits] + gap / 2;
+    probes.insert(probes.end(), {values[bits], std::nextafter(middle, 0), middle,
+                                 std::nextafter(middle, 2 * middle), -values[bits]});
+    for (const int result : {+bits, +bits, bits + bits % 2, bits + 1, bits | 0x8000}) {
+      expected.push_back(result);
+    }
+  }
+  EXPECT_TRUE(Apply<uint16_t>(FindCast(DType::kFloat64, half), probes) == expected);
+}
+
+TEST_P(Loops, HalvesRoundOnceToNearestEven) {
+  CheckRounding(DType::kFloat16, 0x7c00);
+  CheckRounding(DType::kBFloat16, 0x7f80);
+  const std::vector<uint16_t> known = {0x0001, 0x3c00, 0x7bff};
+  EXPECT_EQ(Apply<float>(FindCast(DType::kFloat16, DType::kFloat32), known),
+            (std::vector<float>{0x1p-24F, 1, 65504}));
+}
+
+TEST_P(Loops, FloatsSaturateToIntegers) {
+  const std::vector<float> x = Samples<float>(3);
+  const auto y = Apply<int32_t>(FindCast(DType::kFloat32, DType::kInt32), x);
+  for (size_t i = 0; i < x.size(); ++i) {
+    const double expected = std::isnan(x[i]) ? 0 : std::clamp<double>(x[i], INT32_MIN, INT32_MAX);
+    ASSERT_EQ(y[i], std::trunc(expected)) << x[i];
+  }
+}
+
+template <typename Out, typename T>
+Out Fold(ReduceOp op, const std::vector<T>& x) {
+  const Reducer reducer = FindReducer(op, kDType<T>);
+  uint64_t state[2];
+  const Partials partials = {&state[0], &state[1]};
+  Out result;
+  reducer.start(partials, 1);
+  reducer.fold(partials, x.data(), 1, std::ssize(x), 0);
+  reducer.finish(&result, partials, 1);
+  return result;
+}
+
+template <typename T>
+void CheckReductions() {
+  std::mt19937 random(4);
+  for (int length = 1; length < 200; ++length) {
+    std::vector<T> x(length);
+    for (T& element : x) element = static_cast<T>(random() % 64) / 8 - 4;
+    EXPECT_EQ(Fold<T>(ReduceOp::kSum, x), std::accumulate(x.begin(), x.end(), T{0}));
+    EXPECT_EQ(Fold<T>(ReduceOp::kMin, x), std::ranges::min(x));
+    EXPECT_EQ(Fold<int64_t>(ReduceOp::kArgMax, x), std::ranges::max_element(x) - x.begin());
+    const auto where = static_cast<int64_t>(random() % length);
+    x[where] = x.back() = std::numeric_limits<T>::quiet_NaN();
+    EXPECT_TRUE(std::isnan(Fold<T>(ReduceOp::kMax, x)));
+    EXPECT_EQ(Fold<int64_t>(ReduceOp::kArgMin, x), where);
+  }
+  // A plain sum in this type would lose every 1.
+  std::vector<T> lopsided(1001, 1);
+  lopsided.front() = 4 / std::numeric_limits<T>::epsilon();
+  lopsided.back() = -lopsided.front();
+  EXPECT_EQ(Fold<T>(ReduceOp::kSum, lopsided), 999);
+}
+
+TEST_P(Loops, ReductionsAreRightAtEveryLength) {
+  CheckReductions<float>();
+  CheckReductions<double>();
+}
+
+TEST_P(Loops, StreamingCopiesStayInBoundsAtEveryAlignment) {
+  std::vector<uint8_t> from(300);
+  std::iota(from.begin(), from.end(), 1);
+  for (int start = 0; start < 64; ++start) {
+    for (const int count : {0, 1, 63, 64, 200}) {
+      std::vector<uint8_t> to(300);
+      std::vector<uint8_t> expected(300);
+      StreamCopy(&to[start], from.data(), count);
+      FinishStreaming();
+      std::copy_n(from.begin(), count, &expected[start]);
+      ASSERT_EQ(to, expected);
+    }
+  }
+}
+
+}  // namespace
+}  // namespace tensord::kernels::cpu

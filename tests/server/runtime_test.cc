@@ -1,0 +1,185 @@
+// The runtime with no RPC layer, where sanitizers see all of it.
+#include "server/runtime/runtime.h"
+
+#include <gtest/gtest.h>
+
+#include <cmath>
+#include <cstring>
+#include <future>
+#include <map>
+#include <thread>
+
+#include "kernels/cpu/device.h"
+#include "tests/server/random_program.h"
+
+namespace tensord::runtime {
+namespace {
+
+using graph::Literal;
+constexpr int64_t kPlenty = int64_t{1} << 32;
+constexpr uint64_t kPrograms = 200;
+
+std::unique_ptr<Runtime> MakeRuntime(int threads, int64_t memory = kPlenty) {
+  return std::make_unique<Runtime>(Runtime::Options{threads, memory, std::chrono::hours(1), 100},
+                                   kernels::cpu::CreateDevice);
+}
+
+absl::StatusOr<BatchResult> Execute(Session& session, Batch batch, CancelFlag cancel = nullptr) {
+  const auto promise = std::make_shared<std::promise<absl::StatusOr<BatchResult>>>();
+  auto future = promise->get_future();
+  session.Execute(
+      std::move(batch), [promise](auto result) { promise->set_value(std::move(result)); },
+      std::move(cancel));
+  return future.get();
+}
+
+// A NaN's sign and payload, and the sign of a zero that ties in min or max, are unspecified.
+std::string Canonical(BatchResult::Elements elements) {
+  ir::Dispatch(elements.type.dtype, [&]<typename T>(T element) {
+    for (size_t at = 0; at < elements.data.size(); at += sizeof element) {
+      std::memcpy(&element, &elements.data[at], sizeof element);
+      const auto value = ir::Convert<double>(element);
+      if (std::isnan(value)) std::memset(&elements.data[at], 0xff, sizeof element);
+      if (value == 0) std::memset(&elements.data[at], 0, sizeof element);
+    }
+  });
+  return ir::ToString(elements.type) + elements.data;
+}
+
+// What a program's fetches gave, by batch and handle.
+struct Trace {
+  std::map<std::pair<int, Handle>, std::string> fetched;
+  // An update was lost to a lack of memory, so later values may differ.
+  int first_lost_update = INT32_MAX;
+  int out_of_memory = 0;
+};
+
+Trace RunProgram(Runtime& runtime, uint64_t seed, bool optimize) {
+  const std::shared_ptr<Session> session = runtime.OpenAnonymous();
+  Trace trace;
+  int index = 0;
+  for (Batch& batch : test::RandomProgram(seed)) {
+    batch.optimize = optimize;
+    BatchResult result = *Execute(*session, std::move(batch));
+    for (const BatchResult::Failure& failure : result.failures) {
+      if (!absl::IsResourceExhausted(failure.cause->status)) continue;
+      ++trace.out_of_memory;
+      trace.first_lost_update =
+          std::min(trace.first_lost_update, failure.update_lost ? index : INT32_MAX);
+    }
+    for (auto& [handle, value] : result.outputs) {
+      if (auto* elements = std::get_if<BatchResult::Elements>(&value)) {
+        trace.fetched[{index, handle}] = Canonical(std::move(*elements));
+      } else if (const auto* cause = std::get_if<CausePtr>(&value)) {
+        if (absl::IsOutOfRange((*cause)->status)) trace.fetched[{index, handle}] = "out of range";
+      }
+    }
+    ++index;
+  }
+  EXPECT_EQ(session->account().Get(Counter::kLiveBytes), 0);
+  EXPECT_EQ(session->account().Get(Counter::kLiveHandles), 0);
+  return trace;
+}
+
+void ExpectAgrees(const Trace& trace, const Trace& reference) {
+  for (const auto& [where, value] : trace.fetched) {
+    if (where.first >= trace.first_lost_update) break;
+    ASSERT_TRUE(value == reference.fetched.at(where))
+        << "batch " << where.first << ", handle " << where.second;
+  }
+}
+
+TEST(RandomPrograms, FusionAndThreadsChangeNothing) {
+  const auto fused = MakeRuntime(3);
+  const auto plain = MakeRuntime(1);
+  for (uint64_t seed = 0; seed < kPrograms; ++seed) {
+    SCOPED_TRACE(seed);
+    const Trace trace = RunProgram(*fused, seed, true);
+    const Trace reference = RunProgram(*plain, seed, false);
+    ASSERT_EQ(trace.fetched.size(), reference.fetched.size());
+    ExpectAgrees(trace, reference);
+  }
+  EXPECT_LT(fused->stats()["kernel_launches"], plain->stats()["kernel_launches"] / 2);
+}
+
+TEST(RandomPrograms, WhatSurvivesALackOfMemoryIsRight) {
+  const auto roomy = MakeRuntime(1);
+  int out_of_memory = 0;
+  for (uint64_t seed = 0; seed < kPrograms; ++seed) {
+    SCOPED_TRACE(seed);
+    const Trace trace = RunProgram(*MakeRuntime(1, 512 << (seed % 8)), seed, true);
+    ExpectAgrees(trace, RunProgram(*roomy, seed, true));
+    out_of_memory += trace.out_of_memory;
+  }
+  EXPECT_GT(out_of_memory, 100);
+}
+
+TEST(RandomPrograms, SessionsSideBySideDoNotMeet) {
+  const auto runtime = MakeRuntime(3);
+  const auto run = [&](uint64_t seed) { return RunProgram(*runtime, seed, true); };
+  std::vector<std::future<Trace>> traces;
+  for (uint64_t seed = 0; seed < 24; ++seed)
+    traces.push_back(std::async(std::launch::async, run, seed / 2));
+  for (uint64_t seed = 0; seed < 24; ++seed) ExpectAgrees(traces[seed].get(), run(seed / 2));
+}
+
+Batch::Op Ones(Handle result, int64_t side) {
+  return {.name = "ones", .attributes = {{"shape", ir::Dims{side, side}}}, .results = {result}};
+}
+
+TEST(Session, ClosingEndsItsWorkAndFreesItsTensors) {
+  const auto runtime = MakeRuntime(2);
+  const std::string id = runtime->Open({})->id;
+  const std::shared_ptr<Session> session = *runtime->Hold(id);
+  ASSERT_TRUE(Execute(*session, {.ops = {Ones(1, 512)}}).ok());
+  // Far more work than the test has time for.
+  Batch endless;
+  for (Handle handle = 1; handle < 60'000; ++handle) {
+    endless.ops.push_back(
+        {.name = "matmul", .operands = {handle, handle}, .results = {handle + 1}});
+    endless.release.push_back(handle);
+  }
+  auto running = std::async(std::launch::async, [&] { return Execute(*session, endless); });
+  while (session->account().Get(Counter::kKernelLaunches) < 3) std::this_thread::yield();
+
+  std::promise<absl::Status> closed;
+  runtime->Close(id, [&](absl::Status status) { closed.set_value(std::move(status)); });
+  EXPECT_TRUE(closed.get_future().get().ok());
+  EXPECT_EQ(running.get()->failures.at(0).cause->status.code(), absl::StatusCode::kNotFound);
+  EXPECT_EQ(runtime->stats()["live_bytes"], 0);
+  EXPECT_EQ(Execute(*session, {}).status(), SessionLost());
+}
+
+TEST(Session, AnUpdateWithNoRoomKeepsTheOldValue) {
+  const auto runtime = MakeRuntime(1, 6 << 10);
+  const auto session = runtime->OpenAnonymous();
+  ASSERT_TRUE(Execute(*session, {.ops = {Ones(1, 32)}}).ok());
+  const auto update = [](Handle from, Handle to) {
+    const Literal zero(int64_t{0});
+    return Batch::Op{.name = "slice_update",
+                     .operands = {from, Literal(5.0), zero, zero},
+                     .attributes = {{"sizes", ir::Dims{1, 1}}},
+                     .results = {to},
+                     .replace = true};
+  };
+  const auto first_element = [](const BatchResult& result) {
+    float value = 0;
+    std::memcpy(&value, std::get<BatchResult::Elements>(result.outputs[0].value).data.data(), 4);
+    return value;
+  };
+
+  // Handle 1 lives on, so this needs a copy.
+  BatchResult result =
+      *Execute(*session, {.ops = {update(1, 2)}, .outputs = {{2, Batch::Want::kElements}}});
+  EXPECT_TRUE(result.failures.at(0).update_lost);
+  EXPECT_EQ(first_element(result), 1);
+
+  result = *Execute(
+      *session,
+      {.ops = {update(2, 3)}, .outputs = {{3, Batch::Want::kElements}}, .release = {1, 2}});
+  EXPECT_TRUE(result.failures.empty());
+  EXPECT_EQ(first_element(result), 5);
+}
+
+}  // namespace
+}  // namespace tensord::runtime
