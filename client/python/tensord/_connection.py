@@ -29,12 +29,13 @@ class Connection:
 
     def __init__(
         self,
-        endpoint: Endpoint,
+        address: str | None,
         token: str | None,
         plaintext: bool,
         ca: str | os.PathLike[str] | None,
         lease_ms: int,
     ) -> None:
+        endpoint = Endpoint(address)
         self.address = endpoint.address
         self.session = ""
         self.lost: str | None = None  # Why the session ended, once it has.
@@ -134,6 +135,6 @@ class Connection:
         if code in _UNREACHABLE:
             # gRPC nests its causes, and the last is the one that tells.
             cause = details.rpartition(self.address + ": ")[2][:160]
-            check = "that it is running" + (", and its TLS certificate" if self._tls else "")
-            return UnavailableError(f"cannot reach {daemon} ({cause}); check {check}")
+            mode = "with a TLS certificate that is trusted here" if self._tls else "without TLS"
+            return UnavailableError(f"cannot reach {daemon} ({cause}); is it running, {mode}?")
         return from_daemon(pb.Error(code=code.value[0], message=details))

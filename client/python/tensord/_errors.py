@@ -1,6 +1,5 @@
 """The errors that the client raises. Each is also what NumPy would raise in its place."""
 
-import grpc
 import numpy as np
 
 from . import _protocol as pb
@@ -67,8 +66,8 @@ _BY_KIND: dict[int, type[Error]] = {
     pb.ERROR_KIND_OVERFLOW: IntegerOverflowError,
 }
 _BY_CODE: dict[int, type[Error]] = {
-    grpc.StatusCode.INVALID_ARGUMENT.value[0]: InvalidValueError,
-    grpc.StatusCode.RESOURCE_EXHAUSTED.value[0]: ResourceExhaustedError,
+    3: InvalidValueError,  # gRPC's INVALID_ARGUMENT
+    8: ResourceExhaustedError,  # RESOURCE_EXHAUSTED
 }
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _shapes
-from ._dtypes import DType, TensorType, as_dtype, bfloat16, tensor_type
+from ._dtypes import DType, TensorType, as_dtype, bfloat16, fits, tensor_type
 from ._errors import IntegerOverflowError, InvalidTypeError, InvalidValueError
 from ._recorder import Recorder, Value
 
@@ -23,12 +23,16 @@ def to_numpy(data: object, dtype: DType | None = None) -> NDArray[Any]:
     try:
         host = np.asarray(data)
         if host.dtype == object and all(isinstance(one, (int, float)) for one in host.flat):
-            host = host.astype(np.float64 if dtype and dtype.kind == "f" else np.int64)
+            floating = dtype.kind == "f" if dtype else float in map(type, host.flat)
+            host = host.astype(np.float64 if floating else np.int64)  # One is beyond 64 bits.
         if not typeless or host.dtype.kind not in "biuf" or dtype is bfloat16:
             return host
         if dtype is None:
             return host.astype(np.float32) if host.dtype == np.float64 else host
-        # From the numbers themselves, so that one that does not fit is an error.
+        for extreme in (host.min(), host.max()) if host.size and dtype.kind in "iu" else ():
+            if host.dtype.kind != "f" and not fits(int(extreme), dtype):
+                raise OverflowError(f"{extreme} does not fit in {dtype}")
+        # From the numbers themselves, since `host` may have rounded them.
         return np.asarray(data, dtype.storage)
     except OverflowError as error:
         raise IntegerOverflowError(f"cannot make an array: {error}") from None

@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from typing import Any, NamedTuple, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, TypeVar
 
 from . import _protocol as pb
 from . import _wire
-from ._connection import Connection
 from ._dtypes import BY_CODE, Scalar, TensorType, tensor_type
 from ._errors import ResourceExhaustedError, from_daemon
 from ._rules import OperandType, Registry
-from ._stream import BatchStream
+
+if TYPE_CHECKING:
+    from ._stream import BatchStream
 
 MAX_PENDING_OPS = 1 << 15
 MAX_PENDING_BYTES = 8 << 20
@@ -57,8 +58,8 @@ class Recorder:
     a batch that takes the releases first and the ops second never releases a handle too early.
     """
 
-    def __init__(self, connection: Connection, optimize: bool) -> None:
-        self.connection = connection
+    def __init__(self, stream: BatchStream, optimize: bool) -> None:
+        self.connection = connection = stream.connection
         self.handles = _wire.handles()
         self.pending: list[bytes] = []  # Encoded inputs and ops.
         self.released: list[_wire.Handle] = []
@@ -80,7 +81,7 @@ class Recorder:
         self._options = b"" if optimize else _wire.UNOPTIMIZED
         self._registry = Registry(connection.registry, limits)
         self._inferred: dict[Hashable, list[TensorType]] = {}
-        self._stream = BatchStream(connection)
+        self._stream = stream
 
     def make_room(self) -> None:
         """Call before recording. Keeps batches within the limits, so that none is refused."""
@@ -150,8 +151,7 @@ class Recorder:
             self._append(_wire.input_entry(value.handle, type, data))
         else:
             self._upload_large(value, data)
-        with self.lock:
-            self.bytes_uploaded += type.nbytes
+        self.bytes_uploaded += type.nbytes
         return value
 
     def download(self, read: Callable[[], Value], into: memoryview) -> None:
@@ -269,8 +269,7 @@ class Recorder:
         request += pb.InferRequest(types=types).SerializeToString(deterministic=True)
         results = self._inferred.get(request)
         if results is None:
-            with self.lock:
-                self.round_trips += 1
+            self.round_trips += 1
             answer = self.connection.call("Infer", request, pb.InferResponse)
             if answer.HasField("error"):
                 raise from_daemon(answer.error)

@@ -107,8 +107,10 @@ class OpRules:
                 numbers.append(operand)
 
         dtype = self._result_dtype(promoted, attributes)
-        if any(isinstance(number, int) and not fits(number, dtype) for number in numbers):
-            return None  # Most ops refuse such a number, but not all.
+        meets_tensor = any(isinstance(operand, TensorType) for operand in promoted)
+        for number in (number for number in numbers if isinstance(number, int)):
+            if not (fits(number, dtype) and (meets_tensor or fits(number, int64))):
+                return None  # Most ops refuse such a number, but not all.
         shape = _shapes.checked(self._shape_rule(_shapes.Call(shapes, positions, attributes)))
         if self._info.shape_rule == pb.SHAPE_RULE_TOP_K:
             return [tensor_type(dtype, shape), tensor_type(int64, shape)]

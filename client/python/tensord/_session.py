@@ -8,8 +8,6 @@ import os
 import threading
 
 from . import _protocol as pb
-from ._connection import Connection
-from ._endpoint import Endpoint
 from ._errors import Error, InvalidValueError
 from ._private_daemon import PrivateDaemon
 from ._recorder import Recorder
@@ -28,9 +26,9 @@ _forked = False
 class Session:
     """Owns arrays on one daemon. Made by `connect` or `local`; safe to share among threads."""
 
-    def __init__(self, connection: Connection, optimize: bool) -> None:
-        self._connection = connection
-        self._recorder = Recorder(connection, optimize)
+    def __init__(self, recorder: Recorder) -> None:
+        self._connection = recorder.connection
+        self._recorder = recorder
         self._thread = threading.current_thread()
         self._daemon: PrivateDaemon | None = None
         _open_sessions.append(self)
@@ -103,10 +101,13 @@ def connect(
         raise Error(_FORKED)
     if lease is not None and not (isinstance(lease, (int, float)) and 0.001 <= lease < 2**53):
         raise InvalidValueError(f"lease must be a positive number of seconds, not {lease!r}")
-    endpoint = Endpoint(address)
     _has_connected = True
-    connection = Connection(endpoint, token, plaintext, ca, round((lease or 0) * 1000))
-    return Session(connection, optimize)
+    # gRPC loads only now: it would add half again to `import tensord`.
+    from ._connection import Connection
+    from ._stream import BatchStream
+
+    connection = Connection(address, token, plaintext, ca, round((lease or 0) * 1000))
+    return Session(Recorder(BatchStream(connection), optimize))
 
 
 def local(*flags: str, optimize: bool = True) -> Session:

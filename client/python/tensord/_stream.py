@@ -25,7 +25,7 @@ class BatchStream:
     """
 
     def __init__(self, connection: Connection) -> None:
-        self._connection = connection
+        self.connection = connection
         self._lock = threading.Lock()  # Orders sending against the stream's end.
         self._requests: queue.SimpleQueue[bytes | None] | None = None  # None while it is down.
         self._progress: queue.SimpleQueue[None] = queue.SimpleQueue()
@@ -42,11 +42,11 @@ class BatchStream:
 
     def ensure_open(self) -> None:
         """Raises, with nothing lost, unless a batch can be sent."""
-        self._connection.check()
+        self.connection.check()
         if self._requests is None:
-            self._connection.call(
+            self.connection.call(
                 "KeepAlive",
-                self._connection.session_field,
+                self.connection.session_field,
                 pb.KeepAliveResponse,
                 wait_for_ready=True,
                 timeout=RECONNECT_SECONDS,
@@ -64,8 +64,9 @@ class BatchStream:
     def wait(self, leaving: int = 0) -> None:
         """Returns once at most `leaving` batches are unanswered."""
         while self._sent - self._answered > leaving:
-            self._connection.check()
+            self.connection.check()
             self._progress.get()
+        self.connection.check()  # Closing a session answers its batches, with failures.
 
     def report_failures(self) -> None:
         """Raises, once, for the updates that failed and the batches that were refused."""
@@ -76,7 +77,7 @@ class BatchStream:
             raise from_daemon(error, others + context)
 
     def _open(self) -> None:
-        connection = self._connection
+        connection = self.connection
         with self._lock, connection.translating():
             if self._requests is not None:
                 return
@@ -92,7 +93,7 @@ class BatchStream:
             for answer in call:
                 self._take(pb.ExecuteStreamResponse.FromString(answer))
         except grpc.RpcError as failure:
-            self._connection.translate(failure)  # Notes whether the session is lost.
+            self.connection.translate(failure)  # Notes whether the session is lost.
         except ValueError:  # The channel was closed.
             pass
         with self._lock:
@@ -102,7 +103,7 @@ class BatchStream:
             if self.unanswered:
                 self._lose_batch()
         self._progress.put(None)
-        while self._requests is None and not self._connection.lost:
+        while self._requests is None and not self.connection.lost:
             time.sleep(RETRY_PAUSE_SECONDS)
             with contextlib.suppress(Error):
                 self.ensure_open()
@@ -121,5 +122,5 @@ class BatchStream:
             self._progress.put(None)
 
     def _lose_batch(self) -> Error:
-        address = self._connection.address
-        return self._connection.lose(f"the connection to {address} dropped with work under way")
+        address = self.connection.address
+        return self.connection.lose(f"the connection to {address} dropped with work under way")

@@ -1,0 +1,50 @@
+import http.client
+import subprocess
+import sys
+import textwrap
+import time
+
+import numpy as np
+
+
+def assert_same(actual, expected, note=""):
+    """The daemon's elements, dtype and shape are NumPy's, and so is what the client claims."""
+    expected = np.asarray(expected)
+    assert (actual.shape, actual.dtype) == (expected.shape, expected.dtype), note
+    np.testing.assert_array_equal(np.asarray(actual), expected, strict=True, err_msg=str(note))
+
+
+def counted(session, work):
+    """By how much `work()` moves each counter."""
+    before = session.stats()
+    work()
+    return {name: count - before[name] for name, count in session.stats().items()}
+
+
+def metric(daemon, name):
+    connection = http.client.HTTPConnection(daemon.metrics_address, timeout=10)
+    connection.request("GET", "/metrics")
+    lines = connection.getresponse().read().decode().splitlines()
+    connection.close()
+    values = [float(line.split()[-1]) for line in lines if line.split("{")[0].split()[:1] == [name]]
+    assert values, f"no metric {name}"
+    return sum(values)
+
+
+def eventually(condition, seconds=20):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "the condition never held"
+        time.sleep(0.02)
+
+
+def python_command(script):
+    return [sys.executable, "-c", "import numpy as np, tensord\n" + textwrap.dedent(script)]
+
+
+def run_python(script, env):
+    done = subprocess.run(
+        python_command(script), env=env, capture_output=True, text=True, timeout=60
+    )
+    assert done.returncode == 0, done.stderr
+    return done

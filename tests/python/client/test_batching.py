@@ -1,0 +1,184 @@
+"""What goes in one round trip, and when memory is freed."""
+
+import gc
+import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import psutil
+import pytest
+from client_helpers import assert_same, counted
+
+import tensord
+
+pytestmark = pytest.mark.usefixtures("session")
+
+
+@pytest.fixture
+def no_collector():
+    gc.disable()
+    yield
+    gc.enable()
+
+
+def chain(x, length):
+    for _ in range(length):
+        x = x + 1
+    return x
+
+
+@pytest.mark.parametrize("length", [2000, 10_000])
+def test_a_long_chain_is_one_round_trip(session, length):
+    def work():
+        assert_same(chain(tensord.asarray([0, 1]), length), [length, length + 1])
+
+    used = counted(session, work)
+    assert (used["round_trips"], used["batches"] <= 2, used["ops"]) == (1, True, length)
+
+
+def test_the_long_expression_is_one_launch_and_one_allocation(session):
+    a, b, c = (tensord.random.normal(2**16, seed=seed) for seed in range(3))
+    used = counted(
+        session, lambda: tensord.eval(tensord.tanh(a * b + c) * tensord.exp(-a * a) + 0.5 * b)
+    )
+    assert (used["kernel_launches"], used["allocations"], used["round_trips"]) == (1, 1, 1)
+    assert used["bytes_downloaded"] == 0
+
+
+def test_optimize_false_runs_each_op_alone(daemon):
+    with tensord.connect(daemon.address, token=daemon.token, optimize=False) as session:
+        x = tensord.asarray([1.0, 2.0])
+        assert (
+            counted(session, lambda: assert_same(chain(x, 5), np.float32([6, 7])))[
+                "kernel_launches"
+            ]
+            >= 5
+        )
+
+
+def test_each_wait_is_counted(session):
+    def trips(work):
+        return counted(session, work)["round_trips"]
+
+    assert trips(session.stats) == 0
+    assert trips(lambda: tensord.asarray([1.0]) * 2) == 0
+    assert trips(lambda: tensord.arange(7)) == 1
+    assert trips(lambda: tensord.arange(7)) == 0
+    assert trips(lambda: tensord.asarray(np.ones(2**20))) == 1
+    assert trips(lambda: np.asarray(tensord.ones(2**20))) == 2
+    assert trips(tensord.eval) == 1
+
+
+def test_eval_takes_more_arrays_than_one_batch_describes():
+    x = tensord.asarray([1.0])
+    with pytest.raises(IndexError):
+        tensord.eval(*[x] * 5000, x[[1]])
+
+
+def test_explain_shows_pending_work_without_running_it(session):
+    x = tensord.asarray([1.0, 2.0])
+    tensord.eval(x)
+    launches = session.stats()["kernel_launches"]
+    y = tensord.tanh(x * 2)
+    assert "tanh" in tensord.explain(y)
+    assert "tanh" in tensord.explain()
+    assert tensord.explain(y, format="graphviz").startswith("digraph")
+    del y
+    assert session.stats()["kernel_launches"] == launches
+
+
+@pytest.mark.parametrize("evaluated", [False, True])
+def test_300_000_chained_ops(session, evaluated):
+    y = chain(tensord.asarray([0]), 300_000)
+    if evaluated:
+        assert_same(y, [300_000])
+    del y
+    stats = session.stats()
+    assert (stats["ops"], stats["live_handles"]) == (300_000, 0)
+
+
+def test_a_loop_that_never_reads_stays_bounded(session):
+    total, host = tensord.zeros(2**17), np.ones(2**17, np.float32)
+    tracemalloc.start()
+    for _ in range(300):  # 150 MiB in all.
+        total = total + host
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 64 * 2**20
+    assert_same(total, host * 300)
+
+
+def test_an_upload_can_use_memory_that_was_just_released(start_daemon):
+    daemon = start_daemon("--host-memory", "16MiB")
+    with tensord.connect(daemon.address, token=daemon.token):
+        for value in range(5):
+            x = tensord.asarray(np.full(12 * 2**20, value, np.uint8))
+            assert int(x[-1]) == value
+            del x
+
+
+@pytest.mark.parametrize("rounds", [300, pytest.param(10_000, marks=pytest.mark.long)])
+def test_nothing_leaks_with_the_cycle_collector_off(session, no_collector, rounds):
+    def one_round(size):
+        x = tensord.asarray(np.ones(size, np.float32))
+        view = x[1:]
+        view += 1
+        assert np.asarray(x * 2)[-1] == 4
+        try:
+            float(x[[size]])
+        except IndexError:
+            return
+        pytest.fail("no error")
+
+    def run(count):
+        for number in range(count):
+            one_round(2**20 if number % 50 == 0 else 2**14)
+        stats = session.stats()
+        assert (stats["live_bytes"], stats["live_handles"]) == (0, 0)
+        return psutil.Process().memory_info().rss
+
+    warm = run(100)
+    assert run(rounds) - warm < 32 * 2**20
+
+
+def test_threads_share_a_session(session):
+    shared = tensord.zeros((4, 3), dtype=tensord.int64)
+    counter = tensord.asarray(0)
+
+    def work(row):
+        for step in range(60):
+            x = chain(tensord.asarray([row]), 300)
+            shared[row] += x
+            counter.__iadd__(1)
+            if step % 3 == row % 3:
+                assert int(x) == row + 300
+        return x  # To be released by another thread.
+
+    with ThreadPoolExecutor(4) as pool:
+        assert [int(x) for x in pool.map(work, range(4))] == [300, 301, 302, 303]
+    assert_same(shared, np.broadcast_to(60 * np.arange(300, 304)[:, None], (4, 3)))
+    assert int(counter) == 240
+    assert session.stats()["live_handles"] == 2
+
+
+def test_each_thread_defaults_to_the_session_that_it_opened(daemon):
+    def work(count):
+        with tensord.connect(daemon.address, token=daemon.token) as own:
+            for _ in range(count):
+                assert float(tensord.ones(1) + tensord.ones(1)) == 2
+            return own.stats()["round_trips"]
+
+    with ThreadPoolExecutor(3) as pool:
+        assert list(pool.map(work, [30, 40, 50])) == [30, 40, 50]
+
+
+@pytest.mark.long
+def test_a_session_full_of_handles_refuses_more_and_loses_none():
+    x, kept = tensord.asarray([1]), []
+    with pytest.raises(MemoryError, match="delete some"):
+        for _ in range(2**20):
+            kept.append(x + 1)
+    assert len(kept) > 10**6
+    assert int(kept[-1]) == 2
+    del kept[1000:]
+    assert int(kept[-1] + x) == 3

@@ -1,0 +1,247 @@
+"""Sessions across exits, kills, restarts, forks, interrupts and silence."""
+
+import contextlib
+import select
+import socket
+import subprocess
+import threading
+import time
+
+import psutil
+import pytest
+from client_helpers import assert_same, eventually, metric, python_command, run_python
+
+import tensord
+
+
+class Proxy:
+    """Forwards loopback connections to a daemon, and cuts those that stay silent."""
+
+    def __init__(self, daemon, idle_seconds):
+        host, port = daemon.address.split(":")
+        self.cuts = self.refusals = 0
+        self.refusing = False
+        self._target = host, int(port)
+        self._idle_seconds = idle_seconds
+        self._listener = socket.create_server(("127.0.0.1", 0))
+        self.address = f"127.0.0.1:{self._listener.getsockname()[1]}"
+        threading.Thread(target=self._accept, daemon=True).start()
+
+    def close(self):
+        self._listener.shutdown(socket.SHUT_RDWR)
+        self._listener.close()
+
+    def _accept(self):
+        with contextlib.suppress(OSError):
+            for _ in range(10_000):
+                client, _ = self._listener.accept()
+                threading.Thread(target=self._forward, args=(client,), daemon=True).start()
+
+    def _forward(self, client):
+        with contextlib.suppress(OSError), client, socket.create_connection(self._target) as server:
+            while ready := select.select([client, server], [], [], self._idle_seconds)[0]:
+                data = ready[0].recv(2**16)
+                self.refusals += self.refusing
+                if self.refusing or not data:
+                    return
+                (server if ready[0] is client else client).sendall(data)
+        self.cuts += 1
+
+
+def connect(daemon, **options):
+    return tensord.connect(daemon.address, token=daemon.token, **options)
+
+
+@contextlib.contextmanager
+def waiting_client(script, env):
+    """A client that has run `script` and printed a line, and is killed when the block ends."""
+    command = python_command(f"{script}; input()")
+    with subprocess.Popen(
+        command, env=env, stdin=subprocess.PIPE, stdout=subprocess.PIPE
+    ) as client:
+        try:
+            yield client.stdout.readline()
+        finally:
+            client.kill()
+
+
+def test_a_clean_exit_frees_the_session_at_once(start_daemon):
+    daemon = start_daemon()
+    done = run_python("x = tensord.asarray(np.ones(2**20)); y = x + 1", daemon.env)
+    assert done.stderr == ""
+    eventually(lambda: metric(daemon, "tensord_live_bytes") == 0)  # The lease is ten minutes.
+
+
+@pytest.mark.parametrize("size", [2**22, pytest.param(2**30, marks=pytest.mark.long)])
+def test_a_killed_client_is_freed_when_its_lease_ends(start_daemon, size):
+    daemon = start_daemon("--lease", "500ms")
+    script = f"x = tensord.asarray(np.ones({size}, np.uint8)); print(flush=True)"
+    with waiting_client(script, daemon.env):
+        assert metric(daemon, "tensord_live_bytes") >= size
+    eventually(lambda: metric(daemon, "tensord_live_bytes") == 0)
+
+
+def test_a_private_daemon_ends_with_a_killed_client(daemon):
+    script = "import psutil; tensord.local(); print(psutil.Process().children()[0].pid, flush=True)"
+    with waiting_client(script, daemon.env) as pid:
+        private = psutil.Process(int(pid))
+
+    def ended():
+        try:
+            return private.status() == psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return True
+
+    eventually(ended)
+
+
+@pytest.mark.parametrize("same_token", [True, False])
+@pytest.mark.parametrize("end", ["terminate", "kill"])
+def test_a_handle_from_before_a_restart_is_session_lost(start_daemon, end, same_token):
+    first = start_daemon()
+    with connect(first):
+        old = tensord.asarray([1])
+        tensord.eval(old)
+        getattr(first.process, end)()
+        first.process.wait()
+        env = {"TENSORD_TOKEN": first.token} if same_token else {}
+        with connect(start_daemon("--listen", first.address, env=env)):
+            new = tensord.asarray([2])  # With the same handle as `old`.
+            tensord.eval(new)
+            for use in lambda: int(old), lambda: old + old:
+                with pytest.raises(tensord.SessionLostError, match="session lost"):
+                    use()
+            assert_same(new, [2])
+
+
+def slow_work():
+    x = tensord.random.uniform((1024, 1024), seed=0)
+    for _ in range(2000):
+        x = tensord.tanh(x @ x)
+    return x
+
+
+def test_a_daemon_that_dies_during_a_wait_is_session_lost(start_daemon):
+    daemon = start_daemon()
+    with connect(daemon):
+        threading.Timer(0.2, daemon.process.kill).start()
+        with pytest.raises(tensord.SessionLostError, match="session lost"):
+            tensord.eval(slow_work())
+
+
+def test_closing_ends_another_threads_wait(start_daemon):
+    with connect(start_daemon()) as session:
+        threading.Timer(0.2, session.close).start()
+        with pytest.raises(tensord.SessionLostError, match="closed"):
+            tensord.eval(slow_work())
+
+
+def test_an_interrupted_wait_loses_nothing(start_daemon):
+    daemon = start_daemon()
+    script = f"""
+        import os, signal
+        x = tensord.asarray([1, 2])
+        tensord.eval(x)
+        os.kill({daemon.process.pid}, signal.SIGSTOP)
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        signal.setitimer(signal.ITIMER_REAL, 0.2)
+        try:
+            x += 10
+            y = x * 2
+            int(y[0])
+        except KeyboardInterrupt:
+            print("interrupted")
+        finally:
+            os.kill({daemon.process.pid}, signal.SIGCONT)
+        print(np.asarray(x), np.asarray(y))
+    """
+    assert run_python(script, daemon.env).stdout == "interrupted\n[11 12] [22 24]\n"
+
+
+@pytest.mark.parametrize("opening", ["tensord.connect()", "tensord.local()"])
+def test_a_forked_child_raises_and_frees_nothing(daemon, opening):
+    script = f"""
+        import os, signal, sys
+        with {opening} as session:
+            x = tensord.asarray([1.0, 2.0])
+            y = x + x
+            tensord.eval(y)
+            if (child := os.fork()) == 0:
+                signal.alarm(5)
+                uses = [lambda: x + x, lambda: float(y[0]), session.stats, tensord.connect]
+                for use in [*uses, lambda: tensord.ones(1)]:
+                    try:
+                        use()
+                    except tensord.Error as error:
+                        print("spawn" in str(error), end=" ", flush=True)
+                del x, y
+                sys.exit()
+            print(os.waitpid(child, 0)[1], np.asarray(x + y), session.stats()["live_handles"])
+    """
+    assert run_python(script, daemon.env).stdout == "True " * 5 + "0 [3. 6.] 2\n"
+
+
+def test_a_child_forked_before_any_connection_works(daemon):
+    script = """
+        import os
+        if os.fork():
+            os.wait()
+        print(int(tensord.asarray(7)), flush=True)
+    """
+    assert run_python(script, daemon.env).stdout == "7\n7\n"
+
+
+@pytest.mark.parametrize("seconds", [1, pytest.param(45, marks=pytest.mark.long)])
+def test_a_session_outlives_its_lease_while_no_python_thread_can_run(daemon, seconds):
+    script = f"""
+        import ctypes
+        tensord.connect(lease=0.2)
+        x = tensord.asarray([5])
+        tensord.eval(x)
+        ctypes.PyDLL(None).sleep({seconds})  # Holds the interpreter's lock.
+        print(int(x))
+    """
+    done = run_python(script, daemon.env)
+    assert (done.stdout, done.stderr) == ("5\n", "")
+
+
+def test_a_session_survives_a_proxy_that_cuts_idle_connections(daemon):
+    with (
+        contextlib.closing(Proxy(daemon, idle_seconds=0.4)) as proxy,
+        tensord.connect(proxy.address, token=daemon.token, lease=1),
+    ):
+        x = tensord.asarray([5])
+        tensord.eval(x)
+        eventually(lambda: proxy.cuts >= 5)  # Two leases.
+        time.sleep(0.1)  # A batch that meets a cut in flight does lose the session.
+        assert_same(x + 1, [6])
+
+
+@pytest.mark.long
+def test_pings_keep_a_proxy_from_cutting(daemon, capfd):
+    with (
+        contextlib.closing(Proxy(daemon, idle_seconds=15)) as proxy,
+        tensord.connect(proxy.address, token=daemon.token, lease=1),
+    ):
+        x = tensord.asarray([5])
+        tensord.eval(x)
+        time.sleep(55)
+        assert_same(x, [5])
+        assert proxy.cuts == 0
+    assert "too_many_pings" not in capfd.readouterr().err
+
+
+def test_work_recorded_during_an_outage_runs_after_it(daemon):
+    with (
+        contextlib.closing(Proxy(daemon, idle_seconds=0.4)) as proxy,
+        tensord.connect(proxy.address, token=daemon.token),
+    ):
+        x = tensord.asarray([5])
+        tensord.eval(x)
+        proxy.refusing = True
+        eventually(lambda: proxy.refusals >= 2)  # The client has noticed, and tried again.
+        x += 1
+        with pytest.raises(tensord.UnavailableError):
+            int(x)
+        proxy.refusing = False
+        assert int(x) == 6

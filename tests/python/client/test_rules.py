@@ -1,0 +1,153 @@
+"""The result types and errors that the client works out are those that the daemon's Infer gives."""
+
+import json
+import random
+import subprocess
+
+import pytest
+
+import tensord
+from tensord import _protocol as pb
+from tensord import _wire
+from tensord._dtypes import BY_CODE, tensor_type
+
+CASES_PER_OP = 80
+DTYPES = list(BY_CODE.values())
+LITERALS = [False, True, 0, 1, 3, 200, 2**40, 2**63, 0.5]
+# Whether these suit an op depends on their values, which the rules leave to the daemon.
+FIXED_ATTRIBUTES = {"seed": 1, "low": 0, "high": 1, "mean": 0, "std": 1, "correction": 1}
+
+
+class Cases:
+    """Operands and attributes that are mostly valid, since they derive from one shape."""
+
+    def __init__(self, seed):
+        self.rng = rng = random.Random(seed)
+        self.shape = tuple(rng.choice([0, 1, 2, 2, 3, 3, 3]) for _ in range(rng.randint(0, 4)))
+
+    def rarely(self):
+        return self.rng.random() < 0.08
+
+    def related_shape(self):
+        rng, shape = self.rng, list(self.shape)
+        if rng.random() < 0.3:
+            shape = [rng.choice([1, side]) for side in shape[rng.randint(0, len(shape)) :]]
+        if rng.random() < 0.2:
+            shape[-2:] = shape[-2:][::-1]
+        if self.rarely():
+            shape.insert(rng.randint(0, len(shape)), rng.randint(0, 4))
+        return tuple(shape)
+
+    def axis(self):
+        rank = len(self.shape)
+        return (
+            self.rng.randint(-5, 5)
+            if self.rarely() or not rank
+            else self.rng.randrange(-rank, rank)
+        )
+
+    def operands(self, specs):
+        rng, operands = self.rng, []
+        for spec in specs:
+            kinds = {pb.OPERAND_KIND_MASK: "b", pb.OPERAND_KIND_INDEX: "iu"}.get(spec.kind, "biuf")
+            dtypes = [dtype for dtype in DTYPES if dtype.kind in kinds or self.rarely()]
+            if spec.kind == pb.OPERAND_KIND_POSITION:
+                count = len(self.shape) + self.rarely()
+                operands += [rng.choice([-1, 2, 0.5]) if self.rarely() else 0 for _ in range(count)]
+                continue
+            for _ in range(rng.randint(0, 3) if spec.variadic else 1):
+                shape = self.related_shape() if operands else self.shape
+                literal = rng.random() < 0.15
+                operands.append(
+                    rng.choice(LITERALS) if literal else tensor_type(rng.choice(dtypes), shape)
+                )
+        return operands
+
+    def attribute(self, spec):
+        rng, name = self.rng, spec.name
+        if name in FIXED_ATTRIBUTES:
+            return FIXED_ATTRIBUTES[name]
+        if name == "axis":
+            several = spec.kind == pb.ATTRIBUTE_KIND_INTS and rng.random() < 0.5
+            return [self.axis() for _ in range(rng.randint(0, 2))] if several else self.axis()
+        if name == "axes":
+            axes = rng.sample(range(len(self.shape)), len(self.shape))
+            return [self.axis() if self.rarely() else axis for axis in axes[self.rarely() :]]
+        if name == "steps":
+            return [rng.choice([0, -1, 2]) if self.rarely() else 1 for _ in self.shape]
+        if spec.kind == pb.ATTRIBUTE_KIND_INTS:
+            odd = [-1, -1, -1, -2, 0, 2**48]
+            return [rng.choice(odd) if self.rarely() else side for side in self.related_shape()]
+        choices = {
+            pb.ATTRIBUTE_KIND_BOOL: [False, True],
+            pb.ATTRIBUTE_KIND_INT: [-1, 0, 1, 1, 2, 2, 4],
+            pb.ATTRIBUTE_KIND_SCALAR: LITERALS,
+            pb.ATTRIBUTE_KIND_DTYPE: DTYPES,
+        }
+        return rng.choice(choices[spec.kind])
+
+    def attributes(self, specs):
+        given = {
+            spec.name: self.attribute(spec)
+            for spec in specs
+            if self.rng.random() < (0.98 if spec.required else 0.6)
+        }
+        # The protocol does not say which of a bad shape and a bad dtype is reported.
+        if "seed" in given and not all(0 <= side < 9 for side in given.get("shape", ())):
+            given.pop("dtype", None)
+        return given
+
+
+def outcome(work, *arguments):
+    try:
+        types = work(*arguments)
+    except tensord.Error as error:
+        return type(error)
+    return types and list(map(str, types))
+
+
+def test_local_rules_equal_infer(session):
+    recorder = session._recorder
+    differences = []
+    for op in recorder.connection.registry.ops:
+        if op.shape_rule == pb.SHAPE_RULE_UNSPECIFIED:
+            continue
+        rules = recorder._registry[op.name]
+        accepted = refused = 0
+        for seed in range(CASES_PER_OP * (1 if op.family == "elementwise" else 3)):
+            cases = Cases(f"{op.name} {seed}")
+            operands = cases.operands(op.operands)
+            if cases.rarely() and cases.rarely():
+                operands.append(1)
+            attributes = rules.attributes(cases.attributes(op.attributes))
+            ours = outcome(rules.result_types, operands, attributes)
+            if ours is None:
+                continue
+            encoded = b"".join(_wire.attribute(*entry) for entry in attributes.items())
+            theirs = outcome(recorder.infer, op.name, operands, encoded)
+            if ours != theirs:
+                differences.append((op.name, list(map(str, operands)), attributes, ours, theirs))
+            accepted += isinstance(ours, list)
+            refused += not isinstance(ours, list)
+        assert accepted >= 20, f"too few valid cases of {op.name}"
+        assert refused or op.family == "elementwise", f"no invalid case of {op.name}"
+    assert not differences, "\n".join(map(str, differences[:20]))
+
+
+def test_every_op_has_a_function(bin_dir):
+    listed = subprocess.run([bin_dir / "tensord", "--list-ops"], capture_output=True, check=True)
+    modules = {"nn": tensord.nn, "random": tensord.random}
+    for op in json.loads(listed.stdout)["ops"]:
+        module = modules.get(op["family"], tensord)
+        assert getattr(module, op["name"].removeprefix("random_")).__doc__
+
+
+def test_an_unknown_rule_is_asked_for_once(session):
+    for op in session._connection.registry.ops:
+        op.shape_rule = 999
+    x = tensord.asarray([[1.0, 2.0]])
+    for _ in range(3):
+        assert tensord.sum(x, axis=0).shape == (2,)
+    assert session.stats()["round_trips"] == 1
+    with pytest.raises(tensord.AxisError):
+        tensord.sum(x, axis=2)
