@@ -30,6 +30,7 @@ std::string Safetensors(const std::string& header, const std::string& data) {
 class FilesTest : public testing::Test {
  protected:
   const fs::path& Write(const std::string& content) {
+    fs::remove(path);  // Truncating instead makes some file systems sync.
     std::ofstream(path, std::ios::binary) << content;
     return path;
   }

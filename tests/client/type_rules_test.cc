@@ -33,6 +33,11 @@ class RandomCall {
       attributes.emplace(spec.name(), mistyped ? Mistyped(spec.kind()) : Value(spec));
     }
     if (Rarely()) attributes.emplace("unheard_of", 1);
+    // The rules do not say whether a bad shape or a bad dtype is found first, so never give both.
+    if (const auto shape = attributes.find("shape"); shape != attributes.end()) {
+      const auto* sides = std::get_if<Shape>(&shape->second);
+      if (sides != nullptr && std::ranges::count(*sides, -1) > 0) attributes.erase("dtype");
+    }
   }
 
   std::vector<OperandType> operands;

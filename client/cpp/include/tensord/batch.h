@@ -26,7 +26,8 @@ class Batch {
   // Names a value in the batch that returned it.
   struct Ref {
     size_t index;
-    auto operator<=>(const Ref&) const = default;
+    bool operator==(const Ref&) const = default;
+    bool operator<(const Ref& other) const { return index < other.index; }
   };
   using Argument = std::variant<Ref, Scalar>;
 
