@@ -105,7 +105,7 @@ template <typename To, typename From>
   } else if constexpr (Half<To> && (std::same_as<From, float> || sizeof(From) <= 2)) {
     return To::Round(static_cast<float>(value));
   } else if constexpr (Half<To>) {
-    return To::Round(RoundToOdd(static_cast<double>(value)));
+    return To::Round(RoundToOdd(value));
   } else if constexpr (std::floating_point<From> && std::integral<To>) {
     using Limits = std::numeric_limits<To>;
     const bool low = value <= static_cast<From>(Limits::min());

@@ -4,6 +4,7 @@
 
 #include <bit>
 #include <cmath>
+#include <concepts>
 #include <cstdint>
 
 namespace tensord::ir {
@@ -44,12 +45,22 @@ struct BFloat16 {
   float Widen() const { return std::bit_cast<float>(uint32_t{bits} << 16); }
 };
 
-// Narrows so that a second rounding, to 16 bits, gives what one rounding would have.
+// These narrow so that a second rounding, to 16 bits, gives what one rounding would have.
 inline float RoundToOdd(double value) {
   const auto nearest = static_cast<float>(value);
   const uint32_t overshot = std::abs(nearest) > std::abs(value) ? 1 : 0;
   const uint32_t inexact = nearest != value ? 1 : 0;
   return std::bit_cast<float>((std::bit_cast<uint32_t>(nearest) - overshot) | inexact);
+}
+
+template <std::integral T>
+float RoundToOdd(T value) {
+  if constexpr (sizeof(T) == 8) {
+    // A double has no room for the low 11 bits of so large a number.
+    const bool inexact = std::abs(static_cast<double>(value)) >= 0x1p53 && (value & 0x7ff) != 0;
+    value = inexact ? (value & ~T{0x7ff}) | 0x800 : value;
+  }
+  return RoundToOdd(static_cast<double>(value));
 }
 
 }  // namespace tensord::ir
