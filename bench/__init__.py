@@ -1,0 +1,1 @@
+"""tensord beside its peers and its limits. Run `python -m bench --help`."""

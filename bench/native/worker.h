@@ -1,0 +1,43 @@
+// The C++ side of the protocol that bench/worker.py describes.
+#pragma once
+
+#include <algorithm>
+#include <functional>
+#include <map>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "tensord/array.h"
+
+namespace tensord::bench {
+
+using Inputs = std::vector<Array>;
+
+struct Job {
+  // Before each call of `run`, and not timed.
+  std::function<void()> reset = [] {};
+  std::function<void()> run;
+  // What the last call made.
+  std::function<Array()> result;
+};
+
+// Sets up a job and hands it to `serve`, which returns once the driver has had enough.
+using Serve = std::function<void(const Job&)>;
+using Case = std::function<void(const Inputs&, const Serve& serve)>;
+
+int WorkerMain(int argc, char** argv, const std::map<std::string, Case>& cases);
+
+template <Element T>
+Array ToArray(std::span<const T> values, Shape shape) {
+  Array array({DTypeOf<T>(), std::move(shape)});
+  std::ranges::copy(std::as_bytes(values), array.bytes().begin());
+  return array;
+}
+
+template <Element T>
+Array ToArray(T value) {
+  return ToArray<T>({&value, 1}, {});
+}
+
+}  // namespace tensord::bench

@@ -1,0 +1,1 @@
+"""The ways of keeping arrays in another process, behind one interface."""

@@ -1,0 +1,172 @@
+"""What is computed: inputs and a formula, written once for every library."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+Shape = tuple[int, ...]
+
+LARGE = (1 << 24,)
+SQUARE = (4096, 4096)
+SHORT_ROWS = (1 << 21, 8)
+TRANSFER_BYTES = 256 << 20
+CHAIN = [("multiply", 0.999), ("add", 0.001)] * 500
+
+
+@dataclass(frozen=True)
+class Library:
+    """An array namespace, and the functions that each spells its own way."""
+
+    xp: Any
+    softmax: Callable[[Any], Any]
+    top_indices: Callable[[Any, int], Any]
+    normal: Callable[[Shape], Any]
+
+
+def _softmax(x: Array) -> Array:
+    e: Array = x - x.max(-1, keepdims=True)
+    np.exp(e, out=e)
+    e /= e.sum(-1, keepdims=True)
+    return e
+
+
+def _top_indices(scores: Array, k: int) -> Array:
+    best = np.argpartition(scores, -k, axis=1)[:, -k:]
+    return np.take_along_axis(best, np.argsort(-np.take_along_axis(scores, best, 1)), 1)
+
+
+NUMPY = Library(
+    np, _softmax, _top_indices, lambda shape: np.random.default_rng(1).standard_normal(shape, "f")
+)
+
+
+@dataclass(frozen=True)
+class Work:
+    shapes: list[Shape]
+    # Takes a Library, then the inputs.
+    formula: Callable[..., Any]
+    # With neither tolerance, a result must equal NumPy's. Otherwise NumPy works in float64.
+    rtol: float = 1e-4
+    atol: float = 1e-5
+    dtype: str = "float32"
+    # Adds an input: this many indices of rows of the first.
+    indices: int = 0
+    # What is compared, where the elements themselves may differ.
+    summary: Callable[[Array], Any] = field(default=lambda result: result)
+
+    def inputs(self) -> list[Array]:
+        rng = np.random.default_rng(0)
+        arrays: list[Array] = [rng.standard_normal(s, np.dtype(self.dtype)) for s in self.shapes]
+        if self.indices:
+            arrays.append(rng.integers(0, len(arrays[0]), self.indices))
+        return arrays
+
+    def expected(self, inputs: list[Array]) -> Array:
+        if self.rtol or self.atol:
+            inputs = [x.astype(np.float64) if x.dtype == np.float32 else x for x in inputs]
+        return np.asarray(self.formula(NUMPY, *inputs))
+
+    def agrees(self, result: Array, expected: Array) -> bool:
+        return result.shape == expected.shape and np.allclose(
+            self.summary(result), self.summary(expected), self.rtol, self.atol
+        )
+
+
+def _exact(shapes: list[Shape], formula: Callable[..., Any], indices: int = 0) -> Work:
+    return Work(shapes, formula, rtol=0, atol=0, indices=indices)
+
+
+def _product(left: Shape, right: Shape, dtype: str = "float32") -> Work:
+    return Work([left, right], lambda _, a, b: a @ b, atol=1e-3, dtype=dtype)
+
+
+def _reduction(name: str, shape: Shape, axis: int | None) -> Work:
+    return Work([shape], lambda lib, x: getattr(lib.xp, name)(x, axis=axis), atol=1e-3)
+
+
+def _argmax(shape: Shape, axis: int) -> Work:
+    return _exact([shape], lambda lib, x: lib.xp.argmax(x, axis=axis))
+
+
+def _top_ten(queries: int) -> Work:
+    return _exact([(200_000, 384), (queries, 384)], lambda lib, m, q: lib.top_indices(q @ m.T, 10))
+
+
+def _fma(_: Library, a: Any, b: Any, c: Any) -> Any:
+    return a * b + c
+
+
+def _long(lib: Library, a: Any, b: Any, c: Any) -> Any:
+    return lib.xp.tanh(a * b + c) * lib.xp.exp(-a * a) + 0.5 * b
+
+
+def _chain(lib: Library, x: Any) -> Any:
+    for name, number in CHAIN:
+        x = getattr(lib.xp, name)(x, number)
+    return x
+
+
+def recurrence(x: Array, weight: Array, bias: Array, *, ops: int) -> Array:
+    """Ten ops a step. native/sdk.cc builds the same as a batch."""
+    total = x
+    for _ in range(ops // 10):
+        hidden = np.tanh(x @ weight + bias)
+        x = x * 0.5 + _softmax(hidden - hidden.mean(0)).T
+        total = total + x
+    return total
+
+
+_TRANSFER = _exact([(TRANSFER_BYTES // 4,)], lambda _, x: x)
+
+TUNED = {
+    "tiny": Work([(1024,)], lambda lib, x: lib.xp.sum(x)),
+    "chain": Work([(1024,)], _chain, atol=1e-4),
+    "upload": _TRANSFER,
+    "download": _TRANSFER,
+    "fma": Work([LARGE] * 3, _fma),
+    "long": Work([LARGE] * 3, _long),
+    "softmax": Work([SQUARE], lambda lib, x: lib.softmax(x), atol=0),
+    "matmul": _product((2048, 2048), (2048, 2048)),
+    "top1": _top_ten(1),
+    "top32": _top_ten(32),
+    "plan": Work([(8, 8), (8, 8), (8,)], lambda _, *x: recurrence(*x, ops=20_000), rtol=2e-4),
+}
+
+UNTUNED = {
+    "fma-f64": Work([(1 << 23,)] * 3, _fma, rtol=1e-12, atol=1e-12, dtype="float64"),
+    "long-f64": Work([(1 << 23,)] * 3, _long, rtol=1e-12, atol=1e-12, dtype="float64"),
+    "fma-odd": Work([(4099, 4093)] * 3, _fma),
+    "long-odd": Work([(100_003,)] * 3, _long),
+    "broadcast-row": _exact([SQUARE, (4096,)], lambda _, x, row: x + row),
+    "broadcast-column": _exact([SQUARE, (4096, 1)], lambda _, x, column: x + column),
+    "broadcast-short": _exact([SHORT_ROWS, (8,)], lambda _, x, row: x + row),
+    "transposed-copy": _exact([SQUARE], lambda lib, x: lib.xp.reshape(x.T, (-1,))),
+    "sum-all": _reduction("sum", SQUARE, None),
+    "sum-rows": _reduction("sum", SQUARE, 1),
+    "sum-columns": _reduction("sum", SQUARE, 0),
+    "sum-short": _reduction("sum", SHORT_ROWS, 1),
+    "argmax-rows": _argmax(SQUARE, 1),
+    "argmax-columns": _argmax(SQUARE, 0),
+    "argmax-short": _argmax(SHORT_ROWS, 1),
+    "var-rows": _reduction("var", SQUARE, 1),
+    "var-columns": _reduction("var", SQUARE, 0),
+    "matmul-f64": _product((1024, 1024), (1024, 1024), "float64"),
+    "matmul-thin": _product((200_000, 64), (64, 10)),
+    "matmul-deep": _product((16, 50_000), (50_000, 16)),
+    "matmul-vector": _product(SQUARE, (4096,)),
+    "matmul-batched": _product((10_000, 16, 16), (10_000, 16, 16)),
+    "take-rows": _exact([(200_000, 64)], lambda lib, x, i: lib.xp.take(x, i, axis=0), 100_000),
+    "take-elements": _exact([LARGE], lambda lib, x, i: lib.xp.take(x, i, axis=0), 1 << 21),
+    "random-normal": Work(
+        [],
+        lambda lib: lib.normal(LARGE),
+        atol=5e-3,
+        summary=lambda x: np.quantile(x, [0.01, 0.1, 0.3, 0.5, 0.7, 0.9, 0.99]),
+    ),
+}
+
+WORK = TUNED | UNTUNED
