@@ -126,6 +126,9 @@ class Array:
     def __repr__(self) -> str:
         return f"tensord.Array(shape={self.shape}, dtype={self.dtype})"
 
+    def __format__(self, spec: str) -> str:
+        return format(self._item(), spec) if spec else repr(self)
+
     def __len__(self) -> int:
         if not self.shape:
             raise InvalidTypeError("an array with no axes has no length")
@@ -290,6 +293,14 @@ def apply(
     session: Session | None = None,
 ) -> Array:
     """Records an op of the registry that has one result."""
+    x = operands[0] if attributes is None and len(operands) == 1 else None
+    if type(x) is Array and (value := x._value):  # The operators' short cut, for one operand.
+        recorder = value.recorder
+        form = recorder.forms.get((name, value.type))
+        if form is not None and len(recorder.pending) < recorder.max_pending:
+            result = Value(recorder, form.result_types[0])
+            recorder.pending.append(form.template % (value.handle, result.handle))
+            return Array(result)
     return Array(record(name, operands, attributes, session)[0])
 
 

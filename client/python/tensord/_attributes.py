@@ -18,7 +18,7 @@ def _wrong_type(name: str, wanted: str, given: object) -> InvalidTypeError:
 
 
 def as_bool(name: str, given: Any) -> bool:
-    if given in (False, True):
+    if isinstance(given, (int, np.bool_)):
         return bool(given)
     raise _wrong_type(name, "True or False", given)
 

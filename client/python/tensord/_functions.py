@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Literal
 
+import numpy as np
+
 from . import _host, _shapes
 from ._array import Array, ArrayLike, apply
 from ._attributes import as_ints
@@ -107,6 +109,8 @@ def concat(arrays: Sequence[ArrayLike], /, *, axis: int | None = 0) -> Array:
 
 def take(x: ArrayLike, indices: ArrayLike, /, *, axis: int | None = None) -> Array:
     """The entries of x at indices along axis, or of x flattened. Negatives count from the end."""
+    if isinstance(indices, (list, tuple)) and not indices:
+        indices = np.empty(0, np.int64)
     return apply("take", (reshape(x, -1) if axis is None else x, indices), {"axis": axis})
 
 

@@ -88,7 +88,7 @@ class Recorder:
         self.connection.check()
         if len(self.pending) >= self.max_pending or self._pending_bytes >= self._max_pending_bytes:
             with self.lock:
-                self._send()
+                self._flush()
                 if self.max_pending <= 0:
                     raise ResourceExhaustedError(
                         "the session holds as many arrays as the daemon allows; delete some"
@@ -179,7 +179,7 @@ class Recorder:
         """Runs all pending work without counting the wait, and keeps failures for the next."""
         with self.lock:
             if self.pending or self.released:
-                self._send()
+                self._flush()
             self._stream.wait()
 
     def explain(self) -> pb.ExplainResponse:
@@ -194,23 +194,32 @@ class Recorder:
         self.pending.append(entry)
         self._pending_bytes += len(entry)
 
-    def _take_batch(self, outputs: bytes) -> bytes:
-        self._stream.ensure_open()
-        released = _drain(self.released)
-        self._pending_bytes = 0
-        self._last_usable_handle += len(released) + 1
+    def _submit(self, outputs: bytes = b"") -> None:
+        """Sends all that is recorded. Ctrl-C at any point neither drops nor repeats any of it."""
+        stream = self._stream
+        stream.ensure_open()
+        released = self.released.copy()
+        entries = self.pending.copy()
+        release_count, entry_count, sent = len(released), len(entries), stream.sent
+        try:
+            stream.send(b"".join([*entries, outputs, _wire.release(released), self._options]))
+        finally:
+            if stream.sent > sent:  # Other threads may have appended more.
+                del self.released[:release_count], self.pending[:entry_count]
+                self._pending_bytes = 0
+                self._last_usable_handle += release_count + 1  # And the one spent below.
         handles_left = self._last_usable_handle - _wire.handle_number(next(self.handles))
         self.max_pending = min(self._max_ops, handles_left // 2)  # An op may have two results.
-        return b"".join([*_drain(self.pending), outputs, _wire.release(released), self._options])
 
-    def _send(self) -> None:
+    def _flush(self) -> None:
+        """Sends without waiting, unless the daemon has fallen behind."""
         if self._stream.unanswered >= MAX_UNANSWERED_BATCHES:
             self.round_trips += 1
             self._stream.wait(leaving=MAX_UNANSWERED_BATCHES - 1)
-        self._stream.send(self._take_batch(b""))
+        self._submit()
 
     def _exchange(self, outputs: bytes) -> Sequence[pb.Output]:
-        self._stream.send(self._take_batch(outputs))
+        self._submit(outputs)
         self.round_trips += 1
         self._stream.wait()
         self._stream.report_failures()
@@ -224,7 +233,7 @@ class Recorder:
         with self.lock:
             self._stream.ensure_open()
             if self.released:  # The upload may need their memory.
-                self._send()
+                self._flush()
             overtaking = self._stream.unanswered > 0
             self.round_trips += 1
         try:
@@ -287,13 +296,6 @@ def literal_class(number: Scalar) -> object:
 
 def _encode(operand: Operand) -> tuple[_wire.Tag, bytes]:
     return (_wire.HANDLE, operand.handle) if isinstance(operand, Value) else _wire.literal(operand)
-
-
-def _drain(items: list[Item]) -> list[Item]:
-    """Empties a list to which other threads may be appending."""
-    taken = items.copy()
-    del items[: len(taken)]
-    return taken
 
 
 def _remember(cache: dict[Hashable, Item], key: Hashable, item: Item) -> None:

@@ -102,7 +102,7 @@ def connect(
     if lease is not None and not (isinstance(lease, (int, float)) and 0.001 <= lease < 2**53):
         raise InvalidValueError(f"lease must be a positive number of seconds, not {lease!r}")
     _has_connected = True
-    # gRPC loads only now: it would add half again to `import tensord`.
+    # gRPC loads only now: it would add a quarter to the time of `import tensord`.
     from ._connection import Connection
     from ._stream import BatchStream
 

@@ -29,7 +29,7 @@ class BatchStream:
         self._lock = threading.Lock()  # Orders sending against the stream's end.
         self._requests: queue.SimpleQueue[bytes | None] | None = None  # None while it is down.
         self._progress: queue.SimpleQueue[None] = queue.SimpleQueue()
-        self._sent = 0
+        self.sent = 0
         self._answered = 0
         self.last_result = pb.BatchResult()
         # Failures that no handle holds, each with its context.
@@ -38,7 +38,7 @@ class BatchStream:
 
     @property
     def unanswered(self) -> int:
-        return self._sent - self._answered
+        return self.sent - self._answered
 
     def ensure_open(self) -> None:
         """Raises, with nothing lost, unless a batch can be sent."""
@@ -54,16 +54,16 @@ class BatchStream:
             self._open()
 
     def send(self, batch: bytes) -> None:
-        request = _wire.field(2, _wire.sequence(self._sent + 1) + batch)
+        request = _wire.field(2, _wire.sequence(self.sent + 1) + batch)
         with self._lock:
             if self._requests is None:
                 raise self._lose_batch()
-            self._sent += 1
+            self.sent += 1
             self._requests.put(request)
 
     def wait(self, leaving: int = 0) -> None:
         """Returns once at most `leaving` batches are unanswered."""
-        while self._sent - self._answered > leaving:
+        while self.sent - self._answered > leaving:
             self.connection.check()
             self._progress.get()
         self.connection.check()  # Closing a session answers its batches, with failures.

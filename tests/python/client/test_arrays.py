@@ -105,6 +105,7 @@ def test_conversions_to_python():
     assert int(tensord.asarray(2**64 - 1)) == 2**64 - 1
     assert "abc"[tensord.asarray(1)] == "b"
     assert [float(element) for element in x[0]] == [2.75, 0.0]
+    assert f"{x[0, 0]:.1e}" == "2.8e+00"
     assert len(x) == 1
     assert np.asarray(x, dtype=np.float64).dtype == np.float64
     assert repr(x) == "tensord.Array(shape=(1, 2), dtype=float32)"
@@ -189,6 +190,7 @@ def test_copies_are_independent():
         lambda xp, x: xp.astype(x, xp.int16),
         lambda xp, x: xp.take(x, [[0, -1]], axis=1),
         lambda xp, x: xp.take(x, [7]),
+        lambda xp, x: xp.take(x, [], axis=0),
         lambda xp, x: xp.sum(x, axis=(0,), keepdims=True),
         lambda xp, x: xp.var(x, axis=1, correction=1),
         lambda xp, x: xp.argmax(x),

@@ -15,11 +15,11 @@ import tensord
 
 
 class Proxy:
-    """Forwards loopback connections to a daemon, and cuts those that stay silent."""
+    """Forwards loopback connections to a daemon, and cuts `cuts_left` of those that stay silent."""
 
-    def __init__(self, daemon, idle_seconds):
+    def __init__(self, daemon, idle_seconds=0.4):
         host, port = daemon.address.split(":")
-        self.cuts = self.refusals = 0
+        self.connections = self.cuts_left = 0
         self.refusing = False
         self._target = host, int(port)
         self._idle_seconds = idle_seconds
@@ -38,14 +38,18 @@ class Proxy:
                 threading.Thread(target=self._forward, args=(client,), daemon=True).start()
 
     def _forward(self, client):
+        self.connections += 1
+        heard = time.monotonic()
         with contextlib.suppress(OSError), client, socket.create_connection(self._target) as server:
-            while ready := select.select([client, server], [], [], self._idle_seconds)[0]:
-                data = ready[0].recv(2**16)
-                self.refusals += self.refusing
-                if self.refusing or not data:
+            while not self.refusing:
+                for end in select.select([client, server], [], [], 0.02)[0]:
+                    if not (data := end.recv(2**16)):
+                        return
+                    (server if end is client else client).sendall(data)
+                    heard = time.monotonic()
+                if self.cuts_left and time.monotonic() - heard > self._idle_seconds:
+                    self.cuts_left -= 1
                     return
-                (server if ready[0] is client else client).sendall(data)
-        self.cuts += 1
 
 
 def connect(daemon, **options):
@@ -158,6 +162,40 @@ def test_an_interrupted_wait_loses_nothing(start_daemon):
     assert run_python(script, daemon.env).stdout == "interrupted\n[11 12] [22 24]\n"
 
 
+def test_interrupts_at_any_moment_neither_drop_nor_repeat_work(daemon):
+    script = """
+        import random, signal
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        x, rng, interrupts = tensord.asarray(0), random.Random(0), 0
+        for _ in range(500):
+            count = int(x)
+            try:
+                signal.setitimer(signal.ITIMER_REAL, rng.uniform(1e-5, 6e-4))
+                for _ in range(20):  # Python drops an interrupt that lands in __del__.
+                    x += 1
+                    count += 1
+                    tensord.eval(x)
+                signal.setitimer(signal.ITIMER_REAL, 0)
+            except KeyboardInterrupt:
+                interrupts += 1
+            assert int(x) in (count, count + 1)
+        print(interrupts)
+    """
+    assert int(run_python(script, daemon.env).stdout) > 100
+
+
+@pytest.mark.long
+def test_a_frozen_daemon_is_no_hang(start_daemon):
+    daemon = start_daemon()
+    with connect(daemon):
+        psutil.Process(daemon.process.pid).suspend()
+        try:
+            with pytest.raises(tensord.SessionLostError, match="dropped"):
+                float(tensord.ones(1))
+        finally:
+            psutil.Process(daemon.process.pid).resume()
+
+
 @pytest.mark.parametrize("opening", ["tensord.connect()", "tensord.local()"])
 def test_a_forked_child_raises_and_frees_nothing(daemon, opening):
     script = f"""
@@ -207,13 +245,13 @@ def test_a_session_outlives_its_lease_while_no_python_thread_can_run(daemon, sec
 
 def test_a_session_survives_a_proxy_that_cuts_idle_connections(daemon):
     with (
-        contextlib.closing(Proxy(daemon, idle_seconds=0.4)) as proxy,
+        contextlib.closing(Proxy(daemon)) as proxy,
         tensord.connect(proxy.address, token=daemon.token, lease=1),
     ):
         x = tensord.asarray([5])
         tensord.eval(x)
-        eventually(lambda: proxy.cuts >= 5)  # Two leases.
-        time.sleep(0.1)  # A batch that meets a cut in flight does lose the session.
+        proxy.cuts_left = 5  # Over two leases.
+        eventually(lambda: proxy.connections > 5)
         assert_same(x + 1, [6])
 
 
@@ -225,21 +263,22 @@ def test_pings_keep_a_proxy_from_cutting(daemon, capfd):
     ):
         x = tensord.asarray([5])
         tensord.eval(x)
+        proxy.cuts_left = 1
         time.sleep(55)
         assert_same(x, [5])
-        assert proxy.cuts == 0
+        assert proxy.connections == 1
     assert "too_many_pings" not in capfd.readouterr().err
 
 
 def test_work_recorded_during_an_outage_runs_after_it(daemon):
     with (
-        contextlib.closing(Proxy(daemon, idle_seconds=0.4)) as proxy,
+        contextlib.closing(Proxy(daemon)) as proxy,
         tensord.connect(proxy.address, token=daemon.token),
     ):
         x = tensord.asarray([5])
         tensord.eval(x)
         proxy.refusing = True
-        eventually(lambda: proxy.refusals >= 2)  # The client has noticed, and tried again.
+        eventually(lambda: proxy.connections > 1)  # The client has noticed, and tried again.
         x += 1
         with pytest.raises(tensord.UnavailableError):
             int(x)
