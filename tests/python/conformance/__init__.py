@@ -1,0 +1,1 @@
+"""What every back end must compute, held against NumPy."""

@@ -1,0 +1,62 @@
+"""A back end joins the suite through one entry of DEVICES."""
+
+from contextlib import ExitStack
+
+import numpy as np
+import pytest
+from conftest import launch
+from daemon.wire import Client, pb
+
+# The daemon's flags for each device under test.
+DEVICES = {"cpu": ("--device", "cpu")}
+
+
+@pytest.fixture(scope="session", params=DEVICES)
+def device(request):
+    return request.param
+
+
+@pytest.fixture(scope="session")
+def _shared_daemons(device):
+    started = []
+    yield started
+    for one in started:
+        one.stop()
+
+
+@pytest.fixture
+def client(device, bin_dir, _shared_daemons):
+    """A raw client of the daemon that most tests share. A crash fails one test, not the rest."""
+    if not _shared_daemons or _shared_daemons[-1].process.poll() is not None:
+        _shared_daemons.append(launch(bin_dir, *DEVICES[device]))
+    with Client(_shared_daemons[-1]) as connected:
+        yield connected
+
+
+@pytest.fixture
+def start_client(device, start_daemon):
+    """`start_client(*flags)` gives a client of a daemon of its own."""
+    with ExitStack() as clients:
+
+        def start(*flags):
+            return clients.enter_context(Client(start_daemon(*DEVICES[device], *flags)))
+
+        yield start
+
+
+@pytest.fixture
+def session(client):
+    """A raw session, in place of the SDK's: tests decide what each batch holds and releases."""
+    with client.open() as opened:
+        yield opened
+
+
+@pytest.fixture
+def registry(client):
+    return {info.name: info for info in client.ListOps(pb.ListOpsRequest()).ops}
+
+
+@pytest.fixture(autouse=True)
+def _quiet_numpy():
+    with np.errstate(all="ignore"):
+        yield

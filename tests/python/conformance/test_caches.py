@@ -1,0 +1,50 @@
+"""Caches hold structure, not values or sizes, and stay within their limits."""
+
+import random
+
+import numpy as np
+import psutil
+import pytest
+from daemon.wire import MIB
+
+LIMITS = {"plan_cache_bytes": 64 * MIB, "kernel_cache_bytes": 16 * MIB}
+COUNTS = [500, pytest.param(10_000, marks=pytest.mark.long)]
+
+
+def value_of(session, handle):
+    return session.read(session.run(fetch=[handle]).outputs[0])
+
+
+@pytest.mark.parametrize("count", COUNTS)
+def test_scalars_share_one_compilation_and_so_do_shapes(start_client, count):
+    session = start_client().open()
+    x = session.upload(np.arange(5.0))
+    for scalar in np.linspace(-3, 3, count).tolist():
+        assert (value_of(session, session.op("multiply", x, scalar)) == np.arange(5) * scalar).all()
+    stats = session.stats()
+    assert (stats["kernel_compiles"], stats["plan_cache_misses"]) == (1, 1)
+    for size in range(2, count + 2):
+        assert (value_of(session, session.op("multiply", np.ones(size), 3.0)) == 3).all()
+    # A back end may have a few variants, for alignment.
+    assert session.stats()["kernel_compiles"] <= 4
+
+
+@pytest.mark.parametrize("count", [300, pytest.param(10_000, marks=pytest.mark.long)])
+def test_different_expressions_keep_the_caches_within_their_limits(start_client, count):
+    client, rng = start_client(), random.Random(0)
+    session, process = client.open(), psutil.Process(client.daemon.process.pid)
+    first = np.arange(1, 9)
+    x, resident = session.upload(first), []
+    for number in range(count):
+        y, expected = x, first
+        for name in rng.choices(["add", "subtract", "bitwise_xor", "multiply"], k=120):
+            y, expected = session.op(name, y, x), getattr(np, name)(expected, first)
+        assert (value_of(session, y) == expected).all()
+        if (number + 1) % (count // 10) == 0:
+            stats = client.stats()
+            assert all(0 < stats[name] <= limit for name, limit in LIMITS.items())
+            resident.append(process.memory_info().rss)
+    assert stats["kernel_compiles"] == count
+    if count == 10_000:
+        assert all(stats[name] > limit * 0.9 for name, limit in LIMITS.items())
+        assert resident[-1] - resident[-4] < 4 * MIB
