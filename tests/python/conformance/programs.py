@@ -55,7 +55,8 @@ class Generator(Draw):
         fitting = [x for x in self.values if x.shape == shape and x.dtype == dtype]
         if fitting and self.chance(0.85):
             return self.recent(fitting)
-        return self.new_input(super().tensor(dtype, shape))
+        x = super().tensor(dtype, shape)
+        return self.new_input(x) if x.size <= MOST_ELEMENTS else x  # Which `add` turns down.
 
     def partner(self, x, shape=None):
         shape = x.shape if shape is None else tuple(shape)
@@ -93,6 +94,8 @@ class Generator(Draw):
 
     def add(self, name, operands, attributes):
         """Appends the call unless it is invalid or too large, and returns its first result."""
+        if any(np.size(x) > MOST_ELEMENTS for x in operands):
+            return None
         # The model goes on as if every index were in range: the rest needs only shapes from it.
         valid = [self.strays.get(id(x), x) for x in operands]
         expected = Call(name, valid, attributes).expect()

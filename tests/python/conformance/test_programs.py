@@ -26,6 +26,13 @@ from .programs import (
 
 SMALL_SHAPES = [(7,), (4, 4), (3, 5), (2, 3, 4), (9, 1, 8), (2, 2, 3, 2), (16, 33), (8, 64)]
 LARGE_SHAPES = [(513,), (3, 2049), (2050, 9), (2, 16385), (130, 130), (5, 40, 103)]
+# Few ops at a time meet each other more often. None stands for all.
+THEMES = [
+    None,
+    None,
+    [*UPDATES, *UPDATES, *VIEWS, "take", "add", "negative", "astype", "concat", "zeros", "arange"],
+    ["sum", "max", "argmin", "var", "softmax", "subtract", "where", "reshape", "transpose", "take"],
+]
 
 
 def seeds(quick, long):
@@ -42,7 +49,7 @@ def generate(seed, shapes=None, **options):
     shape = rng.choice(shapes or (LARGE_SHAPES if large else SMALL_SHAPES))
     length = rng.choice([5, 15, 30] if large else [4, 12, 40, 40, 100, 300])
     dtypes = rng.choice([DTYPES, [FLOAT32], [FLOAT64, INT64], rng.sample(DTYPES, 3)])
-    return Generator(seed, dtypes, **options).generate(length, shape)
+    return Generator(seed, dtypes, **options).generate(length, shape, rng.choice(THEMES))
 
 
 def verify_each_op(steps, outcome, names):

@@ -119,13 +119,18 @@ def test_a_bad_file_is_named_with_its_line(complaint, tmp_path, text, words):
         (["--token", "secret"], "--token"),
         (["--tls-cert", "cert.pem"], "--tls-key"),
         (["--tls-cert", "cert.pem", "--tls-key", "key.pem"], "cert.pem"),
-        (["--listen", "0.0.0.0:0"], "--plaintext"),
-        (["--listen", "[::]:0"], "--tls-cert"),
     ],
     ids=lambda value: " ".join(value) if isinstance(value, list) else "",
 )
 def test_it_says_why_it_does_not_start(complaint, flags, words):
     assert words in complaint(*flags)
+
+
+@pytest.mark.parametrize("address", ["0.0.0.0:0", "[::]:0", "192.0.2.1:0"])
+def test_a_public_address_needs_tls_or_plaintext_said_outright(complaint, address):
+    # With --list-ops, a daemon that wrongly took the address would still not listen on it.
+    said = complaint("--listen", address, "--list-ops")
+    assert address in said and "--tls-cert" in said and "--plaintext" in said
 
 
 def test_a_bad_token_is_not_repeated(complaint):
