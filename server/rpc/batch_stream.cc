@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "server/rpc/encode.h"
+#include "server/rpc/raw.h"
 #include "server/rpc/streams.h"
 
 namespace tensord::rpc {
@@ -36,6 +37,7 @@ class BatchStream final : public BatchReactor, public std::enable_shared_from_th
  private:
   struct Answer {
     v1::ExecuteStreamResponse message;
+    grpc::ByteBuffer bytes;
     bool ready = false;
   };
 
@@ -49,18 +51,23 @@ class BatchStream final : public BatchReactor, public std::enable_shared_from_th
   }
 
   absl::Status Accept() {
+    google::protobuf::Arena arena;
+    auto& request = *google::protobuf::Arena::CreateMessage<v1::ExecuteStreamRequest>(&arena);
+    const bool parsed = Parse(message_, request);
+    message_.Clear();
+    if (!parsed) return absl::InvalidArgumentError("not an ExecuteStreamRequest");
     if (session_ == nullptr) {
-      auto session = backend_.runtime.Hold(request_.session());
+      auto session = backend_.runtime.Hold(request.session());
       if (!session.ok()) return session.status();
       session_ = *std::move(session);
     }
     if (session_->closed()) return runtime::SessionLost();
-    if (!request_.has_batch()) return absl::OkStatus();
+    if (!request.has_batch()) return absl::OkStatus();
     if (Answer* answer = Reserve()) {
       const auto done = [self = shared_from_this(), answer](const absl::Status& refusal) {
         self->Complete(*answer, refusal);
       };
-      const v1::Batch& batch = request_.batch();
+      const v1::Batch& batch = request.batch();
       if (batch.sequence() == 0) {
         done(absl::InvalidArgumentError("a batch on a stream needs a sequence number, from 1 up"));
       } else {
@@ -78,6 +85,7 @@ class BatchStream final : public BatchReactor, public std::enable_shared_from_th
 
   void Complete(Answer& answer, const absl::Status& refusal) {
     if (!refusal.ok()) Encode({refusal}, *answer.message.mutable_refusal());
+    answer.bytes = Serialize(answer.message);
     const std::lock_guard lock(mutex_);
     answer.ready = true;
     Advance();
@@ -108,11 +116,11 @@ class BatchStream final : public BatchReactor, public std::enable_shared_from_th
     while (broken_ && !answers_.empty() && answers_.front().ready) answers_.pop_front();
     if (!writing_ && !answers_.empty() && answers_.front().ready) {
       writing_ = true;
-      StartWrite(&answers_.front().message);
+      StartWrite(&answers_.front().bytes);
     }
     if (!ending_ && !reading_ && answers_.size() < kWindow) {
       reading_ = true;
-      StartRead(&request_);
+      StartRead(&message_);
     }
     if (ending_ && answers_.empty()) {
       finished_ = true;
@@ -130,7 +138,7 @@ class BatchStream final : public BatchReactor, public std::enable_shared_from_th
   std::shared_ptr<BatchStream> self_;
   Gate::Ticket ticket_;
   // For the read that is under way.
-  v1::ExecuteStreamRequest request_;
+  grpc::ByteBuffer message_;
   std::shared_ptr<runtime::Session> session_;
 
   std::mutex mutex_;

@@ -14,6 +14,7 @@ using runtime::BatchResult;
 
 // Past this many bytes of messages in one result, errors keep their codes but lose their text.
 constexpr int64_t kMaxErrorTextBytes = 256 << 10;
+constexpr int64_t kBareFailureBytes = 32;
 
 template <typename Message>
 void EncodeType(const ir::TensorType& type, Message& out) {
@@ -39,7 +40,10 @@ bool EncodeValues(const BatchResult::Elements& elements, v1::Tensor& out) {
 
 class ResultEncoder {
  public:
-  explicit ResultEncoder(bool as_values) : as_values_(as_values) {}
+  ResultEncoder(bool as_values, size_t failures)
+      : as_values_(as_values),
+        growth_room_(runtime::kMaxFetchBytes / 2 -
+                     kBareFailureBytes * static_cast<int64_t>(failures)) {}
 
   void Add(const BatchResult::Failure& failure, v1::Failure& out) {
     Add(failure.cause, *out.mutable_error());
@@ -77,7 +81,8 @@ class ResultEncoder {
 
   const bool as_values_;
   int64_t text_room_ = kMaxErrorTextBytes;
-  int64_t growth_room_ = runtime::kMaxFetchBytes / 2;
+  // How much larger than their bytes the elements may become as doubles.
+  int64_t growth_room_;
 };
 
 }  // namespace
@@ -99,7 +104,7 @@ void Encode(const runtime::Cause& cause, v1::Error& out) {
 }
 
 void Encode(BatchResult result, bool as_values, v1::BatchResult& out) {
-  ResultEncoder encoder(as_values);
+  ResultEncoder encoder(as_values, result.failures.size());
   // Outputs first: theirs are the errors that a user is waiting to read.
   for (BatchResult::Output& output : result.outputs) encoder.Add(output, *out.add_outputs());
   for (const BatchResult::Failure& failure : result.failures)

@@ -38,7 +38,7 @@ class Call final : public Reactor {
 using Generated = v1::TensorService;
 using ServiceBase = Generated::WithCallbackMethod_OpenSession<
     Generated::WithCallbackMethod_CloseSession<Generated::WithCallbackMethod_KeepAlive<
-        Generated::WithCallbackMethod_Execute<Generated::WithCallbackMethod_ExecuteStream<
+        Generated::WithCallbackMethod_Execute<Generated::WithRawCallbackMethod_ExecuteStream<
             Generated::WithRawCallbackMethod_Upload<Generated::WithRawCallbackMethod_Download<
                 Generated::WithCallbackMethod_Infer<Generated::WithCallbackMethod_Explain<
                     Generated::WithCallbackMethod_ListOps<Generated::WithCallbackMethod_GetInfo<

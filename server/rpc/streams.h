@@ -1,4 +1,7 @@
 // The streaming calls. Each reactor deletes itself when its call is over.
+//
+// They take their messages as raw bytes. That saves a copy of every chunk, and tells a message that
+// does not parse from the end of the stream.
 #pragma once
 
 #include <grpcpp/support/byte_buffer.h>
@@ -9,11 +12,9 @@
 
 namespace tensord::rpc {
 
-using BatchReactor = grpc::ServerBidiReactor<v1::ExecuteStreamRequest, v1::ExecuteStreamResponse>;
+using BatchReactor = grpc::ServerBidiReactor<grpc::ByteBuffer, grpc::ByteBuffer>;
 
 BatchReactor* StartBatchStream(const Backend& backend, const grpc::CallbackServerContext& context);
-
-// These take their messages as raw bytes, which saves a copy of every chunk.
 grpc::ServerReadReactor<grpc::ByteBuffer>* StartUpload(const Backend& backend,
                                                        const grpc::CallbackServerContext& context,
                                                        grpc::ByteBuffer& response);

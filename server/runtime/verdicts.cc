@@ -9,15 +9,13 @@ Verdicts::Verdicts(const Batch& batch, const Lowering& lowering, const plan::Pla
     : batch_(batch), lowering_(lowering) {
   if (faults.empty()) return;
   const graph::Graph& graph = lowering.graph;
-  std::vector<CausePtr> own(graph.size());
+  std::vector<const absl::Status*> own(graph.size());
   for (const auto& [node, status] : faults) {
     if (node == graph::kNoNode) {
       unreadable_ = std::make_shared<Cause>(Cause{status, batch.sequence});
-      continue;
+    } else {
+      own[node] = &status;
     }
-    const std::optional<int> op = lowering.OpOf(node);
-    own[node] = op ? Blame(batch, *op, status)
-                   : BlameInput(batch, lowering.inputs[graph[node].slot].handle, status);
   }
 
   reported_.resize(graph.size());
@@ -29,7 +27,12 @@ Verdicts::Verdicts(const Batch& batch, const Lowering& lowering, const plan::Pla
       if (cause == nullptr) cause = missing_[input];
     }
     const NodeId computed = plan.representatives[id];
-    if (cause == nullptr) cause = own[computed == graph::kNoNode ? id : computed];
+    const absl::Status* fault = own[computed == graph::kNoNode ? id : computed];
+    if (cause == nullptr && fault != nullptr) {
+      const std::optional<int> op = lowering.OpOf(id);
+      cause = op ? Blame(batch, *op, *fault)
+                 : BlameInput(batch, lowering.inputs[node.slot].handle, *fault);
+    }
     missing_[id] = node.restores ? missing_[node.inputs[0]] : cause;
   }
 }

@@ -13,15 +13,16 @@
 // Must follow foreach_target.h.
 #include <hwy/highway.h>
 
-// SLEEF's name for a function on this target. Targets with none use the C library.
+// SLEEF's name for a function on this target. Targets with none use the C library. Only in the
+// "finz" forms is a lane's result independent of its neighbours.
 #undef TENSORD_SLEEF_F32
 #undef TENSORD_SLEEF_F64
 #if HWY_TARGET == HWY_AVX3
-#define TENSORD_SLEEF_F32(name, ulp) Sleef_##name##f16_##ulp##avx512f
-#define TENSORD_SLEEF_F64(name, ulp) Sleef_##name##d8_##ulp##avx512f
+#define TENSORD_SLEEF_F32(name, ulp) Sleef_finz_##name##f16_##ulp##avx512f
+#define TENSORD_SLEEF_F64(name, ulp) Sleef_finz_##name##d8_##ulp##avx512f
 #elif HWY_TARGET == HWY_AVX2
-#define TENSORD_SLEEF_F32(name, ulp) Sleef_##name##f8_##ulp##avx2
-#define TENSORD_SLEEF_F64(name, ulp) Sleef_##name##d4_##ulp##avx2
+#define TENSORD_SLEEF_F32(name, ulp) Sleef_finz_##name##f8_##ulp##avx2
+#define TENSORD_SLEEF_F64(name, ulp) Sleef_finz_##name##d4_##ulp##avx2
 #endif
 
 HWY_BEFORE_NAMESPACE();
@@ -91,6 +92,16 @@ constexpr Loop kSleefLoop = [] {
   }
 }();
 
+// SLEEF overflows a little before a double does.
+HWY_INLINE Vec<double> DoubleExp(Vec<double> x) {
+  const hn::ScalableTag<double> d;
+  const auto large = hn::Gt(x, hn::Set(d, 709));
+  const auto lowered = hn::IfThenElse(large, hn::Sub(x, hn::Set(d, 1)), x);
+  const auto y = CallRaw<double, TENSORD_SLEEF_F64(exp, u10)>(lowered);
+  return hn::IfThenElse(large, hn::Mul(y, hn::Set(d, std::numbers::e)), y);
+}
+constexpr Loop kDoubleExp = Transform<double, DoubleExp>;
+
 #undef TENSORD_LIBRARY_LOOP
 #define TENSORD_LIBRARY_LOOP(name, ulp)                     \
   (single ? kSleefLoop<float, TENSORD_SLEEF_F32(name, ulp)> \
@@ -109,6 +120,8 @@ void EachElement(void* out, void* const* in, int64_t count) {
     }
   }
 }
+
+constexpr Loop kDoubleExp = EachElement<double, decltype([](double x) { return std::exp(x); })>;
 
 template <typename Function>
 Loop ScalarLoop(bool single, Function /*function*/) {
@@ -189,7 +202,7 @@ Loop ChooseMath(ir::ScalarOp op, ir::DType dtype) {
   // clang-format off
   switch (op) {
     case kSqrt: return single ? Transform<float, Sqrt<float>> : Transform<double, Sqrt<double>>;
-    case kExp: return single ? Transform<float, Exp> : TENSORD_LIBRARY_LOOP(exp, u10);
+    case kExp: return single ? Transform<float, Exp> : kDoubleExp;
     case kTanh: return single ? Transform<float, Tanh> : TENSORD_LIBRARY_LOOP(tanh, u35);
     case kLog: return TENSORD_LIBRARY_LOOP(log, u35);
     case kSin: return TENSORD_LIBRARY_LOOP(sin, u35);
