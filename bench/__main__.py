@@ -5,6 +5,7 @@ gives a wrong result. A missed target only shows in the table.
 """
 
 import argparse
+import signal
 import sys
 
 from . import report
@@ -50,4 +51,5 @@ def main() -> int:
 
 
 if __name__ == "__main__":
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # Removes the inputs' files.
     sys.exit(main())

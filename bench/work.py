@@ -71,6 +71,8 @@ class Work:
         return np.asarray(self.formula(NUMPY, *inputs))
 
     def agrees(self, result: Array, expected: Array) -> bool:
+        if not (self.rtol or self.atol):
+            return np.array_equal(result, expected)
         return result.shape == expected.shape and np.allclose(
             self.summary(result), self.summary(expected), self.rtol, self.atol
         )
