@@ -14,5 +14,6 @@ add_executable(client_test
 target_compile_options(client_test PRIVATE -O0)
 target_link_libraries(client_test
   PRIVATE tensord_test_daemon tensord_proto GTest::gmock GTest::gtest_main)
+add_dependencies(client_test tensord)
 add_test(NAME client_test COMMAND client_test)
 set_tests_properties(client_test PROPERTIES TIMEOUT 600)
