@@ -95,7 +95,8 @@ def verify_program(client, steps, seed):
                 assert_same(fused.values[key], unfused.values[key], f"{context}, {name}")
         # An op that nothing needs is not run, and so need not fail.
         missing = {key for key, value in unfused.values.items() if isinstance(value, pb.Error)}
-        for key in needed(parts, missing) & {*unfused.failures} | {*fused.failures}:
+        assert not [names[key] for key in {*fused.failures} - {*unfused.failures}], context
+        for key in needed(parts, missing):
             assert fused.failures.get(key) == unfused.failures.get(key), f"{context}, {names[key]}"
     return unfused
 
