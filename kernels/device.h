@@ -8,6 +8,7 @@
 #include <span>
 #include <string>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "kernels/ir/kernel.h"
@@ -43,6 +44,9 @@ struct Argument {
   uint64_t scalar = 0;
 };
 
+// Says why a launch should give up, if it should. Any thread may ask, until Launch returns.
+using Interruption = absl::FunctionRef<absl::Status()>;
+
 // The output is never empty. It overlaps an operand only where both are read and written at the
 // same element, with the same element size.
 struct LaunchArgs {
@@ -51,7 +55,9 @@ struct LaunchArgs {
   int row_rank;
   std::span<const Argument> operands;
   Argument output;
-  int64_t k = 0;
+  int64_t k;
+  // A device may ignore it. A launch that gives up leaves its output partly written.
+  Interruption interruption;
 };
 
 struct MemoryRange {

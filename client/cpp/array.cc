@@ -1,8 +1,11 @@
 #include "tensord/array.h"
 
+#include <sys/mman.h>
+
 #include <bit>
 #include <cmath>
 #include <cstring>
+#include <memory>
 #include <new>
 
 #include "client/cpp/reject.h"
@@ -17,6 +20,14 @@ T Read(const std::byte* at) {
   T value;
   std::memcpy(&value, at, sizeof value);
   return value;
+}
+
+// Faulting in small pages would take as long as the download that fills them.
+void PreferHugePages(std::span<std::byte> bytes) {
+  constexpr size_t kHugePage = 2 << 20;
+  void* start = bytes.data();
+  size_t size = bytes.size();
+  if (std::align(kHugePage, kHugePage, start, size) != nullptr) madvise(start, size, MADV_HUGEPAGE);
 }
 
 double FromFloat16(uint16_t bits) {
@@ -61,6 +72,7 @@ Array::Array(TensorType type)
         ErrorCode::kResourceExhausted, ErrorKind::kOther,
         fmt::format("this process has no memory for the {} bytes of {}", nbytes_, ToString(type_)));
   }
+  PreferHugePages(bytes());
 }
 
 void Array::RequireDType(const TensorType& type, DType dtype) {

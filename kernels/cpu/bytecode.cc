@@ -9,35 +9,96 @@ namespace tensord::kernels::cpu {
 namespace {
 
 using ir::Instruction;
+using ir::ScalarOp;
 using Kind = Instruction::Kind;
+using Step = Bytecode::Step;
 
-Loop FindLoop(const Instruction& instruction, ir::DType argument) {
-  if (instruction.op == ir::ScalarOp::kCast) return FindCast(argument, instruction.dtype);
-  const Loop math = FindMath(instruction.op, argument);
-  const Loop loop = math != nullptr ? math : FindArithmetic(instruction.op, argument);
-  TENSORD_CHECK(loop != nullptr);
-  return loop;
+Arithmetic ArithmeticOf(const Instruction& instruction) {
+  if (instruction.kind != Kind::kScalar || !IsFloating(instruction.dtype)) return Arithmetic::kNone;
+  if (instruction.op == ScalarOp::kAdd) return Arithmetic::kAdd;
+  if (instruction.op == ScalarOp::kSubtract) return Arithmetic::kSubtract;
+  if (instruction.op == ScalarOp::kMultiply) return Arithmetic::kMultiply;
+  return instruction.op == ScalarOp::kDivide ? Arithmetic::kDivide : Arithmetic::kNone;
 }
 
-Bytecode::Step Translate(const ir::Kernel& kernel, uint16_t position) {
-  const Instruction& instruction = kernel.program[position];
-  Bytecode::Step step = {.kind = instruction.kind,
-                         .per_row = instruction.per_row,
-                         .element_size = static_cast<uint8_t>(SizeOf(instruction.dtype)),
-                         .operand = instruction.operand,
-                         .result = position,
-                         .copy = FindCopy(SizeOf(instruction.dtype))};
-  std::ranges::copy(instruction.args, step.args.begin());
-  if (step.kind == Kind::kScalar) {
-    step.loop = FindLoop(instruction, kernel.program[instruction.args.back()].dtype);
-    if (instruction.op == ir::ScalarOp::kCheckIndex) {
-      step.args[2] = kernel.program.size() + instruction.operand;
+class Translator {
+ public:
+  explicit Translator(const ir::Kernel& kernel)
+      : program_(kernel.program), partner_(program_.size(), kAlone), absorbed_(program_.size()) {
+    std::vector<int> uses(program_.size());
+    for (const Instruction& instruction : program_) {
+      for (const uint16_t arg : instruction.args) ++uses[arg];
     }
-  } else if (step.kind == Kind::kReduce) {
-    step.reducer = FindReducer(instruction.reduction, kernel.program[step.args[0]].dtype);
+    for (size_t position = 0; position < program_.size(); ++position) {
+      const Arithmetic second = ArithmeticOf(program_[position]);
+      if (second == Arithmetic::kNone || second == Arithmetic::kDivide) continue;
+      for (const int side : {0, 1}) {
+        const uint16_t arg = program_[position].args[side];
+        const bool free = uses[arg] == 1 && partner_[arg] == kAlone && partner_[position] == kAlone;
+        if (!free || ArithmeticOf(program_[arg]) == Arithmetic::kNone) continue;
+        partner_[position] = side;
+        absorbed_[arg] = true;
+      }
+    }
   }
-  return step;
-}
+
+  // It runs inside the loop of the instruction that reads it.
+  bool absorbed(uint16_t position) const { return absorbed_[position]; }
+
+  Step Translate(uint16_t position) const {
+    const Instruction& instruction = program_[position];
+    Step step = {.kind = instruction.kind,
+                 .per_row = instruction.per_row,
+                 .element_size = static_cast<uint8_t>(SizeOf(instruction.dtype)),
+                 .arg_count = static_cast<uint8_t>(instruction.args.size()),
+                 .operand = instruction.operand,
+                 .result = position,
+                 .copy = FindCopy(SizeOf(instruction.dtype))};
+    std::ranges::copy(instruction.args, step.args.begin());
+    if (ArithmeticOf(instruction) != Arithmetic::kNone) {
+      TranslateArithmetic(step);
+    } else if (step.kind == Kind::kScalar) {
+      step.loop = FindLoop(instruction);
+      if (instruction.op == ScalarOp::kCheckIndex) step.args[2] = program_.size() + step.operand;
+    } else if (step.kind == Kind::kReduce) {
+      step.reducer = FindReducer(instruction.reduction, program_[step.args[0]].dtype);
+    }
+    return step;
+  }
+
+ private:
+  static constexpr int kAlone = -1;
+
+  void TranslateArithmetic(Step& step) const {
+    const Instruction& instruction = program_[step.result];
+    Arithmetic first = ArithmeticOf(instruction);
+    Arithmetic second = Arithmetic::kNone;
+    if (const int side = partner_[step.result]; side != kAlone) {
+      const Instruction& inner = program_[instruction.args[side]];
+      second = first == Arithmetic::kSubtract && side == 1 ? Arithmetic::kSubtractFrom : first;
+      first = ArithmeticOf(inner);
+      step.args = {inner.args[0], inner.args[1], instruction.args[1 - side]};
+      step.arg_count = 3;
+    }
+    const PairLoops loops = FindPair(first, second, instruction.dtype);
+    step.loop = loops.plain;
+    step.streaming_loop = loops.streaming;
+  }
+
+  Loop FindLoop(const Instruction& instruction) const {
+    const ir::DType argument = program_[instruction.args.back()].dtype;
+    if (instruction.op == ScalarOp::kCast) return FindCast(argument, instruction.dtype);
+    const Loop math = FindMath(instruction.op, argument);
+    const Loop loop = math != nullptr ? math : FindArithmetic(instruction.op, argument);
+    TENSORD_CHECK(loop != nullptr);
+    return loop;
+  }
+
+  const std::vector<Instruction>& program_;
+  // Which of an instruction's two args it absorbs.
+  std::vector<int> partner_;
+  std::vector<bool> absorbed_;
+};
 
 std::vector<uint16_t> RunningOrder(const ir::Kernel& kernel) {
   std::vector<uint16_t> order(kernel.program.size());
@@ -52,22 +113,22 @@ std::vector<uint16_t> RunningOrder(const ir::Kernel& kernel) {
 }
 
 // Gives each step a register that no value still to be read is in.
-void AssignRegisters(const ir::Kernel& kernel, Bytecode& code) {
-  constexpr int kNever = -1;
-  std::vector<int> last_use(kernel.program.size(), kNever);
-  std::vector<const Bytecode::Step*> producer(kernel.program.size());
-  for (const Bytecode::Step& step : code.steps) {
+void AssignRegisters(Bytecode& code) {
+  std::vector<const Step*> last_reader(code.instruction_count);
+  std::vector<const Step*> producer(code.instruction_count);
+  for (const Step& step : code.steps) {
     producer[step.result] = &step;
-    for (const uint16_t arg : kernel.program[step.result].args) last_use[arg] = step.result;
+    for (int i = 0; i < step.arg_count; ++i) last_reader[step.args[i]] = &step;
   }
   std::vector<uint16_t> free;
-  for (Bytecode::Step& step : code.steps) {
+  for (Step& step : code.steps) {
     const auto release = [&](bool only_overwritable) {
-      for (const uint16_t arg : kernel.program[step.result].args) {
-        if (producer[arg] == nullptr || last_use[arg] != step.result) continue;
+      for (int i = 0; i < step.arg_count; ++i) {
+        const uint16_t arg = step.args[i];
+        if (producer[arg] == nullptr || last_reader[arg] != &step) continue;
         if (only_overwritable && producer[arg]->element_size != step.element_size) continue;
         free.push_back(producer[arg]->reg);
-        last_use[arg] = kNever;
+        last_reader[arg] = nullptr;
       }
     };
     if (step.kind == Kind::kScalar) release(true);
@@ -84,8 +145,10 @@ Bytecode::Bytecode(const ir::Kernel& kernel)
     : skeleton(kernel.skeleton),
       operands(kernel.operands),
       instruction_count(static_cast<int>(kernel.program.size())) {
+  const Translator translator(kernel);
   for (const uint16_t position : RunningOrder(kernel)) {
-    output = Translate(kernel, position);
+    if (translator.absorbed(position)) continue;
+    output = translator.Translate(position);
     widest_element = std::max<int>(widest_element, output.element_size);
     if (output.kind == Kind::kLoad && operands[output.operand].source == ir::Source::kScalar) {
       output.reg = register_count++;
@@ -96,9 +159,10 @@ Bytecode::Bytecode(const ir::Kernel& kernel)
       reduction = steps.size();
       reduced_element_size = SizeOf(kernel.program[output.args[0]].dtype);
     }
+    if (output.is_pass()) ++passes;
     steps.push_back(output);
   }
-  AssignRegisters(kernel, *this);
+  AssignRegisters(*this);
 }
 
 }  // namespace tensord::kernels::cpu

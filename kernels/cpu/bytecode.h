@@ -13,9 +13,12 @@ namespace tensord::kernels::cpu {
 // memory, reused as early as possible so that all stay in the first-level cache.
 struct Bytecode {
   struct Step {
-    ir::Instruction::Kind kind;
+    using Kind = ir::Instruction::Kind;
+
+    Kind kind;
     bool per_row;
     uint8_t element_size;
+    uint8_t arg_count;
     uint16_t operand;
     // Positions in the table of values, which has the instructions' and then the operands'.
     uint16_t result;
@@ -23,8 +26,12 @@ struct Bytecode {
     uint16_t reg;
     // The one that `kind` needs.
     Loop loop;
+    Loop streaming_loop;  // Or null.
     CopyLoop copy;
     Reducer reducer;
+
+    // It computes on each of a tile's elements.
+    bool is_pass() const { return kind == Kind::kReduce || (kind != Kind::kLoad && !per_row); }
   };
 
   explicit Bytecode(const ir::Kernel& kernel);
@@ -40,6 +47,7 @@ struct Bytecode {
   int reduced_element_size = 0;
   Step output{};
   int instruction_count = 0;
+  int passes = 0;
   int register_count = 0;
   int widest_element = 1;
 };

@@ -26,7 +26,9 @@ class CpuStream final : public Stream {
   }
 
   absl::Status Launch(const Program& program, const LaunchArgs& args) override {
-    return static_cast<const CpuProgram&>(program).Run(args, pool_);
+    Crew crew(pool_, args.interruption);
+    static_cast<const CpuProgram&>(program).Run(args, crew);
+    return crew.status();
   }
 
   Fence Submit() override {

@@ -11,6 +11,8 @@ namespace {
 
 // Elements. Large enough to hide the cost of a step, small enough that registers stay in cache.
 constexpr int64_t kTile = 512;
+// For a program of one pass, which has nothing to keep in cache.
+constexpr int64_t kLongTile = 2048;
 constexpr int64_t kReduceTile = 2048;
 // A reduction's rows are cut into chunks until it has about this many tasks.
 constexpr int64_t kReduceTasks = 256;
@@ -25,14 +27,15 @@ int64_t PiecesPerTask(const Launch& launch, int64_t elements) {
 }
 
 // Every tile is a few whole rows. A map is the case of rows with one element.
-void RunByRows(const Launch& launch, ThreadPool& pool) {
+void RunByRows(const Launch& launch, Crew& crew) {
   const int64_t columns = std::max<int64_t>(launch.columns, 1);
-  const int64_t tile = std::clamp<int64_t>(kTile / columns, 1, launch.rows);
+  const int64_t tile =
+      std::clamp<int64_t>((launch.code.passes > 1 ? kTile : kLongTile) / columns, 1, launch.rows);
   // A scatter keeps its order, so that the last of equal indices wins.
   const int64_t task = launch.code.skeleton == ir::Skeleton::kScatter
                            ? launch.rows
                            : tile * PiecesPerTask(launch, tile * columns);
-  pool.ParallelFor(CeilDiv(launch.rows, task), [&](int64_t index) {
+  crew.ForEach(CeilDiv(launch.rows, task), [&](int64_t index) {
     Interpreter interpreter(launch, tile * columns, tile);
     const Range rows = Piece(index, task, launch.rows);
     for (int64_t done = 0; done < rows.count; done += tile) {
@@ -45,8 +48,9 @@ void RunByRows(const Launch& launch, ThreadPool& pool) {
 // vectors along it, or in column-major order many, with vectors across them.
 class RunningReduction {
  public:
-  RunningReduction(const Launch& launch, Order order)
+  RunningReduction(const Launch& launch, Order order, Crew& crew)
       : launch_(launch),
+        crew_(crew),
         reducer_(launch.code.steps[launch.code.reduction].reducer),
         across_(order == Order::kColumnMajor),
         band_(across_ ? std::min(launch.rows, kReduceTile / 2) : 1),
@@ -54,7 +58,7 @@ class RunningReduction {
         chunk_(ChunkLength()),
         chunks_(CeilDiv(launch.columns, chunk_)) {}
 
-  void Run(ThreadPool& pool) const { chunks_ == 1 ? RunWhole(pool) : RunInChunks(pool); }
+  void Run() const { chunks_ == 1 ? RunWhole() : RunInChunks(); }
 
  private:
   int64_t ChunkLength() const {
@@ -65,9 +69,9 @@ class RunningReduction {
 
   Range Band(int64_t index) const { return Piece(index, band_, launch_.rows); }
 
-  void RunWhole(ThreadPool& pool) const {
+  void RunWhole() const {
     const int64_t task = PiecesPerTask(launch_, band_ * launch_.columns);
-    pool.ParallelFor(CeilDiv(bands_, task), [&](int64_t index) {
+    crew_.ForEach(CeilDiv(bands_, task), [&](int64_t index) {
       Interpreter interpreter(launch_, kReduceTile, band_);
       const Range bands = Piece(index, task, bands_);
       for (int64_t band = bands.first; band < bands.first + bands.count; ++band) {
@@ -77,7 +81,7 @@ class RunningReduction {
     });
   }
 
-  void RunInChunks(ThreadPool& pool) const {
+  void RunInChunks() const {
     // Padded to a cache line, since each is written by its own thread.
     const int64_t pitch = 2 * band_ + 8;
     std::vector<uint64_t> storage(bands_ * chunks_ * pitch);
@@ -85,7 +89,7 @@ class RunningReduction {
       uint64_t* data = &storage[(chunk * bands_ + band) * pitch];
       return Partials{data, data + band_};
     };
-    pool.ParallelFor(bands_ * chunks_, [&](int64_t index) {
+    crew_.ForEach(bands_ * chunks_, [&](int64_t index) {
       const int64_t band = index % bands_;
       const int64_t chunk = index / bands_;
       Interpreter interpreter(launch_, kReduceTile, band_);
@@ -106,7 +110,8 @@ class RunningReduction {
     reducer_.start(partials, rows.count);
     const int64_t end = columns.first + columns.count;
     if (!across_) {
-      for (int64_t column = columns.first; column < end; column += kReduceTile) {
+      for (int64_t column = columns.first; column < end && crew_.ShouldGoOn();
+           column += kReduceTile) {
         const Range tile = {rows.first * launch_.columns + column,
                             std::min(kReduceTile, end - column)};
         reducer_.fold(partials, interpreter.RunPrologue(tile), 1, tile.count, column);
@@ -116,7 +121,7 @@ class RunningReduction {
     // A band of all the rows is followed by its next column, so one tile can hold several.
     const int64_t step = bands_ == 1 ? kReduceTile / band_ : 1;
     const int64_t pitch = rows.count * launch_.code.reduced_element_size;
-    for (int64_t column = columns.first; column < end; column += step) {
+    for (int64_t column = columns.first; column < end && crew_.ShouldGoOn(); column += step) {
       const int64_t count = std::min(step, end - column);
       const auto* x = static_cast<const std::byte*>(
           interpreter.RunPrologue({column * launch_.rows + rows.first, count * rows.count}));
@@ -127,6 +132,7 @@ class RunningReduction {
   }
 
   const Launch& launch_;
+  Crew& crew_;
   const Reducer& reducer_;
   const bool across_;
   const int64_t band_;
@@ -160,16 +166,15 @@ class FusedProgram final : public CpuProgram {
     return sizeof(*this) + code_.instruction_count * sizeof(Bytecode::Step);
   }
 
-  absl::Status Run(const LaunchArgs& args, ThreadPool& pool) const override {
+  void Run(const LaunchArgs& args, Crew& crew) const override {
     const bool reduces = code_.skeleton == ir::Skeleton::kReduce;
     const Order order = reduces && RowsAreAdjacent(args) ? Order::kColumnMajor : Order::kRowMajor;
     const Launch launch(code_, args, order);
     if (order == Order::kColumnMajor || (reduces && launch.columns > kReduceTile)) {
-      RunningReduction(launch, order).Run(pool);
+      RunningReduction(launch, order, crew).Run();
     } else {
-      RunByRows(launch, pool);
+      RunByRows(launch, crew);
     }
-    return absl::OkStatus();
   }
 
  private:

@@ -1,5 +1,7 @@
 #include "kernels/cpu/interpreter.h"
 
+#include <hwy/cache_control.h>
+
 #include <algorithm>
 #include <numeric>
 
@@ -13,6 +15,7 @@ using Kind = ir::Instruction::Kind;
 
 constexpr int64_t kCacheLine = 64;
 constexpr int64_t kStreamingBytes = 16 << 20;
+constexpr int64_t kPrefetchElements = 1 << 18;
 
 struct alignas(kCacheLine) CacheLine {
   std::byte bytes[kCacheLine];
@@ -54,6 +57,13 @@ Launch::Launch(const Bytecode& code, const LaunchArgs& args, Order order)
   for (const Bytecode::Step& step : code.steps) {
     if (step.kind == Kind::kLoad || step.kind == Kind::kGather) {
       inputs[step.operand] = Bind(step, operands[step.operand], args, order);
+    }
+    if (step.kind != Kind::kLoad || step.per_row || operands[step.operand].memory == nullptr)
+      continue;
+    if (code.passes < 2 || order != Order::kRowMajor || rows * columns < kPrefetchElements)
+      continue;
+    if (const std::byte* data = inputs[step.operand].Find({0, rows * columns})) {
+      feeds.push_back({data, step.element_size});
     }
   }
   const int64_t bytes = rows * (code.output.per_row ? 1 : columns) * code.output.element_size;
@@ -111,7 +121,8 @@ void Interpreter::RunAndStore(Steps steps, Range rows, Range elements) {
   if (output.kind == Kind::kScatter) return Run(steps, rows, elements);
   const Range range = output.per_row ? rows : elements;
   std::byte* destination = launch_.output.Find(range);
-  Run(steps, rows, elements, launch_.streams ? nullptr : destination);
+  const bool direct = !launch_.streams || output.streaming_loop != nullptr;
+  Run(steps, rows, elements, direct ? destination : nullptr);
   auto* result = static_cast<std::byte*>(values_[output.result]);
   if (result == destination) return;
   if (destination != nullptr && launch_.streams) {
@@ -132,15 +143,28 @@ std::byte* Interpreter::Load(const Bytecode::Step& step, Range range, std::byte*
   return tile;
 }
 
-void Interpreter::Run(Steps steps, Range rows, Range elements, std::byte* last_result) {
+void Interpreter::Prefetch(Range elements, int pass) const {
+  for (const auto& [data, size] : launch_.feeds) {
+    const std::byte* next = data + (elements.first + elements.count) * size;
+    const int64_t part = CeilDiv(elements.count * size, kCacheLine * code_.passes) * kCacheLine;
+    for (int64_t at = pass * part; at < (pass + 1) * part; at += kCacheLine) {
+      hwy::Prefetch(next + at);
+      asm volatile("");  // g++ deletes a loop that only prefetches.
+    }
+  }
+}
+
+void Interpreter::Run(Steps steps, Range rows, Range elements, std::byte* destination) {
+  int pass = 0;
   for (const Bytecode::Step& step : steps) {
     const Range range = step.per_row ? rows : elements;
     void* const in[] = {values_[step.args[0]], values_[step.args[1]], values_[step.args[2]]};
-    std::byte* out =
-        last_result != nullptr && &step == &steps.back() ? last_result : Register(step);
+    const bool stores = destination != nullptr && &step == &steps.back();
+    std::byte* out = stores ? destination : Register(step);
+    if (step.is_pass() && !launch_.feeds.empty()) Prefetch(elements, pass++);
     switch (step.kind) {
       case Kind::kScalar:
-        step.loop(out, in, range.count);
+        (stores && launch_.streams ? step.streaming_loop : step.loop)(out, in, range.count);
         break;
       case Kind::kLoad:
         out = Load(step, range, out);

@@ -29,6 +29,15 @@ struct Launch {
   Accessor output;
   // The output is too large to stay in cache, so it should not push the inputs out.
   bool streams;
+
+  // A large dense input.
+  struct Feed {
+    const std::byte* data;
+    int element_size;
+  };
+  // The processor cannot guess that these are wanted while it computes on registers, so each pass
+  // fetches a part of their next tile.
+  absl::InlinedVector<Feed, 4> feeds;
 };
 
 // One thread's registers. A thread has one interpreter at a time.
@@ -51,7 +60,9 @@ class Interpreter {
   using Steps = std::span<const Bytecode::Step>;
 
   std::byte* Register(const Bytecode::Step& step) const { return registers_ + step.reg * pitch_; }
-  void Run(Steps steps, Range rows, Range elements, std::byte* last_result = nullptr);
+  // The last step writes to `destination`, if it has one and has anything to write.
+  void Run(Steps steps, Range rows, Range elements, std::byte* destination = nullptr);
+  void Prefetch(Range elements, int pass) const;
   std::byte* Load(const Bytecode::Step& step, Range range, std::byte* tile) const;
   void RunAndStore(Steps steps, Range rows, Range elements);
 

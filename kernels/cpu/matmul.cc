@@ -1,6 +1,5 @@
 // Cuts a batch of products into blocks of the result, one task each.
 #include <algorithm>
-#include <mutex>
 
 #include "kernels/cpu/accessor.h"
 #include "kernels/cpu/gemm.h"
@@ -86,7 +85,7 @@ class MatmulProgram final : public CpuProgram {
 
   int64_t bytes() const override { return sizeof(*this); }
 
-  absl::Status Run(const LaunchArgs& args, ThreadPool& pool) const override {
+  void Run(const LaunchArgs& args, Crew& crew) const override {
     ir::Shape batch(args.shape.begin(), args.shape.end() - kM);
     int64_t m = FromEnd(args.shape, kM);
     const int64_t n = FromEnd(args.shape, kN);
@@ -103,22 +102,16 @@ class MatmulProgram final : public CpuProgram {
     const int64_t blocks = matrices * per_matrix;
     const int64_t task = CeilDiv(kTaskWork, block.rows * block.columns * k + 1024);
 
-    std::mutex mutex;
-    absl::Status status;
-    pool.ParallelFor(CeilDiv(blocks, task), [&](int64_t index) {
+    crew.ForEach(CeilDiv(blocks, task), [&](int64_t index) {
       for (int64_t i = index * task; i < std::min(blocks, (index + 1) * task); ++i) {
         const int64_t matrix = i / per_matrix;
         const int64_t row = i % per_matrix / across * block.rows;
         const int64_t column = i % across * block.columns;
-        const absl::Status result =
+        crew.Report(
             gemm_({std::min(block.rows, m - row), std::min(block.columns, n - column), k,
-                   a.At(matrix, row, 0), b.At(matrix, 0, column), c.At(matrix, row, column)});
-        if (result.ok()) continue;
-        const std::lock_guard lock(mutex);
-        status.Update(result);
+                   a.At(matrix, row, 0), b.At(matrix, 0, column), c.At(matrix, row, column)}));
       }
     });
-    return status;
   }
 
  private:

@@ -3,9 +3,8 @@
 #include <cstdint>
 #include <memory>
 
-#include "absl/status/status.h"
+#include "kernels/cpu/crew.h"
 #include "kernels/device.h"
-#include "kernels/thread_pool.h"
 
 namespace tensord::kernels::cpu {
 
@@ -13,7 +12,7 @@ namespace tensord::kernels::cpu {
 // the number of threads, so results do not either.
 class CpuProgram : public Program {
  public:
-  virtual absl::Status Run(const LaunchArgs& args, ThreadPool& pool) const = 0;
+  virtual void Run(const LaunchArgs& args, Crew& crew) const = 0;
 };
 
 // For the skeletons that have a scalar program.

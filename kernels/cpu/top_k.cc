@@ -19,14 +19,14 @@ class TopKProgram final : public CpuProgram {
 
   int64_t bytes() const override { return sizeof(*this); }
 
-  absl::Status Run(const LaunchArgs& args, ThreadPool& pool) const override {
+  void Run(const LaunchArgs& args, Crew& crew) const override {
     const Argument& input = args.operands[0];
     const int64_t length = args.shape.back();
     const int64_t rows = ir::ElementCount(args.shape) / length;
     const Accessor row_starts(input, sizeof(T), {args.shape.begin(), args.shape.end() - 1},
                               {input.strides->begin(), input.strides->end() - 1});
     const int64_t task = CeilDiv(kTaskWork, 2 * length + 512 * args.k);
-    pool.ParallelFor(CeilDiv(rows, task), [&](int64_t index) {
+    crew.ForEach(CeilDiv(rows, task), [&](int64_t index) {
       for (int64_t row = index * task; row < std::min(rows, (index + 1) * task); ++row) {
         int64_t start = 0;
         row_starts.LoadPositions({row, 1}, &start);
@@ -34,7 +34,6 @@ class TopKProgram final : public CpuProgram {
                {Elements<int64_t>(args.output) + row * args.k, static_cast<size_t>(args.k)});
       }
     });
-    return absl::OkStatus();
   }
 
  private:

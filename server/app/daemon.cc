@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <fmt/format.h>
+#include <malloc.h>
 #include <poll.h>
 #include <spdlog/spdlog.h>
 #include <unistd.h>
@@ -48,6 +49,13 @@ void WaitForStop(bool or_end_of_stdin) {
     char ignored[256];
     if (watched[0].revents != 0 || read(STDIN_FILENO, ignored, sizeof ignored) <= 0) return;
   }
+}
+
+// gRPC allocates and frees a megabyte for every chunk. By default glibc hands each back to the
+// system, and faulting the pages in again halves the speed of a transfer.
+void KeepHeapPages() {
+  mallopt(M_MMAP_THRESHOLD, 16 << 20);
+  mallopt(M_TRIM_THRESHOLD, 32 << 20);
 }
 
 absl::Status ReadPem(const std::string& path, std::string& text) {
@@ -100,6 +108,7 @@ runtime::Runtime::Options RuntimeOptions(const Config& config) {
 
 absl::Status Serve(const Config& config, const runtime::Runtime::DeviceFactory& create_device) {
   CatchStopSignals();
+  KeepHeapPages();
   rpc::Server::Options options = {
       .address = config.listen.ToString(),
       .metrics_address = config.metrics_listen.ToString(),

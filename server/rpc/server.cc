@@ -10,6 +10,8 @@ namespace {
 
 // A peer that has vanished without closing its connection is noticed within twice this.
 constexpr int kPingMs = 30'000;
+// What a stream may have in flight: enough for 10 Gbit/s at 6 ms.
+constexpr int kWindowBytes = 8 << 20;
 // How long calls that no drain waits for, such as a health watch, get to end by themselves.
 constexpr auto kFarewell = std::chrono::milliseconds(100);
 
@@ -26,6 +28,10 @@ void Configure(grpc::ServerBuilder& builder) {
   builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
   builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, kPingMs);
   builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, kPingMs);
+  // gRPC's own estimate lets a fast client queue up a hundred megabytes of an upload.
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_BDP_PROBE, 0);
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES, kWindowBytes);
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_FRAME_SIZE, kWindowBytes);
   // Idle clients ping to keep proxies from cutting their streams. Both sides may, however often.
   builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_PERMIT_WITHOUT_CALLS, 1);
   builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);

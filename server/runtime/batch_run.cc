@@ -18,7 +18,7 @@ absl::StatusOr<Tensor> Store(Lane& lane, const Batch::Input& input) {
 
 }  // namespace
 
-absl::Status BatchRun::Start() {
+absl::Status BatchRun::Start(Interruption interruption) {
   auto lowering = Lower(batch_, handles_);
   if (!lowering.ok()) return lowering.status();
   lowering_ = *std::move(lowering);
@@ -30,7 +30,8 @@ absl::Status BatchRun::Start() {
   int64_t released = 0;
   for (const Handle handle : batch_.release) released += handles_.erase(handle);
   lane_.account->Add(Counter::kLiveHandles, -released);
-  execution_.emplace(lane_, *std::move(executable), TakeInputs(), lowering_.graph.scalars());
+  execution_.emplace(lane_, *std::move(executable), TakeInputs(), lowering_.graph.scalars(),
+                     std::move(interruption));
   return absl::OkStatus();
 }
 

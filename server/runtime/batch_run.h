@@ -19,8 +19,8 @@ class BatchRun {
       : batch_(batch), handles_(handles), lane_(lane) {}
 
   // Plans the batch and lets go of the handles that it releases. On an error nothing has changed.
-  absl::Status Start();
-  // After Start. Run its steps, or abandon them.
+  absl::Status Start(Interruption interruption);
+  // After Start. The caller runs its steps.
   Execution& execution() { return *execution_; }
   // Once the execution is done: defines the batch's handles and reads its outputs.
   BatchResult Finish();

@@ -9,11 +9,13 @@ namespace tensord::runtime {
 using plan::Step;
 
 Execution::Execution(Lane& lane, std::shared_ptr<const Executable> executable,
-                     std::vector<Storage> inputs, std::span<const uint64_t> scalars)
+                     std::vector<Storage> inputs, std::span<const uint64_t> scalars,
+                     Interruption interruption)
     : lane_(lane),
       executable_(std::move(executable)),
       plan_(executable_->plan),
       scalars_(scalars),
+      interruption_(std::move(interruption)),
       storage_(std::move(inputs)),
       spoiled_(plan_.buffer_count) {
   for (size_t i = 0; i < storage_.size(); ++i) spoiled_[i] = storage_[i].buffer == nullptr;
@@ -34,17 +36,10 @@ void Execution::RunStep() {
   // There is no way back once the old value is overwritten.
   if (step.base && step.base->restores) Settle();
   if (ReadsSpoiled(step)) return Conclude(step, false);
-  const absl::Status status = Run(step, executable_->programs[next_]);
+  absl::Status status = interruption_();
+  if (status.ok()) status = Run(step, executable_->programs[next_]);
   if (!status.ok()) faults_.emplace_back(step.node, status);
   Conclude(step, status.ok());
-}
-
-void Execution::Abandon(const absl::Status& why) {
-  while (!done()) {
-    const Step& step = plan_.steps[next_];
-    if (!ReadsSpoiled(step)) faults_.emplace_back(step.node, why);
-    Conclude(step, false);
-  }
 }
 
 std::vector<Execution::Fault> Execution::Finish() {
@@ -72,10 +67,13 @@ absl::Status Execution::Run(const Step& step, const Executable::Programs& progra
     auto fresh = lane_.engine.pool().Allocate(step.type.bytes(), lane_.account);
     if (!fresh.ok()) return fresh.status();
     output = *std::move(fresh);
-    if (step.base && step.type.size() > 0) status = Launch(step.base->copy, *programs.back());
+    if (step.base && step.type.size() > 0)
+      status = Launch(step.base->copy, *programs.back(), interruption_);
   }
+  // An update must not stop half way through the old value.
+  const auto interruption = [&] { return step.base ? absl::OkStatus() : interruption_(); };
   for (size_t i = 0; i < step.launches.size() && status.ok(); ++i) {
-    status = Launch(step.launches[i], *programs[i]);
+    status = Launch(step.launches[i], *programs[i], interruption);
   }
   return status;
 }
@@ -98,12 +96,13 @@ std::shared_ptr<Buffer> Execution::FindDonor(const Step& step) const {
   return nullptr;
 }
 
-absl::Status Execution::Launch(const plan::Launch& launch, const kernels::Program& program) {
+absl::Status Execution::Launch(const plan::Launch& launch, const kernels::Program& program,
+                               kernels::Interruption interruption) {
   arguments_.clear();
   for (const plan::View& operand : launch.operands) arguments_.push_back(Bind(operand));
   lane_.account->Add(Counter::kKernelLaunches);
-  return lane_.stream->Launch(
-      program, {launch.shape, launch.row_rank, arguments_, Bind(launch.output), launch.k});
+  return lane_.stream->Launch(program, {launch.shape, launch.row_rank, arguments_,
+                                        Bind(launch.output), launch.k, interruption});
 }
 
 kernels::Argument Execution::Bind(const plan::View& view) const {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <span>
 #include <utility>
@@ -20,6 +21,8 @@ struct Lane {
   std::shared_ptr<Account> account;
 };
 
+using Interruption = std::function<absl::Status()>;
+
 // One run of a plan, a step at a time. A step that cannot run spoils its buffer, and with it the
 // steps that read that; the others go on.
 class Execution {
@@ -27,16 +30,15 @@ class Execution {
   // A node that failed of itself, rather than by its inputs.
   using Fault = std::pair<graph::NodeId, absl::Status>;
 
-  // An input with no buffer counts as spoiled. `scalars` must outlive this.
+  // An input with no buffer counts as spoiled. `scalars` must outlive this. Once `interruption`
+  // gives an error, every step fails with it.
   Execution(Lane& lane, std::shared_ptr<const Executable> executable, std::vector<Storage> inputs,
-            std::span<const uint64_t> scalars);
+            std::span<const uint64_t> scalars, Interruption interruption);
 
   const plan::Plan& plan() const { return plan_; }
   bool done() const { return next_ == plan_.steps.size(); }
 
   void RunStep();
-  // Gives up on the remaining steps.
-  void Abandon(const absl::Status& why);
 
   // Once done: waits for the device, and returns what went wrong.
   std::vector<Fault> Finish();
@@ -47,7 +49,8 @@ class Execution {
   absl::Status Run(const plan::Step& step, const Executable::Programs& programs);
   absl::Status ClearErrorSlots();
   std::shared_ptr<Buffer> FindDonor(const plan::Step& step) const;
-  absl::Status Launch(const plan::Launch& launch, const kernels::Program& program);
+  absl::Status Launch(const plan::Launch& launch, const kernels::Program& program,
+                      kernels::Interruption interruption);
   kernels::Argument Bind(const plan::View& view) const;
   void Conclude(const plan::Step& step, bool succeeded);
   void Settle();
@@ -58,6 +61,7 @@ class Execution {
   std::shared_ptr<const Executable> executable_;
   const plan::Plan& plan_;
   std::span<const uint64_t> scalars_;
+  Interruption interruption_;
   std::vector<int64_t> offsets_;
   // By buffer.
   std::vector<Storage> storage_;

@@ -63,10 +63,6 @@ class Session::BatchTask final : public Task {
     const Clock::time_point start = Clock::now();
     if (!queued_) queued_ = start - submitted_ - planning_;
     while (!execution.done()) {
-      if (const absl::Status stop = Stopped(); !stop.ok()) {
-        execution.Abandon(stop);
-        break;
-      }
       execution.RunStep();
       if (!execution.done() && Clock::now() - start > kFullTurn) return false;
     }
@@ -78,7 +74,7 @@ class Session::BatchTask final : public Task {
  private:
   absl::Status Stopped() const {
     if (session_->closed_) return SessionLost();
-    if (cancel_ != nullptr && *cancel_) return absl::CancelledError("cancelled before it ran");
+    if (cancel_ != nullptr && *cancel_) return absl::CancelledError("cancelled");
     return absl::OkStatus();
   }
 
@@ -90,7 +86,9 @@ class Session::BatchTask final : public Task {
           fmt::format("batch {} is not run: the session has reached {}", batch_.sequence, last));
     }
     const Clock::time_point start = Clock::now();
-    absl::Status status = run_.emplace(batch_, session_->handles_, session_->lane_).Start();
+    absl::Status status = run_.emplace(batch_, session_->handles_, session_->lane_).Start([this] {
+      return Stopped();
+    });
     planning_ = Clock::now() - start;
     if (status.ok()) last = std::max(last, batch_.sequence);
     return status;

@@ -16,7 +16,7 @@ namespace tensord::runtime {
 template <typename T>
 using Done = std::function<void(T)>;
 
-// Set to stop a batch before its next step.
+// Set to stop a batch.
 using CancelFlag = std::shared_ptr<std::atomic<bool>>;
 
 absl::Status SessionLost();

@@ -85,9 +85,6 @@ Loop ChooseForType(ir::ScalarOp op) {
   // clang-format off
   switch (op) {
     case kNegate: return Unary<kNegate, U>;
-    case kAdd: return Binary<kAdd, U>;
-    case kSubtract: return Binary<kSubtract, U>;
-    case kMultiply: return Binary<kMultiply, U>;
     case kEqual: return Binary<kEqual, U>;
     case kNotEqual: return Binary<kNotEqual, U>;
     case kFloorDivide: return Binary<kFloorDivide, T>;
@@ -103,6 +100,9 @@ Loop ChooseForType(ir::ScalarOp op) {
   }
   if constexpr (std::integral<T>) {
     switch (op) {
+      case kAdd: return Binary<kAdd, U>;
+      case kSubtract: return Binary<kSubtract, U>;
+      case kMultiply: return Binary<kMultiply, U>;
       case kPower: return Binary<kPower, T>;
       case kNot: return Unary<kNot, U>;
       case kAnd: return Binary<kAnd, U>;
@@ -110,8 +110,6 @@ Loop ChooseForType(ir::ScalarOp op) {
       case kXor: return Binary<kXor, U>;
       default: break;
     }
-  } else {
-    if (op == kDivide) return Binary<kDivide, T>;
   }
   // clang-format on
   return nullptr;

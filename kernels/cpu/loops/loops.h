@@ -13,10 +13,22 @@ namespace tensord::kernels::cpu {
 using Loop = void (*)(void* out, void* const* in, int64_t count);
 
 Loop FindCast(ir::DType from, ir::DType to);
-// `dtype` is that of the op's last argument. Each gives null for an op that the other has.
+// `dtype` is that of the op's last argument. Each gives null for an op that another has.
 // kCheckIndex takes its error slot as a third input.
 Loop FindArithmetic(ir::ScalarOp op, ir::DType dtype);
 Loop FindMath(ir::ScalarOp op, ir::DType dtype);
+
+enum class Arithmetic : uint8_t { kNone, kAdd, kSubtract, kSubtractFrom, kMultiply, kDivide };
+
+struct PairLoops {
+  Loop plain;
+  // Stores as StreamCopy does.
+  Loop streaming;
+};
+
+// second(first(in[0], in[1]), in[2]) on float32 or float64. `first` is add, subtract, multiply or
+// divide; `second` is anything but divide.
+PairLoops FindPair(Arithmetic first, Arithmetic second, ir::DType dtype);
 
 // A matrix of elements, with strides counted in elements.
 struct Block {

@@ -97,7 +97,6 @@ template <ir::ScalarOp kOp, typename T>
   if constexpr (kOp == kAdd) return static_cast<T>(Wrapping(a) + Wrapping(b));
   if constexpr (kOp == kSubtract) return static_cast<T>(Wrapping(a) - Wrapping(b));
   if constexpr (kOp == kMultiply) return static_cast<T>(Wrapping(a) * Wrapping(b));
-  if constexpr (kOp == kDivide) return a / b;
   if constexpr (kOp == kFloorDivide) return FloorDivide(a, b).quotient;
   if constexpr (kOp == kRemainder) return FloorDivide(a, b).remainder;
   if constexpr (kOp == kPower) return IntegerPower(a, b);
