@@ -3,10 +3,11 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <future>
+#include <functional>
 #include <memory>
 #include <span>
 #include <string>
+#include <utility>
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
@@ -65,7 +66,16 @@ struct MemoryRange {
   int64_t offset_bytes = 0;
 };
 
-using Fence = std::future<absl::Status>;
+// The end of some queued work.
+class Fence {
+ public:
+  explicit Fence(std::function<absl::Status()> wait) : wait_(std::move(wait)) {}
+
+  absl::Status Wait() const { return wait_(); }
+
+ private:
+  std::function<absl::Status()> wait_;
+};
 
 // An ordered queue of work on one device. Use it from one thread at a time. Calls may return
 // before the work is done, so memory must outlive the next fence.

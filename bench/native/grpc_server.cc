@@ -8,6 +8,7 @@
 #include <limits>
 #include <memory>
 
+#include "absl/synchronization/mutex.h"
 #include "bare.grpc.pb.h"
 
 namespace tensord::bench {
@@ -97,6 +98,8 @@ class BareService final : public Bare::CallbackService {
 }  // namespace tensord::bench
 
 int main() {
+  // As the daemon does: where Abseil was built with this check, it slows every lock.
+  absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
   tensord::bench::BareService service;
   int port = 0;
   grpc::ServerBuilder builder;

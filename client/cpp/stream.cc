@@ -29,6 +29,7 @@ struct Stream::Call {
 
   enum { kStarting, kNamingSession, kOpen } stage = kStarting;
   bool broken = false;
+  bool read_to_end = false;
 };
 
 Stream::Stream(const Connection& connection, std::string session, Hooks hooks)
@@ -55,6 +56,7 @@ void Stream::Send(std::shared_ptr<Exchange> exchange, bool attended) {
   Lock lock(mutex_);
   // A batch written to a dead stream would cost the session, where reopening costs nothing.
   if (unanswered_.empty() && Clock::now() - last_poll_ > kStale) {
+    ReadNext();
     while (call_ != nullptr && Poll(lock, {})) continue;
   }
   exchange->batch().set_sequence(++last_sequence_);
@@ -103,6 +105,15 @@ void Stream::WriteNext() {
   if (call_ == nullptr || call_->writing || call_->broken || written_ == unanswered_.size()) return;
   call_->writing = true;
   call_->stream->Write(unanswered_[written_++]->request, &call_->writing);
+  ReadNext();
+}
+
+// A read that starts before the write sends a window update in a packet of its own, which adds a
+// quarter to a round trip. So a stream with nothing to read starts one only to notice a drop.
+void Stream::ReadNext() {
+  if (call_ == nullptr || call_->reading || call_->read_to_end) return;
+  call_->reading = true;
+  call_->stream->Read(&call_->response, &call_->reading);
 }
 
 // Handles one event, or sleeps while another thread does. Returns whether this one did.
@@ -124,7 +135,7 @@ bool Stream::Poll(Lock& lock, Deadline deadline) {
     *static_cast<bool*>(tag) = false;
     if (tag == &call_->writing) OnWritten(ok);
     if (tag == &call_->reading) OnRead(ok);
-    if (!call_->writing && !call_->reading && !call_->finishing) OnEnded();
+    if (call_->read_to_end && !call_->writing && !call_->finishing) OnEnded();
   }
   polled_.notify_all();
   return event;
@@ -132,7 +143,7 @@ bool Stream::Poll(Lock& lock, Deadline deadline) {
 
 void Stream::OnWritten(bool ok) {
   if (!ok) call_->broken = true;
-  if (call_->broken) return;
+  if (call_->broken) return ReadNext();
   if (call_->stage == Call::kStarting) {
     Request first;
     first.set_session(session_);
@@ -147,7 +158,7 @@ void Stream::OnWritten(bool ok) {
 
 void Stream::OnRead(bool ok) {
   if (!ok) {
-    call_->broken = call_->finishing = true;
+    call_->broken = call_->read_to_end = call_->finishing = true;
     call_->stream->Finish(&call_->status, &call_->finishing);
     return;
   }
@@ -162,8 +173,7 @@ void Stream::OnRead(bool ok) {
     Fail({ErrorCode::kInternal, ErrorKind::kSessionLost,
           "session lost: the daemon answered out of turn"});
   }
-  call_->reading = true;
-  call_->stream->Read(&call_->response, &call_->reading);
+  if (written_ > 0 || call_->broken) ReadNext();
 }
 
 void Stream::OnEnded() {
@@ -192,6 +202,7 @@ void Stream::Fail(const Error& error) {
   if (call_ != nullptr) {
     call_->broken = true;
     call_->context.TryCancel();
+    ReadNext();
   }
   wake_.notify_one();
 }
@@ -203,6 +214,7 @@ void Stream::RunInBackground() {
     if (unattended() && (!unanswered_.empty() || call_->stage != Call::kOpen)) {
       Poll(lock, Clock::now() + kTick);
     } else if (wake_.wait_for(lock, kTick) == std::cv_status::timeout) {
+      if (unanswered_.empty()) ReadNext();
       while (unattended() && Poll(lock, {})) continue;
       if (call_ == nullptr && !fatal_) Open();
       lock.unlock();

@@ -67,6 +67,7 @@ class Stream {
   // All but the last need the mutex.
   void Open();
   void WriteNext();
+  void ReadNext();
   bool Poll(Lock& lock, Deadline deadline);
   void OnWritten(bool ok);
   void OnRead(bool ok);

@@ -31,11 +31,7 @@ class CpuStream final : public Stream {
     return crew.status();
   }
 
-  Fence Submit() override {
-    std::promise<absl::Status> done;
-    done.set_value(absl::OkStatus());
-    return done.get_future();
-  }
+  Fence Submit() override { return Fence(absl::OkStatus); }
 
  private:
   ThreadPool& pool_;

@@ -15,7 +15,7 @@ constexpr int64_t kTile = 512;
 constexpr int64_t kLongTile = 2048;
 constexpr int64_t kReduceTile = 2048;
 // A reduction's rows are cut into chunks until it has about this many tasks.
-constexpr int64_t kReduceTasks = 256;
+constexpr int64_t kReduceTasks = 64;
 
 Range Piece(int64_t index, int64_t size, int64_t total) {
   return {index * size, std::min(size, total - index * size)};

@@ -7,4 +7,4 @@ add_library(tensord_rpc STATIC
 target_compile_definitions(tensord_rpc PUBLIC TENSORD_VERSION="${PROJECT_VERSION}")
 target_link_libraries(tensord_rpc
   PUBLIC tensord_runtime
-  PRIVATE tensord_proto tensord_standard_proto PkgConfig::Prometheus OpenSSL::Crypto)
+  PRIVATE tensord_proto tensord_standard_proto PkgConfig::Prometheus OpenSSL::Crypto absl::synchronization)

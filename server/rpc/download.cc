@@ -70,7 +70,7 @@ class Download final : public grpc::ServerWriteReactor<grpc::ByteBuffer> {
         length, CodedOutputStream::WriteTagToArray(kChunkTag, out));
     absl::Status status = runtime::ReadTensor(*lane_, tensor_, tensor_.type.bytes() - left_,
                                               std::as_writable_bytes(std::span(out, length)));
-    status.Update(lane_->stream->Submit().get());
+    status.Update(lane_->stream->Submit().Wait());
     left_ -= length;
     message_ = grpc::ByteBuffer(&slice, 1);
     return status;

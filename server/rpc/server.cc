@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <grpcpp/grpcpp.h>
 
+#include "absl/synchronization/mutex.h"
 #include "server/rpc/service.h"
 
 namespace tensord::rpc {
@@ -48,6 +49,8 @@ class GrpcServer final : public Server {
         reflection_(CreateReflectionService(gate_)) {}
 
   absl::Status Listen(const Options& options) {
+    // Debian's Abseil tracks the order of every lock that gRPC takes, behind one global lock.
+    absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
     grpc::EnableDefaultHealthCheckService(true);
     grpc::ServerBuilder builder;
     Configure(builder);

@@ -75,7 +75,7 @@ class Upload final : public grpc::ServerReadReactor<grpc::ByteBuffer> {
   void Complete() {
     if (!writer_) return End(NoHeader());
     auto tensor = std::move(*writer_).Finish();
-    const absl::Status status = tensor.ok() ? lane_->stream->Submit().get() : tensor.status();
+    const absl::Status status = tensor.ok() ? lane_->stream->Submit().Wait() : tensor.status();
     if (!status.ok()) return End(status);
     session_->Define(handle_, *std::move(tensor), [this](const absl::Status& s) { End(s); });
   }

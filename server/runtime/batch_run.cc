@@ -105,7 +105,7 @@ void BatchRun::ReadOutputs(BatchResult& result) {
     const std::span data(std::get<BatchResult::Elements>(value).data);
     status.Update(ReadTensor(lane_, tensor, 0, std::as_writable_bytes(data)));
   }
-  status.Update(lane_.stream->Submit().get());
+  status.Update(lane_.stream->Submit().Wait());
   if (status.ok()) return;
   for (auto& output : result.outputs) output.value = std::make_shared<Cause>(Cause{status});
 }

@@ -44,7 +44,7 @@ void Execution::RunStep() {
 
 std::vector<Execution::Fault> Execution::Finish() {
   Settle();
-  if (const absl::Status status = lane_.stream->Submit().get(); !status.ok()) {
+  if (const absl::Status status = lane_.stream->Submit().Wait(); !status.ok()) {
     for (const Step& step : plan_.steps) faults_.emplace_back(step.node, status);
   }
   return std::move(faults_);
@@ -152,7 +152,7 @@ void Execution::Settle() {
   std::vector<int64_t> offenders(slots.size());
   absl::Status status = lane_.stream->Read({error_slots_->memory(), slots[0] * int64_t{8}},
                                            std::as_writable_bytes(std::span(offenders)));
-  status.Update(lane_.stream->Submit().get());
+  status.Update(lane_.stream->Submit().Wait());
 
   for (const Step& step : steps) {
     if (ReadsSpoiled(step)) Spoil(step);
