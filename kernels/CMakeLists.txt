@@ -8,8 +8,8 @@ target_link_libraries(tensord_device PUBLIC tensord_ir absl::function_ref Thread
 add_library(tensord_cpu STATIC
   cpu/accessor.cc cpu/bytecode.cc cpu/device.cc cpu/fused.cc cpu/gemm.cc cpu/interpreter.cc
   cpu/matmul.cc cpu/memory.cc cpu/top_k.cc
-  cpu/loops/arithmetic.cc cpu/loops/math.cc cpu/loops/move.cc cpu/loops/pairs.cc
-  cpu/loops/reduce.cc)
+  cpu/loops/arithmetic.cc cpu/loops/dots.cc cpu/loops/math.cc cpu/loops/move.cc
+  cpu/loops/pairs.cc cpu/loops/reduce.cc)
 target_include_directories(tensord_cpu SYSTEM PRIVATE ${DNNL_INCLUDE_DIR} ${RANDOM123_INCLUDE_DIR})
 target_link_libraries(tensord_cpu
   PUBLIC tensord_device

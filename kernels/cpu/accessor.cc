@@ -70,8 +70,7 @@ Block Accessor::BlockAt(int64_t offset) const {
   return {data_ + offset * element_size_, strides_[strides_.size() - 2], strides_.back()};
 }
 
-std::byte* Accessor::Find(Range range) const {
-  if (dense_) return data_ + (offset_ + range.first) * element_size_;
+std::byte* Accessor::FindInOneRow(Range range) const {
   if (strides_.back() != 1 || range.first % shape_.back() + range.count > shape_.back()) {
     return nullptr;
   }

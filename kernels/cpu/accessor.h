@@ -22,7 +22,9 @@ class Accessor {
   Accessor(const Argument& argument, int element_size, ir::Shape shape, ir::Strides strides);
 
   // Where the range lies if it is dense already; otherwise null.
-  std::byte* Find(Range range) const;
+  std::byte* Find(Range range) const {
+    return dense_ ? data_ + (offset_ + range.first) * element_size_ : FindInOneRow(range);
+  }
 
   void Load(Range range, std::byte* tile) const;
   void Store(Range range, std::byte* tile) const;
@@ -33,6 +35,7 @@ class Accessor {
   void Scatter(Range range, const int64_t* indices, const std::byte* tile) const;
 
  private:
+  std::byte* FindInOneRow(Range range) const;
   template <typename Visitor>
   void ForEachBlock(Range range, Visitor visit) const;
   template <typename Visitor>

@@ -11,8 +11,6 @@ namespace {
 
 // Elements. Large enough to hide the cost of a step, small enough that registers stay in cache.
 constexpr int64_t kTile = 512;
-// For a program of one pass, which has nothing to keep in cache.
-constexpr int64_t kLongTile = 2048;
 constexpr int64_t kReduceTile = 2048;
 // A reduction's rows are cut into chunks until it has about this many tasks.
 constexpr int64_t kReduceTasks = 64;
@@ -26,11 +24,16 @@ int64_t PiecesPerTask(const Launch& launch, int64_t elements) {
   return CeilDiv(kTaskWork, std::max<int64_t>(elements, 1) * (launch.code.instruction_count + 1));
 }
 
+int64_t TileLength(const Bytecode& code) {
+  // A single pass keeps nothing in cache but its constants.
+  if (code.passes > 1) return kTile;
+  return code.constants.empty() ? 32 * kTile : 4 * kTile;
+}
+
 // Every tile is a few whole rows. A map is the case of rows with one element.
 void RunByRows(const Launch& launch, Crew& crew) {
   const int64_t columns = std::max<int64_t>(launch.columns, 1);
-  const int64_t tile =
-      std::clamp<int64_t>((launch.code.passes > 1 ? kTile : kLongTile) / columns, 1, launch.rows);
+  const int64_t tile = std::clamp<int64_t>(TileLength(launch.code) / columns, 1, launch.rows);
   // A scatter keeps its order, so that the last of equal indices wins.
   const int64_t task = launch.code.skeleton == ir::Skeleton::kScatter
                            ? launch.rows

@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "kernels/cpu/loops/loops.h"
 #include "kernels/cpu/loops/scalar_ops.h"
 
 namespace tensord::kernels::cpu {
@@ -49,8 +50,21 @@ absl::Status PlainGemm(const Gemm& gemm) {
 
 bool IsTiny(const Gemm& gemm) { return gemm.m * gemm.n * gemm.k <= 128; }
 
+// True if it is a matrix times a vector, both dense along k, and has now been done.
+bool RunAsDots(const Gemm& gemm, ir::DType dtype) {
+  // Past this, one running sum for each lane would lose too much.
+  constexpr int64_t kLongest = 1 << 14;
+  const auto& [m, n, k, a, b, c] = gemm;
+  if (std::min(m, n) > 1 || k > kLongest || a.column_stride != 1 || b.row_stride != 1) return false;
+  ComputeDots(m == 1 ? Dots{n, k, b.data, b.column_stride, a.data, c.data, 1}
+                     : Dots{m, k, a.data, a.row_stride, b.data, c.data, c.row_stride},
+              dtype);
+  return true;
+}
+
 absl::Status Float32Gemm(const Gemm& gemm) {
   if (IsTiny(gemm)) return PlainGemm<float>(gemm);
+  if (RunAsDots(gemm, ir::DType::kFloat32)) return absl::OkStatus();
   const BlasLayout a(gemm.a, gemm.m, gemm.k);
   const BlasLayout b(gemm.b, gemm.k, gemm.n);
   omp_set_num_threads(1);  // For this thread alone.
@@ -68,6 +82,7 @@ absl::Status Float64Gemm(const Gemm& gemm) {
   const BlasLayout b(gemm.b, gemm.k, gemm.n);
   const int64_t largest = std::max({gemm.k, a.leading, b.leading, gemm.c.row_stride});
   if (IsTiny(gemm) || largest > std::numeric_limits<blasint>::max()) return PlainGemm<double>(gemm);
+  if (RunAsDots(gemm, ir::DType::kFloat64)) return absl::OkStatus();
   cblas_dgemm(CblasRowMajor, a.transposed ? CblasTrans : CblasNoTrans,
               b.transposed ? CblasTrans : CblasNoTrans, gemm.m, gemm.n, gemm.k, 1,
               static_cast<double*>(gemm.a.data), a.leading, static_cast<double*>(gemm.b.data),

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <utility>
 
 #include "kernels/cpu/memory.h"
 #include "kernels/cpu/program.h"
@@ -75,6 +76,7 @@ Launch::Launch(const Bytecode& code, const LaunchArgs& args, Order order)
 Interpreter::Interpreter(const Launch& launch, int64_t capacity, int64_t row_capacity)
     : launch_(launch),
       code_(launch.code),
+      prefetch_part_(CeilDiv(capacity, 16 * std::max(code_.passes, 1)) * 16),
       // The spare line keeps registers from sharing cache sets.
       pitch_((CeilDiv(capacity * code_.widest_element, kCacheLine) + 1) * kCacheLine) {
   const int64_t partial_bytes = (CeilDiv(row_capacity * 8, kCacheLine) + 1) * kCacheLine;
@@ -132,7 +134,8 @@ void Interpreter::RunAndStore(Steps steps, Range rows, Range elements) {
   }
 }
 
-std::byte* Interpreter::Load(const Bytecode::Step& step, Range range, std::byte* tile) const {
+inline std::byte* Interpreter::Load(const Bytecode::Step& step, Range range,
+                                    std::byte* tile) const {
   const Accessor& input = launch_.inputs[step.operand];
   if (code_.operands[step.operand].source == ir::Source::kPosition) {
     input.LoadPositions(range, reinterpret_cast<int64_t*>(tile));
@@ -143,25 +146,24 @@ std::byte* Interpreter::Load(const Bytecode::Step& step, Range range, std::byte*
   return tile;
 }
 
-void Interpreter::Prefetch(Range elements, int pass) const {
+inline void Interpreter::Prefetch(int64_t first_element) const {
   for (const auto& [data, size] : launch_.feeds) {
-    const std::byte* next = data + (elements.first + elements.count) * size;
-    const int64_t part = CeilDiv(elements.count * size, kCacheLine * code_.passes) * kCacheLine;
-    for (int64_t at = pass * part; at < (pass + 1) * part; at += kCacheLine) {
-      hwy::Prefetch(next + at);
+    const std::byte* end = data + (first_element + prefetch_part_) * size;
+    for (const std::byte* line = data + first_element * size; line < end; line += kCacheLine) {
+      hwy::Prefetch(line);
       asm volatile("");  // g++ deletes a loop that only prefetches.
     }
   }
 }
 
 void Interpreter::Run(Steps steps, Range rows, Range elements, std::byte* destination) {
-  int pass = 0;
+  int64_t ahead = elements.first + elements.count;
   for (const Bytecode::Step& step : steps) {
     const Range range = step.per_row ? rows : elements;
     void* const in[] = {values_[step.args[0]], values_[step.args[1]], values_[step.args[2]]};
     const bool stores = destination != nullptr && &step == &steps.back();
     std::byte* out = stores ? destination : Register(step);
-    if (step.is_pass() && !launch_.feeds.empty()) Prefetch(elements, pass++);
+    if (step.is_pass()) Prefetch(std::exchange(ahead, ahead + prefetch_part_));
     switch (step.kind) {
       case Kind::kScalar:
         (stores && launch_.streams ? step.streaming_loop : step.loop)(out, in, range.count);

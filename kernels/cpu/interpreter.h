@@ -62,12 +62,14 @@ class Interpreter {
   std::byte* Register(const Bytecode::Step& step) const { return registers_ + step.reg * pitch_; }
   // The last step writes to `destination`, if it has one and has anything to write.
   void Run(Steps steps, Range rows, Range elements, std::byte* destination = nullptr);
-  void Prefetch(Range elements, int pass) const;
+  void Prefetch(int64_t first_element) const;
   std::byte* Load(const Bytecode::Step& step, Range range, std::byte* tile) const;
   void RunAndStore(Steps steps, Range rows, Range elements);
 
   const Launch& launch_;
   const Bytecode& code_;
+  // How many elements of the next tile each pass fetches.
+  int64_t prefetch_part_;
   int64_t pitch_;
   std::byte* registers_;
   Partials partials_;

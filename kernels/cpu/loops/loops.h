@@ -63,6 +63,19 @@ struct Reducer {
 
 Reducer FindReducer(ir::ReduceOp op, ir::DType dtype);
 
+// out[i * out_stride] = line i . vector, for `count` dense lines of `length` floats.
+struct Dots {
+  int64_t count;
+  int64_t length;
+  const void* lines;
+  int64_t line_stride;
+  const void* vector;
+  void* out;
+  int64_t out_stride;
+};
+
+void ComputeDots(const Dots& dots, ir::DType dtype);
+
 // The first position of x that holds NaN or more than *threshold; `count` if there is none.
 using SearchLoop = int64_t (*)(const void* x, int64_t count, const void* threshold);
 SearchLoop FindSearch(ir::DType dtype);

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <mutex>
+
+#include "absl/status/status.h"
+#include "kernels/device.h"
+#include "kernels/thread_pool.h"
+
+namespace tensord::kernels::cpu {
+
+// The threads that work on one launch. After a failure or an interruption, they start no more
+// tasks.
+class Crew {
+ public:
+  Crew(ThreadPool& pool, Interruption interruption) : pool_(pool), interruption_(interruption) {}
+
+  void ForEach(int64_t tasks, absl::FunctionRef<void(int64_t)> body) {
+    pool_.ParallelFor(tasks, [&](int64_t task) {
+      if (ShouldGoOn()) body(task);
+    });
+  }
+
+  // A long task asks this as it goes.
+  bool ShouldGoOn() {
+    if (!failed_) Report(interruption_());
+    return !failed_;
+  }
+
+  void Report(const absl::Status& status) {
+    if (status.ok()) return;
+    const std::lock_guard lock(mutex_);
+    status_.Update(status);
+    failed_ = true;
+  }
+
+  // Once no task is running.
+  const absl::Status& status() const { return status_; }
+
+ private:
+  ThreadPool& pool_;
+  Interruption interruption_;
+  std::atomic<bool> failed_ = false;
+  std::mutex mutex_;
+  absl::Status status_;
+};
+
+}  // namespace tensord::kernels::cpu
