@@ -137,16 +137,17 @@ Loop ScalarLoop(bool single, Function /*function*/) {
 constexpr hn::ScalableTag<float> kFloats;
 constexpr hn::ScalableTag<int32_t> kInts;
 
-// e^x = 2^power * (1 + fraction), for |x| up to about 100.
+// e^x = 2^n * (1 + fraction), for |x| up to about 100.
 struct Exponential {
-  Vec<int32_t> power;
+  // n + 127 in its low bits, which is how a float's exponent spells n.
+  Vec<int32_t> exponent;
   Vec<float> fraction;
 };
 
 HWY_INLINE Exponential SplitExponential(Vec<float> x) {
   const auto set = [](float value) HWY_ATTR { return hn::Set(kFloats, value); };
   // Adding 1.5 * 2^23 rounds to an integer, and leaves it in the low bits.
-  const auto shift = set(0x1.8p23F);
+  const auto shift = set(0x1.8p23F + 127);
   const auto shifted = hn::MulAdd(x, set(std::numbers::log2e_v<float>), shift);
   const auto whole = hn::Sub(shifted, shift);
   // ln 2 in two parts, the first so short that its product is exact.
@@ -157,12 +158,11 @@ HWY_INLINE Exponential SplitExponential(Vec<float> x) {
   p = hn::MulAdd(p, r, set(0x1.555674p-5F));
   p = hn::MulAdd(p, r, set(0x1.5554bp-3F));
   p = hn::MulAdd(p, r, set(0x1.fffffep-2F));
-  return {hn::Sub(hn::BitCast(kInts, shifted), hn::BitCast(kInts, shift)),
-          hn::MulAdd(hn::Mul(r, r), p, r)};
+  return {hn::BitCast(kInts, shifted), hn::MulAdd(hn::Mul(r, r), p, r)};
 }
 
-HWY_INLINE Vec<float> PowerOfTwo(Vec<int32_t> power) {
-  return hn::BitCast(kFloats, hn::ShiftLeft<23>(hn::Add(power, hn::Set(kInts, 127))));
+HWY_INLINE Vec<float> PowerOfTwo(Vec<int32_t> exponent) {
+  return hn::BitCast(kFloats, hn::ShiftLeft<23>(exponent));
 }
 
 // Unlike hn::Min on some targets, keeps a NaN in x.
@@ -170,22 +170,32 @@ HWY_INLINE Vec<float> AtMost(Vec<float> x, float limit) {
   return hn::IfThenElse(hn::Gt(x, hn::Set(kFloats, limit)), hn::Set(kFloats, limit), x);
 }
 
-HWY_INLINE Vec<float> Exp(Vec<float> x) {
-  // Past these the result is infinity or 0 anyway.
+// For results at or past the ends of the normal range. Any other gets the bits that Exp gives it.
+HWY_INLINE Vec<float> ExtremeExp(Vec<float> x) {
+  // Past these the result is 0 or infinity anyway.
   const auto floor = hn::Set(kFloats, -104);
-  const auto [power, fraction] =
+  const auto [exponent, fraction] =
       SplitExponential(hn::IfThenElse(hn::Lt(x, floor), floor, AtMost(x, 89)));
-  // Scaling in two halves reaches subnormals and infinity with one rounding.
-  const auto half = hn::ShiftRight<1>(power);
-  const auto scale = PowerOfTwo(half);
-  return hn::Mul(hn::MulAdd(fraction, scale, scale), PowerOfTwo(hn::Sub(power, half)));
+  // Scaling in two steps reaches subnormals and infinity.
+  const auto small = hn::RebindMask(kInts, hn::Lt(x, hn::Zero(kFloats)));
+  const auto later = hn::IfThenElse(small, hn::Set(kInts, -64), hn::Set(kInts, 64));
+  const auto scale = PowerOfTwo(hn::Sub(exponent, later));
+  return hn::Mul(hn::MulAdd(fraction, scale, scale),
+                 PowerOfTwo(hn::Add(later, hn::Set(kInts, 127))));
+}
+
+HWY_INLINE Vec<float> Exp(Vec<float> x) {
+  const auto extreme = hn::Gt(hn::Abs(x), hn::Set(kFloats, 64));
+  if (HWY_UNLIKELY(!hn::AllFalse(kFloats, extreme))) return ExtremeExp(x);
+  const auto [exponent, fraction] = SplitExponential(x);
+  return hn::MulAdd(fraction, PowerOfTwo(exponent), PowerOfTwo(exponent));
 }
 
 // t / (t + 2) with t = e^2|x| - 1, which loses nothing near 0.
 HWY_INLINE Vec<float> Tanh(Vec<float> x) {
   const auto size = AtMost(hn::Abs(x), 10);
-  const auto [power, fraction] = SplitExponential(hn::Add(size, size));
-  const auto scale = PowerOfTwo(power);
+  const auto [exponent, fraction] = SplitExponential(hn::Add(size, size));
+  const auto scale = PowerOfTwo(exponent);
   const auto t = hn::MulAdd(fraction, scale, hn::Sub(scale, hn::Set(kFloats, 1)));
   return hn::CopySignToAbs(hn::Div(t, hn::Add(t, hn::Set(kFloats, 2))), x);
 }
