@@ -79,6 +79,8 @@ struct Step {
   std::vector<BufferId> frees;
   // The error slots that it writes.
   std::vector<int32_t> checks;
+
+  bool restores() const { return base && base->restores; }
 };
 
 // An index that is checked on the device.

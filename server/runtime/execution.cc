@@ -34,8 +34,10 @@ Execution::Execution(Lane& lane, std::shared_ptr<const Executable> executable,
 void Execution::RunStep() {
   const Step& step = plan_.steps[next_];
   // There is no way back once the old value is overwritten.
-  if (step.base && step.base->restores) Settle();
-  if (ReadsSpoiled(step)) return Conclude(step, false);
+  if (step.restores()) Settle();
+  // Any other step runs even on what a failed check left, so that its own checks are made.
+  if (step.restores() ? ReadsSpoiled(step) : ReadsMissing(step)) return Conclude(step, false);
+  if (ReadsSpoiled(step)) Spoil(step);
   absl::Status status = interruption_();
   if (status.ok()) status = Run(step, executable_->programs[next_]);
   if (!status.ok()) faults_.emplace_back(step.node, status);
@@ -123,8 +125,7 @@ kernels::Argument Execution::Bind(const plan::View& view) const {
 
 void Execution::Conclude(const Step& step, bool succeeded) {
   if (!succeeded) {
-    const bool restores = step.base && step.base->restores;
-    storage_[step.output] = restores ? Locate(step.base->view) : Storage();
+    storage_[step.output] = step.restores() ? Locate(step.base->view) : Storage();
     Spoil(step);
   }
   for (const plan::BufferId buffer : step.frees) storage_[buffer] = {};
@@ -135,8 +136,12 @@ bool Execution::ReadsSpoiled(const Step& step) const {
   return std::ranges::any_of(step.reads, [&](plan::BufferId buffer) { return spoiled_[buffer]; });
 }
 
+bool Execution::ReadsMissing(const Step& step) const {
+  return std::ranges::any_of(step.reads, [&](plan::BufferId id) { return !storage_[id].buffer; });
+}
+
 void Execution::Spoil(const Step& step) {
-  spoiled_[step.output] = !(step.base && step.base->restores) || spoiled_[step.base->view.slot];
+  spoiled_[step.output] = !step.restores() || spoiled_[step.base->view.slot];
 }
 
 // Reads the checks of the steps that have run. Until then, the steps after a failed one have run

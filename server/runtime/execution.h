@@ -55,6 +55,7 @@ class Execution {
   void Conclude(const plan::Step& step, bool succeeded);
   void Settle();
   bool ReadsSpoiled(const plan::Step& step) const;
+  bool ReadsMissing(const plan::Step& step) const;
   void Spoil(const plan::Step& step);
 
   Lane& lane_;

@@ -150,6 +150,19 @@ TEST(Session, ClosingEndsItsWorkAndFreesItsTensors) {
   EXPECT_EQ(Execute(*session, {}).status(), SessionLost());
 }
 
+TEST(Session, CancellingStopsAKernelThatWouldRunForDays) {
+  const auto runtime = MakeRuntime(1);
+  const auto session = runtime->OpenAnonymous();
+  const Batch batch = {
+      .ops = {Ones(1, 1 << 24), {.name = "sum", .operands = {Handle{1}}, .results = {2}}},
+      .release = {1}};
+  const auto cancel = std::make_shared<std::atomic<bool>>(false);
+  auto running = std::async(std::launch::async, [&] { return Execute(*session, batch, cancel); });
+  while (session->account().Get(Counter::kKernelLaunches) == 0) std::this_thread::yield();
+  *cancel = true;
+  EXPECT_EQ(running.get()->failures.at(0).cause->status.code(), absl::StatusCode::kCancelled);
+}
+
 TEST(Session, AnUpdateWithNoRoomKeepsTheOldValue) {
   const auto runtime = MakeRuntime(1, 6 << 10);
   const auto session = runtime->OpenAnonymous();

@@ -101,12 +101,13 @@ class Connection:
             invoke: Any = self.channel.unary_stream(SERVICE + "Download")
             call = invoke(request.SerializeToString(), metadata=self.metadata)
             try:
-                for part in map(pb.DownloadResponse.FromString, call):
-                    if part.HasField("error"):
+                for message in call:
+                    chunk = _wire.chunk_of(message)
+                    if chunk is not None:
+                        into[filled : filled + len(chunk)] = chunk
+                        filled += len(chunk)
+                    elif (part := pb.DownloadResponse.FromString(message)).HasField("error"):
                         raise from_daemon(part.error)
-                    chunk = part.chunk
-                    into[filled : filled + len(chunk)] = chunk
-                    filled += len(chunk)
             finally:
                 call.cancel()
         if filled != len(into):

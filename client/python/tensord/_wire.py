@@ -136,3 +136,11 @@ def describe(handle: Handle) -> bytes:
 def release(released: Iterable[Handle]) -> bytes:
     packed = b"".join(released)
     return field(6, packed) if packed else b""
+
+
+def chunk_of(message: bytes) -> memoryview | None:
+    """The bytes of a download's chunk, without the two copies that parsing would make."""
+    if not message.startswith(b"\x0a"):
+        return None
+    length_end = next(at for at in range(1, len(message)) if message[at] < 0x80)
+    return memoryview(message)[length_end + 1 :]

@@ -182,3 +182,9 @@ def test_a_session_full_of_handles_refuses_more_and_loses_none():
     assert int(kept[-1]) == 2
     del kept[1000:]
     assert int(kept[-1] + x) == 3
+
+
+@pytest.mark.long
+def test_three_gibibytes_go_up_and_come_back_equal(session):
+    values = np.arange(3 << 28, dtype=np.uint32)
+    assert np.array_equal(np.asarray(tensord.asarray(values)), values)

@@ -117,3 +117,13 @@ def test_running_out_of_memory_fails_that_op_and_loses_nothing(start_client, uno
     assert_matches(session.download(update), old)
     session.run(release=[x, update])
     assert session.get(session.op("sum", session.upload(old))) == old.sum()
+
+
+@BOTH_WAYS
+def test_a_check_is_made_even_beside_a_value_that_is_known_to_have_failed(session, unoptimized):
+    x = session.input(np.arange(4.0))
+    bad = session.op("put", x, np.array([9]), 0.0)
+    updated = session.op("put", x, 0, 1.0, replace=True)  # Makes the daemon read the first check.
+    total = session.op("add", bad, session.op("take", x, np.array([7, 0, 0, 0])))
+    result = session.run(fetch=[total, updated], unoptimized=unoptimized)
+    assert [list(failure.ops) for failure in result.failures] == [[0, 3], [2]]
