@@ -6,16 +6,6 @@
 #include "kernels/cpu/memory.h"
 
 namespace tensord::kernels::cpu {
-namespace {
-
-template <typename Visitor>
-void DispatchSize(int size, Visitor visit) {
-  if (size == 1) return visit(uint8_t{});
-  if (size == 2) return visit(uint16_t{});
-  return size == 4 ? visit(uint32_t{}) : visit(uint64_t{});
-}
-
-}  // namespace
 
 Accessor::Accessor(const Argument& argument, int element_size, ir::Shape shape, ir::Strides strides)
     : data_(argument.memory != nullptr ? Data(*argument.memory) : nullptr),
@@ -96,7 +86,7 @@ void Accessor::LoadPositions(Range range, int64_t* tile) const {
 }
 
 void Accessor::Gather(Range range, const int64_t* indices, std::byte* tile) const {
-  DispatchSize(element_size_, [&]<typename T>(T) {
+  ir::DispatchSize(element_size_, [&]<typename T>(T) {
     ForEachElement(range, [to = reinterpret_cast<T*>(tile), from = reinterpret_cast<T*>(data_),
                            indices, stride = index_stride_](int64_t offset, int64_t i) {
       to[i] = from[offset + indices[i] * stride];
@@ -105,7 +95,7 @@ void Accessor::Gather(Range range, const int64_t* indices, std::byte* tile) cons
 }
 
 void Accessor::Scatter(Range range, const int64_t* indices, const std::byte* tile) const {
-  DispatchSize(element_size_, [&]<typename T>(T) {
+  ir::DispatchSize(element_size_, [&]<typename T>(T) {
     ForEachElement(
         range, [to = reinterpret_cast<T*>(data_), from = reinterpret_cast<const T*>(tile), indices,
                 stride = index_stride_](int64_t offset, int64_t i) {

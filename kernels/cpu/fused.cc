@@ -35,13 +35,12 @@ void RunByRows(const Launch& launch, Crew& crew) {
   const int64_t columns = std::max<int64_t>(launch.columns, 1);
   const int64_t tile = std::clamp<int64_t>(TileLength(launch.code) / columns, 1, launch.rows);
   // A scatter keeps its order, so that the last of equal indices wins.
-  const int64_t task = launch.code.skeleton == ir::Skeleton::kScatter
-                           ? launch.rows
-                           : tile * PiecesPerTask(launch, tile * columns);
+  const bool one_task = launch.code.skeleton == ir::Skeleton::kScatter;
+  const int64_t task = one_task ? launch.rows : tile * PiecesPerTask(launch, tile * columns);
   crew.ForEach(CeilDiv(launch.rows, task), [&](int64_t index) {
     Interpreter interpreter(launch, tile * columns, tile);
     const Range rows = Piece(index, task, launch.rows);
-    for (int64_t done = 0; done < rows.count; done += tile) {
+    for (int64_t done = 0; done < rows.count && (!one_task || crew.ShouldGoOn()); done += tile) {
       interpreter.RunRows({rows.first + done, std::min(tile, rows.count - done)});
     }
   });

@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <vector>
 
 #include "kernels/cpu/loops/loops.h"
 #include "kernels/cpu/loops/scalar_ops.h"
@@ -52,17 +53,15 @@ bool IsTiny(const Gemm& gemm) { return gemm.m * gemm.n * gemm.k <= 128; }
 
 // True if it is a matrix times a vector, both dense along k, and has now been done.
 bool RunAsDots(const Gemm& gemm, ir::DType dtype) {
-  // Past this, one running sum for each lane would lose too much.
-  constexpr int64_t kLongest = 1 << 14;
   const auto& [m, n, k, a, b, c] = gemm;
-  if (std::min(m, n) > 1 || k > kLongest || a.column_stride != 1 || b.row_stride != 1) return false;
+  if (std::min(m, n) > 1 || a.column_stride != 1 || b.row_stride != 1) return false;
   ComputeDots(m == 1 ? Dots{n, k, b.data, b.column_stride, a.data, c.data, 1}
                      : Dots{m, k, a.data, a.row_stride, b.data, c.data, c.row_stride},
               dtype);
   return true;
 }
 
-absl::Status Float32Gemm(const Gemm& gemm) {
+absl::Status ShortFloat32Gemm(const Gemm& gemm) {
   if (IsTiny(gemm)) return PlainGemm<float>(gemm);
   if (RunAsDots(gemm, ir::DType::kFloat32)) return absl::OkStatus();
   const BlasLayout a(gemm.a, gemm.m, gemm.k);
@@ -75,6 +74,30 @@ absl::Status Float32Gemm(const Gemm& gemm) {
   if (status == dnnl_success) return absl::OkStatus();
   return status == dnnl_out_of_memory ? absl::ResourceExhaustedError("oneDNN ran out of memory")
                                       : absl::InternalError("oneDNN refused a product");
+}
+
+// A float32 running sum of millions of terms is off by a percent, so a long k is cut into pieces
+// that add up in double.
+absl::Status Float32Gemm(const Gemm& gemm) {
+  constexpr int64_t kPiece = 4096;
+  if (gemm.k <= kPiece) return ShortFloat32Gemm(gemm);
+  const auto each_result = [&](auto visit) {
+    for (int64_t i = 0; i < gemm.m; ++i) {
+      float* row = static_cast<float*>(gemm.c.data) + i * gemm.c.row_stride;
+      for (int64_t j = 0; j < gemm.n; ++j) visit(row[j], i * gemm.n + j);
+    }
+  };
+  std::vector<double> sums(gemm.m * gemm.n);
+  for (int64_t first = 0; first < gemm.k; first += kPiece) {
+    Gemm piece = gemm;
+    piece.k = std::min(kPiece, gemm.k - first);
+    piece.a.data = static_cast<float*>(gemm.a.data) + first * gemm.a.column_stride;
+    piece.b.data = static_cast<float*>(gemm.b.data) + first * gemm.b.row_stride;
+    if (absl::Status status = ShortFloat32Gemm(piece); !status.ok()) return status;
+    each_result([&](float result, int64_t at) { sums[at] += result; });
+  }
+  each_result([&](float& result, int64_t at) { result = static_cast<float>(sums[at]); });
+  return absl::OkStatus();
 }
 
 absl::Status Float64Gemm(const Gemm& gemm) {
@@ -99,10 +122,8 @@ GemmFunction FindGemm(ir::DType dtype) {
     return Float64Gemm;
   }
   // Wrapping products ignore signs.
-  const int size = SizeOf(dtype);
-  if (size == 1) return PlainGemm<uint8_t>;
-  if (size == 2) return PlainGemm<uint16_t>;
-  return size == 4 ? PlainGemm<uint32_t> : PlainGemm<uint64_t>;
+  return ir::DispatchSize(SizeOf(dtype),
+                          []<typename T>(T) -> GemmFunction { return PlainGemm<T>; });
 }
 
 }  // namespace tensord::kernels::cpu

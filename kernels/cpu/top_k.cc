@@ -31,13 +31,14 @@ class TopKProgram final : public CpuProgram {
         int64_t start = 0;
         row_starts.LoadPositions({row, 1}, &start);
         Select(Elements<T>(input) + (start - input.offset), length, input.strides->back(),
-               {Elements<int64_t>(args.output) + row * args.k, static_cast<size_t>(args.k)});
+               {Elements<int64_t>(args.output) + row * args.k, static_cast<size_t>(args.k)}, crew);
       }
     });
   }
 
  private:
-  void Select(const T* x, int64_t length, int64_t stride, std::span<int64_t> best) const {
+  void Select(const T* x, int64_t length, int64_t stride, std::span<int64_t> best,
+              Crew& crew) const {
     const auto precedes = [=](int64_t i, int64_t j) {
       const T a = x[i * stride];
       const T b = x[j * stride];
@@ -46,14 +47,15 @@ class TopKProgram final : public CpuProgram {
     };
     std::iota(best.begin(), best.end(), 0);
     std::ranges::make_heap(best, precedes);
-    for (auto next = std::ssize(best); next < length; ++next) {
+    for (auto next = std::ssize(best); next < length && crew.ShouldGoOn();) {
       const T worst = x[best.front() * stride];
       if (IsNan(worst)) break;
-      if (stride == 1) next += search_(x + next, length - next, &worst);
-      while (next < length && x[next * stride] <= worst) ++next;
-      if (next == length) break;
+      const int64_t end = std::min(length, next + kTaskWork);
+      if (stride == 1) next += search_(x + next, end - next, &worst);
+      while (next < end && x[next * stride] <= worst) ++next;
+      if (next == end) continue;
       std::ranges::pop_heap(best, precedes);
-      best.back() = next;
+      best.back() = next++;
       std::ranges::push_heap(best, precedes);
     }
     std::ranges::sort(best, precedes);

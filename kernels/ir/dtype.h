@@ -91,6 +91,14 @@ auto Dispatch(DType dtype, Visitor visit) {
   return visit(double{});
 }
 
+// The same with an unsigned integer of `size` bytes, for what only moves or wraps bits.
+template <typename Visitor>
+auto DispatchSize(int size, Visitor visit) {
+  if (size == 1) return visit(uint8_t{});
+  if (size == 2) return visit(uint16_t{});
+  return size == 4 ? visit(uint32_t{}) : visit(uint64_t{});
+}
+
 // The meaning of a cast. Integers wrap; floats saturate to integers, with NaN as 0.
 template <typename To, typename From>
 [[gnu::always_inline]] inline To Convert(From value) {

@@ -45,17 +45,6 @@ enum class ScalarOp : uint8_t {
   kCheckIndex,
 };
 
-inline constexpr auto kScalarOpNames = std::to_array<std::string_view>({
-    "cast",   "negate",       "abs",         "not",   "exp",       "log",      "sqrt",
-    "sin",    "cos",          "tan",         "tanh",  "add",       "subtract", "multiply",
-    "divide", "floor_divide", "remainder",   "power", "maximum",   "minimum",  "and",
-    "or",     "xor",          "shift_right", "equal", "not_equal", "less",     "less_equal",
-    "select", "philox",       "check_index",
-});
-static_assert(kScalarOpNames.size() == static_cast<size_t>(ScalarOp::kCheckIndex) + 1);
-
-constexpr std::string_view Name(ScalarOp op) { return kScalarOpNames[static_cast<size_t>(op)]; }
-
 constexpr bool IsComparison(ScalarOp op) {
   return op >= ScalarOp::kEqual && op <= ScalarOp::kLessEqual;
 }

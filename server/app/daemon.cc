@@ -31,14 +31,17 @@ namespace fs = std::filesystem;
 // A handler, not a blocked mask: libraries start threads before main, and any may get the signal.
 int stop_pipe[2];
 
+void OnStopSignal(int /*number*/) {
+  // A second one ends the process at once.
+  std::signal(SIGTERM, SIG_DFL);
+  std::signal(SIGINT, SIG_DFL);
+  [[maybe_unused]] const auto sent = write(stop_pipe[1], "", 1);
+}
+
 void CatchStopSignals() {
   TENSORD_CHECK(pipe2(stop_pipe, O_CLOEXEC) == 0);
-  struct sigaction action = {};
-  action.sa_handler = [](int) { [[maybe_unused]] const auto sent = write(stop_pipe[1], "", 1); };
-  // The second signal ends the process at once.
-  action.sa_flags = SA_RESETHAND | SA_RESTART;
-  sigaction(SIGTERM, &action, nullptr);
-  sigaction(SIGINT, &action, nullptr);
+  std::signal(SIGTERM, OnStopSignal);
+  std::signal(SIGINT, OnStopSignal);
   std::signal(SIGPIPE, SIG_IGN);
 }
 

@@ -51,6 +51,8 @@ struct Node {
   // An update that yields its first input, not an error, if it fails.
   bool restores = false;
   int32_t slot = 0;
+  // For an input: the bytes of its buffer that lie outside it.
+  int64_t surplus_bytes = 0;
   ir::TensorType type;
   absl::InlinedVector<NodeId, 4> inputs;
   ir::Dims dims;

@@ -38,7 +38,6 @@ std::vector<std::string> Split(const std::string& text, const char* separators) 
 
 }  // namespace
 
-std::string_view Name(OperandType type) { return kOperandTypes[static_cast<size_t>(type)]; }
 std::string_view Name(AttributeType type) { return kAttributeTypes[static_cast<size_t>(type)]; }
 
 Signature Signature::Parse(std::string_view text) {

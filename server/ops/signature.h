@@ -31,7 +31,6 @@ constexpr bool IsPromoted(OperandType type) { return type <= OperandType::kBits;
 // Spelled likewise. In the order of the protocol's enum.
 enum class AttributeType : uint8_t { kBool, kInt, kFloat, kScalar, kInts, kDType };
 
-std::string_view Name(OperandType type);
 std::string_view Name(AttributeType type);
 
 using Attribute = std::variant<graph::Literal, ir::Dims, ir::DType>;

@@ -5,6 +5,8 @@
 namespace tensord::plan {
 namespace {
 
+constexpr int64_t kBriefUpdate = 1 << 24;
+
 // Whether the step reads `buffer` only at the element that it is about to write, if it writes
 // there.
 bool CanOverwrite(const Step& step, BufferId buffer) {
@@ -12,11 +14,11 @@ bool CanOverwrite(const Step& step, BufferId buffer) {
     return view.source == ir::Source::kBuffer && view.slot == buffer;
   };
   if (step.base) {
-    // An update that would read its base elsewhere was given a staged value. A scatter was not.
+    // One that would read its base elsewhere was given a staged value. In place it cannot be
+    // cancelled, which rules out a scatter that writes the same elements over and over.
     return buffer == step.base->view.slot &&
-           std::ranges::none_of(step.launches, [&](const Launch& launch) {
-             return launch.kernel.skeleton == ir::Skeleton::kScatter &&
-                    std::ranges::any_of(launch.operands, reads);
+           std::ranges::all_of(step.launches, [&](const Launch& launch) {
+             return ir::ElementCount(launch.shape) <= std::max(step.type.size(), kBriefUpdate);
            });
   }
   if (step.launches.size() != 1) return false;

@@ -46,8 +46,15 @@ struct Use {
 
 constexpr Use kStored = {Use::kFromMemory};
 
+constexpr int64_t kHeldPerStored = 3;
+constexpr int64_t kHeldFreely = 256 << 10;
+
 // What a group may still take. The counts are upper bounds.
 struct Room {
+  // The node at whose place in the batch its kernel runs.
+  NodeId position = 0;
+  // Of the temporaries that it reads, which must all last until then.
+  int64_t held_bytes = 0;
   int instructions = 0;
   int operands = 0;
   // It writes part of a buffer, so it has no rows.
@@ -59,14 +66,24 @@ struct Room {
 class FusePass {
  public:
   FusePass(const Dag& dag, bool optimize)
-      : dag_(dag), optimize_(optimize), uses_(dag.size()), counted_(dag.size()) {
+      : dag_(dag),
+        optimize_(optimize),
+        uses_(dag.size()),
+        counted_(dag.size()),
+        holders_(dag.size(), Use::kNobody) {
     fusion_.placements.resize(dag.size());
   }
 
   Fusion Run() && {
     FindRowReductions();
+    FindUpdates();
     for (const Result& result : dag_.results) uses_[result.node] = kStored;
-    for (NodeId id = dag_.size(); id-- > 0;) Visit(id);
+    for (NodeId id = dag_.size(); id-- > 0;) {
+      Visit(id);
+      if (fusion_.placements[id].stored && holders_[id] != Use::kNobody) {
+        rooms_[holders_[id]].held_bytes += dag_.nodes[id].type.bytes();
+      }
+    }
     for (Group& group : fusion_.groups) std::ranges::reverse(group.members);
     return std::move(fusion_);
   }
@@ -97,6 +114,27 @@ class FusePass {
     }
   }
 
+  void FindUpdates() {
+    storage_.resize(dag_.size());
+    updates_.assign(dag_.size(), kNoNode);
+    for (NodeId id = 0; id < dag_.size(); ++id) {
+      const Node& node = dag_.nodes[id];
+      storage_[id] = IsView(node.primitive) ? storage_[node.inputs[0]] : id;
+      if (IsUpdate(node.primitive)) updates_[storage_[node.inputs[0]]] = id;
+    }
+  }
+
+  // Joining delays a node, and so keeps what it reads alive. That must cost neither an update its
+  // chance to write in place, nor much more memory than storing the node would.
+  bool CanWait(NodeId id, const Room& room) const {
+    const Node& node = dag_.nodes[id];
+    if (room.held_bytes > std::max(kHeldPerStored * node.type.bytes(), kHeldFreely)) return false;
+    return std::ranges::none_of(node.inputs, [&](NodeId input) {
+      const NodeId update = updates_[storage_[input]];
+      return id < update && update < room.position;
+    });
+  }
+
   void Visit(NodeId id) {
     const Node& node = dag_.nodes[id];
     if (IsLeaf(node.primitive)) return;
@@ -107,12 +145,17 @@ class FusePass {
     }
     fusion_.placements[id] = {.group = static_cast<int32_t>(rooms_.size()), .stored = true};
     if (node.primitive == Primitive::kConcat) {
-      for (const NodeId part : node.inputs) Load(part, NewGroup({.partial = true}));
+      for (const NodeId part : node.inputs) Load(part, NewGroup({.position = id, .partial = true}));
     } else if (IsUpdate(node.primitive)) {
-      const Use use = NewGroup({.instructions = 1, .partial = true, .overwrites = true});
+      const Use use =
+          NewGroup({.position = id, .instructions = 1, .partial = true, .overwrites = true});
       Read(node.inputs[0], kStored);
       Load(node.inputs[1], use);
-      if (node.primitive == Primitive::kScatter) Load(node.inputs[2], use);
+      if (node.primitive == Primitive::kScatter) {
+        // The value may have been computed from any part of the base.
+        Read(node.inputs[1], kStored);
+        Load(node.inputs[2], use);
+      }
     } else {
       for (const NodeId input : node.inputs) Read(input, kStored);
     }
@@ -143,22 +186,23 @@ class FusePass {
            (use.like_output == group.output_per_row) == per_row;
   }
 
-  bool Join(const Node& node, Use use) {
+  bool Join(NodeId id, Use use) {
+    const Node& node = dag_.nodes[id];
     if (!optimize_ || use.group < 0) return false;
     const Room& room = rooms_[use.group];
     const int added = static_cast<int>(node.inputs.size()) + 1;
     if (room.instructions + added > ir::kMaxInstructions) return false;
     if (room.operands + added > ir::kMaxOperands) return false;
-    if (IsCheck(node) && room.overwrites) return false;
+    if ((IsCheck(node) && room.overwrites) || !CanWait(id, room)) return false;
     return node.primitive != Primitive::kReduce || Adopt(use, ReducedSpace(node), true);
   }
 
   void Place(NodeId id) {
     const Node& node = dag_.nodes[id];
     Use use = uses_[id];
-    const bool joins = Join(node, use);
+    const bool joins = Join(id, use);
     if (!joins) {
-      use = NewGroup({});
+      use = NewGroup({.position = id});
       if (node.primitive == Primitive::kReduce) Adopt(use, ReducedSpace(node), true);
     }
     fusion_.placements[id] = {use.group, !joins, use.like_output};
@@ -175,6 +219,7 @@ class FusePass {
     } else if (node.primitive == Primitive::kGather) {
       ++room.operands;
       Read(node.inputs[0], kStored);
+      holders_[storage_[node.inputs[0]]] = use.group;
       Load(node.inputs[1], use);
     } else {
       for (const NodeId input : node.inputs) Load(input, use);
@@ -198,6 +243,7 @@ class FusePass {
   // A read by a kernel's program, which costs it an operand unless the node joins it.
   void Load(NodeId id, Use use) {
     Read(id, use);
+    holders_[storage_[id]] = use.group;
     if (counted_[id] == use) return;
     counted_[id] = use;
     ++rooms_[use.group].instructions;
@@ -209,6 +255,11 @@ class FusePass {
   std::vector<Use> uses_;
   // The last use for which each node was counted as a load.
   std::vector<Use> counted_;
+  // A group that reads each node's buffer.
+  std::vector<int32_t> holders_;
+  // The node whose elements each node shows, and the last update of each.
+  std::vector<NodeId> storage_;
+  std::vector<NodeId> updates_;
   // For a node computed elementwise from a reduction with short rows: that reduction.
   std::vector<NodeId> row_reductions_;
   std::vector<Room> rooms_;

@@ -84,7 +84,9 @@ class LayoutPass {
   bool CanBeKept(NodeId id) const {
     if (!InMemory(id)) return false;
     // A small view must not keep a large buffer alive.
-    if (ir::ElementCount(ShapeOf(id)) < ir::ElementCount(ShapeOf(storage_[id])) / 2) return false;
+    const Node& storage = out_.nodes[storage_[id]];
+    if (2 * out_.nodes[id].type.bytes() < storage.type.bytes() + storage.surplus_bytes)
+      return false;
     return ir::IsDense(ShapeOf(id), strides_[id]) || IsGapless(ShapeOf(id), strides_[id]);
   }
 
@@ -100,6 +102,8 @@ class LayoutPass {
         copy_unless(x, InMemory(x) && IsMatrix(ShapeOf(x), strides_[x]));
     } else if (node.primitive == Primitive::kGather || node.primitive == Primitive::kTopK) {
       copy_unless(node.inputs[0], InMemory(node.inputs[0]));
+    } else if (node.primitive == Primitive::kScatter) {
+      copy_unless(node.inputs[1], storage_[node.inputs[1]] != storage_[node.inputs[0]]);
     }
   }
 

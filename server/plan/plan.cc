@@ -59,7 +59,8 @@ std::string PlanKey(const graph::Graph& graph, std::span<const Result> results, 
   key.Add(optimize, graph.size());
   for (NodeId id = 0; id < graph.size(); ++id) {
     const graph::Node& node = graph[id];
-    key.Add(node.primitive, node.op, node.reduction, node.restores, node.slot, node.type.dtype);
+    key.Add(node.primitive, node.op, node.reduction, node.restores, node.slot, node.surplus_bytes,
+            node.type.dtype);
     key.AddList(node.type.shape);
     key.AddList(node.inputs);
     key.AddList(node.dims);

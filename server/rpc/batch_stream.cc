@@ -59,7 +59,9 @@ class BatchStream final : public BatchReactor, public std::enable_shared_from_th
     if (session_ == nullptr) {
       auto session = backend_.runtime.Hold(request.session());
       if (!session.ok()) return session.status();
-      session_ = *std::move(session);
+      session_ = (*session)->shared_from_this();
+      const std::lock_guard lock(mutex_);
+      if (!ending_) lease_ = *std::move(session);
     }
     if (session_->closed()) return runtime::SessionLost();
     if (!request.has_batch()) return absl::OkStatus();
@@ -97,12 +99,22 @@ class BatchStream final : public BatchReactor, public std::enable_shared_from_th
     answers_.pop_front();
     if (!ok) {
       broken_ = true;
-      ending_ = absl::CancelledError();
+      Lose();
     }
     Advance();
   }
 
-  void OnCancel() override { End(absl::CancelledError()); }
+  void OnCancel() override {
+    const std::lock_guard lock(mutex_);
+    Lose();
+    Advance();
+  }
+
+  // The lease starts now, not once the batches are done: that may be never.
+  void Lose() {
+    ending_ = absl::CancelledError();
+    lease_.reset();
+  }
 
   void End(const absl::Status& status) {
     const std::lock_guard lock(mutex_);
@@ -129,6 +141,7 @@ class BatchStream final : public BatchReactor, public std::enable_shared_from_th
   }
 
   void OnDone() override {
+    lease_.reset();
     session_.reset();
     ticket_.reset();
     self_.reset();
@@ -142,6 +155,7 @@ class BatchStream final : public BatchReactor, public std::enable_shared_from_th
   std::shared_ptr<runtime::Session> session_;
 
   std::mutex mutex_;
+  std::shared_ptr<void> lease_;
   std::deque<Answer> answers_;
   bool reading_ = false;
   bool writing_ = false;

@@ -10,10 +10,15 @@
 namespace tensord::rpc {
 namespace {
 
+// These are converted by position.
+static_assert(static_cast<int>(ops::ShapeRule::kTopK) == v1::ShapeRule_MAX);
+static_assert(static_cast<int>(ops::AttributeType::kDType) + 1 == v1::AttributeKind_MAX);
+
 v1::OperandKind KindOf(ops::OperandType type) {
   if (IsPromoted(type)) return v1::OPERAND_KIND_PROMOTED;
-  const int past_assigned = static_cast<int>(type) - static_cast<int>(ops::OperandType::kAssigned);
-  return static_cast<v1::OperandKind>(v1::OPERAND_KIND_ASSIGNED + past_assigned);
+  if (type == ops::OperandType::kAssigned) return v1::OPERAND_KIND_ASSIGNED;
+  if (type == ops::OperandType::kMask) return v1::OPERAND_KIND_MASK;
+  return type == ops::OperandType::kIndex ? v1::OPERAND_KIND_INDEX : v1::OPERAND_KIND_POSITION;
 }
 
 void EncodeDefault(const ops::Attribute& attribute, v1::Attribute& out) {

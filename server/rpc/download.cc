@@ -29,7 +29,8 @@ class Download final : public grpc::ServerWriteReactor<grpc::ByteBuffer> {
     if (!Parse(bytes, request)) return End(absl::InvalidArgumentError("not a DownloadRequest"));
     auto session = backend_.runtime.Hold(request.session());
     if (!session.ok()) return End(session.status());
-    session_ = *std::move(session);
+    session_ = (*session)->shared_from_this();
+    lease_ = *std::move(session);
     lane_.emplace(session_->NewLane());
     session_->Execute(
         {.outputs = {{request.handle(), runtime::Batch::Want::kTensor}}},
@@ -82,11 +83,13 @@ class Download final : public grpc::ServerWriteReactor<grpc::ByteBuffer> {
     Finish(ToGrpc(status));
   }
 
+  void OnCancel() override { lease_.reset(); }
   void OnDone() override { delete this; }
 
   const Backend& backend_;
   Gate::Ticket ticket_;
   std::shared_ptr<runtime::Session> session_;
+  std::shared_ptr<void> lease_;
   std::optional<runtime::Lane> lane_;
   runtime::Tensor tensor_;
   int64_t left_ = 0;

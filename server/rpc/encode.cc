@@ -12,6 +12,10 @@ namespace {
 
 using runtime::BatchResult;
 
+// These are converted by position.
+static_assert(ir::kDTypes.size() == v1::Dtype_MAX);
+static_assert(static_cast<int>(graph::ErrorKind::kOverflow) == v1::ErrorKind_MAX);
+
 // Past this many bytes of messages in one result, errors keep their codes but lose their text.
 constexpr int64_t kMaxErrorTextBytes = 256 << 10;
 constexpr int64_t kBareFailureBytes = 32;

@@ -1,12 +1,12 @@
 // The unary calls, and the way in to the streaming ones.
 #include "server/rpc/service.h"
 
-#include <algorithm>
 #include <utility>
 
 #include "server/rpc/catalog.h"
 #include "server/rpc/decode.h"
 #include "server/rpc/encode.h"
+#include "server/rpc/raw.h"
 #include "server/rpc/streams.h"
 #include "server/runtime/inspect.h"
 #include "server/runtime/limits.h"
@@ -16,164 +16,203 @@ namespace tensord::rpc {
 namespace {
 
 using Context = grpc::CallbackServerContext;
+using Bytes = grpc::ByteBuffer;
 using Reactor = grpc::ServerUnaryReactor;
 
-// Keeps a unary call's ticket, and its session's lease, until it is over.
+// A unary call that is under way.
+template <typename Response>
 class Call final : public Reactor {
  public:
-  void End(const absl::Status& status) { Finish(ToGrpc(status)); }
+  explicit Call(Bytes& response_bytes) : response_bytes_(response_bytes) {}
+
+  void End(const absl::Status& status) {
+    if (status.ok()) response_bytes_ = Serialize(response);
+    Finish(ToGrpc(status));
+  }
   runtime::Done<absl::Status> Ender() {
     return [this](const absl::Status& status) { End(status); };
   }
 
+  // Holds the session's lease until the call is over or cancelled. With no id, the call gets a
+  // session of its own. Ends the call and returns null if the session is lost.
+  runtime::Session* Join(runtime::Runtime& runtime, const std::string& id) {
+    auto held = id.empty() ? runtime.OpenAnonymous() : runtime.Hold(id);
+    if (!held.ok()) {
+      End(held.status());
+      return nullptr;
+    }
+    session_ = (*held)->shared_from_this();
+    lease_ = *std::move(held);
+    return session_.get();
+  }
+
   Gate::Ticket ticket;
-  std::shared_ptr<runtime::Session> session;
+  Response response;
   const runtime::CancelFlag cancelled = std::make_shared<std::atomic<bool>>(false);
 
  private:
-  void OnCancel() override { *cancelled = true; }
+  void OnCancel() override {
+    *cancelled = true;
+    lease_.reset();
+  }
   void OnDone() override { delete this; }
+
+  Bytes& response_bytes_;
+  std::shared_ptr<runtime::Session> session_;
+  std::shared_ptr<void> lease_;
 };
 
-using Generated = v1::TensorService;
-using ServiceBase = Generated::WithCallbackMethod_OpenSession<
-    Generated::WithCallbackMethod_CloseSession<Generated::WithCallbackMethod_KeepAlive<
-        Generated::WithCallbackMethod_Execute<Generated::WithRawCallbackMethod_ExecuteStream<
-            Generated::WithRawCallbackMethod_Upload<Generated::WithRawCallbackMethod_Download<
-                Generated::WithCallbackMethod_Infer<Generated::WithCallbackMethod_Explain<
-                    Generated::WithCallbackMethod_ListOps<Generated::WithCallbackMethod_GetInfo<
-                        Generated::WithCallbackMethod_GetStats<Generated::Service>>>>>>>>>>>>;
+// Every method takes raw bytes, so that nothing is parsed for a caller with no token.
+template <template <typename> typename First, template <typename> typename... Rest>
+struct WithMethods {
+  using Service = First<typename WithMethods<Rest...>::Service>;
+};
+template <template <typename> typename Last>
+struct WithMethods<Last> {
+  using Service = Last<v1::TensorService::Service>;
+};
+
+using ServiceBase = WithMethods<v1::TensorService::WithRawCallbackMethod_OpenSession,
+                                v1::TensorService::WithRawCallbackMethod_CloseSession,
+                                v1::TensorService::WithRawCallbackMethod_KeepAlive,
+                                v1::TensorService::WithRawCallbackMethod_Execute,
+                                v1::TensorService::WithRawCallbackMethod_ExecuteStream,
+                                v1::TensorService::WithRawCallbackMethod_Upload,
+                                v1::TensorService::WithRawCallbackMethod_Download,
+                                v1::TensorService::WithRawCallbackMethod_Infer,
+                                v1::TensorService::WithRawCallbackMethod_Explain,
+                                v1::TensorService::WithRawCallbackMethod_ListOps,
+                                v1::TensorService::WithRawCallbackMethod_GetInfo,
+                                v1::TensorService::WithRawCallbackMethod_GetStats>::Service;
 
 class TensorService final : public ServiceBase {
  public:
   explicit TensorService(const Backend& backend) : backend_(backend), runtime_(backend.runtime) {}
 
-  Reactor* OpenSession(Context* context, const v1::OpenSessionRequest* request,
-                       v1::OpenSessionResponse* response) override {
-    return Serve(*context, [&](Call& call) {
-      const auto opened = runtime_.Open(std::chrono::milliseconds(request->lease_ms()));
-      if (opened.ok()) {
-        response->set_session(opened->id);
-        response->set_lease_ms(opened->lease.count());
-        response->set_device(runtime_.device().name);
-        DescribeLimits(*response->mutable_limits());
-      }
-      call.End(opened.status());
-    });
+  Reactor* OpenSession(Context* context, const Bytes* in, Bytes* out) override {
+    return Serve<v1::OpenSessionRequest, v1::OpenSessionResponse>(*context, *in, *out);
   }
-
-  Reactor* CloseSession(Context* context, const v1::CloseSessionRequest* request,
-                        v1::CloseSessionResponse* /*response*/) override {
-    return Serve(*context, [&](Call& call) { runtime_.Close(request->session(), call.Ender()); });
+  Reactor* CloseSession(Context* context, const Bytes* in, Bytes* out) override {
+    return Serve<v1::CloseSessionRequest, v1::CloseSessionResponse>(*context, *in, *out);
   }
-
-  Reactor* KeepAlive(Context* context, const v1::KeepAliveRequest* request,
-                     v1::KeepAliveResponse* /*response*/) override {
-    return Serve(*context,
-                 [&](Call& call) { call.End(runtime_.Hold(request->session()).status()); });
+  Reactor* KeepAlive(Context* context, const Bytes* in, Bytes* out) override {
+    return Serve<v1::KeepAliveRequest, v1::KeepAliveResponse>(*context, *in, *out);
   }
-
-  Reactor* Execute(Context* context, const v1::ExecuteRequest* request,
-                   v1::ExecuteResponse* response) override {
-    return ServeInSession(*context, request->session(), [&](Call& call) {
-      backend_.Execute(*call.session, request->batch(), *response->mutable_result(), call.Ender(),
-                       call.cancelled);
-    });
+  Reactor* Execute(Context* context, const Bytes* in, Bytes* out) override {
+    return Serve<v1::ExecuteRequest, v1::ExecuteResponse>(*context, *in, *out);
+  }
+  Reactor* Infer(Context* context, const Bytes* in, Bytes* out) override {
+    return Serve<v1::InferRequest, v1::InferResponse>(*context, *in, *out);
+  }
+  Reactor* Explain(Context* context, const Bytes* in, Bytes* out) override {
+    return Serve<v1::ExplainRequest, v1::ExplainResponse>(*context, *in, *out);
+  }
+  Reactor* ListOps(Context* context, const Bytes* in, Bytes* out) override {
+    return Serve<v1::ListOpsRequest, v1::ListOpsResponse>(*context, *in, *out);
+  }
+  Reactor* GetInfo(Context* context, const Bytes* in, Bytes* out) override {
+    return Serve<v1::GetInfoRequest, v1::GetInfoResponse>(*context, *in, *out);
+  }
+  Reactor* GetStats(Context* context, const Bytes* in, Bytes* out) override {
+    return Serve<v1::GetStatsRequest, v1::GetStatsResponse>(*context, *in, *out);
   }
 
   BatchReactor* ExecuteStream(Context* context) override {
     return StartBatchStream(backend_, *context);
   }
-
-  grpc::ServerReadReactor<grpc::ByteBuffer>* Upload(Context* context,
-                                                    grpc::ByteBuffer* response) override {
-    return StartUpload(backend_, *context, *response);
+  grpc::ServerReadReactor<Bytes>* Upload(Context* context, Bytes* out) override {
+    return StartUpload(backend_, *context, *out);
   }
-
-  grpc::ServerWriteReactor<grpc::ByteBuffer>* Download(Context* context,
-                                                       const grpc::ByteBuffer* request) override {
-    return StartDownload(backend_, *context, *request);
-  }
-
-  Reactor* Infer(Context* context, const v1::InferRequest* request,
-                 v1::InferResponse* response) override {
-    return Serve(*context, [&](Call& call) {
-      const absl::Status status = InferInto(*request, *response);
-      if (!status.ok()) Encode({status}, *response->mutable_error());
-      call.End(absl::OkStatus());
-    });
-  }
-
-  Reactor* Explain(Context* context, const v1::ExplainRequest* request,
-                   v1::ExplainResponse* response) override {
-    return ServeInSession(*context, request->session(), [&](Call& call) {
-      auto batch = backend_.Decode(request->batch(), Elements::kIgnored);
-      if (!batch.ok()) return call.End(batch.status());
-      call.session->Explain(*std::move(batch), [&call, response](auto explanation) {
-        if (explanation.ok()) {
-          response->set_text(std::move(explanation->text));
-          response->set_graphviz(std::move(explanation->graphviz));
-        }
-        call.End(explanation.status());
-      });
-    });
-  }
-
-  Reactor* ListOps(Context* context, const v1::ListOpsRequest* /*request*/,
-                   v1::ListOpsResponse* response) override {
-    return Serve(*context, [&](Call& call) {
-      *response = Catalog();
-      call.End(absl::OkStatus());
-    });
-  }
-
-  Reactor* GetInfo(Context* context, const v1::GetInfoRequest* /*request*/,
-                   v1::GetInfoResponse* response) override {
-    return Serve(*context, [&](Call& call) {
-      response->set_version(TENSORD_VERSION);
-      response->set_default_lease_ms(runtime_.options().default_lease.count());
-      DescribeLimits(*response->mutable_limits());
-      v1::DeviceInfo& device = *response->add_devices();
-      device.set_name(runtime_.device().name);
-      device.set_description(runtime_.device().description);
-      device.set_memory_limit_bytes(runtime_.options().memory_limit_bytes);
-      call.End(absl::OkStatus());
-    });
-  }
-
-  Reactor* GetStats(Context* context, const v1::GetStatsRequest* request,
-                    v1::GetStatsResponse* response) override {
-    return ServeInSession(*context, request->session(), [&](Call& call) {
-      const runtime::Stats stats =
-          request->session().empty() ? runtime_.stats() : call.session->account().stats();
-      for (const auto& [name, value] : stats) (*response->mutable_counters())[name] = value;
-      call.End(absl::OkStatus());
-    });
+  grpc::ServerWriteReactor<Bytes>* Download(Context* context, const Bytes* in) override {
+    return StartDownload(backend_, *context, *in);
   }
 
  private:
-  // Every unary call starts here. The handler must see to it that the call ends.
-  template <typename Handler>
-  Reactor* Serve(const Context& context, Handler handle) {
-    auto* call = new Call;
-    if (auto ticket = backend_.gate.Admit(context); ticket.ok()) {
-      call->ticket = *std::move(ticket);
-      handle(*call);
-    } else {
+  // Every unary call starts here. Its `Answer` must see to it that the call ends.
+  template <typename Request, typename Response>
+  Reactor* Serve(const Context& context, const Bytes& in, Bytes& out) {
+    auto* call = new Call<Response>(out);
+    auto ticket = backend_.gate.Admit(context);
+    if (Request request; !ticket.ok()) {
       call->End(ticket.status());
+    } else if (!Parse(in, request)) {
+      call->End(absl::InvalidArgumentError("the request does not parse"));
+    } else {
+      call->ticket = *std::move(ticket);
+      Answer(request, *call);
     }
     return call;
   }
 
-  // With no id, the call gets a session of its own.
-  template <typename Handler>
-  Reactor* ServeInSession(const Context& context, const std::string& id, Handler handle) {
-    return Serve(context, [&](Call& call) {
-      auto session = id.empty() ? runtime_.OpenAnonymous() : runtime_.Hold(id);
-      if (!session.ok()) return call.End(session.status());
-      call.session = *std::move(session);
-      handle(call);
+  void Answer(const v1::OpenSessionRequest& request, Call<v1::OpenSessionResponse>& call) {
+    const auto opened = runtime_.Open(std::chrono::milliseconds(request.lease_ms()));
+    if (opened.ok()) {
+      call.response.set_session(opened->id);
+      call.response.set_lease_ms(opened->lease.count());
+      call.response.set_device(runtime_.device().name);
+      DescribeLimits(*call.response.mutable_limits());
+    }
+    call.End(opened.status());
+  }
+
+  void Answer(const v1::CloseSessionRequest& request, Call<v1::CloseSessionResponse>& call) {
+    runtime_.Close(request.session(), call.Ender());
+  }
+
+  void Answer(const v1::KeepAliveRequest& request, Call<v1::KeepAliveResponse>& call) {
+    call.End(runtime_.Hold(request.session()).status());
+  }
+
+  void Answer(const v1::ExecuteRequest& request, Call<v1::ExecuteResponse>& call) {
+    runtime::Session* session = call.Join(runtime_, request.session());
+    if (session == nullptr) return;
+    backend_.Execute(*session, request.batch(), *call.response.mutable_result(), call.Ender(),
+                     call.cancelled);
+  }
+
+  static void Answer(const v1::InferRequest& request, Call<v1::InferResponse>& call) {
+    const absl::Status status = InferInto(request, call.response);
+    if (!status.ok()) Encode({status}, *call.response.mutable_error());
+    call.End(absl::OkStatus());
+  }
+
+  void Answer(const v1::ExplainRequest& request, Call<v1::ExplainResponse>& call) {
+    runtime::Session* session = call.Join(runtime_, request.session());
+    if (session == nullptr) return;
+    auto batch = backend_.Decode(request.batch(), Elements::kIgnored);
+    if (!batch.ok()) return call.End(batch.status());
+    session->Explain(*std::move(batch), [&call](auto explanation) {
+      if (explanation.ok()) {
+        call.response.set_text(std::move(explanation->text));
+        call.response.set_graphviz(std::move(explanation->graphviz));
+      }
+      call.End(explanation.status());
     });
+  }
+
+  static void Answer(const v1::ListOpsRequest& /*request*/, Call<v1::ListOpsResponse>& call) {
+    call.response = Catalog();
+    call.End(absl::OkStatus());
+  }
+
+  void Answer(const v1::GetInfoRequest& /*request*/, Call<v1::GetInfoResponse>& call) const {
+    call.response.set_version(TENSORD_VERSION);
+    call.response.set_default_lease_ms(runtime_.options().default_lease.count());
+    DescribeLimits(*call.response.mutable_limits());
+    v1::DeviceInfo& device = *call.response.add_devices();
+    device.set_name(runtime_.device().name);
+    device.set_description(runtime_.device().description);
+    device.set_memory_limit_bytes(runtime_.options().memory_limit_bytes);
+    call.End(absl::OkStatus());
+  }
+
+  void Answer(const v1::GetStatsRequest& request, Call<v1::GetStatsResponse>& call) {
+    const runtime::Session* session = call.Join(runtime_, request.session());
+    if (session == nullptr) return;
+    const runtime::Stats stats =
+        request.session().empty() ? runtime_.stats() : session->account().stats();
+    for (const auto& [name, value] : stats) (*call.response.mutable_counters())[name] = value;
+    call.End(absl::OkStatus());
   }
 
   static absl::Status InferInto(const v1::InferRequest& request, v1::InferResponse& response) {

@@ -10,6 +10,7 @@
 #include "server/rpc/encode.h"
 #include "server/rpc/raw.h"
 #include "server/rpc/streams.h"
+#include "server/runtime/lowering.h"
 #include "server/runtime/transfer.h"
 
 namespace tensord::rpc {
@@ -46,8 +47,10 @@ class Upload final : public grpc::ServerReadReactor<grpc::ByteBuffer> {
     if (!session.ok()) return session.status();
     const auto type = Decode(request.header().type());
     if (!type.ok()) return type.status();
-    session_ = *std::move(session);
     handle_ = request.header().handle();
+    if (absl::Status status = runtime::CheckNewHandle(handle_, {}); !status.ok()) return status;
+    session_ = (*session)->shared_from_this();
+    lease_ = *std::move(session);
     auto writer = runtime::TensorWriter::Start(lane_.emplace(session_->NewLane()), *type);
     if (writer.ok()) writer_ = *std::move(writer);
     return writer.status();
@@ -77,6 +80,8 @@ class Upload final : public grpc::ServerReadReactor<grpc::ByteBuffer> {
     auto tensor = std::move(*writer_).Finish();
     const absl::Status status = tensor.ok() ? lane_->stream->Submit().Wait() : tensor.status();
     if (!status.ok()) return End(status);
+    // The wait is for other calls' work, and they hold the lease for as long as they last.
+    lease_.reset();
     session_->Define(handle_, *std::move(tensor), [this](const absl::Status& s) { End(s); });
   }
 
@@ -89,6 +94,7 @@ class Upload final : public grpc::ServerReadReactor<grpc::ByteBuffer> {
   const Backend& backend_;
   Gate::Ticket ticket_;
   std::shared_ptr<runtime::Session> session_;
+  std::shared_ptr<void> lease_;
   runtime::Handle handle_ = 0;
   std::optional<runtime::Lane> lane_;
   std::optional<runtime::TensorWriter> writer_;

@@ -51,7 +51,8 @@ absl::StatusOr<std::unique_ptr<kernels::Memory>> BufferPool::Take(int64_t capaci
     const std::lock_guard lock(mutex_);
     if (capacity > limit_bytes_ - used_bytes_) {
       return absl::ResourceExhaustedError(
-          fmt::format("{} of the limit of {} are in use", used_bytes_, limit_bytes_));
+          fmt::format("they take a block of {}, and {} of the limit of {} are in use", capacity,
+                      used_bytes_, limit_bytes_));
     }
     used_bytes_ += capacity;
     peak_bytes_ = std::max(peak_bytes_, used_bytes_);

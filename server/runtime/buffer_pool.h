@@ -47,7 +47,6 @@ class BufferPool {
   // Gives the device back what has not been reused since `cutoff`.
   void Trim(Clock::time_point cutoff);
 
-  int64_t limit_bytes() const { return limit_bytes_; }
   int64_t pooled_bytes() const;
 
  private:

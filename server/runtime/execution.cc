@@ -64,6 +64,7 @@ absl::Status Execution::Run(const Step& step, const Executable::Programs& progra
   }
   std::shared_ptr<Buffer>& output = storage_[step.output].buffer;
   output = FindDonor(step);
+  const bool overwrites_base = step.base && output != nullptr;
   absl::Status status;
   if (output == nullptr) {
     auto fresh = lane_.engine.pool().Allocate(step.type.bytes(), lane_.account);
@@ -73,7 +74,7 @@ absl::Status Execution::Run(const Step& step, const Executable::Programs& progra
       status = Launch(step.base->copy, *programs.back(), interruption_);
   }
   // An update must not stop half way through the old value.
-  const auto interruption = [&] { return step.base ? absl::OkStatus() : interruption_(); };
+  const auto interruption = [&] { return overwrites_base ? absl::OkStatus() : interruption_(); };
   for (size_t i = 0; i < step.launches.size() && status.ok(); ++i) {
     status = Launch(step.launches[i], *programs[i], interruption);
   }

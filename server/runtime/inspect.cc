@@ -11,9 +11,8 @@ namespace {
 
 absl::StatusOr<std::vector<ir::TensorType>> Infer(
     const Batch::Op& op, const absl::flat_hash_map<Handle, ir::TensorType>& types) {
-  const auto registered = ops::FindOp(op.name);
+  const auto registered = Resolve(op);
   if (!registered.ok()) return registered.status();
-  if (!op.malformed.ok()) return op.malformed;
   absl::Status status = CheckLimit(op.operands.size(), kMaxOperandsPerOp, "operands");
   if (!status.ok()) return status;
 

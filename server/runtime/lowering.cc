@@ -85,6 +85,8 @@ class Lowerer {
     Binding& binding = bindings_[handle].binding;
     if (const auto* tensor = std::get_if<Tensor>(&entry->second)) {
       binding = AddGraphInput(handle, tensor->storage, tensor->type, tensor->strides);
+      out_.graph[std::get<NodeId>(binding)].surplus_bytes =
+          tensor->storage.buffer->bytes() - tensor->type.bytes();
     } else {
       binding = std::get<CausePtr>(entry->second);
     }
@@ -106,7 +108,10 @@ class Lowerer {
           Define(op.results[i], lowered.cause ? old.value_or(lowered.cause) : lowered.results[i]);
     }
     out_.ops.push_back(std::move(lowered));
-    status.Update(CheckLimit(out_.graph.size(), kMaxPrimitivesPerBatch, "primitives in a batch"));
+    // A concat is one primitive, but a kernel for each operand.
+    operand_count_ += op.operands.size();
+    status.Update(CheckLimit(out_.graph.size() + operand_count_, kMaxPrimitivesPerBatch,
+                             "primitives and operands in a batch"));
     return status;
   }
 
@@ -123,6 +128,11 @@ class Lowerer {
     const Batch::Op& op = batch_.ops[index];
     const auto registered = Resolve(op);
     if (!registered.ok()) return Blame(batch_, index, registered.status());
+    if (const int count = (*registered)->op.result_count; std::ssize(op.results) != count) {
+      const std::string message = fmt::format(
+          "needs a handle for each of its {} results, but got {}", count, op.results.size());
+      return Blame(batch_, index, graph::MakeError(ErrorKind::kType, message));
+    }
 
     operands_.clear();
     for (const auto& operand : op.operands) {
@@ -140,22 +150,6 @@ class Lowerer {
     for (const graph::Value value : *values) results.push_back(value.id());
     if (op.replace) out_.graph[results[0]].restores = true;
     return nullptr;
-  }
-
-  static absl::StatusOr<const ops::RegisteredOp*> Resolve(const Batch::Op& op) {
-    auto registered = ops::FindOp(op.name);
-    if (!registered.ok()) return registered;
-    if (!op.malformed.ok()) return op.malformed;
-    const int result_count = (*registered)->op.result_count;
-    if (std::ssize(op.results) != result_count) {
-      return graph::MakeError(ErrorKind::kType,
-                              fmt::format("needs a handle for each of its {} results, but got {}",
-                                          result_count, op.results.size()));
-    }
-    if (op.replace && !(*registered)->signature.is_update()) {
-      return graph::MakeError(ErrorKind::kType, "is not an update, so it cannot replace a value");
-    }
-    return registered;
   }
 
   size_t AddResult(const Binding& binding, bool dense) {
@@ -206,6 +200,7 @@ class Lowerer {
   // In order, so that equal batches give equal plans whatever their handles.
   std::vector<Handle> defined_;
   std::vector<ops::Operand> operands_;
+  size_t operand_count_ = 0;
   Lowering out_;
 };
 
@@ -219,6 +214,16 @@ std::optional<int> Lowering::OpOf(NodeId node) const {
 
 absl::StatusOr<Lowering> Lower(const Batch& batch, const HandleTable& handles) {
   return Lowerer(batch, handles).Run();
+}
+
+absl::StatusOr<const ops::RegisteredOp*> Resolve(const Batch::Op& op) {
+  auto registered = ops::FindOp(op.name);
+  if (!registered.ok()) return registered;
+  if (!op.malformed.ok()) return op.malformed;
+  if (op.replace && !(*registered)->signature.is_update()) {
+    return graph::MakeError(ErrorKind::kType, "is not an update, so it cannot replace a value");
+  }
+  return registered;
 }
 
 std::string PrintableName(const Batch::Op& op) {

@@ -7,6 +7,7 @@
 
 #include "absl/status/statusor.h"
 #include "server/graph/graph.h"
+#include "server/ops/registry.h"
 #include "server/plan/plan.h"
 #include "server/runtime/batch.h"
 
@@ -61,6 +62,8 @@ struct Lowering {
 // Fails only if the batch must be refused whole. The batch must outlive the result.
 absl::StatusOr<Lowering> Lower(const Batch& batch, const HandleTable& handles);
 
+// The registry's entry for an op that is well formed.
+absl::StatusOr<const ops::RegisteredOp*> Resolve(const Batch::Op& op);
 // The op's name as a message may show it.
 std::string PrintableName(const Batch::Op& op);
 // Puts the op's position and name before the message.

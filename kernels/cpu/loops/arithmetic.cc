@@ -116,9 +116,7 @@ Loop ChooseForType(ir::ScalarOp op) {
 }
 
 Loop ChooseSelect(int size) {
-  if (size == 1) return Select<uint8_t>;
-  if (size == 2) return Select<uint16_t>;
-  return size == 4 ? Select<uint32_t> : Select<uint64_t>;
+  return ir::DispatchSize(size, []<typename T>(T) -> Loop { return Select<T>; });
 }
 
 Loop ChooseArithmetic(ir::ScalarOp op, ir::DType dtype) {

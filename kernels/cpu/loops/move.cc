@@ -49,9 +49,7 @@ void Copy(Block to, Block from, int64_t rows, int64_t columns) {
 }
 
 CopyLoop ChooseCopy(int element_size) {
-  if (element_size == 1) return Copy<uint8_t>;
-  if (element_size == 2) return Copy<uint16_t>;
-  return element_size == 4 ? Copy<uint32_t> : Copy<uint64_t>;
+  return ir::DispatchSize(element_size, []<typename T>(T) -> CopyLoop { return Copy<T>; });
 }
 
 void StreamBytes(uint8_t* to, const uint8_t* from, int64_t bytes) {

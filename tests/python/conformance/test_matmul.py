@@ -88,3 +88,10 @@ def test_float32_keeps_all_its_digits(session):
     """A back end that rounded operands to TF32 or bfloat16 would not."""
     x = sample(np.random.default_rng(0), FLOAT32, (256, 256))
     assert_matches(session.get(session.op("matmul", x, np.eye(256, dtype=FLOAT32))), x)
+
+
+@pytest.mark.parametrize(("m", "n"), [(1, 1), (1, 3), (3, 1), (2, 2)])
+def test_millions_of_terms_add_up_accurately(session, m, n):
+    k, tenth = 4_000_001, np.float32(0.1)
+    a, b = (session.op("full", shape=shape, fill_value=0.1) for shape in ([m, k], [k, n]))
+    np.testing.assert_allclose(session.get(session.op("matmul", a, b)), k * float(tenth) ** 2, 1e-4)
