@@ -7,7 +7,6 @@
 #include <iostream>
 #include <stdexcept>
 #include <string>
-#include <utility>
 #include <vector>
 
 namespace {
@@ -56,22 +55,16 @@ Tensor UploadRows(tensord::Session& session, const Array& rows, const std::strin
 }
 
 // Two tensors for each block of queries: its neighbours' rows, and their distances.
-std::vector<Tensor> Search(Tensor points, Tensor queries, int64_t k) {
-  // |p - q|^2 is |p|^2 - 2 p.q + |q|^2. Those terms cancel far from the origin, so centre the data.
-  const Tensor centre = Mean(points, {.axis = 0});
-  points -= centre;
-  queries -= centre;
-  const Tensor norms = Sum(points * points, {.axis = 1});
-
+std::vector<Tensor> Search(const Tensor& points, const Tensor& queries, int64_t k) {
   std::vector<Tensor> results;
-  const int64_t per_query = std::max(points.shape()[0], k * points.shape()[1]);
-  const int64_t block = std::max<int64_t>(kBlockDistances / per_query, 1);
+  const int64_t block = std::max<int64_t>(kBlockDistances / points.shape()[0], 1);
   for (int64_t first = 0; first < queries.shape()[0]; first += block) {
     const Tensor some = queries.At({Range{first, first + block}});
-    const Tensor rows = TopK(2 * Matmul(some, Transpose(points)) - norms, k)[1];
-    const Tensor offsets = Take(points, rows) - Reshape(some, {some.shape()[0], 1, -1});
+    // Never stored: it fuses into the sum. A matrix product would cancel far from the origin.
+    const Tensor offsets = Reshape(some, {some.shape()[0], 1, -1}) - points;
+    const auto [nearness, rows] = TopK(-Sum(offsets * offsets, {.axis = -1}), k);
     results.push_back(rows);
-    results.push_back(Sqrt(Sum(offsets * offsets, {.axis = -1})));
+    results.push_back(Sqrt(-nearness));
   }
   return results;
 }
@@ -85,21 +78,23 @@ void Run(const Arguments& arguments) {
   tensord::Session session;
   const auto start = std::chrono::steady_clock::now();
 
-  Tensor points = UploadRows(session, files[0], "points");
-  Tensor queries =
+  const Tensor points = UploadRows(session, files[0], "points");
+  const Tensor queries =
       files.size() > 1 ? UploadRows(session, files[1], "queries") : points.At({Range{0, 5}});
   if (queries.shape()[1] != points.shape()[1]) {
     throw std::invalid_argument("the points have " + std::to_string(points.shape()[1]) +
                                 " columns, but the queries " + std::to_string(queries.shape()[1]));
   }
   const int64_t k = std::min(arguments.k, points.shape()[0]);
-  const Tensor taint = Taint(points) + Taint(queries);
-  std::vector<Tensor> wanted = Search(std::exchange(points, {}), std::exchange(queries, {}), k);
+  Tensor taint = Taint(points) + Taint(queries);
+  std::vector<Tensor> wanted = Search(points, queries, k);
+  for (size_t i = 1; i < wanted.size(); i += 2) taint += Taint(wanted[i]);
   wanted.push_back(taint);
   const std::vector<Array> results = session.Download(wanted);
   const std::chrono::duration<double, std::milli> time = std::chrono::steady_clock::now() - start;
   if (results.back().values<double>()[0] != 0) {
-    throw std::invalid_argument("the data holds NaN or an infinity, which have no distance");
+    throw std::invalid_argument(
+        "the data holds NaN, an infinity, or points too far apart to measure");
   }
 
   int64_t query = 0;
@@ -127,6 +122,7 @@ int main(int argc, char** argv) try {
     return 2;
   }
   Run(arguments);
+  if (!std::cout.flush()) throw std::runtime_error("cannot write the answer");
 } catch (const std::exception& error) {
   std::cerr << "nearest_neighbors: " << error.what() << "\n";
   return 1;

@@ -13,8 +13,8 @@ from typing import Any
 Json = dict[str, Any]
 
 # Their Python form differs from the registry's: see _functions.py and random.py.
-HAND_WRITTEN = {"arange", "astype", "broadcast_to", "concat", "reshape", "take", "transpose"}
-HAND_WRITTEN |= {"random_integers", "random_normal", "random_uniform"}
+HAND_WRITTEN = {"arange", "astype", "broadcast_to", "concat", "full", "reshape", "take"}
+HAND_WRITTEN |= {"transpose", "random_integers", "random_normal", "random_uniform"}
 
 ANNOTATIONS = {
     "ATTRIBUTE_KIND_BOOL": "bool",

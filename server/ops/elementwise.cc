@@ -18,7 +18,9 @@ Values Transcendental(Call& call) {
 
 template <ScalarOp kOp, ScalarOp kOnBools = kOp>
 Values Binary(Call& call) {
-  return {Map(call.dtype() == DType::kBool ? kOnBools : kOp, {call.Input("x1"), call.Input("x2")})};
+  ScalarOp op = kOp;
+  if (call.dtype() == DType::kBool) op = kOnBools;
+  return {Map(op, {call.Input("x1"), call.Input("x2")})};
 }
 
 Values Abs(Call& call) {

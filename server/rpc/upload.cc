@@ -20,8 +20,8 @@ namespace {
 class Upload final : public grpc::ServerReadReactor<grpc::ByteBuffer> {
  public:
   Upload(const Backend& backend, const grpc::CallbackServerContext& context) : backend_(backend) {
-    auto ticket = backend.gate.Admit(context);
-    if (ticket.ok()) ticket_ = *std::move(ticket);
+    const auto ticket = backend.gate.Admit(context);
+    if (ticket.ok()) ticket_ = *ticket;
     Continue(ticket.status());
   }
 
@@ -52,8 +52,9 @@ class Upload final : public grpc::ServerReadReactor<grpc::ByteBuffer> {
     session_ = (*session)->shared_from_this();
     lease_ = *std::move(session);
     auto writer = runtime::TensorWriter::Start(lane_.emplace(session_->NewLane()), *type);
-    if (writer.ok()) writer_ = *std::move(writer);
-    return writer.status();
+    if (!writer.ok()) return writer.status();
+    writer_ = *std::move(writer);
+    return absl::OkStatus();
   }
 
   // Copies straight from gRPC's buffers.

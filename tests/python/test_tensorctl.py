@@ -338,6 +338,16 @@ def test_nearest_neighbors(call, dtype, offset):
     assert f"round trips: 1, bytes up: {data.nbytes}," in output
 
 
+@pytest.mark.parametrize("marker", [1e9, 1e20, 3.4e38])
+def test_one_far_point_does_not_disturb_the_search(call, marker):
+    points = np.random.default_rng(0).normal(size=(200, 3))
+    points[-1] = marker
+    np.save("points.npy", points)
+    rows, _ = neighbours(call("nearest_neighbors", "points.npy").stdout)
+    exact = np.linalg.norm(points[:5, None] - points, axis=-1)
+    np.testing.assert_array_equal(rows, np.argsort(exact)[:, :5])
+
+
 def test_nearest_neighbors_defaults_and_mistakes(call):
     rows, distances = neighbours(call("nearest_neighbors", "x.npy").stdout)
     assert rows.tolist() == [[0, 1], [1, 0]]

@@ -88,7 +88,7 @@ void CheckMath() {
     const std::vector<T> y = Apply<T>(FindMath(op, kDType<T>), x);
     for (size_t i = 0; i < x.size(); ++i) {
       ASSERT_TRUE(WithinUlps(y[i], reference(x[i]), 4))
-          << Name(op) << "(" << x[i] << ") = " << y[i];
+          << "op " << static_cast<int>(op) << "(" << x[i] << ") = " << y[i];
     }
   }
   const std::vector<T> exponents = Samples<T>(2);

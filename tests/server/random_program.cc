@@ -139,10 +139,8 @@ class Generator {
 
 std::vector<Batch> RandomProgram(uint64_t seed) {
   Generator generator(seed);
-  std::vector<Batch> batches;
-  for (int i = 0; i < 4; ++i) batches.push_back(generator.NextBatch());
-  batches.push_back(generator.LastBatch());
-  return batches;
+  return {generator.NextBatch(), generator.NextBatch(), generator.NextBatch(),
+          generator.NextBatch(), generator.LastBatch()};
 }
 
 }  // namespace tensord::test

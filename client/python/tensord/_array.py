@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _host, _shapes, _wire
-from ._dtypes import DType, Scalar, Shape, TensorType, fits, float64, int64, tensor_type
+from ._dtypes import DType, Scalar, Shape, TensorType, as_dtype, fits, float64, int64, tensor_type
 from ._errors import IntegerOverflowError, InvalidIndexError, InvalidTypeError, InvalidValueError
 from ._indexing import Selection
 from ._recorder import Operand, Recorder, Value, literal_class
@@ -137,6 +137,9 @@ class Array:
     def __iter__(self) -> Iterator[Array]:
         return map(self.__getitem__, range(len(self)))
 
+    def __contains__(self, item: ArrayLike) -> bool:
+        return bool(apply("sum", (self == item,)))
+
     def __copy__(self) -> Array:
         return apply("copy", (self,))
 
@@ -179,7 +182,7 @@ class Array:
     def __setitem__(self, key: Any, source: ArrayLike) -> None:
         recorder = self._recorder
         recorder.make_room()
-        selection = Selection(self._as_view(), key)
+        selection = Selection(self._as_view(), key, writing=True)
         view, axis = selection.view, selection.axis
         if selection.indices is not None:
             indices = _index_array(recorder, selection.indices)
@@ -317,11 +320,15 @@ def record(
     else:
         recorder = recorder_of(session)
     recorder.make_room()
-    return recorder.record(name, _operands(recorder, operands, operands), attributes)
+    casts = attributes is not None and attributes.get("dtype") is not None
+    return recorder.record(name, _operands(recorder, operands, operands, casts), attributes)
 
 
 def _operands(
-    recorder: Recorder, given: Sequence[ArrayLike], peers: Sequence[ArrayLike] = ()
+    recorder: Recorder,
+    given: Sequence[ArrayLike],
+    peers: Sequence[ArrayLike] = (),
+    casts: bool = False,
 ) -> list[Operand]:
     """`given` as values and literals. Python's numbers are read to suit the arrays in `peers`."""
     operands: list[Operand] = []
@@ -334,22 +341,30 @@ def _operands(
                 )
             operands.append(value)
         elif isinstance(one, _HOST_ARRAYS):
-            host = np.asarray(one) if isinstance(one, np.generic) else _host.to_numpy(one)
-            if host.dtype == np.float32 and isinstance(one, (list, tuple)):
-                host = _host.to_numpy(one, float64) if float64 in _dtypes(peers) else host
-            operands.append(_host.upload(recorder, host))
+            # A float beside an integer is computed in float64, and a cast should round once.
+            wide = casts or any(d is float64 or d.kind in "iu" for d in _dtypes(peers))
+            operands.append(_host.upload(recorder, _host.to_numpy(one, narrow=not wide)))
         elif isinstance(one, float):
             operands.append(float(one))
         elif isinstance(one, int):
             huge = one.bit_length() > 63 and any(dtype.kind == "f" for dtype in _dtypes(peers))
-            operands.append(one if isinstance(one, bool) else float(one) if huge else int(one))
+            operands.append(one if isinstance(one, bool) else _to_float(one) if huge else int(one))
         else:
             raise InvalidTypeError(f"expected an array or a number, but got {reprlib.repr(one)}")
     return operands
 
 
 def _dtypes(operands: Sequence[ArrayLike]) -> list[DType]:
-    return [operand.dtype for operand in operands if isinstance(operand, Array)]
+    return [
+        as_dtype(one.dtype) for one in operands if isinstance(one, (Array, np.ndarray, np.generic))
+    ]
+
+
+def _to_float(number: int) -> float:
+    try:
+        return float(number)
+    except OverflowError:
+        raise IntegerOverflowError("an integer is too large for float64") from None
 
 
 def _index_array(recorder: Recorder, indices: Any) -> Array:

@@ -20,7 +20,7 @@ _BY_NAME: dict[str, DType] = {}
 
 
 class DType:
-    """An element type, such as `tensord.float32`. It equals the NumPy dtype of the same name."""
+    """An element type, such as `tensord.float32`. It equals whatever else spells that type."""
 
     def __init__(self, name: str, code: int) -> None:
         self.name = name
@@ -29,17 +29,23 @@ class DType:
         self.storage = np.dtype("uint16" if name == "bfloat16" else name).newbyteorder("<")
         self.kind: str = "f" if name == "bfloat16" else self.storage.kind
         self.itemsize: int = self.storage.itemsize
+        if name != "bfloat16":
+            self.dtype = np.dtype(name)  # NumPy looks for this.
+        self._hash = hash(self.storage)
         BY_CODE[code] = _BY_NAME[name] = self
 
     def __eq__(self, other: object) -> bool:
         if isinstance(other, DType):
             return self is other
-        if isinstance(other, type) and issubclass(other, np.generic):
-            return self.name == np.dtype(other).name
-        return self.name == other.name if isinstance(other, np.dtype) else NotImplemented
+        if not isinstance(other, (str, type, np.dtype)):
+            return NotImplemented
+        try:
+            return self is as_dtype(other)
+        except InvalidTypeError:
+            return False
 
     def __hash__(self) -> int:
-        return self.code
+        return self._hash
 
     def __reduce__(self) -> tuple[Any, ...]:
         return as_dtype, (self.name,)

@@ -23,6 +23,7 @@ __all__ = [
     "eval",
     "explain",
     "flip",
+    "full",
     "permute_dims",
     "reshape",
     "take",
@@ -65,7 +66,7 @@ def eval(*arrays: Array) -> None:
 def explain(*arrays: Array, format: Literal["text", "graphviz"] = "text") -> str:
     """The daemon's plan for all the work that is recorded and not yet sent. Runs nothing.
 
-    `arrays` choose the session, and count as results that must be stored.
+    `arrays` choose the session. Being alive, they (or, for views, their bases) are stored.
     """
     if format not in ("text", "graphviz"):
         raise InvalidValueError(f"format must be 'text' or 'graphviz', not {format!r}")
@@ -88,8 +89,25 @@ def arange(
     """The numbers from start (or 0) up to, but without, stop; float32 if any is a float."""
     if stop is None:
         start, stop = 0, start
+    numbers = (start, stop, step)
+    typed = dtype is None and any(isinstance(one, np.generic) for one in numbers)
+    if typed and any(isinstance(one, (float, np.floating)) for one in numbers):
+        dtype = np.result_type(*numbers)
     attributes = {"start": start, "stop": stop, "step": step, "dtype": dtype}
     return apply("arange", (), attributes, session)
+
+
+def full(
+    shape: int | Sequence[int],
+    fill_value: Scalar | np.generic,
+    *,
+    dtype: DTypeLike | None = None,
+    session: Session | None = None,
+) -> Array:
+    """An array with fill_value in every element, by default in the dtype of `asarray`."""
+    if dtype is None and isinstance(fill_value, np.generic):
+        dtype = fill_value.dtype
+    return apply("full", (), {"shape": shape, "fill_value": fill_value, "dtype": dtype}, session)
 
 
 def astype(x: ArrayLike, dtype: DTypeLike, /, *, copy: bool = True) -> Array:
@@ -104,14 +122,16 @@ def concat(arrays: Sequence[ArrayLike], /, *, axis: int | None = 0) -> Array:
     parts = [reshape(part, -1) for part in arrays] if axis is None else list(arrays)
     if not parts:
         raise InvalidValueError("concat: needs at least one array")
-    return apply("concat", parts, {"axis": axis})
+    return apply("concat", parts, {"axis": 0 if axis is None else axis})
 
 
 def take(x: ArrayLike, indices: ArrayLike, /, *, axis: int | None = None) -> Array:
     """The entries of x at indices along axis, or of x flattened. Negatives count from the end."""
     if isinstance(indices, (list, tuple)) and not indices:
         indices = np.empty(0, np.int64)
-    return apply("take", (reshape(x, -1) if axis is None else x, indices), {"axis": axis})
+    if axis is None:
+        x, axis = reshape(x, -1), 0
+    return apply("take", (x, indices), {"axis": axis})
 
 
 def reshape(x: ArrayLike, /, shape: int | Sequence[int], *, copy: bool | None = None) -> Array:

@@ -8,27 +8,43 @@ from numpy.typing import NDArray
 
 from . import _shapes
 from ._dtypes import DType, TensorType, as_dtype, bfloat16, fits, tensor_type
-from ._errors import IntegerOverflowError, InvalidTypeError, InvalidValueError
+from ._errors import (
+    IntegerOverflowError,
+    InvalidTypeError,
+    InvalidValueError,
+    ResourceExhaustedError,
+)
 from ._recorder import Recorder, Value
 
 
-def to_numpy(data: object, dtype: DType | None = None) -> NDArray[Any]:
-    """Python numbers become `dtype`, or the default for their kind. Arrays keep their own."""
+def _leaf_types(data: object) -> set[type]:
+    if not isinstance(data, (list, tuple)):
+        return {type(data)}
+    types = set(map(type, data))
+    return set().union(*map(_leaf_types, data)) if types & {list, tuple} else types
+
+
+def to_numpy(data: object, dtype: DType | None = None, narrow: bool = True) -> NDArray[Any]:
+    """Python numbers become `dtype`, or the default for their kind. Anything else keeps its own.
+
+    Python floats default to float32, or unless `narrow` to float64.
+    """
     if isinstance(data, np.ma.MaskedArray):
         raise InvalidTypeError("a masked array would lose its mask; pass its .filled(value)")
-    first = data
-    while isinstance(first, (list, tuple)) and first:
-        first = first[0]
-    typeless = isinstance(first, (int, float, list, tuple)) and not isinstance(first, np.generic)
     try:
         host = np.asarray(data)
         if host.dtype == object and all(isinstance(one, (int, float)) for one in host.flat):
             floating = dtype.kind == "f" if dtype else float in map(type, host.flat)
             host = host.astype(np.float64 if floating else np.int64)  # One is beyond 64 bits.
-        if not typeless or host.dtype.kind not in "biuf" or dtype is bfloat16:
+        leaves = _leaf_types(data)
+        if not leaves <= {bool, int, float} or host.dtype.kind not in "biuf" or dtype is bfloat16:
             return host
+        if dtype is None and host.dtype == np.float64:
+            if leaves and float not in leaves:  # NumPy rounds integers on both sides of 2**63.
+                return np.asarray(data, np.uint64)
+            return host.astype(np.float32) if narrow else host
         if dtype is None:
-            return host.astype(np.float32) if host.dtype == np.float64 else host
+            return host
         for extreme in (host.min(), host.max()) if host.size and dtype.kind in "iu" else ():
             if host.dtype.kind != "f" and not fits(int(extreme), dtype):
                 raise OverflowError(f"{extreme} does not fit in {dtype}")
@@ -49,7 +65,10 @@ def upload(recorder: Recorder, host: NDArray[Any]) -> Value:
 
 
 def download(recorder: Recorder, type: TensorType, read: Callable[[], Value]) -> NDArray[Any]:
-    host = np.empty(type.shape, type.dtype.storage)
+    try:
+        host = np.empty(type.shape, type.dtype.storage)
+    except MemoryError:
+        raise ResourceExhaustedError(f"this process has no memory for {type}") from None
     recorder.download(read, _bytes_of(host))
     if type.dtype is bfloat16:  # The upper half of a float32.
         wide = host.astype(np.uint32)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from . import _shapes
+from ._dtypes import DType
 from ._errors import InvalidIndexError, InvalidTypeError, InvalidValueError
 from ._views import View
 
@@ -16,9 +17,13 @@ class Selection:
 
     __slots__ = ("axis", "indices", "is_element", "view")
 
-    def __init__(self, view: View, key: Any) -> None:
+    def __init__(self, view: View, key: Any, writing: bool = False) -> None:
         items = key if isinstance(key, tuple) else (key,)
         shape = view.shape
+        # NumPy's `x[argmax(v)]` is a view, and only a number can place one. That costs a wait,
+        # which a lone index into a vector, or one being written at, does without.
+        if len(items) > 1 or not (writing or len(shape) == 1):
+            items = tuple(int(item) if _is_remote_integer(item) else item for item in items)
         skipped = len(shape) - sum(item is not None and item is not ... for item in items)
         if skipped < 0:
             raise InvalidIndexError(
@@ -75,6 +80,14 @@ class Selection:
         self.indices = item
         self.axis = sum(not isinstance(earlier, int) for earlier in before)
         return range(side)
+
+
+def _is_remote_integer(item: Any) -> bool:
+    return (
+        isinstance(getattr(item, "dtype", None), DType)
+        and item.dtype.kind in "iu"
+        and not item.shape
+    )
 
 
 def _range(item: slice, side: int) -> range:

@@ -4,7 +4,7 @@
 from collections.abc import Sequence
 
 from ._array import Array, ArrayLike, apply, record
-from ._dtypes import DTypeLike, Scalar
+from ._dtypes import DTypeLike
 from ._session import Session
 
 __all__ = [
@@ -23,7 +23,6 @@ __all__ = [
     "equal",
     "exp",
     "floor_divide",
-    "full",
     "greater",
     "greater_equal",
     "less",
@@ -77,19 +76,6 @@ def empty(
 ) -> Array:
     """A tensor to be overwritten. It holds zeros, never what the memory held before."""
     return apply("empty", (), {"shape": shape, "dtype": dtype}, session=session)
-
-
-def full(
-    shape: int | Sequence[int],
-    fill_value: Scalar,
-    *,
-    dtype: DTypeLike | None = None,
-    session: Session | None = None,
-) -> Array:
-    """A tensor with fill_value in every element; by default bool, int64 or float32, as that is."""
-    return apply(
-        "full", (), {"shape": shape, "fill_value": fill_value, "dtype": dtype}, session=session
-    )
 
 
 def add(x1: ArrayLike, x2: ArrayLike, /) -> Array:

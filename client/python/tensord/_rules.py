@@ -64,12 +64,12 @@ class OpRules:
         )
 
     def attributes(self, given: Mapping[str, Any]) -> dict[str, Attribute]:
-        """The attributes that are not None, each as the type that the op declares."""
+        """Each as its declared type. None leaves out a dtype, or one with no default."""
         try:
             return {
                 name: self._converters[name](name, value)
                 for name, value in given.items()
-                if value is not None
+                if value is not None or (name in self._defaults and name != "dtype")
             }
         except KeyError as name:
             raise InvalidTypeError(f"{self._info.name}: has no attribute {name}") from None

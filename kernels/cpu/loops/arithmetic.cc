@@ -20,7 +20,7 @@ template <ir::ScalarOp kOp, typename T>
 void Unary(void* out, void* const* in, int64_t count) {
   auto* result = static_cast<T*>(out);
   const auto* x = static_cast<const T*>(in[0]);
-#pragma GCC ivdep
+  TENSORD_INDEPENDENT
 #pragma GCC unroll 4
   for (int64_t i = 0; i < count; ++i) result[i] = Apply<kOp>(x[i]);
 }
@@ -30,7 +30,7 @@ void Binary(void* out, void* const* in, int64_t count) {
   auto* result = static_cast<decltype(Apply<kOp>(T{}, T{}))*>(out);
   const auto* a = static_cast<const T*>(in[0]);
   const auto* b = static_cast<const T*>(in[1]);
-#pragma GCC ivdep
+  TENSORD_INDEPENDENT
 #pragma GCC unroll 4
   for (int64_t i = 0; i < count; ++i) result[i] = Apply<kOp>(a[i], b[i]);
 }
@@ -41,7 +41,7 @@ void Select(void* out, void* const* in, int64_t count) {
   const auto* condition = static_cast<const uint8_t*>(in[0]);
   const auto* if_true = static_cast<const T*>(in[1]);
   const auto* if_false = static_cast<const T*>(in[2]);
-#pragma GCC ivdep
+  TENSORD_INDEPENDENT
   for (int64_t i = 0; i < count; ++i) {
     const T a = if_true[i];
     const T b = if_false[i];
@@ -52,7 +52,7 @@ void Select(void* out, void* const* in, int64_t count) {
 void LogicalNot(void* out, void* const* in, int64_t count) {
   auto* result = static_cast<uint8_t*>(out);
   const auto* x = static_cast<const uint8_t*>(in[0]);
-#pragma GCC ivdep
+  TENSORD_INDEPENDENT
   for (int64_t i = 0; i < count; ++i) result[i] = x[i] ^ 1;
 }
 
@@ -61,7 +61,7 @@ void CheckIndex(void* out, void* const* in, int64_t count) {
   const auto* indices = static_cast<const int64_t*>(in[0]);
   const auto* sides = static_cast<const int64_t*>(in[1]);
   uint64_t offender = 0;
-#pragma GCC ivdep
+  TENSORD_INDEPENDENT
   for (int64_t i = 0; i < count; ++i) {
     const int64_t index = indices[i];
     const int64_t side = sides[i];

@@ -7,6 +7,13 @@
 #include "kernels/ir/dtype.h"
 #include "kernels/ir/scalar.h"
 
+// Before a loop whose output may be an input, but never overlaps one in any other way.
+#ifdef __clang__
+#define TENSORD_INDEPENDENT _Pragma("clang loop vectorize(assume_safety)")
+#else
+#define TENSORD_INDEPENDENT _Pragma("GCC ivdep")
+#endif
+
 namespace tensord::kernels::cpu {
 
 // out[i] = op(in[0][i], in[1][i], ...). `out` may equal an input of the same element size.

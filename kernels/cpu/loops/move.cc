@@ -20,7 +20,7 @@ template <typename To, typename From>
 void Cast(void* out, void* const* in, int64_t count) {
   auto* to = static_cast<To*>(out);
   const auto* from = static_cast<const From*>(in[0]);
-#pragma GCC ivdep
+  TENSORD_INDEPENDENT
   for (int64_t i = 0; i < count; ++i) to[i] = ir::Convert<To>(from[i]);
 }
 
@@ -36,7 +36,7 @@ void Copy(Block to, Block from, int64_t rows, int64_t columns) {
     T* out = static_cast<T*>(to.data) + row * to.row_stride;
     const T* in = static_cast<const T*>(from.data) + row * from.row_stride;
     if (to.stride == 1 && from.stride == 1) {
-#pragma GCC ivdep
+      TENSORD_INDEPENDENT
       for (int64_t i = 0; i < columns; ++i) out[i] = in[i];
     } else if (to.stride == 1 && from.stride == 0) {
       const T value = *in;

@@ -216,14 +216,14 @@ struct Loops {
   }
 
   static void Absorb(Partials p, const void* x, int64_t count, int64_t position) {
-#pragma GCC ivdep
+    TENSORD_INDEPENDENT
     for (int64_t i = 0; i < count; ++i) {
       Rule::Absorb(Values(p)[i], Extras(p)[i], static_cast<const Element*>(x)[i], position);
     }
   }
 
   static void Merge(Partials p, Partials later, int64_t count) {
-#pragma GCC ivdep
+    TENSORD_INDEPENDENT
     for (int64_t i = 0; i < count; ++i) {
       Rule::Merge(Values(p)[i], Extras(p)[i], Values(later)[i], Extras(later)[i]);
     }
@@ -231,7 +231,7 @@ struct Loops {
 
   static void Finish(void* out, Partials p, int64_t count) {
     auto* results = static_cast<decltype(Rule::Result({}, {}))*>(out);
-#pragma GCC ivdep
+    TENSORD_INDEPENDENT
     for (int64_t i = 0; i < count; ++i) results[i] = Rule::Result(Values(p)[i], Extras(p)[i]);
   }
 

@@ -223,3 +223,59 @@ def test_random_numbers_repeat_only_with_a_seed(draw, low, high):
     assert low <= seeded.min() < seeded.max() < high
     assert_same(draw(seed=2**64 - 1), seeded)
     assert not np.array_equal(np.asarray(draw()), np.asarray(draw()))
+
+
+@pytest.mark.parametrize(
+    "compute",
+    [
+        lambda xp: xp.asarray([1700000001]) - [1700000000.5],
+        lambda xp: xp.add(np.ones(1), [0.1]),
+        lambda xp: xp.concat([np.ones(1), [0.1]]),
+        lambda xp: xp.sum([0.1], dtype="f8"),
+        lambda xp: xp.arange(np.float64(1.7e9), np.float64(1.7e9 + 3)),
+        lambda xp: xp.full(3, np.float64(0.1)),
+        lambda xp: xp.full(3, np.uint8(7)),
+        lambda xp: xp.asarray([0, np.float64(1700000001.5)]),
+    ],
+)
+def test_no_number_is_rounded_through_float32_on_its_way_in(compute):
+    assert_same(compute(tensord), compute(np))
+
+
+def test_large_integers_are_exact_or_refused():
+    assert np.asarray(tensord.asarray([2**63 + 1, 1])).tolist() == [2**63 + 1, 1]
+    with pytest.raises(tensord.IntegerOverflowError):
+        tensord.asarray([2**63 + 1, -1])
+    with pytest.raises(tensord.IntegerOverflowError):
+        tensord.ones(1) * 10**400
+
+
+def test_a_computed_integer_indexes_a_view():
+    def write(xp):
+        x = xp.zeros((3, 2), dtype="f4")
+        one = xp.argmax(xp.asarray([0, 9]))
+        x[one][0] = 5
+        x[one + 1, one] = 7
+        for k in xp.arange(2):
+            row = x[k]
+            row += 1
+        return x
+
+    assert_same(write(tensord), write(np))
+
+
+def test_a_dtype_equals_its_other_spellings():
+    dtype = tensord.zeros(1).dtype
+    assert dtype == "float32" and dtype != "float64" and dtype != "nonsense"
+    assert dtype in {np.dtype("f4")}
+    assert np.zeros(1, dtype).dtype == np.float32
+
+
+def test_membership_looks_at_every_element():
+    x = tensord.asarray([[1, 2], [3, 4]])
+    assert 3 in x and 5 not in x
+
+
+def test_none_is_no_axis_for_softmax():
+    with pytest.raises(tensord.InvalidTypeError, match="axis"):
+        tensord.nn.softmax(tensord.ones((2, 2)), axis=None)
