@@ -27,11 +27,13 @@ test: build-all .venv/ready
 test-long: build-all .venv/ready
 	$(PYTHON) -m pytest -q -m long
 
-# The C++ tests, and the daemon that they start, under AddressSanitizer and UBSan.
-test-sanitizers:
+# The C++ tests and the daemon under AddressSanitizer and UBSan.
+test-sanitizers: .venv/ready
 	$(MAKE) build-all BUILD=$(BUILD)-sanitize \
 	  CMAKE_FLAGS="-DTENSORD_SANITIZE=address,undefined -DTENSORD_BENCHMARKS=OFF"
 	env -u TENSORD_BIN_DIR ctest --test-dir $(BUILD)-sanitize --output-on-failure --no-tests=error
+	TENSORD_BIN_DIR=$(abspath $(BUILD)-sanitize)/bin \
+	  $(PYTHON) -m pytest -q tests/python/conformance tests/python/daemon
 
 bench: build-all .venv/bench-ready
 	$(PYTHON) -m bench $(ROWS)

@@ -25,7 +25,7 @@ def main() -> int:
     parser.add_argument("--no-peers", action="store_true", help="time tensord and the limits alone")
     parser.add_argument("--json", action="store_true", help="print JSON in place of Markdown")
     parser.add_argument(
-        "--seconds", type=float, default=0.25, help="length of a turn (default: %(default)s)"
+        "--seconds", type=float, default=0.12, help="length of a turn (default: %(default)s)"
     )
     options = parser.parse_args()
     if not 0 <= options.seconds <= 60:

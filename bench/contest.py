@@ -15,7 +15,7 @@ from .process import Failure, Process
 from .work import WORK
 
 WARM_UP_ROUNDS = 1
-ROUNDS = 5
+ROUNDS = 11
 # Thread pools spin for a while after their last call, on the cores that the next contender needs.
 REST_SECONDS = 0.08
 
