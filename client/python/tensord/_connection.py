@@ -97,6 +97,9 @@ class Connection:
     def download(self, handle: _wire.Handle, into: memoryview) -> None:
         request = pb.DownloadRequest(session=self.session, handle=_wire.handle_number(handle))
         filled = 0
+        # Once glibc has freed a block this large, it keeps the pages of gRPC's buffers between
+        # chunks. Faulting them in each time would halve the speed. The block is never touched.
+        bytes(16 << 20)
         with self.translating():
             invoke: Any = self.channel.unary_stream(SERVICE + "Download")
             call = invoke(request.SerializeToString(), metadata=self.metadata)
