@@ -5,6 +5,7 @@
 namespace tensord::plan {
 namespace {
 
+// Elements that are written too soon for cancelling to matter.
 constexpr int64_t kBriefUpdate = 1 << 24;
 
 // Whether the step reads `buffer` only at the element that it is about to write, if it writes

@@ -46,6 +46,7 @@ struct Use {
 
 constexpr Use kStored = {Use::kFromMemory};
 
+// A node may keep this many times its own size in temporaries alive, or else this many bytes.
 constexpr int64_t kHeldPerStored = 3;
 constexpr int64_t kHeldFreely = 256 << 10;
 
@@ -115,12 +116,10 @@ class FusePass {
   }
 
   void FindUpdates() {
-    storage_.resize(dag_.size());
     updates_.assign(dag_.size(), kNoNode);
     for (NodeId id = 0; id < dag_.size(); ++id) {
       const Node& node = dag_.nodes[id];
-      storage_[id] = IsView(node.primitive) ? storage_[node.inputs[0]] : id;
-      if (IsUpdate(node.primitive)) updates_[storage_[node.inputs[0]]] = id;
+      if (IsUpdate(node.primitive)) updates_[dag_.storage[node.inputs[0]]] = id;
     }
   }
 
@@ -130,7 +129,7 @@ class FusePass {
     const Node& node = dag_.nodes[id];
     if (room.held_bytes > std::max(kHeldPerStored * node.type.bytes(), kHeldFreely)) return false;
     return std::ranges::none_of(node.inputs, [&](NodeId input) {
-      const NodeId update = updates_[storage_[input]];
+      const NodeId update = updates_[dag_.storage[input]];
       return id < update && update < room.position;
     });
   }
@@ -219,7 +218,7 @@ class FusePass {
     } else if (node.primitive == Primitive::kGather) {
       ++room.operands;
       Read(node.inputs[0], kStored);
-      holders_[storage_[node.inputs[0]]] = use.group;
+      holders_[dag_.storage[node.inputs[0]]] = use.group;
       Load(node.inputs[1], use);
     } else {
       for (const NodeId input : node.inputs) Load(input, use);
@@ -243,7 +242,7 @@ class FusePass {
   // A read by a kernel's program, which costs it an operand unless the node joins it.
   void Load(NodeId id, Use use) {
     Read(id, use);
-    holders_[storage_[id]] = use.group;
+    holders_[dag_.storage[id]] = use.group;
     if (counted_[id] == use) return;
     counted_[id] = use;
     ++rooms_[use.group].instructions;
@@ -257,8 +256,7 @@ class FusePass {
   std::vector<Use> counted_;
   // A group that reads each node's buffer.
   std::vector<int32_t> holders_;
-  // The node whose elements each node shows, and the last update of each.
-  std::vector<NodeId> storage_;
+  // The last update of each node's buffer.
   std::vector<NodeId> updates_;
   // For a node computed elementwise from a reduction with short rows: that reduction.
   std::vector<NodeId> row_reductions_;

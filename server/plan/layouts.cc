@@ -77,14 +77,14 @@ class LayoutPass {
  private:
   const Shape& ShapeOf(NodeId id) const { return out_.nodes[id].type.shape; }
   bool InMemory(NodeId id) const {
-    const Primitive storage = out_.nodes[storage_[id]].primitive;
+    const Primitive storage = out_.nodes[out_.storage[id]].primitive;
     return storage != Primitive::kConstant && storage != Primitive::kIota;
   }
 
   bool CanBeKept(NodeId id) const {
     if (!InMemory(id)) return false;
     // A small view must not keep a large buffer alive.
-    const Node& storage = out_.nodes[storage_[id]];
+    const Node& storage = out_.nodes[out_.storage[id]];
     if (2 * out_.nodes[id].type.bytes() < storage.type.bytes() + storage.surplus_bytes)
       return false;
     return ir::IsDense(ShapeOf(id), strides_[id]) || IsGapless(ShapeOf(id), strides_[id]);
@@ -103,7 +103,7 @@ class LayoutPass {
     } else if (node.primitive == Primitive::kGather || node.primitive == Primitive::kTopK) {
       copy_unless(node.inputs[0], InMemory(node.inputs[0]));
     } else if (node.primitive == Primitive::kScatter) {
-      copy_unless(node.inputs[1], storage_[node.inputs[1]] != storage_[node.inputs[0]]);
+      copy_unless(node.inputs[1], out_.storage[node.inputs[1]] != out_.storage[node.inputs[0]]);
     }
   }
 
@@ -133,7 +133,7 @@ class LayoutPass {
   NodeId Add(Node node) {
     const NodeId id = out_.size();
     strides_.push_back(StridesOf(node));
-    storage_.push_back(IsView(node.primitive) ? storage_[node.inputs[0]] : id);
+    out_.storage.push_back(IsView(node.primitive) ? out_.storage[node.inputs[0]] : id);
     out_.origins.push_back(origin_);
     out_.nodes.push_back(std::move(node));
     return id;
@@ -145,8 +145,6 @@ class LayoutPass {
 
   Dag out_;
   std::vector<Strides> strides_;
-  // The node whose elements each node shows.
-  std::vector<NodeId> storage_;
   NodeId origin_ = 0;
 };
 

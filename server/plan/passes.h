@@ -15,6 +15,9 @@ struct Dag {
   std::vector<graph::Node> nodes;
   // For each node, the graph's node that it stands for or serves.
   std::vector<NodeId> origins;
+  // For each node, the one whose elements it shows: itself, unless it is a view. Set by
+  // AssignLayouts.
+  std::vector<NodeId> storage;
   std::vector<Result> results;
 
   NodeId size() const { return static_cast<NodeId>(nodes.size()); }
