@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "kernels/arithmetic.h"
 #include "kernels/cuda/command.h"
 
 namespace tensord::kernels::cuda {
@@ -61,7 +62,7 @@ struct Copier::Parcel {
       if (!offsets.empty() && bytes + std::ssize(host) > kLargestParcel) break;
       const CUdeviceptr address = AddressOf(device);
       if (&device.memory != memory || address != runs.back().address + runs.back().bytes) {
-        bytes = (bytes + kVectorBytes - 1) / kVectorBytes * kVectorBytes;
+        bytes = RoundUp(bytes, kVectorBytes);
         runs.push_back({address, bytes, 0});
         memory = &device.memory;
       }

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "kernels/arithmetic.h"
+
 namespace tensord::kernels::cuda {
 namespace {
 
@@ -94,7 +96,7 @@ std::unique_ptr<Product> Product::Fit(cublasLtHandle_t library, DType dtype,
   const int64_t piece = PieceLength(dtype, shape);
   int64_t entries = 1;
   for (const Axis& axis : loops) entries *= axis.side;
-  if (piece == 0 || (k.side + piece - 1) / piece > kMostCalls / entries) return nullptr;
+  if (piece == 0 || CeilDiv(k.side, piece) > kMostCalls / entries) return nullptr;
 
   auto product = std::make_unique<Product>();
   const int64_t size = SizeOf(dtype);

@@ -130,7 +130,7 @@ absl::Status Replayer::Run(std::span<const Command> commands, CUstream stream,
     std::string key = std::move(writer).Finish();
     sequence = repeated_.Find(key);
     if (sequence == nullptr && seen_.Find(key) == nullptr) {
-      seen_.Insert(std::move(key), std::make_shared<Sequence>(), 0);
+      seen_.Insert(std::move(key), std::make_shared<Mark>(), 0);
     } else if (sequence == nullptr) {
       sequence = std::make_shared<Sequence>();
       repeated_.Insert(std::move(key), sequence,

@@ -27,13 +27,14 @@ class Replayer {
  private:
   class Graph;
   struct Sequence;
+  struct Mark {};
 
   // Null if plain launches would be quicker.
   absl::StatusOr<Graph*> Prepare(Sequence& sequence, std::span<const Command> commands,
                                  CUstream stream);
 
   // Those that were seen once cost little, and so are apart from those that have graphs.
-  LruCache<Sequence> seen_;
+  LruCache<Mark> seen_;
   LruCache<Sequence> repeated_;
   std::atomic<int64_t> builds_ = 0;
   std::atomic<int64_t> replays_ = 0;

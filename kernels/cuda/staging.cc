@@ -3,6 +3,8 @@
 #include <optional>
 #include <utility>
 
+#include "kernels/arithmetic.h"
+
 namespace tensord::kernels::cuda {
 namespace {
 
@@ -28,7 +30,7 @@ absl::Status StagingRing::Start(Allocator& allocator) {
 }
 
 std::shared_ptr<const StagingRing::Block> StagingRing::Take(int64_t bytes) {
-  bytes = (bytes + kAlignment - 1) / kAlignment * kAlignment;
+  bytes = RoundUp(bytes, kAlignment);
   const std::lock_guard lock(mutex_);
   // An idle ring starts over, where the host's cache is warm.
   if (held_.empty()) head_ = 0;

@@ -6,12 +6,11 @@
 #include <vector>
 
 #include "absl/container/inlined_vector.h"
+#include "kernels/arithmetic.h"
 #include "kernels/emit/recipe.h"
 
 namespace tensord::kernels::emit {
 
-constexpr int64_t CeilDiv(int64_t a, int64_t b) { return (a + b - 1) / b; }
-constexpr int64_t RoundUp(int64_t a, int64_t b) { return CeilDiv(a, b) * b; }
 // The least power of two that reaches `wanted`, or `most` if that is less.
 int64_t PowerOfTwo(int64_t wanted, int64_t most);
 
