@@ -1,18 +1,19 @@
 # Dependencies run one way: app -> rpc -> runtime -> {ops, plan} -> graph -> ir.
 
 add_library(tensord_graph STATIC
-  graph/compute.cc graph/error.cc graph/graph.cc graph/literal.cc graph/views.cc)
+  graph/complex.cc graph/compute.cc graph/error.cc graph/graph.cc graph/literal.cc graph/views.cc)
 target_link_libraries(tensord_graph PUBLIC tensord_ir absl::flat_hash_map absl::strings)
 
 add_library(tensord_ops STATIC
   ops/call.cc ops/registry.cc ops/signature.cc
   ops/creation.cc ops/elementwise.cc ops/indexing.cc ops/linalg.cc ops/manipulation.cc ops/nn.cc
-  ops/random.cc ops/reduction.cc)
+  ops/random.cc ops/reduction.cc
+  ops/order.cc ops/scan.cc ops/sets.cc ops/sorting.cc)
 target_link_libraries(tensord_ops PUBLIC tensord_graph absl::int128)
 
 add_library(tensord_plan STATIC
   plan/buffers.cc plan/emit.cc plan/explain.cc plan/fuse.cc plan/kernel_builder.cc plan/layouts.cc
-  plan/plan.cc plan/simplify.cc)
+  plan/plan.cc plan/simplify.cc plan/special.cc)
 target_link_libraries(tensord_plan PUBLIC tensord_graph absl::flat_hash_set)
 
 add_library(tensord_runtime STATIC

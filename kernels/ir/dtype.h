@@ -7,6 +7,7 @@
 #include <string_view>
 #include <type_traits>
 
+#include "kernels/ir/check.h"
 #include "kernels/ir/half.h"
 
 namespace tensord::ir {
@@ -26,9 +27,11 @@ enum class DType : uint8_t {
   kBFloat16,
   kFloat32,
   kFloat64,
+  kComplex64,
+  kComplex128,
 };
 
-enum class Category : uint8_t { kBool, kSigned, kUnsigned, kFloating };
+enum class Category : uint8_t { kBool, kSigned, kUnsigned, kFloating, kComplex };
 
 struct DTypeInfo {
   DType dtype;
@@ -51,6 +54,8 @@ inline constexpr auto kDTypes = std::to_array<DTypeInfo>({
     {DType::kBFloat16, "bfloat16", Category::kFloating, 2},
     {DType::kFloat32, "float32", Category::kFloating, 4},
     {DType::kFloat64, "float64", Category::kFloating, 8},
+    {DType::kComplex64, "complex64", Category::kComplex, 8},
+    {DType::kComplex128, "complex128", Category::kComplex, 16},
 });
 
 constexpr const DTypeInfo& Info(DType dtype) { return kDTypes[static_cast<size_t>(dtype)]; }
@@ -61,6 +66,26 @@ constexpr bool IsUnsigned(DType dtype) { return Info(dtype).category == Category
 constexpr bool IsInteger(DType dtype) { return IsSigned(dtype) || IsUnsigned(dtype); }
 constexpr bool IsFloating(DType dtype) { return Info(dtype).category == Category::kFloating; }
 constexpr bool IsHalf(DType dtype) { return IsFloating(dtype) && SizeOf(dtype) == 2; }
+constexpr bool IsComplex(DType dtype) { return Info(dtype).category == Category::kComplex; }
+constexpr bool IsInexact(DType dtype) { return IsFloating(dtype) || IsComplex(dtype); }
+
+// The dtype of a complex number's parts; any other as it is.
+constexpr DType PartOf(DType dtype) {
+  if (!IsComplex(dtype)) return dtype;
+  return dtype == DType::kComplex64 ? DType::kFloat32 : DType::kFloat64;
+}
+
+// The narrowest complex dtype that holds a floating or complex one.
+constexpr DType ComplexOf(DType dtype) {
+  return PartOf(dtype) == DType::kFloat64 ? DType::kComplex128 : DType::kComplex64;
+}
+
+// The unsigned integers of `size` bytes, up to 8.
+constexpr DType UnsignedOfSize(int size) {
+  if (size == 1) return DType::kUInt8;
+  if (size == 2) return DType::kUInt16;
+  return size == 4 ? DType::kUInt32 : DType::kUInt64;
+}
 
 // A stored boolean: 0 or 1. Unlike `bool`, compilers vectorise it.
 enum class Bool : uint8_t {};
@@ -68,7 +93,7 @@ enum class Bool : uint8_t {};
 template <typename T>
 concept Half = std::same_as<T, Float16> || std::same_as<T, BFloat16>;
 
-// Calls `visit` with a zero of the C++ type that stores `dtype`.
+// Calls `visit` with a zero of the C++ type that stores `dtype`, which is not complex.
 template <typename Visitor>
 auto Dispatch(DType dtype, Visitor visit) {
   // clang-format off
@@ -85,7 +110,7 @@ auto Dispatch(DType dtype, Visitor visit) {
     case DType::kFloat16: return visit(Float16{});
     case DType::kBFloat16: return visit(BFloat16{});
     case DType::kFloat32: return visit(float{});
-    case DType::kFloat64: break;
+    default: TENSORD_CHECK(dtype == DType::kFloat64);
   }
   // clang-format on
   return visit(double{});

@@ -9,6 +9,7 @@
 
 #include "absl/container/inlined_vector.h"
 #include "kernels/ir/dtype.h"
+#include "kernels/ir/routine.h"
 #include "kernels/ir/scalar.h"
 
 namespace tensord::ir {
@@ -35,6 +36,21 @@ enum class Skeleton : uint8_t {
   // No program. One operand with one column axis; the int64 output is dense, with LaunchArgs::k
   // positions for each row: the greatest first (NaN above all), and of equals the earliest.
   kTopK,
+  // No program. One operand with one column axis; the output has its shape and dtype, and any
+  // strides. Each element is the `reduction`, a sum or a product, of its row up to and with it.
+  kScan,
+  // No program. One dense operand of uint32 or uint64, with one column axis. The output is dense,
+  // with each row in ascending order.
+  kSort,
+  // The same, but the int64 output has their positions in the row: of equals, the earliest first.
+  kArgSort,
+  // No program. One dense operand of booleans, with one column axis and no other. The dense int64
+  // output has the positions, ascending, of the LaunchArgs::k that are true.
+  kNonzero,
+  // No program. A `routine` on dense operands, with a dense output. The shape is that of the first
+  // operand, and has no row axes. Only the host runs these. A matrix that does not allow it
+  // fails the launch with FAILED_PRECONDITION.
+  kRoutine,
 };
 
 std::string_view Name(Skeleton skeleton);
@@ -77,6 +93,8 @@ struct Kernel {
   Skeleton skeleton = Skeleton::kMap;
   std::vector<Operand> operands;
   std::vector<Instruction> program;
+  ReduceOp reduction = ReduceOp::kSum;
+  Routine routine{};
 
   // Equal for equal kernels, and for no others.
   std::string Key() const;

@@ -7,19 +7,42 @@
 
 namespace tensord::ir {
 
-// Operands have one dtype, unless said otherwise. Only kCast and kSelect see 16-bit floats.
+// Operands have one dtype, unless said otherwise. Only kCast, kBitcast and kSelect see 16-bit
+// floats. Complex numbers are only copied, selected, taken apart and put together.
 enum class ScalarOp : uint8_t {
-  kCast,  // As ir::Convert; to the same dtype, a copy.
+  kCast,     // As ir::Convert; to the same dtype, a copy.
+  kBitcast,  // The same bits as another dtype of that size, neither being bool or complex.
+  kReal,
+  kImag,
+  kComplex,  // (real, imaginary), of float32 or float64.
   kNegate,
   kAbs,
   kNot,
+  kFloor,  // Floats only, from here to kHypot, with the special cases of C's functions.
+  kCeil,
+  kTrunc,
+  kRound,  // Ties go to even.
   kExp,
+  kExpm1,
   kLog,
+  kLog1p,
+  kLog2,
+  kLog10,
   kSqrt,
   kSin,
   kCos,
   kTan,
+  kSinh,
+  kCosh,
   kTanh,
+  kAsin,
+  kAcos,
+  kAtan,
+  kAsinh,
+  kAcosh,
+  kAtanh,
+  kAtan2,
+  kHypot,
   kAdd,
   kSubtract,
   kMultiply,
@@ -32,7 +55,9 @@ enum class ScalarOp : uint8_t {
   kAnd,
   kOr,
   kXor,
-  kShiftRight,  // uint64, by less than 64.
+  // Any integers. A count that is negative or past the width shifts every bit out.
+  kShiftLeft,
+  kShiftRight,  // Keeps the sign.
   kEqual,
   kNotEqual,
   kLess,
@@ -51,7 +76,8 @@ constexpr bool IsComparison(ScalarOp op) {
 
 // None sees 16-bit floats. NaN is both the least and the greatest value.
 enum class ReduceOp : uint8_t {
-  kSum,  // int64, uint64, float32 or float64. Floats add up in about twice their precision.
+  kSum,      // int64, uint64, float32 or float64. Floats add up in about twice their precision.
+  kProduct,  // The same dtypes. float32 multiplies in float64.
   kMin,
   kMax,
   kArgMin,  // The first such position, as int64.
@@ -60,7 +86,7 @@ enum class ReduceOp : uint8_t {
 
 constexpr std::string_view Name(ReduceOp op) {
   constexpr auto kNames =
-      std::to_array<std::string_view>({"sum", "min", "max", "argmin", "argmax"});
+      std::to_array<std::string_view>({"sum", "product", "min", "max", "argmin", "argmax"});
   return kNames[static_cast<size_t>(op)];
 }
 

@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <limits>
+#include <utility>
 
 #include "kernels/ir/check.h"
+#include "server/graph/complex.h"
 #include "server/graph/error.h"
 
 namespace tensord::graph {
@@ -24,9 +26,18 @@ Value AddMap(ScalarOp op, DType dtype, std::span<const Value> operands) {
   return operands[0].graph().Add(std::move(node));
 }
 
-Shape WithSide(Shape shape, int axis, int64_t side) {
-  shape[axis] = side;
-  return shape;
+Value PartOf(ScalarOp part, Value x) {
+  // Only inside one op: x may have failed by its other part, and then so must whatever reads it.
+  if (x.node().op == ScalarOp::kComplex && x.id() >= x.graph().op_start) {
+    return Broadcast({x.graph(), x.node().inputs[part == ScalarOp::kReal ? 0 : 1]}, x.shape());
+  }
+  return AddMap(part, ir::PartOf(x.dtype()), {&x, 1});
+}
+
+// In the dtype that back ends add and multiply it up in.
+Value Accumulated(Value x) {
+  if (IsFloating(x.dtype())) return Widen(x);
+  return Cast(x, IsUnsigned(x.dtype()) ? DType::kUInt64 : DType::kInt64);
 }
 
 Shape BatchShape(Value x) { return {x.shape().begin(), x.shape().end() - 2}; }
@@ -34,14 +45,25 @@ Shape BatchShape(Value x) { return {x.shape().begin(), x.shape().end() - 2}; }
 }  // namespace
 
 Value Cast(Value x, DType dtype) {
-  return x.dtype() == dtype ? x : AddMap(ScalarOp::kCast, dtype, {&x, 1});
+  if (x.dtype() == dtype) return x;
+  if (ir::IsComplex(x.dtype()) || ir::IsComplex(dtype)) return ComplexCast(x, dtype);
+  return AddMap(ScalarOp::kCast, dtype, {&x, 1});
+}
+
+Value Bitcast(Value x, DType dtype) {
+  return x.dtype() == dtype ? x : AddMap(ScalarOp::kBitcast, dtype, {&x, 1});
 }
 
 Value Copy(Value x) { return AddMap(ScalarOp::kCast, x.dtype(), {&x, 1}); }
 
 Value Transfer(Value x) {
   if (x.node().device == x.graph().target.device) return x;
-  return x.graph().Add({.primitive = Primitive::kTransfer, .type = x.type(), .inputs = {x.id()}});
+  // On x's own device, where a constant is stored.
+  const DeviceId to = std::exchange(x.graph().target.device, x.node().device);
+  const Value stored = Storable(x);
+  x.graph().target.device = to;
+  return x.graph().Add(
+      {.primitive = Primitive::kTransfer, .type = x.type(), .inputs = {stored.id()}});
 }
 
 Value Widen(Value x) { return IsHalf(x.dtype()) ? Cast(x, DType::kFloat32) : x; }
@@ -49,6 +71,7 @@ Value Widen(Value x) { return IsHalf(x.dtype()) ? Cast(x, DType::kFloat32) : x; 
 Value Map(ScalarOp op, std::initializer_list<Value> operands) {
   const DType dtype = std::rbegin(operands)->dtype();
   if (op == ScalarOp::kSelect) return AddMap(op, dtype, operands);
+  if (ir::IsComplex(dtype)) return ComplexMap(op, operands);
   Values wide;
   for (const Value operand : operands) {
     TENSORD_CHECK(operand.dtype() == dtype);
@@ -58,22 +81,34 @@ Value Map(ScalarOp op, std::initializer_list<Value> operands) {
   return Cast(AddMap(op, wide[0].dtype(), wide), dtype);
 }
 
+Value Real(Value x) { return ir::IsComplex(x.dtype()) ? PartOf(ScalarOp::kReal, x) : x; }
+
+Value Imag(Value x) {
+  if (ir::IsComplex(x.dtype())) return PartOf(ScalarOp::kImag, x);
+  return Constant(x.graph(), false, x.dtype(), x.shape());
+}
+
+Value Conj(Value x) { return ir::IsComplex(x.dtype()) ? Complex(Real(x), -Imag(x)) : x; }
+
+Value Complex(Value real, Value imag) {
+  TENSORD_CHECK(real.dtype() == imag.dtype() && IsFloating(real.dtype()));
+  return AddMap(ScalarOp::kComplex, ComplexOf(real.dtype()), Values{Widen(real), Widen(imag)});
+}
+
 Value Reduce(ir::ReduceOp reduction, Value x, ir::Dims axes) {
   std::ranges::sort(axes);
-  const bool sum = reduction == ir::ReduceOp::kSum;
+  if (ir::IsComplex(x.dtype())) return ComplexReduce(reduction, x, axes);
+  const bool accumulates = reduction == ir::ReduceOp::kSum || reduction == ir::ReduceOp::kProduct;
   const bool position = reduction == ir::ReduceOp::kArgMin || reduction == ir::ReduceOp::kArgMax;
   Shape shape = x.shape();
   for (const int64_t axis : axes) {
-    if (shape[axis] == 0 && !sum) {
+    if (shape[axis] == 0 && !accumulates) {
       Reject(ErrorKind::kValue, "axis {} of {} is empty, so it has no {}", axis,
              ir::ToString(x.type()), Name(reduction));
     }
     shape[axis] = 1;
   }
-  Value wide = Widen(x);
-  if (sum && !IsFloating(x.dtype())) {
-    wide = Cast(x, IsUnsigned(x.dtype()) ? DType::kUInt64 : DType::kInt64);
-  }
+  const Value wide = accumulates ? Accumulated(x) : Widen(x);
   const Value result = x.graph().Add({.primitive = Primitive::kReduce,
                                       .reduction = reduction,
                                       .type = {position ? DType::kInt64 : wide.dtype(), shape},
@@ -82,7 +117,20 @@ Value Reduce(ir::ReduceOp reduction, Value x, ir::Dims axes) {
   return position ? result : Cast(result, x.dtype());
 }
 
+Value Scan(ir::ReduceOp reduction, Value x, int axis) {
+  if (x.shape()[axis] <= 1) return x;
+  if (ir::IsComplex(x.dtype())) return ComplexScan(reduction, x, axis);
+  const Value wide = Accumulated(x);
+  return Cast(x.graph().Add({.primitive = Primitive::kScan,
+                             .reduction = reduction,
+                             .type = wide.type(),
+                             .inputs = {wide.id()},
+                             .dims = {axis}}),
+              x.dtype());
+}
+
 Value Matmul(Value left, Value right) {
+  if (ir::IsComplex(left.dtype())) return ComplexMatmul(left, right);
   Shape shape = BroadcastShapes(BatchShape(left), BatchShape(right));
   const bool native = left.graph().target.multiplies_halves;
   const Value a = native ? left : Widen(left);
@@ -98,6 +146,38 @@ Value TopK(Value x, int64_t k) {
   return x.graph().Add({.primitive = Primitive::kTopK,
                         .type = {DType::kInt64, WithSide(x.shape(), x.rank() - 1, k)},
                         .inputs = {Widen(x).id()}});
+}
+
+Value SortKeys(Value keys) {
+  return keys.graph().Add(
+      {.primitive = Primitive::kSort, .type = keys.type(), .inputs = {keys.id()}});
+}
+
+Value ArgSortKeys(Value keys) {
+  return keys.graph().Add({.primitive = Primitive::kArgSort,
+                           .type = {DType::kInt64, keys.shape()},
+                           .inputs = {keys.id()}});
+}
+
+Value Nonzero(Value mask, int64_t count) {
+  return mask.graph().Add({.primitive = Primitive::kNonzero,
+                           .type = {DType::kInt64, {count}},
+                           .inputs = {Flatten(mask).id()}});
+}
+
+Value RunRoutine(ir::Routine routine, std::initializer_list<Value> operands,
+                 const ir::TensorType& result, int64_t parameter) {
+  CheckShape(result.shape);
+  Graph& graph = operands.begin()->graph();
+  const DeviceId device = std::exchange(graph.target.device, graph.target.host);
+  Node node = {.primitive = Primitive::kRoutine,
+               .fallback = device != graph.target.host,
+               .type = result,
+               .dims = {static_cast<int64_t>(routine), parameter}};
+  for (const Value operand : operands) node.inputs.push_back(Transfer(operand).id());
+  const Value value = graph.Add(std::move(node));
+  graph.target.device = device;
+  return Transfer(value);
 }
 
 Value CheckIndex(Value index, Value x, int axis) {

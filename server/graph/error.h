@@ -13,7 +13,7 @@
 namespace tensord::graph {
 
 // In the order of the protocol's enum.
-enum class ErrorKind : uint8_t { kOther, kValue, kType, kIndex, kAxis, kOverflow };
+enum class ErrorKind : uint8_t { kOther, kValue, kType, kIndex, kAxis, kOverflow, kLinalg };
 
 absl::Status MakeError(ErrorKind kind, const std::string& message);
 ErrorKind KindOf(const absl::Status& status);

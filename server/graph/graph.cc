@@ -5,10 +5,24 @@
 #include "server/graph/error.h"
 
 namespace tensord::graph {
+namespace {
+
+bool IsRowMajor(const Graph& graph, const Node& node) {
+  if (node.primitive == Primitive::kInput) {
+    return node.dims.size() == node.type.shape.size() && ir::IsDense(node.type.shape, node.dims);
+  }
+  if (node.primitive == Primitive::kReshape || IsUpdate(node.primitive)) {
+    return graph[node.inputs[0]].row_major;
+  }
+  return !IsLeaf(node.primitive) && !IsView(node.primitive);
+}
+
+}  // namespace
 
 Value Graph::Add(Node node) {
   CheckShape(node.type.shape);
   node.device = target.device;
+  node.row_major = IsRowMajor(*this, node);
   if (size_ / kBlock == std::ssize(blocks_)) blocks_.emplace_back().reserve(kBlock);
   std::vector<Node>& block = blocks_[size_ / kBlock];
   block.resize(size_ % kBlock);  // Drops what Truncate left behind.

@@ -22,6 +22,8 @@ using DeviceId = uint8_t;
 struct Target {
   DeviceId device = 0;
   bool multiplies_halves = false;
+  // Where routines run.
+  DeviceId host = 0;
 };
 
 enum class Primitive : uint8_t {
@@ -39,6 +41,11 @@ enum class Primitive : uint8_t {
   kGather,   // (x, index): x at `index` on the axis dims[0]; the index has the result's shape.
   kMatmul,   // ([batch..., m, k], [batch..., k, n]); the batch axes broadcast.
   kTopK,     // Positions of the greatest elements on the last axis.
+  kScan,     // The running `reduction` along the axis dims[0].
+  kSort,     // Unsigned keys, ascending on the last axis.
+  kArgSort,  // Their positions; of equals, the earliest first.
+  kNonzero,  // The positions in a vector of booleans that are true, whose number has been measured.
+  kRoutine,  // The ir::Routine dims[0], with the parameter dims[1].
   kConcat,   // Along the axis dims[0].
   kUpdate,   // (x, value, starts...): x, with `value` in the region that kSlice would read.
   kScatter,  // (x, value, index): x, with `value` where kGather would read.
@@ -49,6 +56,9 @@ enum class Primitive : uint8_t {
 constexpr bool IsLeaf(Primitive primitive) { return primitive <= Primitive::kIota; }
 constexpr bool IsView(Primitive primitive) {
   return primitive >= Primitive::kReshape && primitive <= Primitive::kSlice;
+}
+constexpr bool IsFusible(Primitive primitive) {
+  return primitive >= Primitive::kMap && primitive <= Primitive::kGather;
 }
 constexpr bool IsUpdate(Primitive primitive) {
   return primitive == Primitive::kUpdate || primitive == Primitive::kScatter;
@@ -61,6 +71,10 @@ struct Node {
   ir::ReduceOp reduction = ir::ReduceOp::kSum;
   // An update that yields its first input, not an error, if it fails.
   bool restores = false;
+  // It runs on the host because its op's device cannot run it.
+  bool fallback = false;
+  // It is known to lie in row-major order if it is stored. Set by Graph::Add.
+  bool row_major = false;
   DeviceId device = 0;
   int32_t slot = 0;
   // For an input: the bytes of its buffer that lie outside it.
@@ -105,6 +119,8 @@ class Graph {
  public:
   // For the nodes that are added from now on.
   Target target;
+  // The first node of the op that is being added.
+  NodeId op_start = 0;
 
   // Rejects a shape that is past the limits.
   Value Add(Node node);

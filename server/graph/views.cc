@@ -11,7 +11,23 @@ namespace {
 using ir::Shape;
 using ir::ToString;
 
+// A scalar has one real number, so a complex constant is made of two.
+Value ComplexConstant(Graph& graph, NodeId real, NodeId imag, const ir::TensorType& type) {
+  return graph.Add({.primitive = Primitive::kMap,
+                    .op = ir::ScalarOp::kComplex,
+                    .type = type,
+                    .inputs = {real, imag}});
+}
+
+bool IsComplexConstant(Value x) {
+  const auto constant = [&](NodeId id) { return x.graph()[id].primitive == Primitive::kConstant; };
+  return x.node().op == ir::ScalarOp::kComplex && std::ranges::all_of(x.node().inputs, constant);
+}
+
 Value View(Primitive primitive, Value x, const Shape& shape, const ir::Dims& dims = {}) {
+  if (IsComplexConstant(x)) {
+    return ComplexConstant(x.graph(), x.node().inputs[0], x.node().inputs[1], {x.dtype(), shape});
+  }
   if (x.node().primitive == Primitive::kConstant) {
     return x.graph().Add(
         {.primitive = Primitive::kConstant, .slot = x.node().slot, .type = {x.dtype(), shape}});
@@ -65,6 +81,11 @@ Value Input(Graph& graph, int32_t slot, const ir::TensorType& type, const ir::St
 }
 
 Value Constant(Graph& graph, const Literal& literal, ir::DType dtype, const Shape& shape) {
+  if (ir::IsComplex(dtype)) {
+    const Value real = Constant(graph, ToComplex(literal).real(), PartOf(dtype));
+    const Value imag = Constant(graph, ToComplex(literal).imag(), PartOf(dtype));
+    return ComplexConstant(graph, real.id(), imag.id(), {dtype, shape});
+  }
   const int32_t slot = graph.AddScalar(dtype, Encode(literal, dtype));
   return graph.Add({.primitive = Primitive::kConstant, .slot = slot, .type = {dtype, shape}});
 }
@@ -76,6 +97,10 @@ Value Storable(Value x) {
 
 Value Iota(Graph& graph, const Shape& shape) {
   return graph.Add({.primitive = Primitive::kIota, .type = {ir::DType::kInt64, shape}});
+}
+
+Value IotaAlong(Value x, int axis) {
+  return Iota(x.graph(), WithSide(Shape(x.rank(), 1), axis, x.shape()[axis]));
 }
 
 Shape BroadcastShapes(const Shape& left, const Shape& right) {
@@ -135,6 +160,33 @@ Value SwapAxes(Value x, int first, int second) {
   return Transpose(x, order);
 }
 
+Value MoveAxis(Value x, int from, int to) {
+  ir::Dims order(x.shape().size());
+  std::iota(order.begin(), order.end(), 0);
+  return Transpose(x, Splice(Splice(order, from, 1, {}), to, 0, {from}));
+}
+
+Shape WithSide(Shape shape, int axis, int64_t side) {
+  shape[axis] = side;
+  return shape;
+}
+
+Shape Splice(Shape shape, int axis, int count, const Shape& sides) {
+  const auto* first = shape.begin() + axis;
+  shape.insert(shape.erase(first, first + count), sides.begin(), sides.end());
+  return shape;
+}
+
+Region WholeOf(Value x) { return {ir::Dims(x.rank(), 0), x.shape(), ir::Dims(x.rank(), 1)}; }
+
+Region Along(Value x, int axis, int64_t start, int64_t size, int64_t step) {
+  Region region = WholeOf(x);
+  region.starts[axis] = start;
+  region.sizes[axis] = size;
+  region.steps[axis] = step;
+  return region;
+}
+
 Value Slice(Value x, const Region& region) {
   CheckRegion(x, region);
   return AddWithRegion(
@@ -169,6 +221,15 @@ Value Concat(std::span<const Value> parts, int axis) {
     node.inputs.push_back(part.id());
   }
   return parts[0].graph().Add(std::move(node));
+}
+
+Value Rotate(Value x, int axis, int64_t shift) {
+  const int64_t side = x.shape()[axis];
+  const int64_t wrapped = side == 0 ? 0 : (shift % side + side) % side;
+  if (wrapped == 0) return x;
+  return Concat(
+      Values{SliceAxis(x, axis, side - wrapped, wrapped), SliceAxis(x, axis, 0, side - wrapped)},
+      axis);
 }
 
 }  // namespace tensord::graph

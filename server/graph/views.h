@@ -16,12 +16,21 @@ Value Constant(Graph& graph, const Literal& literal, ir::DType dtype, const ir::
 Value Storable(Value x);
 // int64.
 Value Iota(Graph& graph, const ir::Shape& shape);
+// The int64 positions on one axis of x, with sides of 1 on its others.
+Value IotaAlong(Value x, int axis);
 
 ir::Shape BroadcastShapes(const ir::Shape& left, const ir::Shape& right);
 Value Broadcast(Value x, const ir::Shape& shape);
 Value Reshape(Value x, const ir::Shape& shape);
 Value Transpose(Value x, const ir::Dims& order);
 Value SwapAxes(Value x, int first, int second);
+// The other axes keep their order.
+Value MoveAxis(Value x, int from, int to);
+inline Value Flatten(Value x) { return Reshape(x, {x.type().size()}); }
+
+ir::Shape WithSide(ir::Shape shape, int axis, int64_t side);
+// `shape`, with `sides` in place of `count` axes from `axis` on.
+ir::Shape Splice(ir::Shape shape, int axis, int count, const ir::Shape& sides);
 
 // On each axis, the positions start + i * step for i below size.
 struct Region {
@@ -30,10 +39,19 @@ struct Region {
   ir::Dims steps;
 };
 
+Region WholeOf(Value x);
+// All of x on every axis but one.
+Region Along(Value x, int axis, int64_t start, int64_t size, int64_t step = 1);
+
 Value Slice(Value x, const Region& region);
+inline Value SliceAxis(Value x, int axis, int64_t start, int64_t size, int64_t step = 1) {
+  return Slice(x, Along(x, axis, start, size, step));
+}
 // `value` has x's dtype and broadcasts to the region.
 Value Update(Value x, Value value, const Region& region);
 // The parts have one dtype.
 Value Concat(std::span<const Value> parts, int axis);
+// Moves each entry `shift` places along the axis, and those at its end round to its start.
+Value Rotate(Value x, int axis, int64_t shift);
 
 }  // namespace tensord::graph

@@ -1,5 +1,7 @@
 #include "server/ops/call.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <numeric>
 #include <optional>
@@ -25,15 +27,18 @@ int64_t ToInt(const Literal& literal) {
 bool Accepts(AttributeType type, const Attribute& attribute) {
   if (std::holds_alternative<ir::DType>(attribute)) return type == AttributeType::kDType;
   if (std::holds_alternative<ir::Dims>(attribute)) return type == AttributeType::kInts;
+  if (std::holds_alternative<std::string>(attribute)) return type == AttributeType::kChoice;
   const auto& literal = std::get<Literal>(attribute);
-  if (type == AttributeType::kScalar) return true;
-  if (IsInt(literal)) return type != AttributeType::kBool && type != AttributeType::kDType;
+  if (type == AttributeType::kScalar || graph::IsComplex(literal))
+    return type == AttributeType::kScalar;
+  if (IsInt(literal)) return type != AttributeType::kBool && type < AttributeType::kDType;
   return type == (graph::IsFloat(literal) ? AttributeType::kFloat : AttributeType::kBool);
 }
 
 std::string Describe(const Attribute& attribute) {
   if (const auto* literal = std::get_if<Literal>(&attribute)) return graph::ToString(*literal);
   if (const auto* dtype = std::get_if<ir::DType>(&attribute)) return std::string(Name(*dtype));
+  if (const auto* text = std::get_if<std::string>(&attribute)) return graph::Quote(*text);
   return "a list";
 }
 
@@ -43,15 +48,16 @@ std::string Describe(const Operand& operand) {
                           : graph::ToString(std::get<Literal>(operand));
 }
 
-int CheckAxis(int64_t axis, Value x) {
-  if (axis < -x.rank() || axis >= x.rank()) {
-    Reject(ErrorKind::kAxis, "axis {} is out of range for {}, which has {}", axis,
-           ir::ToString(x.type()), x.rank());
-  }
-  return static_cast<int>(axis < 0 ? axis + x.rank() : axis);
-}
-
 }  // namespace
+
+int CheckAxis(int64_t axis, Value x, int added) {
+  const int rank = x.rank() + added;
+  if (axis < -rank || axis >= rank) {
+    Reject(ErrorKind::kAxis, "axis {} is out of range for {}, which {} {}", axis,
+           ir::ToString(x.type()), added == 0 ? "has" : "will have", rank);
+  }
+  return static_cast<int>(axis < 0 ? axis + rank : axis);
+}
 
 ir::DType DTypeOf(const Operand& operand) {
   const auto* value = std::get_if<Value>(&operand);
@@ -59,8 +65,12 @@ ir::DType DTypeOf(const Operand& operand) {
 }
 
 Call::Call(graph::Graph& graph, const Signature& signature, std::span<const Operand> operands,
-           const Attributes& attributes)
-    : graph_(graph), signature_(signature), operands_(operands), attributes_(attributes) {
+           const Attributes& attributes, const Measurement* measurement)
+    : graph_(graph),
+      signature_(signature),
+      operands_(operands),
+      attributes_(attributes),
+      measurement_(measurement) {
   CheckOperandCount();
   CheckAttributes();
   Promote();
@@ -70,11 +80,12 @@ Call::Call(graph::Graph& graph, const Signature& signature, std::span<const Oper
 void Call::CheckOperandCount() const {
   const auto& specs = signature_.operands;
   const bool variadic = !specs.empty() && specs.back().variadic;
-  // Promotion needs something to promote.
-  const size_t least = specs.size() - (variadic && !IsPromoted(specs.back().type) ? 1 : 0);
-  if (operands_.size() < least || (!variadic && operands_.size() > least)) {
-    Reject(ErrorKind::kType, "takes {}{} operands, but got {}", variadic ? "at least " : "", least,
-           operands_.size());
+  const bool optional = !specs.empty() && specs.back().optional;
+  // An op needs something to work on.
+  const size_t least = specs.size() - (optional || (variadic && specs.size() > 1) ? 1 : 0);
+  if (operands_.size() < least || (!variadic && operands_.size() > specs.size())) {
+    Reject(ErrorKind::kType, "takes {}{}{} operands, but got {}", variadic ? "at least " : "",
+           least, optional ? fmt::format(" or {}", specs.size()) : "", operands_.size());
   }
 }
 
@@ -86,6 +97,12 @@ void Call::CheckAttributes() const {
       for (const AttributeSpec& other : signature_.attributes) known += " " + other.name;
       Reject(ErrorKind::kType, "has no attribute {}; it takes{}", graph::Quote(name),
              known.empty() ? " none" : known);
+    }
+    const auto* text = std::get_if<std::string>(&attribute);
+    if (spec->type == AttributeType::kChoice &&
+        (text == nullptr || std::ranges::count(spec->choices, *text) == 0)) {
+      Reject(ErrorKind::kValue, "{} must be one of {}, but got {}", name,
+             fmt::join(spec->choices, ", "), Describe(attribute));
     }
     if (!Accepts(spec->type, attribute)) {
       Reject(ErrorKind::kType, "attribute {} must be of type {}, but got {}", name,
@@ -106,15 +123,16 @@ void Call::Promote() {
     for (size_t i = 0; i < operands_.size(); ++i) {
       const auto* value = std::get_if<Value>(&operands_[i]);
       if (value == nullptr || !IsPromoted(Spec(i).type)) continue;
-      if (IsFloating(value->dtype()) == floating) dtype_ = graph::Promote(dtype_, value->dtype());
+      if (IsInexact(value->dtype()) == floating) dtype_ = graph::Promote(dtype_, value->dtype());
       any_tensor = true;
     }
   }
   for (size_t i = 0; i < operands_.size(); ++i) {
     const auto* literal = std::get_if<Literal>(&operands_[i]);
     if (literal == nullptr || !IsPromoted(Spec(i).type)) continue;
-    dtype_ = !any_tensor && graph::IsFloat(*literal) ? ir::DType::kFloat32
-                                                     : graph::Promote(dtype_, *literal);
+    const ir::DType own = graph::DefaultDType(*literal);
+    dtype_ = !any_tensor && IsInexact(own) && !IsInexact(dtype_) ? own
+                                                                 : graph::Promote(dtype_, *literal);
   }
 }
 
@@ -130,13 +148,22 @@ void Call::CheckOperand(size_t position) const {
   switch (spec.type) {
     case OperandType::kAny:
     case OperandType::kAssigned:
+    case OperandType::kOwn:
       return;
     case OperandType::kNumeric:
-      return require(dtype_ != ir::DType::kBool, "integer or floating");
+      return require(dtype_ != ir::DType::kBool, "integer, floating or complex");
+    case OperandType::kOrdered:
+      return require(!ir::IsComplex(dtype_), "bool, integer or floating");
+    case OperandType::kReal:
+      return require(IsInteger(dtype_) || IsFloating(dtype_), "integer or floating");
+    case OperandType::kInexact:
+      return require(IsInexact(dtype_), "floating or complex");
+    case OperandType::kInteger:
+      return require(IsInteger(dtype_), "integer");
     case OperandType::kFloating:
       return require(IsFloating(dtype_), "floating");
     case OperandType::kBits:
-      return require(!IsFloating(dtype_), "integer or bool");
+      return require(!IsInexact(dtype_), "integer or bool");
     case OperandType::kMask:
       return require(DTypeOf(operand) == ir::DType::kBool, "bool");
     case OperandType::kIndex:
@@ -162,18 +189,19 @@ Value Call::As(size_t position, ir::DType dtype) const {
   return graph::Constant(graph_, std::get<Literal>(operands_[position]), dtype);
 }
 
-Value Call::Input(std::string_view name) const {
-  const size_t position = Find(name);
+Value Call::At(size_t position) const {
   const OperandType type = Spec(position).type;
   const bool joins = IsPromoted(type) || type == OperandType::kAssigned;
   return As(position, joins ? dtype_ : DTypeOf(operands_[position]));
 }
 
+Value Call::Input(std::string_view name) const { return At(Find(name)); }
+
 Value Call::Input(std::string_view name, ir::DType dtype) const { return As(Find(name), dtype); }
 
 graph::Values Call::Inputs(std::string_view name) const {
   graph::Values values;
-  for (size_t i = Find(name); i < operands_.size(); ++i) values.push_back(As(i, dtype_));
+  for (size_t i = Find(name); i < operands_.size(); ++i) values.push_back(At(i));
   return values;
 }
 
@@ -210,9 +238,11 @@ ir::Dims Call::Ints(std::string_view name) const {
   return *list;
 }
 
-int Call::Axis(std::string_view name, Value x) const { return CheckAxis(Int(name), x); }
+int Call::Axis(std::string_view name, Value x, int added) const {
+  return CheckAxis(Int(name), x, added);
+}
 
-ir::Dims Call::Axes(std::string_view name, Value x) const {
+ir::Dims Call::Axes(std::string_view name, Value x, int added) const {
   ir::Dims axes;
   if (!Has(name)) {
     axes.resize(x.rank());
@@ -220,13 +250,24 @@ ir::Dims Call::Axes(std::string_view name, Value x) const {
     return axes;
   }
   for (const int64_t given : Ints(name)) {
-    const int axis = CheckAxis(given, x);
+    const int axis = CheckAxis(given, x, added);
     if (std::ranges::count(axes, axis) > 0) {
       Reject(ErrorKind::kValue, "{} {} names axis {} twice", name, ir::ToString(Ints(name)), axis);
     }
     axes.push_back(axis);
   }
   return axes;
+}
+
+int64_t Call::Measure(Value size, std::initializer_list<Value*> carried) const {
+  if (measurement_ == nullptr) {
+    Barrier barrier = {{size}};
+    for (const Value* value : carried) barrier.values.push_back(*value);
+    throw std::move(barrier);
+  }
+  for (size_t i = 0; i < measurement_->carried.size(); ++i)
+    *carried.begin()[i] = measurement_->carried[i];
+  return measurement_->size;
 }
 
 }  // namespace tensord::ops

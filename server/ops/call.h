@@ -1,5 +1,6 @@
 #pragma once
 
+#include <initializer_list>
 #include <span>
 #include <string>
 #include <string_view>
@@ -16,13 +17,25 @@ namespace tensord::ops {
 using Operand = std::variant<graph::Value, graph::Literal>;
 using Attributes = std::vector<std::pair<std::string, Attribute>>;
 
+// What an op had the daemon read back, with the values that it carried over that wait.
+struct Measurement {
+  int64_t size = 0;
+  graph::Values carried;
+};
+
+// Thrown by Call::Measure. It never gets past the registry.
+struct Barrier {
+  // The size, and then what is carried.
+  graph::Values values;
+};
+
 // One use of an op, as its formula sees it. Whatever a client got wrong is rejected, here or by an
 // accessor; a name that the signature lacks is our own bug.
 class Call {
  public:
   // Checks the operands and attributes against the signature. All must outlive the call.
   Call(graph::Graph& graph, const Signature& signature, std::span<const Operand> operands,
-       const Attributes& attributes);
+       const Attributes& attributes, const Measurement* measurement);
 
   graph::Graph& graph() const { return graph_; }
 
@@ -31,6 +44,8 @@ class Call {
   // An operand, in the dtype that its type in the signature calls for, or else in `dtype`.
   graph::Value Input(std::string_view name) const;
   graph::Value Input(std::string_view name, ir::DType dtype) const;
+  // Whether an optional operand was given.
+  bool HasInput(std::string_view name) const { return Find(name) < operands_.size(); }
   // An operand as it came.
   const Operand& Raw(std::string_view name) const { return operands_[Find(name)]; }
   // The variadic operands.
@@ -44,10 +59,18 @@ class Call {
   const graph::Literal& Scalar(std::string_view name) const;
   ir::Dims Ints(std::string_view name) const;
   ir::DType DType(std::string_view name) const { return std::get<ir::DType>(*Lookup(name)); }
-  // An axis of x, counted from the front.
-  int Axis(std::string_view name, graph::Value x) const;
+  std::string_view Choice(std::string_view name) const {
+    return std::get<std::string>(*Lookup(name));
+  }
+  // An axis of x, counted from the front; with `added`, of what has so many more axes than x.
+  int Axis(std::string_view name, graph::Value x, int added = 0) const;
   // Distinct axes of x; all of them if the attribute is absent.
-  ir::Dims Axes(std::string_view name, graph::Value x) const;
+  ir::Dims Axes(std::string_view name, graph::Value x, int added = 0) const;
+
+  // The number in an int64 of one element, for a shape that depends on data. Once at most: the
+  // batch runs up to here, and then the formula starts over and is told the number. Of what it
+  // built before, it must use only the operands and `carried`, or the work is done twice.
+  int64_t Measure(graph::Value size, std::initializer_list<graph::Value*> carried = {}) const;
 
  private:
   void CheckOperandCount() const;
@@ -58,16 +81,20 @@ class Call {
   size_t Find(std::string_view name) const;
   const OperandSpec& Spec(size_t position) const;
   graph::Value As(size_t position, ir::DType dtype) const;
+  graph::Value At(size_t position) const;
   const Attribute* Lookup(std::string_view name) const;
 
   graph::Graph& graph_;
   const Signature& signature_;
   std::span<const Operand> operands_;
   const Attributes& attributes_;
+  const Measurement* measurement_;
   ir::DType dtype_ = ir::DType::kBool;
 };
 
 // A tensor's dtype, or a literal's default one.
 ir::DType DTypeOf(const Operand& operand);
+// As Call::Axis.
+int CheckAxis(int64_t axis, graph::Value x, int added = 0);
 
 }  // namespace tensord::ops

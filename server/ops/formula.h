@@ -9,12 +9,15 @@
 
 namespace tensord::ops {
 
+using graph::Constant;
 using graph::ErrorKind;
 using graph::Literal;
 using graph::Map;
 using graph::Reject;
+using graph::Splice;
 using graph::Value;
 using graph::Values;
+using graph::WithSide;
 using ir::DType;
 using ir::ReduceOp;
 using ir::ScalarOp;
@@ -22,6 +25,18 @@ using ir::Shape;
 using ir::ToString;
 
 // What NumPy divides and averages in.
-constexpr DType QuotientDType(DType dtype) { return IsFloating(dtype) ? dtype : DType::kFloat64; }
+constexpr DType QuotientDType(DType dtype) { return IsInexact(dtype) ? dtype : DType::kFloat64; }
+
+// The operand x, in the dtype that sums and products of it have.
+inline Value Terms(const Call& call) {
+  if (call.Has("dtype")) return call.Input("x", call.DType("dtype"));
+  if (IsInexact(call.dtype())) return call.Input("x");
+  return call.Input("x", IsUnsigned(call.dtype()) ? DType::kUInt64 : DType::kInt64);
+}
+
+// How many booleans are true, for Call::Measure.
+inline Value CountTrue(Value mask) {
+  return Reduce(ReduceOp::kSum, Cast(Flatten(mask), DType::kInt64), {0});
+}
 
 }  // namespace tensord::ops

@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "server/ops/formula.h"
 
 namespace tensord::ops {
@@ -18,46 +20,144 @@ Values WriteSlice(Call& call) {
   return {Update(x, call.Input("value"), RegionOf(call, x))};
 }
 
-// `shape`, with `sides` in place of one axis.
-Shape Splice(Shape shape, int axis, const Shape& sides) {
-  shape.insert(shape.erase(shape.begin() + axis), sides.begin(), sides.end());
-  return shape;
-}
+// Entries of x, picked on neighbouring axes by their row-major positions over those.
+class Selection {
+ public:
+  Selection(Value x, int axis, int count, Value positions)
+      : x_(x), axis_(axis), count_(count), positions_(positions) {}
 
-// The call's indices, checked and laid out along `axis`, with sides of 1 on x's other axes.
-Value PositionsAlong(Value indices, Value x, int axis) {
-  return Reshape(CheckIndex(indices, x, axis),
-                 Splice(Shape(x.rank(), 1), axis, {indices.type().size()}));
-}
+  Value Read() const { return Reshape(Gather(Merge(x_), Line(), axis_), shape()); }
 
-Values Take(Call& call) {
-  const Value x = call.Input("x");
-  const Value indices = call.Input("indices");
-  const int axis = call.Axis("axis", x);
-  const Value taken = Gather(x, PositionsAlong(indices, x, axis), axis);
-  return {Reshape(taken, Splice(x.shape(), axis, indices.shape()))};
-}
-
-Values Put(Call& call) {
-  const Value x = call.Input("x");
-  const Value indices = call.Input("indices");
-  const int axis = call.Axis("axis", x);
-  const Value value = Broadcast(call.Input("value"), Splice(x.shape(), axis, indices.shape()));
-  const Value flat = Reshape(value, Splice(x.shape(), axis, {indices.type().size()}));
-  return {Scatter(x, flat, PositionsAlong(indices, x, axis), axis)};
-}
-
-Values Greatest(Call& call) {
-  const Value x = call.Input("x");
-  const int axis = call.Axis("axis", x);
-  const int64_t k = call.Int("k");
-  if (k < 0 || k > x.shape()[axis]) {
-    Reject(ErrorKind::kValue, "k is {}, but axis {} of {} has {} elements", k, axis,
-           ToString(x.type()), x.shape()[axis]);
+  Value Write(Value value) const {
+    const Value flat = Reshape(Broadcast(value, shape()),
+                               Splice(x_.shape(), axis_, count_, {positions_.type().size()}));
+    if (count_ == 1) return Scatter(x_, flat, Line(), axis_);
+    if (x_.node().row_major) return Reshape(Scatter(Merge(x_), flat, Line(), axis_), x_.shape());
+    // Merging the axes may take a copy, and x must outlast a failure of that.
+    return Update(x_, Reshape(Scatter(Merge(Copy(x_)), flat, Line(), axis_), x_.shape()),
+                  WholeOf(x_));
   }
-  const int last = x.rank() - 1;
-  const Value positions = SwapAxes(TopK(SwapAxes(x, axis, last), k), axis, last);
-  return {Gather(x, positions, axis), positions};
+
+ private:
+  Shape shape() const { return Splice(x_.shape(), axis_, count_, positions_.shape()); }
+
+  Value Merge(Value x) const {
+    const auto* first = x.shape().begin() + axis_;
+    return Reshape(x,
+                   Splice(x.shape(), axis_, count_, {ir::ElementCount({first, first + count_})}));
+  }
+
+  // The positions along the merged axis, with sides of 1 on the others.
+  Value Line() const {
+    return Reshape(positions_,
+                   Splice(Shape(x_.rank(), 1), axis_, count_, {positions_.type().size()}));
+  }
+
+  Value x_;
+  int axis_;
+  int count_;
+  Value positions_;
+};
+
+// The first of `count` axes of x.
+int FirstAxis(Call& call, Value x, int count) {
+  if (count == 0 && call.Int("axis") == x.rank()) return x.rank();
+  const int axis = call.Axis("axis", x);
+  if (axis + count > x.rank()) {
+    Reject(ErrorKind::kIndex, "cannot index {} axes of {} from axis {} on", count,
+           ToString(x.type()), axis);
+  }
+  return axis;
+}
+
+Selection ByIndices(Call& call) {
+  const Value x = call.Input("x");
+  const Values indices = call.Inputs("indices");
+  const int count = std::ssize(indices);
+  const int axis = FirstAxis(call, x, count);
+  Shape shape;
+  for (const Value index : indices) shape = graph::BroadcastShapes(shape, index.shape());
+  Value positions = CheckIndex(Broadcast(indices[0], shape), x, axis);
+  for (int i = 1; i < count; ++i) {
+    positions = positions * Like(positions, x.shape()[axis + i]) +
+                CheckIndex(Broadcast(indices[i], shape), x, axis + i);
+  }
+  return {x, axis, count, positions};
+}
+
+// No indices select the whole of x.
+Values ReadByIndices(Call& call) {
+  return {call.HasInput("indices") ? ByIndices(call).Read() : call.Input("x")};
+}
+
+Values WriteByIndices(Call& call) {
+  const Value x = call.Input("x");
+  const Value value = call.Input("value");
+  return {call.HasInput("indices") ? ByIndices(call).Write(value) : Update(x, value, WholeOf(x))};
+}
+
+int MaskAxis(Call& call, Value x, Value mask) {
+  const int axis = FirstAxis(call, x, mask.rank());
+  if (!std::equal(mask.shape().begin(), mask.shape().end(), x.shape().begin() + axis)) {
+    Reject(ErrorKind::kIndex, "the mask {} does not match the sides of {} from axis {} on",
+           ToString(mask.shape()), ToString(x.type()), axis);
+  }
+  return axis;
+}
+
+Selection ByMask(Call& call, Value x, Value mask, int axis) {
+  const int64_t count = call.Measure(CountTrue(mask));
+  return {x, axis, mask.rank(), Nonzero(mask, count)};
+}
+
+Values ReadByMask(Call& call) {
+  const Value x = call.Input("x");
+  const Value mask = call.Input("mask");
+  return {ByMask(call, x, mask, MaskAxis(call, x, mask)).Read()};
+}
+
+Values WriteByMask(Call& call) {
+  const Value x = call.Input("x");
+  const Value mask = call.Input("mask");
+  const Value value = call.Input("value");
+  const int axis = MaskAxis(call, x, mask);
+  const Shape one_entry = Splice(x.shape(), axis, mask.rank(), {1});
+  const int along = value.rank() - (std::ssize(one_entry) - axis);
+  if (along >= 0 && value.shape()[along] != 1) {
+    Broadcast(value, WithSide(one_entry, axis, value.shape()[along]));  // Fails now, if it will.
+    return {ByMask(call, x, mask, axis).Write(value)};
+  }
+  // Every entry gets the same, so it does not matter how many there are.
+  const Value entry = Reshape(Broadcast(value, one_entry),
+                              Splice(x.shape(), axis, mask.rank(), Shape(mask.rank(), 1)));
+  const Value where = Reshape(mask, Splice(Shape(x.rank(), 1), axis, mask.rank(), mask.shape()));
+  return {Update(x, Select(where, entry, x), WholeOf(x))};
+}
+
+Values TakeAlongAxis(Call& call) {
+  const Value x = call.Input("x");
+  const Value indices = call.Input("indices");
+  const int axis = call.Axis("axis", x);
+  if (indices.rank() != x.rank()) {
+    Reject(ErrorKind::kValue, "the indices {} need as many axes as {}", ToString(indices.type()),
+           ToString(x.type()));
+  }
+  return {Gather(x, CheckIndex(indices, x, axis), axis)};
+}
+
+Values Coordinates(Call& call) {
+  const Value x = call.Input("x");
+  if (x.rank() == 0) Reject(ErrorKind::kValue, "{} needs at least one axis", ToString(x.type()));
+  Value mask = Cast(x, DType::kBool);
+  const int64_t count = call.Measure(CountTrue(mask), {&mask});
+  Values coordinates(x.rank(), Nonzero(mask, count));
+  for (int axis = x.rank() - 1; axis > 0; --axis) {
+    const Value side = Like(coordinates[0], x.shape()[axis]);
+    const Value outer = Map(ScalarOp::kFloorDivide, {coordinates[0], side});
+    coordinates[axis] = coordinates[0] - outer * side;
+    coordinates[0] = outer;
+  }
+  return coordinates;
 }
 
 constexpr Op kOps[] = {
@@ -70,15 +170,32 @@ constexpr Op kOps[] = {
      WriteSlice},
     {"take(x: any, indices: index, axis: int = 0)",
      "The entries of x at indices along axis. A negative index counts from the end.",
-     ShapeRule::kTake, Take},
+     ShapeRule::kTake, ReadByIndices},
     {"put(x: any, indices: index, value: assigned, axis: int = 0)",
      "x, with value broadcast into the entries that take would read. Of equal indices the last "
      "wins.",
-     ShapeRule::kPut, Put},
-    {"top_k(x: any, k: int, axis: int = -1)",
-     "The k greatest elements along axis and their positions, greatest first. NaN is greatest, and "
-     "of equals the earliest comes first.",
-     ShapeRule::kTopK, Greatest, 2},
+     ShapeRule::kPut, WriteByIndices},
+    {"take_along_axis(x: any, indices: index, axis: int = -1)",
+     "In each line of x along axis, the elements at that line's indices. The other axes broadcast.",
+     ShapeRule::kAsk, TakeAlongAxis},
+    {"gather(x: any, *indices: index, axis: int = 0)",
+     "The entries of x at coordinates on neighbouring axes, from axis on. The indices broadcast "
+     "together.",
+     ShapeRule::kGather, ReadByIndices},
+    {"scatter(x: any, value: assigned, *indices: index, axis: int = 0)",
+     "x, with value broadcast into the entries that gather would read. Of equal coordinates the "
+     "last wins.",
+     ShapeRule::kScatter, WriteByIndices},
+    {"masked_select(x: any, mask: mask, axis: int = 0)",
+     "The entries of x where a mask over its axes from axis on is true, in row-major order along "
+     "one axis.",
+     ShapeRule::kMaskedSelect, ReadByMask},
+    {"masked_update(x: any, mask: mask, value: assigned, axis: int = 0)",
+     "x, with value broadcast into the entries that masked_select would read.",
+     ShapeRule::kMaskedUpdate, WriteByMask},
+    {"nonzero(x: any)",
+     "For each axis, the coordinates of the elements that are not 0, in row-major order.",
+     ShapeRule::kAsk, Coordinates, kVariadic},
 };
 
 }  // namespace

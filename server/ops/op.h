@@ -30,7 +30,15 @@ enum class ShapeRule : uint8_t {
   kTake,
   kPut,
   kTopK,
+  kGather,
+  kScatter,
+  kMaskedSelect,
+  kMaskedUpdate,
 };
+
+// A result count that depends on the operands.
+inline constexpr int kVariadic = 0;
+inline constexpr int kMaxResults = 4096;
 
 struct Op {
   // "name(operand: type, *rest: type, attribute: type = default)"; signature.h lists the types.
@@ -46,6 +54,9 @@ std::span<const Op> CreationOps();
 std::span<const Op> RandomOps();
 std::span<const Op> ElementwiseOps();
 std::span<const Op> ReductionOps();
+std::span<const Op> ScanOps();
+std::span<const Op> SortingOps();
+std::span<const Op> SetOps();
 std::span<const Op> LinalgOps();
 std::span<const Op> ManipulationOps();
 std::span<const Op> IndexingOps();

@@ -12,54 +12,107 @@ namespace {
 
 using graph::Literal;
 
-// Operands and attributes that suit every op: tensors of shape [1], and small numbers.
-Operand SampleOperand(graph::Graph& graph, OperandType type, ir::DType dtype) {
+// Each op takes tensors of one of these shapes, with all its numbers as 1 or all as 0.
+struct Sample {
+  ir::Shape shape;
+  int64_t number;
+};
+
+Operand SampleOperand(graph::Graph& graph, OperandType type, ir::DType dtype,
+                      const Sample& sample) {
   if (type == OperandType::kPosition) return Literal(int64_t{0});
   if (type == OperandType::kMask) dtype = ir::DType::kBool;
   if (type == OperandType::kIndex) dtype = ir::DType::kInt64;
-  return graph::Input(graph, 0, {dtype, {1}}, {1});
+  return graph::Input(graph, 0, {dtype, sample.shape}, ir::DenseStrides(sample.shape));
 }
 
-Attribute SampleAttribute(AttributeType type, ir::DType dtype) {
-  if (type == AttributeType::kDType) return dtype;
-  return Literal(int64_t{1});
+Attribute SampleAttribute(const AttributeSpec& spec, ir::DType dtype, const Sample& sample) {
+  if (spec.type == AttributeType::kDType) return dtype;
+  if (spec.type == AttributeType::kChoice) return spec.choices[0];
+  return Literal(sample.number);
+}
+
+absl::StatusOr<std::vector<ir::TensorType>> Try(const RegisteredOp& op, ir::DType dtype,
+                                                const Sample& sample) {
+  graph::Graph graph;
+  std::vector<Operand> operands;
+  for (const OperandSpec& spec : op.signature.operands) {
+    if (!spec.optional) operands.push_back(SampleOperand(graph, spec.type, dtype, sample));
+  }
+  Attributes attributes;
+  for (const AttributeSpec& spec : op.signature.attributes) {
+    if (spec.required || (operands.empty() && spec.type == AttributeType::kDType)) {
+      attributes.emplace_back(spec.name, SampleAttribute(spec, dtype, sample));
+    }
+  }
+  return op.Infer(graph, operands, attributes);
+}
+
+std::vector<ir::TensorType> TypesOf(const graph::Values& values) {
+  std::vector<ir::TensorType> types;
+  for (const graph::Value value : values) types.push_back(value.type());
+  return types;
 }
 
 }  // namespace
 
-absl::StatusOr<graph::Values> RegisteredOp::Lower(graph::Graph& graph,
-                                                  std::span<const Operand> operands,
-                                                  const Attributes& attributes) const {
-  const graph::NodeId start = graph.size();
-  graph::Values results;
+absl::StatusOr<Lowered> RegisteredOp::Lower(graph::Graph& graph, std::span<const Operand> operands,
+                                            const Attributes& attributes,
+                                            const Measurement* measurement) const {
+  graph.op_start = graph.size();
+  Lowered lowered;
   absl::Status status = graph::Catch([&] {
-    Call call(graph, signature, operands, attributes);
-    results = op.lower(call);
-    for (graph::Value& result : results) result = Storable(result);
+    Call call(graph, signature, operands, attributes, measurement);
+    try {
+      lowered.values = op.lower(call);
+    } catch (Barrier& barrier) {
+      lowered = {std::move(barrier.values), true};
+    }
+    for (graph::Value& value : lowered.values) value = Storable(value);
   });
   if (!status.ok()) {
-    graph.Truncate(start);
+    graph.Truncate(graph.op_start);
     return status;
   }
-  TENSORD_CHECK(std::ssize(results) == op.result_count);
-  return results;
+  TENSORD_CHECK(lowered.waits || op.result_count == kVariadic ||
+                std::ssize(lowered.values) == op.result_count);
+  return lowered;
+}
+
+absl::StatusOr<std::vector<ir::TensorType>> RegisteredOp::Infer(
+    graph::Graph& graph, std::span<const Operand> operands, const Attributes& attributes) const {
+  const auto lowered = Lower(graph, operands, attributes);
+  if (!lowered.ok()) return lowered.status();
+  if (!lowered->waits) return TypesOf(lowered->values);
+  if (signature.is_update()) {
+    const auto* x = std::get_if<graph::Value>(operands.data());
+    return std::vector{x != nullptr ? x->type() : ir::TensorType{DTypeOf(operands[0])}};
+  }
+
+  // The sides that depend on data are those that change with the size.
+  const Measurement sizes[] = {{0}, {1}};
+  const auto none = Lower(graph, operands, attributes, &sizes[0]);
+  const auto one = Lower(graph, operands, attributes, &sizes[1]);
+  if (!none.ok() || !one.ok()) return none.ok() ? one.status() : none.status();
+  std::vector<ir::TensorType> types = TypesOf(one->values);
+  for (size_t i = 0; i < types.size(); ++i) {
+    for (int axis = 0; axis < types[i].rank(); ++axis) {
+      if (types[i].shape[axis] != none->values[i].shape()[axis])
+        types[i].shape[axis] = kUnknownSide;
+    }
+  }
+  return types;
 }
 
 std::optional<ir::DType> RegisteredOp::ResultDType(ir::DType dtype) const {
-  graph::Graph graph;
-  std::vector<Operand> operands;
-  for (const OperandSpec& spec : signature.operands) {
-    operands.push_back(SampleOperand(graph, spec.type, dtype));
+  absl::Status status;
+  for (const Sample& sample : {Sample{{1}, 1}, Sample{{1}, 0}, Sample{{3, 3}, 1}}) {
+    const auto results = Try(*this, dtype, sample);
+    if (results.ok()) return results->front().dtype;
+    status = results.status();
+    if (graph::KindOf(status) == graph::ErrorKind::kType) break;
   }
-  Attributes attributes;
-  for (const AttributeSpec& spec : signature.attributes) {
-    if (spec.required || (operands.empty() && spec.type == AttributeType::kDType)) {
-      attributes.emplace_back(spec.name, SampleAttribute(spec.type, dtype));
-    }
-  }
-  const auto results = Lower(graph, operands, attributes);
-  if (results.ok()) return results->front().dtype();
-  TENSORD_CHECK(graph::KindOf(results.status()) == graph::ErrorKind::kType);
+  TENSORD_CHECK(graph::KindOf(status) == graph::ErrorKind::kType);
   return std::nullopt;
 }
 
@@ -73,6 +126,9 @@ std::span<const RegisteredOp> AllOps() {
     add("random", RandomOps());
     add("elementwise", ElementwiseOps());
     add("reduction", ReductionOps());
+    add("scan", ScanOps());
+    add("sorting", SortingOps());
+    add("sets", SetOps());
     add("linalg", LinalgOps());
     add("manipulation", ManipulationOps());
     add("indexing", IndexingOps());

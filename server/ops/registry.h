@@ -3,6 +3,7 @@
 #include <optional>
 #include <span>
 #include <string_view>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "server/ops/call.h"
@@ -11,14 +12,28 @@
 
 namespace tensord::ops {
 
+struct Lowered {
+  graph::Values values;
+  // The values are not its results, but those of a Barrier: lower it again once they are known.
+  bool waits = false;
+};
+
+// A side that depends on data.
+inline constexpr int64_t kUnknownSide = -1;
+
 struct RegisteredOp {
   Op op;
   std::string_view family;
   Signature signature;
 
   // Adds the op's primitives to the graph. On an error, it adds none.
-  absl::StatusOr<graph::Values> Lower(graph::Graph& graph, std::span<const Operand> operands,
-                                      const Attributes& attributes) const;
+  absl::StatusOr<Lowered> Lower(graph::Graph& graph, std::span<const Operand> operands,
+                                const Attributes& attributes,
+                                const Measurement* measurement = nullptr) const;
+  // The types of its results, without data. The graph is good for nothing afterwards.
+  absl::StatusOr<std::vector<ir::TensorType>> Infer(graph::Graph& graph,
+                                                    std::span<const Operand> operands,
+                                                    const Attributes& attributes) const;
 
   // The first result's dtype when the operands promote to `dtype`, or none if the op refuses that.
   // Found by running the formula, so it cannot disagree with it.

@@ -11,9 +11,10 @@ namespace tensord::ops {
 namespace {
 
 constexpr auto kOperandTypes = std::to_array<std::string_view>(
-    {"any", "numeric", "floating", "bits", "assigned", "mask", "index", "position"});
+    {"any", "numeric", "ordered", "real", "inexact", "floating", "integer", "bits", "assigned",
+     "mask", "index", "position", "own"});
 constexpr auto kAttributeTypes =
-    std::to_array<std::string_view>({"bool", "int", "float", "scalar", "ints", "dtype"});
+    std::to_array<std::string_view>({"bool", "int", "float", "scalar", "ints", "dtype", "choice"});
 
 template <typename Enum, size_t N>
 std::optional<Enum> Lookup(const std::array<std::string_view, N>& names, std::string_view name) {
@@ -46,16 +47,19 @@ Signature Signature::Parse(std::string_view text) {
   for (size_t i = 1; i < parts.size(); ++i) {
     const std::vector<std::string> words = Split(parts[i], " :=");
     TENSORD_CHECK(words.size() >= 2);
+    const bool required = words.size() == 2;
     if (const auto type = Lookup<OperandType>(kOperandTypes, words[1])) {
       const bool variadic = words[0].starts_with('*');
-      signature.operands.push_back({words[0].substr(variadic ? 1 : 0), *type, variadic});
-      continue;
+      signature.operands.push_back({words[0].substr(variadic ? 1 : 0), *type, variadic, !required});
+    } else if (const auto type = Lookup<AttributeType>(kAttributeTypes, words[1])) {
+      signature.attributes.push_back(
+          {words[0], *type, required, required ? std::nullopt : ParseDefault(words[2])});
+    } else {
+      AttributeSpec choice = {words[0], AttributeType::kChoice, required, {}, Split(words[1], "|")};
+      TENSORD_CHECK(choice.choices.size() > 1);
+      if (!required) choice.fallback = words[2];
+      signature.attributes.push_back(std::move(choice));
     }
-    const auto type = Lookup<AttributeType>(kAttributeTypes, words[1]);
-    TENSORD_CHECK(type.has_value());
-    const bool required = words.size() == 2;
-    signature.attributes.push_back(
-        {words[0], *type, required, required ? std::nullopt : ParseDefault(words[2])});
   }
   return signature;
 }

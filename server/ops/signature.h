@@ -16,29 +16,36 @@ namespace tensord::ops {
 enum class OperandType : uint8_t {
   // These are promoted together, and the result must be of the kind named.
   kAny,
-  kNumeric,
+  kNumeric,  // Not bool.
+  kOrdered,  // Not complex.
+  kReal,     // Neither.
+  kInexact,  // Floating or complex.
   kFloating,
+  kInteger,
   kBits,  // Integers and booleans.
 
   kAssigned,  // Cast to the first operand's dtype. Marks the op as an update.
   kMask,
   kIndex,
   kPosition,  // An integer literal.
+  kOwn,       // Keeps its own dtype.
 };
 
 constexpr bool IsPromoted(OperandType type) { return type <= OperandType::kBits; }
 
-// Spelled likewise. In the order of the protocol's enum.
-enum class AttributeType : uint8_t { kBool, kInt, kFloat, kScalar, kInts, kDType };
+// Spelled likewise, but a choice as its options: "left|right". In the order of the protocol's enum.
+enum class AttributeType : uint8_t { kBool, kInt, kFloat, kScalar, kInts, kDType, kChoice };
 
 std::string_view Name(AttributeType type);
 
-using Attribute = std::variant<graph::Literal, ir::Dims, ir::DType>;
+using Attribute = std::variant<graph::Literal, ir::Dims, ir::DType, std::string>;
 
 struct OperandSpec {
   std::string name;
   OperandType type;
   bool variadic = false;
+  // The last one may be, with the default "none".
+  bool optional = false;
 };
 
 struct AttributeSpec {
@@ -47,6 +54,7 @@ struct AttributeSpec {
   bool required = true;
   // Empty if required, or if the default is "none".
   std::optional<Attribute> fallback;
+  std::vector<std::string> choices;
 };
 
 struct Signature {

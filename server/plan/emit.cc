@@ -5,6 +5,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "server/plan/kernel_builder.h"
 #include "server/plan/passes.h"
+#include "server/plan/special.h"
 
 namespace tensord::plan {
 namespace {
@@ -88,6 +89,7 @@ class EmitPass {
   Step Fill(NodeId id) {
     const Node& node = dag_.nodes[id];
     Step step = {dag_.origins[id], node.device, ViewOf(id).slot, node.type};
+    step.fallback = node.fallback;
     if (node.primitive == Primitive::kTransfer) {
       step.origin = ViewOf(node.inputs[0]);
     } else if (node.primitive == Primitive::kConcat) {
@@ -95,12 +97,10 @@ class EmitPass {
     } else if (IsUpdate(node.primitive)) {
       step.launches.push_back(Update(id));
       step.base = BaseOf(id);
-    } else if (node.primitive == Primitive::kMatmul) {
-      step.launches.push_back(Matmul(id));
-    } else if (node.primitive == Primitive::kTopK) {
-      step.launches.push_back(TopK(id));
-    } else {
+    } else if (IsFusible(node.primitive)) {
       step.launches.push_back(Builder(id, node.type.shape).Store(id, ViewOf(id)));
+    } else {
+      step.launches.push_back(SpecialLaunch(placed_, id));
     }
     return step;
   }
@@ -152,45 +152,6 @@ class EmitPass {
     if (node.type.size() > 0)
       base.copy = CopyLaunch({node.type.dtype, {node.type.size()}}, from, to);
     return base;
-  }
-
-  Launch Matmul(NodeId id) const {
-    const Node& node = dag_.nodes[id];
-    Launch launch = Special(ir::Skeleton::kMatmul, id, node.type.shape);
-    launch.shape.push_back(TypeOf(node.inputs[0]).shape.back());
-    launch.row_rank = node.type.rank();
-    launch.output.strides.push_back(0);
-    for (size_t side = 0; side < 2; ++side) {
-      const ir::Shape& shape = TypeOf(node.inputs[side]).shape;
-      const ir::Strides own = launch.operands[side].strides;
-      const size_t batch = shape.size() - 2;
-      ir::Strides strides(node.type.shape.size() - shape.size(), 0);
-      for (size_t axis = 0; axis < batch; ++axis)
-        strides.push_back(shape[axis] == 1 ? 0 : own[axis]);
-      // Along m, n and k.
-      const ir::Strides matrix = side == 0 ? ir::Strides{own[batch], 0, own[batch + 1]}
-                                           : ir::Strides{0, own[batch + 1], own[batch]};
-      strides.insert(strides.end(), matrix.begin(), matrix.end());
-      launch.operands[side].strides = strides;
-    }
-    return launch;
-  }
-
-  Launch TopK(NodeId id) const {
-    const Node& node = dag_.nodes[id];
-    Launch launch = Special(ir::Skeleton::kTopK, id, TypeOf(node.inputs[0]).shape);
-    launch.row_rank = node.type.rank() - 1;
-    launch.k = node.type.shape.back();
-    return launch;
-  }
-
-  Launch Special(ir::Skeleton skeleton, NodeId id, const ir::Shape& shape) const {
-    Launch launch = {.kernel = {skeleton}, .shape = shape, .output = ViewOf(id)};
-    for (const NodeId input : dag_.nodes[id].inputs) {
-      launch.kernel.operands.push_back({Source::kBuffer, TypeOf(input).dtype});
-      launch.operands.push_back(ViewOf(input));
-    }
-    return launch;
   }
 
   void AddStep(Step step) {

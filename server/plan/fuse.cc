@@ -138,10 +138,7 @@ class FusePass {
     const Node& node = dag_.nodes[id];
     if (IsLeaf(node.primitive)) return;
     if (IsView(node.primitive)) return Read(node.inputs[0], UseThrough(node, uses_[id]));
-    if (node.primitive == Primitive::kMap || node.primitive == Primitive::kReduce ||
-        node.primitive == Primitive::kGather) {
-      return Place(id);
-    }
+    if (IsFusible(node.primitive)) return Place(id);
     fusion_.placements[id] = {.group = static_cast<int32_t>(rooms_.size()), .stored = true};
     if (node.primitive == Primitive::kConcat) {
       for (const NodeId part : node.inputs) Load(part, NewGroup({.position = id, .partial = true}));

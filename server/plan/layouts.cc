@@ -37,6 +37,11 @@ bool IsMatrix(const Shape& shape, const Strides& strides) {
   return lines_follow(last - 1, last) || lines_follow(last, last - 1);
 }
 
+bool NeedsDenseInputs(Primitive primitive) {
+  return (primitive >= Primitive::kSort && primitive <= Primitive::kRoutine) ||
+         primitive == Primitive::kTransfer;
+}
+
 std::vector<bool> MustBeGapless(const Dag& dag) {
   std::vector<bool> needs(dag.size());
   for (const Node& node : dag.nodes) {
@@ -103,12 +108,13 @@ class LayoutPass {
     } else if (node.primitive == Primitive::kMatmul) {
       for (NodeId& x : node.inputs)
         copy_unless(x, InMemory(x) && IsMatrix(ShapeOf(x), strides_[x]));
-    } else if (node.primitive == Primitive::kGather || node.primitive == Primitive::kTopK) {
+    } else if (node.primitive == Primitive::kGather || node.primitive == Primitive::kTopK ||
+               node.primitive == Primitive::kScan) {
       copy_unless(node.inputs[0], InMemory(node.inputs[0]));
     } else if (node.primitive == Primitive::kScatter) {
       copy_unless(node.inputs[1], out_.storage[node.inputs[1]] != out_.storage[node.inputs[0]]);
-    } else if (node.primitive == Primitive::kTransfer) {
-      copy_unless(node.inputs[0], IsDenseInMemory(node.inputs[0]));
+    } else if (NeedsDenseInputs(node.primitive)) {
+      for (NodeId& x : node.inputs) copy_unless(x, IsDenseInMemory(x));
     }
   }
 

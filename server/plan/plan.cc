@@ -22,7 +22,16 @@ int64_t Bytes(const Launch& launch) {
 double Launch::work() const {
   double work = static_cast<double>(kernel.program.size() + 1);
   for (const int64_t side : shape) work *= static_cast<double>(std::max<int64_t>(side, 1));
-  return kernel.skeleton == ir::Skeleton::kTopK ? 16 * work : work;
+  switch (kernel.skeleton) {
+    case ir::Skeleton::kTopK:
+    case ir::Skeleton::kSort:
+    case ir::Skeleton::kArgSort:
+      return 16 * work;
+    case ir::Skeleton::kRoutine:
+      return 256 * work * static_cast<double>(std::max<int64_t>(k, 1));
+    default:
+      return work;
+  }
 }
 
 int64_t Plan::bytes() const {
@@ -55,8 +64,8 @@ std::string PlanKey(const graph::Graph& graph, std::span<const Result> results, 
   key.Add(optimize, graph.size());
   for (NodeId id = 0; id < graph.size(); ++id) {
     const graph::Node& node = graph[id];
-    key.Add(node.primitive, node.op, node.reduction, node.restores, node.device, node.slot,
-            node.surplus_bytes, node.type.dtype);
+    key.Add(node.primitive, node.op, node.reduction, node.restores, node.fallback, node.device,
+            node.slot, node.surplus_bytes, node.type.dtype);
     key.AddList(node.type.shape);
     key.AddList(node.inputs);
     key.AddList(node.dims);

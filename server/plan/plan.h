@@ -77,6 +77,8 @@ struct Step {
   std::optional<Base> base;
   // In place of launches: a dense value on another device, which it copies.
   std::optional<View> origin;
+  // It runs on the host for a device that cannot run it.
+  bool fallback = false;
 
   std::vector<BufferId> reads;
   // Buffers that the output may overwrite, if nothing outside the batch holds them.

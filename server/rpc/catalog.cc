@@ -11,18 +11,20 @@ namespace tensord::rpc {
 namespace {
 
 // These are converted by position.
-static_assert(static_cast<int>(ops::ShapeRule::kTopK) == v1::ShapeRule_MAX);
-static_assert(static_cast<int>(ops::AttributeType::kDType) + 1 == v1::AttributeKind_MAX);
+static_assert(static_cast<int>(ops::ShapeRule::kMaskedUpdate) == v1::ShapeRule_MAX);
+static_assert(static_cast<int>(ops::AttributeType::kChoice) + 1 == v1::AttributeKind_MAX);
 
 v1::OperandKind KindOf(ops::OperandType type) {
   if (IsPromoted(type)) return v1::OPERAND_KIND_PROMOTED;
   if (type == ops::OperandType::kAssigned) return v1::OPERAND_KIND_ASSIGNED;
   if (type == ops::OperandType::kMask) return v1::OPERAND_KIND_MASK;
+  if (type == ops::OperandType::kOwn) return v1::OPERAND_KIND_OWN;
   return type == ops::OperandType::kIndex ? v1::OPERAND_KIND_INDEX : v1::OPERAND_KIND_POSITION;
 }
 
 void EncodeDefault(const ops::Attribute& attribute, v1::Attribute& out) {
   if (const auto* dtype = std::get_if<ir::DType>(&attribute)) return out.set_dtype(Encode(*dtype));
+  if (const auto* choice = std::get_if<std::string>(&attribute)) return out.set_choice(*choice);
   const auto& literal = std::get<graph::Literal>(attribute);
   if (const auto* flag = std::get_if<bool>(&literal)) return out.set_bool_value(*flag);
   if (const auto* number = std::get_if<int64_t>(&literal)) return out.set_int_value(*number);
@@ -42,12 +44,14 @@ void Describe(const ops::RegisteredOp& op, v1::OpInfo& out) {
     operand.set_name(spec.name);
     operand.set_kind(KindOf(spec.type));
     operand.set_variadic(spec.variadic);
+    operand.set_optional(spec.optional);
   }
   for (const ops::AttributeSpec& spec : op.signature.attributes) {
     v1::AttributeInfo& attribute = *out.add_attributes();
     attribute.set_name(spec.name);
     attribute.set_kind(static_cast<v1::AttributeKind>(static_cast<int>(spec.type) + 1));
     attribute.set_required(spec.required);
+    attribute.mutable_choices()->Assign(spec.choices.begin(), spec.choices.end());
     if (spec.fallback) EncodeDefault(*spec.fallback, *attribute.mutable_default_value());
   }
   for (const ir::DTypeInfo& promoted : ir::kDTypes) {
@@ -71,6 +75,7 @@ void DescribePromotion(v1::ListOpsResponse& out) {
     literal.set_dtype(Encode(left.dtype));
     literal.set_with_int(Encode(graph::Promote(left.dtype, graph::Literal(int64_t{0}))));
     literal.set_with_float(Encode(graph::Promote(left.dtype, graph::Literal(0.0))));
+    literal.set_with_complex(Encode(graph::Promote(left.dtype, std::complex<double>())));
   }
 }
 

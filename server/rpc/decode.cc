@@ -17,7 +17,7 @@ using runtime::Batch;
 
 ir::DType DecodeDType(int dtype) {
   if (dtype < 1 || dtype > std::ssize(ir::kDTypes)) {
-    Reject(ErrorKind::kType, "dtype {} is unknown; use one from DTYPE_BOOL to DTYPE_FLOAT64",
+    Reject(ErrorKind::kType, "dtype {} is unknown; use one from DTYPE_BOOL to DTYPE_COMPLEX128",
            dtype);
   }
   return ir::kDTypes[dtype - 1].dtype;
@@ -37,12 +37,16 @@ std::optional<Literal> DecodeLiteral(const Message& message) {
   if (message.has_int_value()) return message.int_value();
   if (message.has_uint_value()) return message.uint_value();
   if (message.has_bool_value()) return message.bool_value();
+  if (message.has_complex_value()) {
+    return std::complex(message.complex_value().real(), message.complex_value().imag());
+  }
   return std::nullopt;
 }
 
 ops::Attribute DecodeAttribute(const std::string& name, const v1::Attribute& attribute) {
   if (const auto literal = DecodeLiteral(attribute)) return *literal;
   if (attribute.has_dtype()) return DecodeDType(attribute.dtype());
+  if (attribute.has_choice()) return attribute.choice();
   if (!attribute.has_ints())
     Reject(ErrorKind::kType, "attribute {} has no value", graph::Quote(name));
   return ir::Dims(attribute.ints().values().begin(), attribute.ints().values().end());
@@ -70,11 +74,13 @@ std::string DecodeElements(const v1::Tensor& tensor, const ir::TensorType& type)
     return tensor.data();
   }
   if (!tensor.data().empty()) Reject(ErrorKind::kValue, "a tensor has both data and values");
-  if (tensor.values_size() != type.size()) {
-    Reject(ErrorKind::kValue, "{} takes {} values, but got {}", ir::ToString(type), type.size(),
+  const ir::DType part = PartOf(type.dtype);
+  const int64_t count = type.bytes() / SizeOf(part);
+  if (tensor.values_size() != count) {
+    Reject(ErrorKind::kValue, "{} takes {} values, but got {}", ir::ToString(type), count,
            tensor.values_size());
   }
-  return Pack(tensor.values(), type.dtype);
+  return Pack(tensor.values(), part);
 }
 
 Batch::Input DecodeInput(const v1::Input& message, Elements elements) {

@@ -14,7 +14,7 @@ using runtime::BatchResult;
 
 // These are converted by position.
 static_assert(ir::kDTypes.size() == v1::Dtype_MAX);
-static_assert(static_cast<int>(graph::ErrorKind::kOverflow) == v1::ErrorKind_MAX);
+static_assert(static_cast<int>(graph::ErrorKind::kLinalg) == v1::ErrorKind_MAX);
 
 // Past this many bytes of messages in one result, errors keep their codes but lose their text.
 constexpr int64_t kMaxErrorTextBytes = 256 << 10;
@@ -28,7 +28,7 @@ void EncodeType(const ir::TensorType& type, Message& out) {
 
 // False, with nothing added, if a double would round an element.
 bool EncodeValues(const BatchResult::Elements& elements, v1::Tensor& out) {
-  return ir::Dispatch(elements.type.dtype, [&]<typename T>(T element) {
+  return ir::Dispatch(PartOf(elements.type.dtype), [&]<typename T>(T element) {
     for (size_t at = 0; at < elements.data.size(); at += sizeof element) {
       std::memcpy(&element, &elements.data[at], sizeof element);
       const auto value = ir::Convert<double>(element);
@@ -76,7 +76,7 @@ class ResultEncoder {
 
   void Add(BatchResult::Elements& elements, v1::Tensor& out) {
     EncodeType(elements.type, out);
-    const int64_t growth = elements.type.size() * 8 - elements.type.bytes();
+    const int64_t growth = elements.type.bytes() * (8 / SizeOf(PartOf(elements.type.dtype)) - 1);
     if (as_values_ && growth <= growth_room_ && EncodeValues(elements, out)) {
       growth_room_ -= growth;
     } else {

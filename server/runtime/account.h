@@ -27,8 +27,8 @@ enum class Counter : uint8_t {
   kBytesToDevice,
   kBytesFromDevice,
   kBytesBetweenDevices,
-  // Nothing moves or is placed by the daemon's own choice, so these stay at 0.
   kCpuFallbacks,
+  // No tensor moves by the daemon's own choice, so these stay at 0.
   kSpills,
   kDemandLoads,
   kPrefetchHits,

@@ -4,7 +4,6 @@
 #include <utility>
 
 #include "server/runtime/transfer.h"
-#include "server/runtime/verdicts.h"
 
 namespace tensord::runtime {
 namespace {
@@ -48,6 +47,17 @@ BatchRun::BatchRun(Batch& batch, Scope& scope, Lanes& lanes, graph::DeviceId hom
       queues_(lanes, std::move(predecessors.all)) {}
 
 Pause BatchRun::Advance(Task::Turn turn) {
+  if (Pause pause = RunSegment(turn)) return pause;
+  if (!lowering_.barrier.empty()) {
+    CrossBarrier(Judge());
+    return kernels::Fence();
+  }
+  if (!end_after_.passed()) return end_after_;
+  Conclude(Judge());
+  return std::nullopt;
+}
+
+Pause BatchRun::RunSegment(Task::Turn turn) {
   const bool brief = turn == Task::Turn::kBrief;
   if (brief && !small_) return kernels::Fence();
   if (!preparation_) {
@@ -66,18 +76,16 @@ Pause BatchRun::Advance(Task::Turn turn) {
   }
   if (!std::exchange(started_, true)) result_.queued = Clock::now() - arrival_ - *planning_;
   if (Pause pause = execution_->done() ? std::nullopt : RunSteps()) return pause;
-  if (!std::exchange(reading_, true)) ReadOutputs();
-  if (Pause pause = execution_->Finish()) return pause;
-  if (!end_after_.passed()) return end_after_;
-  Conclude();
-  return std::nullopt;
+  if (!std::exchange(reading_, true)) lowering_.barrier.empty() ? ReadOutputs() : ReadSize();
+  return execution_->Finish();
 }
 
 void BatchRun::Plan() {
   planning_since_ = Clock::now();
-  lowering_ = Lower(batch_, scope_, {lanes_.machine(), home_}, interruption_());
+  lowering_ = Lower(batch_, scope_, {lanes_.machine(), home_}, progress_, interruption_());
   // From here the lowering may be a buffer's only holder, which lets a kernel overwrite it.
-  scope_.DropImports();
+  if (lowering_.barrier.empty()) scope_.DropCells();
+  for (const size_t name : lowering_.spent) scope_.names[name].cell.reset();
   preparation_.emplace(lanes_.machine(), lowering_.graph, lowering_.results, batch_.optimize,
                        lanes_.account());
 }
@@ -99,12 +107,12 @@ Pause BatchRun::StoreInputs() {
 }
 
 void BatchRun::Start() {
-  for (Batch::Input& input : batch_.inputs) {
+  for (Batch::Input& input : std::span(batch_.inputs).first(lowering_.inline_inputs.size())) {
     if (input.type.dtype == ir::DType::kBool) {
       NormalizeBooleans(std::as_writable_bytes(std::span(input.data)));
     }
   }
-  execution_.emplace(queues_, *preparation_->executable(), std::move(inputs_),
+  execution_.emplace(queues_, *preparation_->executable(), std::exchange(inputs_, {}),
                      lowering_.graph.scalars(), interruption_);
 }
 
@@ -158,7 +166,15 @@ void BatchRun::ReadOutputs() {
   }
 }
 
-void BatchRun::Conclude() {
+void BatchRun::ReadSize() {
+  const Tensor size = ResultTensor(lowering_.barrier[0].binding, lowering_.barrier[0].result);
+  if (size.storage.buffer == nullptr) return;
+  queues_[size.storage.buffer->device()].Read(
+      {std::as_writable_bytes(std::span(&progress_.size, 1)), RangeOf(size)});
+}
+
+// Fills the cells of the segment that has run.
+Verdicts BatchRun::Judge() {
   std::vector<Execution::Fault> faults = execution_->TakeFaults();
   faults.insert(faults.end(), input_faults_.begin(), input_faults_.end());
   // After a failed copy or fence any write may be half done, so if there was one, not even an
@@ -170,12 +186,37 @@ void BatchRun::Conclude() {
                              !std::holds_alternative<Storage>(lowering_.inputs[node.slot].source);
     if (execution_->launched() || sent_inline) faults.emplace_back(id, broken);
   }
-  const Verdicts verdicts(batch_, lowering_, preparation_->executable()->plan, faults);
-
+  Verdicts verdicts(batch_, lowering_, preparation_->executable()->plan, faults);
+  verdicts.Report(failures_);
   for (const auto& [name, binding, position] : lowering_.kept) {
-    const CausePtr cause = verdicts.Of(binding);
-    scope_.names[name].cell->entry = cause ? Entry(cause) : Entry(ResultTensor(binding, position));
+    std::shared_ptr<Cell>& cell = scope_.names[name].cell;
+    if (cell == nullptr) cell = std::make_shared<Cell>();
+    cell->entry = EntryOf(binding, position, verdicts);
   }
+  return verdicts;
+}
+
+Entry BatchRun::EntryOf(const Binding& binding, size_t result, const Verdicts& verdicts) const {
+  const CausePtr cause = verdicts.Of(binding);
+  return cause ? Entry(cause) : Entry(ResultTensor(binding, result));
+}
+
+void BatchRun::CrossBarrier(const Verdicts& verdicts) {
+  for (const auto& [want, binding, position] : lowering_.barrier) {
+    progress_.measured.push_back(EntryOf(binding, position, verdicts));
+  }
+  // The size never arrived.
+  if (const absl::Status broken = queues_.status(); !broken.ok()) {
+    progress_.measured = {Blame(batch_, progress_.next_op, broken)};
+  }
+  execution_.reset();
+  preparation_.reset();
+  input_faults_.clear();
+  reading_ = false;
+}
+
+void BatchRun::Conclude(const Verdicts& verdicts) {
+  const absl::Status broken = queues_.status();
   for (size_t i = 0; i < lowering_.outputs.size(); ++i) {
     auto& value = result_.outputs[i].value;
     if (CausePtr cause = verdicts.Of(lowering_.outputs[i].binding)) {
@@ -186,7 +227,7 @@ void BatchRun::Conclude() {
       value = verdicts.unreadable();
     }
   }
-  result_.failures = verdicts.Failures();
+  result_.failures = failures_.Take();
 
   lanes_.account().Add(Counter::kOps, std::ssize(batch_.ops));
   for (const BatchResult::Failure& failure : result_.failures) {

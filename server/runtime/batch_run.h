@@ -7,6 +7,7 @@
 #include "server/runtime/batch.h"
 #include "server/runtime/execution.h"
 #include "server/runtime/lowering.h"
+#include "server/runtime/verdicts.h"
 
 namespace tensord::runtime {
 
@@ -28,11 +29,14 @@ class BatchRun {
 
   Pause Advance(Task::Turn turn);
   // It has made its last call to the lanes' streams, and only waits.
-  bool in_flight() const { return reading_ && queues_.all_submitted(); }
+  bool in_flight() const {
+    return reading_ && lowering_.barrier.empty() && queues_.all_submitted();
+  }
   // Once it has finished.
   BatchResult TakeResult() { return std::move(result_); }
 
  private:
+  Pause RunSegment(Task::Turn turn);
   void Plan();
   Pause StoreInputs();
   void Start();
@@ -40,7 +44,11 @@ class BatchRun {
   Pause RunSteps();
   Tensor ResultTensor(const Binding& binding, size_t result) const;
   void ReadOutputs();
-  void Conclude();
+  void ReadSize();
+  Verdicts Judge();
+  Entry EntryOf(const Binding& binding, size_t result, const Verdicts& verdicts) const;
+  void CrossBarrier(const Verdicts& verdicts);
+  void Conclude(const Verdicts& verdicts);
 
   Batch& batch_;
   Scope& scope_;
@@ -57,7 +65,10 @@ class BatchRun {
   Clock::time_point planning_since_;
   std::optional<Clock::duration> planning_;
 
-  // Each of these is made when the one before is finished.
+  Progress progress_;
+  Failures failures_;
+
+  // Of the segment under way. Each is made when the one before is finished.
   Lowering lowering_;
   std::optional<Preparation> preparation_;
   Queues queues_;

@@ -144,7 +144,9 @@ absl::Status Execution::Run(const Step& step, Queue& queue) {
     status = start(step.launches[i], kernels[i]);
   }
   queues_.Retire(std::move(scratch_));
-  return status;
+  if (step.fallback && !step.launches.empty()) queue.lane().account->Add(Counter::kCpuFallbacks);
+  if (!absl::IsFailedPrecondition(status)) return status;
+  return graph::MakeError(graph::ErrorKind::kLinalg, std::string(status.message()));
 }
 
 kernels::Argument Execution::Bind(const plan::View& view, graph::DeviceId device) const {

@@ -31,9 +31,9 @@ Pause Scope::AwaitImports() {
   return std::nullopt;
 }
 
-void Scope::DropImports() {
+void Scope::DropCells() {
   for (Name& name : names) {
-    if (name.kind == Kind::kImported) name.cell.reset();
+    if (name.kind != Kind::kKept) name.cell.reset();
   }
 }
 
@@ -60,7 +60,7 @@ class HandleTable::Renamer {
  private:
   absl::Status RenameOp(Batch::Op& op) {
     absl::Status status = CheckLimit(op.operands.size(), kMaxOperandsPerOp, "operands");
-    status.Update(CheckLimit(op.results.size(), kMaxOperandsPerOp, "results"));
+    status.Update(CheckLimit(op.results.size(), ops::kMaxResults, "results"));
     if (!status.ok()) return status;
     for (auto& operand : op.operands) {
       if (auto* handle = std::get_if<Handle>(&operand)) Use(*handle);

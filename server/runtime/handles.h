@@ -26,14 +26,14 @@ struct Scope {
 
     Handle handle;
     Kind kind;
-    // Of one that is imported, or kept and committed.
+    // Of one that is imported, or kept and committed, or passed between segments.
     std::shared_ptr<Cell> cell;
   };
 
   // For the imported cells.
   Pause AwaitImports();
-  // Once the batch has taken what they hold.
-  void DropImports();
+  // Those that are not kept, once the batch has taken what they hold.
+  void DropCells();
 
   std::vector<Name> names;
   // It releases something that it reads, and so may want to overwrite that.

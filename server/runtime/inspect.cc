@@ -28,11 +28,7 @@ absl::StatusOr<std::vector<ir::TensorType>> Infer(
     }
     operands.emplace_back(graph::Input(graph, 0, type->second, {}));
   }
-  const auto values = (*registered)->Lower(graph, operands, op.attributes);
-  if (!values.ok()) return values.status();
-  std::vector<ir::TensorType> results;
-  for (const graph::Value value : *values) results.push_back(value.type());
-  return results;
+  return (*registered)->Infer(graph, operands, op.attributes);
 }
 
 }  // namespace
@@ -45,9 +41,10 @@ absl::StatusOr<std::vector<ir::TensorType>> InferTypes(
 }
 
 plan::Explanation ExplainBatch(const Batch& batch, const Scope& scope, const Setting& setting) {
-  const Lowering lowering = Lower(batch, scope, setting);
+  Progress progress;
+  const Lowering lowering = Lower(batch, scope, setting, progress);
   std::vector<plan::OpLabel> ops;
-  for (size_t i = 0; i < batch.ops.size(); ++i) {
+  for (size_t i = 0; i < lowering.ops.size(); ++i) {
     const Lowering::Op& op = lowering.ops[i];
     ops.push_back({PrintableName(batch.ops[i]), op.end,
                    op.cause ? std::string(op.cause->status.message()) : ""});
@@ -57,7 +54,14 @@ plan::Explanation ExplainBatch(const Batch& batch, const Scope& scope, const Set
     inputs.push_back(fmt::format("handle {}", input.handle));
   }
   const plan::Plan plan = plan::MakePlan(lowering.graph, lowering.results, batch.optimize);
-  return plan::Explain(lowering.graph, plan, ops, inputs, setting.machine.names(), setting.home);
+  plan::Explanation explanation =
+      plan::Explain(lowering.graph, plan, ops, inputs, setting.machine.names(), setting.home);
+  if (!lowering.barrier.empty()) {
+    explanation.text += fmt::format(
+        "op {} ({}) has a shape that depends on data: the rest is planned when that is known\n",
+        progress.next_op, ops.back().name);
+  }
+  return explanation;
 }
 
 }  // namespace tensord::runtime

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "kernels/ir/check.h"
 #include "server/graph/compute.h"
 #include "server/graph/error.h"
 #include "server/graph/views.h"
@@ -18,34 +19,75 @@ using graph::kNoNode;
 using graph::NodeId;
 using Kind = Scope::Name::Kind;
 
+// For each name, the last op that reads it. An output counts as one past the last op.
+std::vector<int> LastReads(const Batch& batch, const Scope& scope) {
+  std::vector<int> last(scope.names.size(), -1);
+  for (int op = 0; op < std::ssize(batch.ops); ++op) {
+    for (const auto& operand : batch.ops[op].operands) {
+      if (const auto* name = std::get_if<Handle>(&operand)) last[*name] = op;
+    }
+  }
+  for (const Batch::Output& output : batch.outputs) last[output.handle] = std::ssize(batch.ops);
+  return last;
+}
+
+// The update that gives `result`, which may show it in another shape.
+NodeId UpdateBehind(const graph::Graph& graph, NodeId result) {
+  const bool reshaped = graph[result].primitive == graph::Primitive::kReshape;
+  const NodeId update = reshaped ? graph[result].inputs[0] : result;
+  TENSORD_CHECK(IsUpdate(graph[update].primitive));
+  return update;
+}
+
 class Lowerer {
  public:
-  Lowerer(const Batch& batch, const Scope& scope, const Setting& setting, const absl::Status& doom)
-      : batch_(batch), scope_(scope), setting_(setting), bindings_(scope.names.size(), kNoNode) {
+  Lowerer(const Batch& batch, const Scope& scope, const Setting& setting, Progress& progress,
+          const absl::Status& doom)
+      : batch_(batch),
+        scope_(scope),
+        setting_(setting),
+        progress_(progress),
+        bindings_(progress.bindings) {
     if (!doom.ok()) doom_ = std::make_shared<Cause>(Cause{doom, batch.sequence});
+    bindings_.resize(scope.names.size(), kNoNode);
+    out_.first_op = progress.next_op;
+  }
+
+  ~Lowerer() {
+    for (const auto& [name, defined] : bound_) bindings_[name] = kNoNode;
   }
 
   absl::StatusOr<Lowering> Run() && {
-    out_.ops.reserve(batch_.ops.size());
-    for (const Batch::Input& input : batch_.inputs) AddInput(input);
-    for (int op = 0; op < std::ssize(batch_.ops); ++op) {
+    if (progress_.measured.empty()) {
+      out_.ops.reserve(batch_.ops.size());
+      bound_.reserve(scope_.names.size());
+      for (const Batch::Input& input : batch_.inputs) AddInput(input);
+    }
+    for (int op = out_.first_op; op < std::ssize(batch_.ops) && out_.barrier.empty(); ++op) {
       if (absl::Status status = AddOp(op); !status.ok()) return status;
     }
-    AddOutputs();
+    progress_.measured.clear();
+    if (out_.barrier.empty()) {
+      AddOutputs();
+    } else {
+      progress_.next_op += std::ssize(out_.ops) - 1;
+      if (progress_.last_reads.empty()) progress_.last_reads = LastReads(batch_, scope_);
+    }
     AddKept();
     return std::move(out_);
   }
 
  private:
   void Aim(DeviceId device) {
-    out_.graph.target = {device, setting_.machine[device].info().multiplies_halves};
+    out_.graph.target = {device, setting_.machine[device].info().multiplies_halves,
+                         setting_.machine.host()};
   }
 
-  NodeId AddGraphInput(Handle name, decltype(Lowering::Input::source) source, DeviceId device,
+  NodeId AddGraphInput(Handle handle, decltype(Lowering::Input::source) source, DeviceId device,
                        const ir::TensorType& type, const ir::Strides& strides) {
     Aim(device);
     const NodeId node = graph::Input(out_.graph, out_.inputs.size(), type, strides).id();
-    out_.inputs.push_back({scope_.names[name].handle, node, std::move(source)});
+    out_.inputs.push_back({handle, node, std::move(source)});
     return node;
   }
 
@@ -53,14 +95,29 @@ class Lowerer {
     const auto device = input.device.empty() ? setting_.home : setting_.machine.Find(input.device);
     absl::Status status = input.malformed;
     status.Update(device.status());
-    Binding& binding = bindings_[input.handle];
+    const Handle handle = scope_.names[input.handle].handle;
     if (status.ok()) {
-      binding = AddGraphInput(input.handle, &input, *device, input.type,
-                              ir::DenseStrides(input.type.shape));
+      Define(input.handle, AddGraphInput(handle, &input, *device, input.type,
+                                         ir::DenseStrides(input.type.shape)));
     } else {
-      binding = BlameInput(batch_, scope_.names[input.handle].handle, status);
+      Define(input.handle, BlameInput(batch_, handle, status));
     }
-    out_.inline_inputs.push_back(binding);
+    out_.inline_inputs.push_back(bindings_[input.handle]);
+  }
+
+  void Define(Handle name, Binding binding) {
+    bindings_[name] = std::move(binding);
+    bound_.push_back({name, true});
+  }
+
+  Binding Import(Handle handle, const Entry& entry) {
+    const auto* tensor = std::get_if<Tensor>(&entry);
+    if (tensor == nullptr) return std::get<CausePtr>(entry);
+    const Buffer& buffer = *tensor->storage.buffer;
+    const NodeId node =
+        AddGraphInput(handle, tensor->storage, buffer.device(), tensor->type, tensor->strides);
+    out_.graph[node].surplus_bytes = buffer.bytes() - tensor->type.bytes();
+    return node;
   }
 
   // Null for a handle that is not live.
@@ -68,15 +125,8 @@ class Lowerer {
     if (scope_.names[name].kind == Kind::kUnknown) return nullptr;
     Binding& binding = bindings_[name];
     if (binding != Binding(kNoNode)) return &binding;
-    const Entry& entry = scope_.names[name].cell->entry;
-    if (const auto* tensor = std::get_if<Tensor>(&entry)) {
-      const Buffer& buffer = *tensor->storage.buffer;
-      binding =
-          AddGraphInput(name, tensor->storage, buffer.device(), tensor->type, tensor->strides);
-      out_.graph[std::get<NodeId>(binding)].surplus_bytes = buffer.bytes() - tensor->type.bytes();
-    } else {
-      binding = std::get<CausePtr>(entry);
-    }
+    binding = Import(scope_.names[name].handle, scope_.names[name].cell->entry);
+    bound_.push_back({name, false});
     return &binding;
   }
 
@@ -91,8 +141,12 @@ class Lowerer {
     lowered.cause = doom_ ? doom_ : Build(index, lowered.results);
     const std::optional<Binding> old = lowered.cause && op.replace ? OldValue(op) : std::nullopt;
     lowered.end = out_.graph.size();
-    for (size_t i = 0; i < op.results.size(); ++i) {
-      bindings_[op.results[i]] = lowered.cause ? old.value_or(lowered.cause) : lowered.results[i];
+    for (size_t i = 0; i < op.results.size() && out_.barrier.empty(); ++i) {
+      Define(op.results[i], lowered.cause ? old.value_or(lowered.cause) : lowered.results[i]);
+    }
+    if (op.replace && !lowered.results.empty()) {
+      lowered.results[0] = UpdateBehind(out_.graph, lowered.results[0]);
+      out_.graph[lowered.results[0]].restores = true;
     }
     // A concat is one primitive, but a kernel for each operand.
     operand_count_ += doom_ ? 0 : op.operands.size();
@@ -142,11 +196,6 @@ class Lowerer {
     const Batch::Op& op = batch_.ops[index];
     const auto registered = Resolve(op);
     if (!registered.ok()) return Blame(batch_, index, registered.status());
-    if (const int count = (*registered)->op.result_count; std::ssize(op.results) != count) {
-      const std::string message = fmt::format(
-          "needs a handle for each of its {} results, but got {}", count, op.results.size());
-      return Blame(batch_, index, graph::MakeError(ErrorKind::kType, message));
-    }
 
     operands_.clear();
     for (const auto& operand : op.operands) {
@@ -159,11 +208,40 @@ class Lowerer {
       if (const auto* cause = std::get_if<CausePtr>(binding)) return *cause;
       operands_.emplace_back(graph::Value(out_.graph, std::get<NodeId>(*binding)));
     }
+    std::optional<ops::Measurement> measurement;
+    if (index == out_.first_op && !progress_.measured.empty()) {
+      if (CausePtr cause = Resume(measurement.emplace())) return cause;
+    }
     if (const absl::Status status = Place(op); !status.ok()) return Blame(batch_, index, status);
-    const auto values = (*registered)->Lower(out_.graph, operands_, op.attributes);
-    if (!values.ok()) return Blame(batch_, index, values.status());
-    for (const graph::Value value : *values) results.push_back(value.id());
-    if (op.replace) out_.graph[results[0]].restores = true;
+    const auto lowered =
+        (*registered)
+            ->Lower(out_.graph, operands_, op.attributes, measurement ? &*measurement : nullptr);
+    if (!lowered.ok()) return Blame(batch_, index, lowered.status());
+    if (!lowered->waits && op.results.size() != lowered->values.size()) {
+      const std::string message =
+          fmt::format("needs a handle for each of its {} results, but got {}",
+                      lowered->values.size(), op.results.size());
+      return Blame(batch_, index, graph::MakeError(ErrorKind::kType, message));
+    }
+    for (const graph::Value value : lowered->values) {
+      if (lowered->waits) {
+        out_.barrier.push_back({Batch::Want::kTensor, value.id(), AddResult(value.id(), false)});
+      } else {
+        results.push_back(value.id());
+      }
+    }
+    return nullptr;
+  }
+
+  // Gives the op that waited what it waited for, or says why that is missing.
+  CausePtr Resume(ops::Measurement& measurement) {
+    for (const Entry& entry : progress_.measured) {
+      if (const auto* cause = std::get_if<CausePtr>(&entry)) return *cause;
+    }
+    measurement.size = progress_.size;
+    for (const Entry& entry : std::span(progress_.measured).subspan(1)) {
+      measurement.carried.emplace_back(out_.graph, std::get<NodeId>(Import(0, entry)));
+    }
     return nullptr;
   }
 
@@ -195,18 +273,25 @@ class Lowerer {
 
   // In the order of their definitions, so that equal batches give equal plans.
   void AddKept() {
-    for (size_t name = 0; name < scope_.names.size(); ++name) {
-      if (scope_.names[name].kind != Kind::kKept) continue;
-      out_.kept.push_back({name, bindings_[name], AddResult(bindings_[name], false)});
+    const bool goes_on = !out_.barrier.empty();
+    for (const auto& [name, defined] : bound_) {
+      const bool lasts = scope_.names[name].kind == Kind::kKept ||
+                         (goes_on && progress_.last_reads[name] >= progress_.next_op);
+      if (defined && lasts)
+        out_.kept.push_back({name, bindings_[name], AddResult(bindings_[name], false)});
+      if (goes_on && !lasts) out_.spent.push_back(name);
     }
   }
 
   const Batch& batch_;
   const Scope& scope_;
   const Setting& setting_;
+  Progress& progress_;
   CausePtr doom_;
-  // By name; kNoNode until it is defined or first read.
-  std::vector<Binding> bindings_;
+  // By name; kNoNode until the segment defines it or first reads it.
+  std::vector<Binding>& bindings_;
+  // Those names, and whether it defined them.
+  std::vector<std::pair<Handle, bool>> bound_;
   std::vector<ops::Operand> operands_;
   size_t operand_count_ = 0;
   Lowering out_;
@@ -217,13 +302,13 @@ class Lowerer {
 std::optional<int> Lowering::OpOf(NodeId node) const {
   const auto op = std::ranges::upper_bound(ops, node, {}, &Op::end);
   if (op == ops.end() || graph[node].primitive == graph::Primitive::kInput) return std::nullopt;
-  return static_cast<int>(op - ops.begin());
+  return first_op + static_cast<int>(op - ops.begin());
 }
 
-Lowering Lower(const Batch& batch, const Scope& scope, const Setting& setting,
+Lowering Lower(const Batch& batch, const Scope& scope, const Setting& setting, Progress& progress,
                const absl::Status& doom) {
-  auto lowering = Lowerer(batch, scope, setting, doom).Run();
-  if (!lowering.ok()) lowering = Lowerer(batch, scope, setting, lowering.status()).Run();
+  auto lowering = Lowerer(batch, scope, setting, progress, doom).Run();
+  if (!lowering.ok()) lowering = Lowerer(batch, scope, setting, progress, lowering.status()).Run();
   return *std::move(lowering);
 }
 

@@ -1,7 +1,11 @@
 // From a batch of ops on handles to a graph of primitives. Reads the session, changes nothing.
+//
+// A batch is lowered whole, unless a shape depends on data. Then a segment ends at the op that
+// needs the size, and the next one starts with that op again.
 #pragma once
 
 #include <cstddef>
+#include <optional>
 #include <variant>
 #include <vector>
 
@@ -30,12 +34,13 @@ struct Lowering {
   struct Op {
     // Its nodes end here.
     graph::NodeId end = 0;
+    // None if it failed already, or waits.
     absl::InlinedVector<graph::NodeId, 2> results;
-    // Set if it failed already, and so has no results.
+    // Set if it failed already.
     CausePtr cause;
   };
 
-  // A handle that the batch defines and does not release.
+  // A handle that the segment defines, and that outlasts it.
   struct Kept {
     // In the scope.
     size_t name;
@@ -50,17 +55,35 @@ struct Lowering {
     size_t result = 0;
   };
 
-  // The op that made a node, if one did.
+  // The position in the batch of the op that made a node, if one did.
   std::optional<int> OpOf(graph::NodeId node) const;
 
   graph::Graph graph;
   std::vector<Input> inputs;
+  int first_op = 0;
   std::vector<Op> ops;
-  // One for each input of the batch.
+  // One for each input of the batch, in its first segment.
   std::vector<Binding> inline_inputs;
   std::vector<Kept> kept;
+  // In the last segment.
   std::vector<Output> outputs;
+  // In any other: the size that its last op waits for, and then what that op carries.
+  std::vector<Output> barrier;
+  // Likewise: the names that it reads for the last time.
+  std::vector<size_t> spent;
   std::vector<plan::Result> results;
+};
+
+// What one segment of a batch leaves to the next, besides the scope's cells.
+struct Progress {
+  int next_op = 0;
+  // What that op waited for, as Lowering::barrier lists it, and the number in the first.
+  std::vector<Entry> measured;
+  int64_t size = 0;
+
+  // By name, and kept so that a segment costs only as much as it has ops.
+  std::vector<Binding> bindings;
+  std::vector<int> last_reads;
 };
 
 // Where a batch's ops may run.
@@ -70,9 +93,9 @@ struct Setting {
   graph::DeviceId home;
 };
 
-// The batch has been renamed to `scope`, whose imports are filled, and must outlive the result.
-// With a `doom`, or past the limit on primitives, every op fails.
-Lowering Lower(const Batch& batch, const Scope& scope, const Setting& setting,
+// The next segment. The batch has been renamed to `scope`, whose imports are filled, and must
+// outlive the result. With a `doom`, or past the limit on primitives, every remaining op fails.
+Lowering Lower(const Batch& batch, const Scope& scope, const Setting& setting, Progress& progress,
                const absl::Status& doom = absl::OkStatus());
 
 // The registry's entry for an op that is well formed.

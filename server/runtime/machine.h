@@ -24,7 +24,7 @@ struct Hardware {
     std::string reason;
   };
 
-  // At least one is a default.
+  // At least one is a default, and the last is the host.
   std::vector<Installation> devices;
   std::vector<PassedOver> passed_over;
 };
@@ -39,6 +39,7 @@ class Machine {
 
   Engine& operator[](graph::DeviceId id) { return engines_[id]; }
   const Engine& operator[](graph::DeviceId id) const { return engines_[id]; }
+  graph::DeviceId host() const { return engines_.size() - 1; }
   const std::deque<Engine>& engines() const { return engines_; }
   std::span<const std::string> names() const { return names_; }
   std::span<const Hardware::PassedOver> passed_over() const { return passed_over_; }

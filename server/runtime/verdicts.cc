@@ -4,6 +4,12 @@ namespace tensord::runtime {
 
 using graph::NodeId;
 
+BatchResult::Failure& Failures::For(const CausePtr& cause) {
+  const auto [entry, added] = positions_.try_emplace(cause.get(), list_.size());
+  if (added) list_.push_back({cause});
+  return list_[entry->second];
+}
+
 Verdicts::Verdicts(const Batch& batch, const Lowering& lowering, const plan::Plan& plan,
                    std::span<const Execution::Fault> faults)
     : batch_(batch), lowering_(lowering) {
@@ -42,35 +48,28 @@ CausePtr Verdicts::Of(const Binding& binding) const {
   return missing_.empty() ? nullptr : missing_[std::get<NodeId>(binding)];
 }
 
-CausePtr Verdicts::OfOp(int op) const {
-  const Lowering::Op& lowered = lowering_.ops[op];
-  if (lowered.cause != nullptr || reported_.empty()) return lowered.cause;
-  for (const NodeId result : lowered.results) {
-    const CausePtr& cause = batch_.ops[op].replace ? reported_[result] : missing_[result];
+CausePtr Verdicts::OfOp(const Lowering::Op& op, bool replace) const {
+  if (op.cause != nullptr || reported_.empty()) return op.cause;
+  for (const NodeId result : op.results) {
+    const CausePtr& cause = replace ? reported_[result] : missing_[result];
     if (cause != nullptr) return cause;
   }
   return nullptr;
 }
 
-std::vector<BatchResult::Failure> Verdicts::Failures() const {
-  std::vector<BatchResult::Failure> failures;
-  absl::flat_hash_map<const Cause*, size_t> positions;
-  const auto failure_for = [&](const CausePtr& cause) -> BatchResult::Failure& {
-    const auto [entry, added] = positions.try_emplace(cause.get(), failures.size());
-    if (added) failures.push_back({cause});
-    return failures[entry->second];
-  };
+void Verdicts::Report(Failures& failures) const {
   for (const Binding& input : lowering_.inline_inputs) {
-    if (const CausePtr cause = Of(input)) failure_for(cause);
+    if (const CausePtr cause = Of(input)) failures.For(cause);
   }
-  for (int op = 0; op < std::ssize(lowering_.ops); ++op) {
-    const CausePtr cause = OfOp(op);
+  for (int i = 0; i < std::ssize(lowering_.ops); ++i) {
+    const int op = lowering_.first_op + i;
+    const bool replace = batch_.ops[op].replace;
+    const CausePtr cause = OfOp(lowering_.ops[i], replace);
     if (cause == nullptr) continue;
-    BatchResult::Failure& failure = failure_for(cause);
+    BatchResult::Failure& failure = failures.For(cause);
     failure.ops.push_back(op);
-    failure.update_lost = failure.update_lost || batch_.ops[op].replace;
+    failure.update_lost = failure.update_lost || replace;
   }
-  return failures;
 }
 
 }  // namespace tensord::runtime

@@ -9,6 +9,17 @@
 
 namespace tensord::runtime {
 
+// A batch's failures, one for each cause, over all its segments.
+class Failures {
+ public:
+  BatchResult::Failure& For(const CausePtr& cause);
+  std::vector<BatchResult::Failure> Take() { return std::move(list_); }
+
+ private:
+  std::vector<BatchResult::Failure> list_;
+  absl::flat_hash_map<const Cause*, size_t> positions_;
+};
+
 // Follows the faults of a run through the graph as it was before fusion, so that each op fails by
 // its own inputs alone. Costs nothing if there were none.
 class Verdicts {
@@ -20,10 +31,10 @@ class Verdicts {
   CausePtr Of(const Binding& binding) const;
   // Why a value that exists could not be put in order for reading.
   const CausePtr& unreadable() const { return unreadable_; }
-  std::vector<BatchResult::Failure> Failures() const;
+  void Report(Failures& failures) const;
 
  private:
-  CausePtr OfOp(int op) const;
+  CausePtr OfOp(const Lowering::Op& op, bool replace) const;
 
   const Batch& batch_;
   const Lowering& lowering_;

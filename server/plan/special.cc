@@ -1,0 +1,81 @@
+#include "server/plan/special.h"
+
+#include <algorithm>
+
+#include "kernels/ir/check.h"
+
+namespace tensord::plan {
+namespace {
+
+using graph::Node;
+using graph::Primitive;
+using ir::Skeleton;
+
+// Over the shape [batch..., m, n, k].
+void ShapeAsMatmul(const Dag& dag, const Node& node, Launch& launch) {
+  const int64_t depth = launch.shape.back();
+  launch.shape = node.type.shape;
+  launch.shape.push_back(depth);
+  launch.row_rank = node.type.rank();
+  launch.output.strides.push_back(0);
+  for (size_t side = 0; side < 2; ++side) {
+    const ir::Shape& shape = dag.nodes[node.inputs[side]].type.shape;
+    const ir::Strides own = launch.operands[side].strides;
+    const size_t batch = shape.size() - 2;
+    ir::Strides strides(node.type.shape.size() - shape.size(), 0);
+    for (size_t axis = 0; axis < batch; ++axis) strides.push_back(shape[axis] == 1 ? 0 : own[axis]);
+    // Along m, n and k.
+    const ir::Strides matrix = side == 0 ? ir::Strides{own[batch], 0, own[batch + 1]}
+                                         : ir::Strides{0, own[batch + 1], own[batch]};
+    strides.insert(strides.end(), matrix.begin(), matrix.end());
+    launch.operands[side].strides = strides;
+  }
+}
+
+void MakeColumnAxis(int64_t axis, Launch& launch) {
+  for (ir::Dims* dims : {&launch.shape, &launch.operands[0].strides, &launch.output.strides}) {
+    std::rotate(dims->begin() + axis, dims->begin() + axis + 1, dims->end());
+  }
+}
+
+}  // namespace
+
+Launch SpecialLaunch(const Placed& placed, NodeId id) {
+  const Node& node = placed.dag.nodes[id];
+  const ir::TensorType& first = placed.dag.nodes[node.inputs[0]].type;
+  Launch launch = {.shape = first.shape, .row_rank = first.rank() - 1, .output = placed.views[id]};
+  ir::Kernel& kernel = launch.kernel;
+  for (const NodeId input : node.inputs) {
+    kernel.operands.push_back({ir::Source::kBuffer, placed.dag.nodes[input].type.dtype});
+    launch.operands.push_back(placed.views[input]);
+  }
+  switch (node.primitive) {
+    case Primitive::kMatmul:
+      kernel.skeleton = Skeleton::kMatmul;
+      ShapeAsMatmul(placed.dag, node, launch);
+      break;
+    case Primitive::kTopK:
+    case Primitive::kNonzero:
+      kernel.skeleton = node.primitive == Primitive::kTopK ? Skeleton::kTopK : Skeleton::kNonzero;
+      launch.k = node.type.shape.back();
+      break;
+    case Primitive::kScan:
+      kernel.skeleton = Skeleton::kScan;
+      kernel.reduction = node.reduction;
+      MakeColumnAxis(node.dims[0], launch);
+      break;
+    case Primitive::kSort:
+    case Primitive::kArgSort:
+      kernel.skeleton = node.primitive == Primitive::kSort ? Skeleton::kSort : Skeleton::kArgSort;
+      break;
+    default:
+      TENSORD_CHECK(node.primitive == Primitive::kRoutine);
+      kernel.skeleton = Skeleton::kRoutine;
+      kernel.routine = static_cast<ir::Routine>(node.dims[0]);
+      launch.row_rank = 0;
+      launch.k = node.dims[1];
+  }
+  return launch;
+}
+
+}  // namespace tensord::plan
