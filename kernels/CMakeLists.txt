@@ -9,13 +9,15 @@ target_link_libraries(tensord_device
 
 add_library(tensord_cpu STATIC
   cpu/accessor.cc cpu/bytecode.cc cpu/device.cc cpu/fused.cc cpu/gemm.cc cpu/interpreter.cc
-  cpu/matmul.cc cpu/memory.cc cpu/top_k.cc
+  cpu/matmul.cc cpu/memory.cc cpu/nonzero.cc cpu/scan.cc cpu/sort.cc cpu/sorter.cc cpu/top_k.cc
+  cpu/traversal.cc
   cpu/loops/arithmetic.cc cpu/loops/dots.cc cpu/loops/math.cc cpu/loops/move.cc
-  cpu/loops/pairs.cc cpu/loops/reduce.cc)
+  cpu/loops/order.cc cpu/loops/pairs.cc cpu/loops/reduce.cc)
 target_include_directories(tensord_cpu SYSTEM PRIVATE ${DNNL_INCLUDE_DIR} ${RANDOM123_INCLUDE_DIR})
 target_link_libraries(tensord_cpu
   PUBLIC tensord_device
-  PRIVATE hwy::hwy PkgConfig::Sleef PkgConfig::OpenBLAS ${DNNL_LIBRARY} OpenMP::OpenMP_CXX)
+  PRIVATE hwy::hwy hwy::hwy_contrib PkgConfig::Sleef PkgConfig::OpenBLAS
+          ${DNNL_LIBRARY} OpenMP::OpenMP_CXX)
 # Buffers are moved as integers of the right width and computed on as their own type. We read
 # neither errno nor the floating-point flags, and keeping them right would stop vectorisation.
 target_compile_options(tensord_cpu PRIVATE -fno-strict-aliasing -fno-math-errno -fno-trapping-math)

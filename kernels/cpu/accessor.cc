@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "kernels/cpu/cache.h"
 #include "kernels/cpu/memory.h"
 
 namespace tensord::kernels::cpu {
@@ -81,12 +82,27 @@ void Accessor::Store(Range range, std::byte* tile) const {
   });
 }
 
+void Accessor::Stream(Range range, std::byte* tile) const {
+  if (dense_) return StreamCopy(Find(range), tile, range.count * element_size_);
+  // In short rows, too few cache lines are whole.
+  if (strides_.back() != 1 || shape_.back() * element_size_ < 2 * kCacheLine) {
+    return Store(range, tile);
+  }
+  const int64_t pitch = strides_[strides_.size() - 2] * element_size_;
+  ForEachBlock(range, [&](int64_t offset, int64_t position, int64_t rows, int64_t columns) {
+    for (int64_t row = 0; row < rows; ++row) {
+      StreamCopy(data_ + offset * element_size_ + row * pitch,
+                 tile + (position + row * columns) * element_size_, columns * element_size_);
+    }
+  });
+}
+
 void Accessor::LoadPositions(Range range, int64_t* tile) const {
   ForEachElement(range, [tile](int64_t offset, int64_t i) { tile[i] = offset; });
 }
 
 void Accessor::Gather(Range range, const int64_t* indices, std::byte* tile) const {
-  ir::DispatchSize(element_size_, [&]<typename T>(T) {
+  DispatchBits(element_size_, [&]<typename T>(T) {
     ForEachElement(range, [to = reinterpret_cast<T*>(tile), from = reinterpret_cast<T*>(data_),
                            indices, stride = index_stride_](int64_t offset, int64_t i) {
       to[i] = from[offset + indices[i] * stride];
@@ -95,7 +111,7 @@ void Accessor::Gather(Range range, const int64_t* indices, std::byte* tile) cons
 }
 
 void Accessor::Scatter(Range range, const int64_t* indices, const std::byte* tile) const {
-  ir::DispatchSize(element_size_, [&]<typename T>(T) {
+  DispatchBits(element_size_, [&]<typename T>(T) {
     ForEachElement(
         range, [to = reinterpret_cast<T*>(data_), from = reinterpret_cast<const T*>(tile), indices,
                 stride = index_stride_](int64_t offset, int64_t i) {

@@ -4,15 +4,10 @@
 #include <cstdint>
 
 #include "kernels/cpu/loops/loops.h"
+#include "kernels/cpu/range.h"
 #include "kernels/device.h"
 
 namespace tensord::kernels::cpu {
-
-// Consecutive elements, or rows, of a launch in row-major order.
-struct Range {
-  int64_t first = 0;
-  int64_t count = 0;
-};
 
 // Moves ranges of elements between a strided tensor and dense tiles.
 class Accessor {
@@ -26,15 +21,24 @@ class Accessor {
     return dense_ ? data_ + (offset_ + range.first) * element_size_ : FindInOneRow(range);
   }
 
-  void Load(Range range, std::byte* tile) const;
+  // The same, or else `tile` once it is loaded.
+  std::byte* Read(Range range, std::byte* tile) const {
+    if (std::byte* dense = Find(range)) return dense;
+    Load(range, tile);
+    return tile;
+  }
+
   void Store(Range range, std::byte* tile) const;
+  // The same, past the cache where it can, as StreamCopy does.
+  void Stream(Range range, std::byte* tile) const;
   // The elements' offsets themselves.
   void LoadPositions(Range range, int64_t* tile) const;
-  // As Load and Store, with each element moved by its index times the argument's index stride.
+  // As Read and Store, with each element moved by its index times the argument's index stride.
   void Gather(Range range, const int64_t* indices, std::byte* tile) const;
   void Scatter(Range range, const int64_t* indices, const std::byte* tile) const;
 
  private:
+  void Load(Range range, std::byte* tile) const;
   std::byte* FindInOneRow(Range range) const;
   template <typename Visitor>
   void ForEachBlock(Range range, Visitor visit) const;

@@ -88,6 +88,7 @@ class Translator {
   Loop FindLoop(const Instruction& instruction) const {
     const ir::DType argument = program_[instruction.args.back()].dtype;
     if (instruction.op == ScalarOp::kCast) return FindCast(argument, instruction.dtype);
+    if (instruction.op == ScalarOp::kBitcast) return FindCast(argument, argument);
     const Loop math = FindMath(instruction.op, argument);
     const Loop loop = math != nullptr ? math : FindArithmetic(instruction.op, argument);
     TENSORD_CHECK(loop != nullptr);
@@ -155,10 +156,7 @@ Bytecode::Bytecode(const ir::Kernel& kernel)
       constants.push_back(output);
       continue;
     }
-    if (output.kind == Kind::kReduce) {
-      reduction = steps.size();
-      reduced_element_size = SizeOf(kernel.program[output.args[0]].dtype);
-    }
+    if (output.kind == Kind::kReduce) reduction = steps.size();
     if (output.is_pass()) ++passes;
     steps.push_back(output);
   }

@@ -42,9 +42,8 @@ struct Bytecode {
   std::vector<Step> constants;
   // The rest. In a kReduce kernel, all that is per element comes first, then the reduction.
   std::vector<Step> steps;
-  // The position of that reduction, and the size of what it takes.
+  // The position of that reduction.
   size_t reduction = 0;
-  int reduced_element_size = 0;
   Step output{};
   int instruction_count = 0;
   int passes = 0;

@@ -16,6 +16,9 @@ class Crew {
  public:
   Crew(ThreadPool& pool, Interruption interruption) : pool_(pool), interruption_(interruption) {}
 
+  int size() const { return pool_.size(); }
+
+  // A task may call this too.
   void ForEach(int64_t tasks, absl::FunctionRef<void(int64_t)> body) {
     pool_.ParallelFor(tasks, [&](int64_t task) {
       if (ShouldGoOn()) body(task);

@@ -49,6 +49,11 @@ const char* InstructionSet() {
   return hwy::TargetName(targets & -targets);  // Better targets have lower bits.
 }
 
+int64_t ScratchBytes(const ir::Kernel& kernel, const Geometry& geometry) {
+  if (kernel.skeleton == ir::Skeleton::kNonzero) return NonzeroScratchBytes(geometry);
+  return 0;
+}
+
 class CpuDevice final : public Device {
  public:
   explicit CpuDevice(ThreadPool& pool)
@@ -62,16 +67,29 @@ class CpuDevice final : public Device {
   }
 
   // A program divides its work at each launch.
-  std::shared_ptr<const Schedule> Fit(const ir::Kernel& /*kernel*/,
-                                      const Geometry& /*geometry*/) override {
-    return schedule_;
+  std::shared_ptr<const Schedule> Fit(const ir::Kernel& kernel, const Geometry& geometry) override {
+    const int64_t scratch_bytes = ScratchBytes(kernel, geometry);
+    if (scratch_bytes == 0) return schedule_;
+    auto schedule = std::make_shared<Schedule>();
+    schedule->scratch_bytes = scratch_bytes;
+    schedule->bytes = sizeof(Schedule);
+    return schedule;
   }
 
   absl::StatusOr<std::unique_ptr<Program>> Compile(const ir::Kernel& kernel,
                                                    const Schedule& /*schedule*/) override {
-    if (kernel.skeleton == ir::Skeleton::kMatmul) return CompileMatmul(kernel.operands[0].dtype);
-    if (kernel.skeleton == ir::Skeleton::kTopK) return CompileTopK(kernel.operands[0].dtype);
-    return CompileFused(kernel);
+    using enum ir::Skeleton;
+    // clang-format off
+    switch (kernel.skeleton) {
+      case kMatmul: return CompileMatmul(kernel.operands[0].dtype);
+      case kTopK: return CompileTopK(kernel.operands[0].dtype);
+      case kScan: return CompileScan(kernel);
+      case kSort:
+      case kArgSort: return CompileSort(kernel);
+      case kNonzero: return CompileNonzero();
+      default: return CompileFused(kernel);
+    }
+    // clang-format on
   }
 
   std::unique_ptr<Stream> CreateStream(Purpose /*purpose*/) override {

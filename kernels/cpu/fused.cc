@@ -1,9 +1,8 @@
 // Cuts a fused kernel's launch into tasks and tiles for the interpreter.
 #include <algorithm>
-#include <cstdlib>
-#include <vector>
 
 #include "kernels/cpu/interpreter.h"
+#include "kernels/cpu/partials_table.h"
 #include "kernels/cpu/program.h"
 
 namespace tensord::kernels::cpu {
@@ -14,10 +13,6 @@ constexpr int64_t kTile = 512;
 constexpr int64_t kReduceTile = 2048;
 // A reduction's rows are cut into chunks until it has about this many tasks.
 constexpr int64_t kReduceTasks = 64;
-
-Range Piece(int64_t index, int64_t size, int64_t total) {
-  return {index * size, std::min(size, total - index * size)};
-}
 
 // How many pieces of this many elements make a task.
 int64_t PiecesPerTask(const Launch& launch, int64_t elements) {
@@ -39,7 +34,7 @@ void RunByRows(const Launch& launch, Crew& crew) {
   const int64_t task = one_task ? launch.rows : tile * PiecesPerTask(launch, tile * columns);
   crew.ForEach(CeilDiv(launch.rows, task), [&](int64_t index) {
     Interpreter interpreter(launch, tile * columns, tile);
-    const Range rows = Piece(index, task, launch.rows);
+    const Range rows = Part(index, task, launch.rows);
     for (int64_t done = 0; done < rows.count && (!one_task || crew.ShouldGoOn()); done += tile) {
       interpreter.RunRows({rows.first + done, std::min(tile, rows.count - done)});
     }
@@ -64,18 +59,19 @@ class RunningReduction {
 
  private:
   int64_t ChunkLength() const {
+    if (reducer_.in_order) return launch_.columns;
     const int64_t length = std::max(PiecesPerTask(launch_, band_),
                                     CeilDiv(launch_.columns, CeilDiv(kReduceTasks, bands_)));
-    return across_ ? length : CeilDiv(length, kReduceTile) * kReduceTile;
+    return across_ ? length : RoundUp(length, kReduceTile);
   }
 
-  Range Band(int64_t index) const { return Piece(index, band_, launch_.rows); }
+  Range Band(int64_t index) const { return Part(index, band_, launch_.rows); }
 
   void RunWhole() const {
     const int64_t task = PiecesPerTask(launch_, band_ * launch_.columns);
     crew_.ForEach(CeilDiv(bands_, task), [&](int64_t index) {
       Interpreter interpreter(launch_, kReduceTile, band_);
-      const Range bands = Piece(index, task, bands_);
+      const Range bands = Part(index, task, bands_);
       for (int64_t band = bands.first; band < bands.first + bands.count; ++band) {
         Accumulate(interpreter, interpreter.partials(), Band(band), {0, launch_.columns});
         interpreter.RunEpilogue(Band(band));
@@ -84,25 +80,18 @@ class RunningReduction {
   }
 
   void RunInChunks() const {
-    // Padded to a cache line, since each is written by its own thread.
-    const int64_t pitch = 2 * band_ + 8;
-    std::vector<uint64_t> storage(bands_ * chunks_ * pitch);
-    const auto partials = [&](int64_t band, int64_t chunk) {
-      uint64_t* data = &storage[(chunk * bands_ + band) * pitch];
-      return Partials{data, data + band_};
-    };
+    PartialsTable partials(bands_ * chunks_, band_);
     crew_.ForEach(bands_ * chunks_, [&](int64_t index) {
       const int64_t band = index % bands_;
       const int64_t chunk = index / bands_;
       Interpreter interpreter(launch_, kReduceTile, band_);
-      Accumulate(interpreter, partials(band, chunk), Band(band),
-                 Piece(chunk, chunk_, launch_.columns));
+      Accumulate(interpreter, partials[index], Band(band), Part(chunk, chunk_, launch_.columns));
     });
     Interpreter interpreter(launch_, band_, band_);
     for (int64_t band = 0; band < bands_; ++band) {
       reducer_.start(interpreter.partials(), Band(band).count);
       for (int64_t chunk = 0; chunk < chunks_; ++chunk) {
-        reducer_.merge(interpreter.partials(), partials(band, chunk), Band(band).count);
+        reducer_.merge(interpreter.partials(), partials[chunk * bands_ + band], Band(band).count);
       }
       interpreter.RunEpilogue(Band(band));
     }
@@ -122,14 +111,10 @@ class RunningReduction {
     }
     // A band of all the rows is followed by its next column, so one tile can hold several.
     const int64_t step = bands_ == 1 ? kReduceTile / band_ : 1;
-    const int64_t pitch = rows.count * launch_.code.reduced_element_size;
     for (int64_t column = columns.first; column < end && crew_.ShouldGoOn(); column += step) {
       const int64_t count = std::min(step, end - column);
-      const auto* x = static_cast<const std::byte*>(
-          interpreter.RunPrologue({column * launch_.rows + rows.first, count * rows.count}));
-      for (int64_t i = 0; i < count; ++i) {
-        reducer_.absorb(partials, x + i * pitch, rows.count, column + i);
-      }
+      const Range tile = {column * launch_.rows + rows.first, count * rows.count};
+      reducer_.absorb(partials, interpreter.RunPrologue(tile), rows.count, count, column);
     }
   }
 
@@ -143,23 +128,6 @@ class RunningReduction {
   const int64_t chunks_;
 };
 
-// Whether neighbouring rows lie closer in memory than neighbouring columns, as when the first axis
-// of a matrix is reduced.
-bool RowsAreAdjacent(const LaunchArgs& args) {
-  constexpr int64_t kFewestLanes = 8;
-  const int row_axis = args.row_rank - 1;
-  if (row_axis < 0 || args.row_rank == std::ssize(args.shape)) return false;
-  if (args.shape[row_axis] < kFewestLanes || ir::ElementCount(args.shape) == 0) return false;
-  int votes = 0;
-  for (const Argument& operand : args.operands) {
-    if (operand.strides == nullptr) continue;
-    const int64_t along_rows = std::abs((*operand.strides)[row_axis]);
-    const int64_t along_columns = std::abs(operand.strides->back());
-    if (along_rows != 0 && along_columns != 0) votes += along_rows < along_columns ? 1 : -1;
-  }
-  return votes > 0;
-}
-
 class FusedProgram final : public CpuProgram {
  public:
   explicit FusedProgram(const ir::Kernel& kernel) : code_(kernel) {}
@@ -170,7 +138,7 @@ class FusedProgram final : public CpuProgram {
 
   void Run(const LaunchArgs& args, Crew& crew) const override {
     const bool reduces = code_.skeleton == ir::Skeleton::kReduce;
-    const Order order = reduces && RowsAreAdjacent(args) ? Order::kColumnMajor : Order::kRowMajor;
+    const Order order = reduces ? OrderOf(args) : Order::kRowMajor;
     const Launch launch(code_, args, order);
     if (order == Order::kColumnMajor || (reduces && launch.columns > kReduceTile)) {
       RunningReduction(launch, order, crew).Run();

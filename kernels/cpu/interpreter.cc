@@ -6,6 +6,7 @@
 #include <numeric>
 #include <utility>
 
+#include "kernels/cpu/cache.h"
 #include "kernels/cpu/memory.h"
 #include "kernels/cpu/program.h"
 
@@ -14,8 +15,6 @@ namespace {
 
 using Kind = ir::Instruction::Kind;
 
-constexpr int64_t kCacheLine = 64;
-constexpr int64_t kStreamingBytes = 16 << 20;
 constexpr int64_t kPrefetchElements = 1 << 18;
 
 struct alignas(kCacheLine) CacheLine {
@@ -32,18 +31,13 @@ int64_t Product(const int64_t* begin, const int64_t* end) {
   return std::accumulate(begin, end, int64_t{1}, std::multiplies());
 }
 
-Accessor Bind(const Bytecode::Step& step, const Argument& argument, const LaunchArgs& args,
+Accessor Bind(const Bytecode::Step& step, const Argument& argument, const Geometry& args,
               Order order) {
-  ir::Shape shape = args.shape;
-  ir::Strides strides = *argument.strides;
-  if (step.per_row) {
-    shape.resize(args.row_rank);
-    strides.resize(args.row_rank);
-  } else if (order == Order::kColumnMajor) {
-    std::rotate(shape.begin(), shape.begin() + args.row_rank, shape.end());
-    std::rotate(strides.begin(), strides.begin() + args.row_rank, strides.end());
-  }
-  return {argument, step.element_size, std::move(shape), std::move(strides)};
+  if (!step.per_row) return Bind(argument, step.element_size, args, order);
+  const auto of_rows = [&](const ir::Dims& dims) {
+    return ir::Dims(dims.begin(), dims.begin() + args.row_rank);
+  };
+  return {argument, step.element_size, of_rows(args.shape), of_rows(*argument.strides)};
 }
 
 }  // namespace
@@ -127,11 +121,7 @@ void Interpreter::RunAndStore(Steps steps, Range rows, Range elements) {
   Run(steps, rows, elements, direct ? destination : nullptr);
   auto* result = static_cast<std::byte*>(values_[output.result]);
   if (result == destination) return;
-  if (destination != nullptr && launch_.streams) {
-    StreamCopy(destination, result, range.count * output.element_size);
-  } else {
-    launch_.output.Store(range, result);
-  }
+  launch_.streams ? launch_.output.Stream(range, result) : launch_.output.Store(range, result);
 }
 
 inline std::byte* Interpreter::Load(const Bytecode::Step& step, Range range,
@@ -141,9 +131,7 @@ inline std::byte* Interpreter::Load(const Bytecode::Step& step, Range range,
     input.LoadPositions(range, reinterpret_cast<int64_t*>(tile));
     return tile;
   }
-  if (std::byte* dense = input.Find(range)) return dense;
-  input.Load(range, tile);
-  return tile;
+  return input.Read(range, tile);
 }
 
 inline void Interpreter::Prefetch(int64_t first_element) const {

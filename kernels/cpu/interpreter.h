@@ -9,12 +9,10 @@
 
 #include "kernels/cpu/accessor.h"
 #include "kernels/cpu/bytecode.h"
+#include "kernels/cpu/traversal.h"
 #include "kernels/device.h"
 
 namespace tensord::kernels::cpu {
-
-// How a launch's elements are numbered.
-enum class Order : uint8_t { kRowMajor, kColumnMajor };
 
 // Bytecode, tied to the tensors of one launch. Threads share it.
 struct Launch {
@@ -27,7 +25,7 @@ struct Launch {
   // By operand.
   absl::InlinedVector<Accessor, 4> inputs;
   Accessor output;
-  // The output is too large to stay in cache, so it should not push the inputs out.
+  // The output is written past the cache.
   bool streams;
 
   // A large dense input.

@@ -4,10 +4,12 @@
 
 #include <cstdlib>
 
+#include "kernels/arithmetic.h"
+#include "kernels/cpu/cache.h"
+
 namespace tensord::kernels::cpu {
 namespace {
 
-constexpr int64_t kCacheLine = 64;
 constexpr int64_t kHugePage = 2 << 20;
 
 // Large blocks come straight from the system, so that freeing one gives it back at once. Under
@@ -19,8 +21,6 @@ bool IsMapped([[maybe_unused]] int64_t bytes) {
   return bytes >= kHugePage;
 #endif
 }
-
-int64_t RoundUp(int64_t bytes, int64_t unit) { return (bytes + unit - 1) / unit * unit; }
 
 // Huge pages make first use four times faster, and need an aligned address.
 std::byte* MapHugePages(int64_t bytes) {

@@ -3,13 +3,15 @@
 #include <cstdint>
 #include <memory>
 
+#include "kernels/arithmetic.h"
 #include "kernels/cpu/crew.h"
+#include "kernels/cpu/range.h"
 #include "kernels/device.h"
 
 namespace tensord::kernels::cpu {
 
-// A kernel, ready for this processor. How it splits its work depends on the launch alone, never on
-// the number of threads, so results do not either.
+// A kernel, ready for this processor. Its results never depend on the number of threads: where the
+// order of the work could show, the launch alone decides how it is split.
 class CpuProgram : public Program {
  public:
   virtual void Run(const LaunchArgs& args, Crew& crew) const = 0;
@@ -19,8 +21,11 @@ class CpuProgram : public Program {
 std::unique_ptr<CpuProgram> CompileFused(const ir::Kernel& kernel);
 std::unique_ptr<CpuProgram> CompileMatmul(ir::DType dtype);
 std::unique_ptr<CpuProgram> CompileTopK(ir::DType dtype);
-
-constexpr int64_t CeilDiv(int64_t a, int64_t b) { return (a + b - 1) / b; }
+std::unique_ptr<CpuProgram> CompileScan(const ir::Kernel& kernel);
+// For kSort and kArgSort.
+std::unique_ptr<CpuProgram> CompileSort(const ir::Kernel& kernel);
+std::unique_ptr<CpuProgram> CompileNonzero();
+int64_t NonzeroScratchBytes(const Geometry& geometry);
 
 // Elements times instructions: about 50 microseconds, well above the cost of waking a thread.
 inline constexpr int64_t kTaskWork = 1 << 20;

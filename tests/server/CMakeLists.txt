@@ -1,7 +1,7 @@
 # Below the RPC layer: what a client cannot reach or cannot steer.
 add_executable(server_test
-  buffer_pool_test.cc disk_cache_test.cc host_test.cc layout_test.cc loops_test.cc random_program.cc
-  runtime_test.cc)
+  buffer_pool_test.cc cpu_device_test.cc disk_cache_test.cc host_test.cc layout_test.cc
+  loops_test.cc random_program.cc runtime_test.cc)
 # Optimising the test macros would double the time to compile them.
 target_compile_options(server_test PRIVATE -O0)
 target_link_libraries(server_test

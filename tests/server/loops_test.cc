@@ -10,6 +10,7 @@
 #include <limits>
 #include <numeric>
 #include <random>
+#include <set>
 #include <vector>
 
 namespace tensord::kernels::cpu {
@@ -47,14 +48,28 @@ std::vector<Out> Apply(Loop loop, std::vector<In> a, std::vector<In> b = {}) {
   return out;
 }
 
+template <typename T>
+std::vector<T> Specials() {
+  using Limits = std::numeric_limits<T>;
+  std::vector<T> values;
+  for (const T x : {T{0}, T{0.5}, T{1}, T{2.5}, T{103.5F}, Limits::denorm_min(), Limits::min(),
+                    Limits::max(), Limits::infinity(), Limits::quiet_NaN()}) {
+    values.insert(values.end(), {x, -x});
+  }
+  return values;
+}
+
 // Special values, numbers of every size, and many of ordinary size. The count leaves a tail.
 template <typename T>
 std::vector<T> Samples(uint64_t seed) {
   using Limits = std::numeric_limits<T>;
-  std::vector<T> samples;
-  for (const T x : {T{0}, T{1}, T{88.7F}, T{103.5F}, Limits::denorm_min(), Limits::min(),
-                    Limits::max(), Limits::infinity(), Limits::quiet_NaN()}) {
-    samples.insert(samples.end(), {x, -x});
+  std::vector<T> samples = Specials<T>();
+  // Around where functions overflow, or have a pole or the end of their domain.
+  for (const T edge :
+       {T{1}, std::log(Limits::max()), std::sqrt(Limits::max()), Limits::max() / 2}) {
+    for (T gap = Limits::epsilon(); gap < 1; gap *= 1.5F) {
+      for (const T x : {edge * (1 - gap), edge * (1 + gap)}) samples.insert(samples.end(), {x, -x});
+    }
   }
   std::mt19937_64 random(seed);
   std::normal_distribution<T> ordinary(0, 6);
@@ -78,23 +93,43 @@ bool WithinUlps(T got, long double exact, int ulps) {
 
 template <typename T>
 void CheckMath() {
-  using Reference = long double (*)(long double);
-  const std::pair<ScalarOp, Reference> functions[] = {
-      {ScalarOp::kExp, expl},  {ScalarOp::kLog, logl}, {ScalarOp::kSqrt, sqrtl},
-      {ScalarOp::kSin, sinl},  {ScalarOp::kCos, cosl}, {ScalarOp::kTan, tanl},
-      {ScalarOp::kTanh, tanhl}};
-  const std::vector<T> x = Samples<T>(1);
+  using enum ScalarOp;
+  const std::pair<ScalarOp, long double (*)(long double)> functions[] = {
+      {kExp, expl},     {kExpm1, expm1l}, {kLog, logl},     {kLog1p, log1pl}, {kLog2, log2l},
+      {kLog10, log10l}, {kSqrt, sqrtl},   {kSin, sinl},     {kCos, cosl},     {kTan, tanl},
+      {kSinh, sinhl},   {kCosh, coshl},   {kTanh, tanhl},   {kAsin, asinl},   {kAcos, acosl},
+      {kAtan, atanl},   {kAsinh, asinhl}, {kAcosh, acoshl}, {kAtanh, atanhl}};
+  std::vector<T> x = Samples<T>(1);
   for (const auto& [op, reference] : functions) {
     const std::vector<T> y = Apply<T>(FindMath(op, kDType<T>), x);
-    for (size_t i = 0; i < x.size(); ++i) {
-      ASSERT_TRUE(WithinUlps(y[i], reference(x[i]), 4))
-          << "op " << static_cast<int>(op) << "(" << x[i] << ") = " << y[i];
+    const auto wrong = std::ranges::mismatch(
+        x, y, [f = reference](T a, T got) { return WithinUlps(got, f(a), 4); });
+    EXPECT_TRUE(wrong.in1 == x.end())
+        << "op " << static_cast<int>(op) << "(" << *wrong.in1 << ") = " << *wrong.in2;
+  }
+
+  std::vector<T> second = Samples<T>(2);
+  for (const T a : Specials<T>()) {
+    for (const T b : Specials<T>()) {
+      x.push_back(a);
+      second.push_back(b);
     }
   }
-  const std::vector<T> exponents = Samples<T>(2);
-  const std::vector<T> powers = Apply<T>(FindMath(ScalarOp::kPower, kDType<T>), x, exponents);
-  for (size_t i = 0; i < x.size(); ++i) {
-    ASSERT_TRUE(WithinUlps(powers[i], powl(x[i], exponents[i]), 4)) << x[i] << "^" << exponents[i];
+  const std::pair<ScalarOp, long double (*)(long double, long double)> binary[] = {
+      {kPower, powl}, {kAtan2, atan2l}, {kHypot, hypotl}};
+  for (const auto& [op, reference] : binary) {
+    const std::vector<T> y = Apply<T>(FindMath(op, kDType<T>), x, second);
+    for (size_t i = 0; i < x.size(); ++i) {
+      EXPECT_TRUE(WithinUlps(y[i], reference(x[i], second[i]), 4))
+          << "op " << static_cast<int>(op) << "(" << x[i] << ", " << second[i] << ") = " << y[i];
+    }
+  }
+
+  const std::pair<ScalarOp, long double (*)(long double)> roundings[] = {
+      {kFloor, floorl}, {kCeil, ceill}, {kTrunc, truncl}, {kRound, rintl}};
+  for (const auto& [op, reference] : roundings) {
+    const std::vector<T> y = Apply<T>(FindArithmetic(op, kDType<T>), x);
+    for (size_t i = 0; i < x.size(); ++i) ASSERT_TRUE(WithinUlps(y[i], reference(x[i]), 0)) << x[i];
   }
 }
 
@@ -175,6 +210,67 @@ void CheckReductions() {
 TEST_P(Loops, ReductionsAreRightAtEveryLength) {
   CheckReductions<float>();
   CheckReductions<double>();
+}
+
+TEST_P(Loops, ShiftsPastTheWidthLeaveOnlyTheSign) {
+  std::vector<int8_t> counts(256);
+  std::iota(counts.begin(), counts.end(), INT8_MIN);
+  const std::vector<int8_t> x(counts.size(), -77);
+  const auto shift = [&](ScalarOp op, DType dtype) {
+    return Apply<int8_t>(FindArithmetic(op, dtype), x, counts);
+  };
+  const auto left = shift(ScalarOp::kShiftLeft, DType::kInt8);
+  const auto right = shift(ScalarOp::kShiftRight, DType::kInt8);
+  const auto logical = shift(ScalarOp::kShiftRight, DType::kUInt8);
+  for (size_t i = 0; i < x.size(); ++i) {
+    const int count = counts[i] < 0 || counts[i] > 8 ? 8 : counts[i];
+    EXPECT_EQ(left[i], static_cast<int8_t>(-77 << count));
+    EXPECT_EQ(right[i], -77 >> count);
+    EXPECT_EQ(logical[i], static_cast<int8_t>((256 - 77) >> count));
+  }
+}
+
+template <typename Key>
+void CheckSortLoops() {
+  const SortLoops loops = FindSortLoops(sizeof(Key));
+  std::mt19937_64 random(5);
+  for (const int64_t columns : {1, 2, 3, 7, 16, 33, 100, 129, int{kShortRow}}) {
+    constexpr int64_t kRows = 19;
+    std::vector<Key> keys(kRows * columns);
+    for (Key& key : keys) key = random();
+    std::vector<Key> out(keys.size());
+    const Key pivot = keys[0];
+    const auto is_low = [&](Key key) { return key <= pivot; };
+    EXPECT_EQ(loops.partition(out.data(), keys.data(), std::ssize(keys), pivot),
+              std::ranges::count_if(keys, is_low));
+    EXPECT_TRUE(std::ranges::is_partitioned(out, is_low));
+    EXPECT_TRUE(std::multiset(out.begin(), out.end()) == std::multiset(keys.begin(), keys.end()));
+
+    loops.sort_short_rows(out.data(), keys.data(), kRows, columns);
+    for (auto row = keys.begin(); row != keys.end(); row += columns) std::sort(row, row + columns);
+    EXPECT_TRUE(out == keys) << columns;
+  }
+}
+
+TEST_P(Loops, KeysArePartitionedAndShortRowsSorted) {
+  CheckSortLoops<uint32_t>();
+  CheckSortLoops<uint64_t>();
+}
+
+TEST_P(Loops, MasksAreListedAtEveryDensity) {
+  std::mt19937 random(6);
+  for (const unsigned one_in : {1, 2, 16, 100}) {
+    std::vector<uint8_t> mask(1001);
+    std::vector<int64_t> expected;
+    for (int64_t i = 0; i < std::ssize(mask); ++i) {
+      mask[i] = random() % one_in == 0 ? 1 : 0;
+      if (mask[i] != 0) expected.push_back(7 + i);
+    }
+    std::vector<int64_t> listed(mask.size());
+    listed.resize(ListTrue(listed.data(), mask.data(), std::ssize(mask), 7));
+    EXPECT_EQ(listed, expected);
+    EXPECT_EQ(CountTrue(mask.data(), std::ssize(mask)), std::ssize(expected));
+  }
 }
 
 TEST_P(Loops, StreamingCopiesStayInBoundsAtEveryAlignment) {

@@ -49,6 +49,26 @@ void Select(void* out, void* const* in, int64_t count) {
   }
 }
 
+template <typename T, int kPart>
+void TakePart(void* out, void* const* in, int64_t count) {
+  auto* result = static_cast<T*>(out);
+  const auto* parts = static_cast<const T*>(in[0]);
+  TENSORD_INDEPENDENT
+  for (int64_t i = 0; i < count; ++i) result[i] = parts[2 * i + kPart];
+}
+
+template <typename T>
+void JoinParts(void* out, void* const* in, int64_t count) {
+  auto* parts = static_cast<T*>(out);
+  const auto* real = static_cast<const T*>(in[0]);
+  const auto* imaginary = static_cast<const T*>(in[1]);
+  TENSORD_INDEPENDENT
+  for (int64_t i = 0; i < count; ++i) {
+    parts[2 * i] = real[i];
+    parts[2 * i + 1] = imaginary[i];
+  }
+}
+
 void LogicalNot(void* out, void* const* in, int64_t count) {
   auto* result = static_cast<uint8_t*>(out);
   const auto* x = static_cast<const uint8_t*>(in[0]);
@@ -108,6 +128,16 @@ Loop ChooseForType(ir::ScalarOp op) {
       case kAnd: return Binary<kAnd, U>;
       case kOr: return Binary<kOr, U>;
       case kXor: return Binary<kXor, U>;
+      case kShiftLeft: return Binary<kShiftLeft, U>;
+      case kShiftRight: return Binary<kShiftRight, T>;
+      default: break;
+    }
+  } else {
+    switch (op) {
+      case kFloor: return Unary<kFloor, T>;
+      case kCeil: return Unary<kCeil, T>;
+      case kTrunc: return Unary<kTrunc, T>;
+      case kRound: return Unary<kRound, T>;
       default: break;
     }
   }
@@ -115,14 +145,23 @@ Loop ChooseForType(ir::ScalarOp op) {
   return nullptr;
 }
 
+template <typename T>
+Loop ChooseComplex(ir::ScalarOp op) {
+  if (op == kComplex) return JoinParts<T>;
+  return op == kReal ? TakePart<T, 0> : TakePart<T, 1>;
+}
+
 Loop ChooseSelect(int size) {
-  return ir::DispatchSize(size, []<typename T>(T) -> Loop { return Select<T>; });
+  return DispatchBits(size, []<typename T>(T) -> Loop { return Select<T>; });
 }
 
 Loop ChooseArithmetic(ir::ScalarOp op, ir::DType dtype) {
   if (op == kSelect) return ChooseSelect(SizeOf(dtype));
   if (op == kNot && dtype == ir::DType::kBool) return LogicalNot;
-  if (op == kShiftRight) return Binary<kShiftRight, uint64_t>;
+  if (op == kReal || op == kImag || op == kComplex) {
+    return PartOf(dtype) == ir::DType::kFloat32 ? ChooseComplex<float>(op)
+                                                : ChooseComplex<double>(op);
+  }
   if (op == kPhilox) return Binary<kPhilox, uint64_t>;
   if (op == kCheckIndex) return CheckIndex;
   return DispatchNumber(dtype, [&]<typename T>(T) { return ChooseForType<T>(op); });

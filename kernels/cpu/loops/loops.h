@@ -16,6 +16,17 @@
 
 namespace tensord::kernels::cpu {
 
+// A complex128, for what only moves it.
+struct Bits128 {
+  uint64_t words[2];
+};
+
+// Calls `visit` with a zero of a type that holds any element of `size` bytes.
+template <typename Visitor>
+auto DispatchBits(int size, Visitor visit) {
+  return size == sizeof(Bits128) ? visit(Bits128{}) : ir::DispatchSize(size, visit);
+}
+
 // out[i] = op(in[0][i], in[1][i], ...). `out` may equal an input of the same element size.
 using Loop = void (*)(void* out, void* const* in, int64_t count);
 
@@ -62,13 +73,25 @@ struct Reducer {
   void (*start)(Partials partials, int64_t count);
   // Reduction r takes the whole of dense row r, whose first element is at `position`.
   void (*fold)(Partials partials, const void* x, int64_t rows, int64_t columns, int64_t position);
-  // Reduction i takes x[i], which is at `position`.
-  void (*absorb)(Partials partials, const void* x, int64_t count, int64_t position);
+  // The same, for a matrix whose columns are dense.
+  void (*absorb)(Partials partials, const void* x, int64_t rows, int64_t columns, int64_t position);
   void (*merge)(Partials partials, Partials later, int64_t count);
   void (*finish)(void* out, Partials partials, int64_t count);
+  // Merging could change more than the rounding, so a row must not be cut.
+  bool in_order;
 };
 
 Reducer FindReducer(ir::ReduceOp op, ir::DType dtype);
+
+// A reducer that also gives its result so far after each element.
+struct Scanner : Reducer {
+  // As `fold` and as `absorb`, with `out` laid out like x.
+  void (*along)(Partials partials, void* out, const void* x, int64_t rows, int64_t columns);
+  void (*across)(Partials partials, void* out, const void* x, int64_t rows, int64_t columns);
+};
+
+// For a sum or a product.
+Scanner FindScanner(ir::ReduceOp op, ir::DType dtype);
 
 // out[i * out_stride] = line i . vector, for `count` dense lines of `length` floats.
 struct Dots {
@@ -86,5 +109,22 @@ void ComputeDots(const Dots& dots, ir::DType dtype);
 // The first position of x that holds NaN or more than *threshold; `count` if there is none.
 using SearchLoop = int64_t (*)(const void* x, int64_t count, const void* threshold);
 SearchLoop FindSearch(ir::DType dtype);
+
+inline constexpr int64_t kShortRow = 256;
+
+// On unsigned keys of 4 or 8 bytes.
+struct SortLoops {
+  // Copies the keys that are at most `pivot` to the front of `out` and the rest to its back, and
+  // says how many the former are.
+  int64_t (*partition)(void* out, const void* keys, int64_t count, uint64_t pivot);
+  // Dense rows of at most kShortRow keys. `out` may equal `keys`.
+  void (*sort_short_rows)(void* out, const void* keys, int64_t rows, int64_t columns);
+};
+
+SortLoops FindSortLoops(int key_size);
+
+int64_t CountTrue(const uint8_t* mask, int64_t count);
+// The same, and lists each as `first` plus its position. It may write to all `count` of `out`.
+int64_t ListTrue(int64_t* out, const uint8_t* mask, int64_t count, int64_t first);
 
 }  // namespace tensord::kernels::cpu

@@ -25,6 +25,9 @@
 #define TENSORD_SLEEF_F64(name, ulp) Sleef_finz_##name##d4_##ulp##avx2
 #endif
 
+// The C library's function, as an object.
+#define TENSORD_LIBM(name) [](auto... x) -> decltype(std::name(x...)) { return std::name(x...); }
+
 HWY_BEFORE_NAMESPACE();
 namespace tensord::kernels::cpu::HWY_NAMESPACE {
 
@@ -74,14 +77,30 @@ Vec<T> CallRaw(Vectors... x) {
 #define TENSORD_DECLARE_SLEEF(name, ulp)                          \
   extern "C" Raw<float> TENSORD_SLEEF_F32(name, ulp)(Raw<float>); \
   extern "C" Raw<double> TENSORD_SLEEF_F64(name, ulp)(Raw<double>)
+#define TENSORD_DECLARE_BINARY_SLEEF(name, ulp)                               \
+  extern "C" Raw<float> TENSORD_SLEEF_F32(name, ulp)(Raw<float>, Raw<float>); \
+  extern "C" Raw<double> TENSORD_SLEEF_F64(name, ulp)(Raw<double>, Raw<double>)
 TENSORD_DECLARE_SLEEF(exp, u10);
+TENSORD_DECLARE_SLEEF(expm1, u10);
 TENSORD_DECLARE_SLEEF(log, u35);
+TENSORD_DECLARE_SLEEF(log1p, u10);
+TENSORD_DECLARE_SLEEF(log2, u10);
+TENSORD_DECLARE_SLEEF(log10, u10);
 TENSORD_DECLARE_SLEEF(sin, u35);
 TENSORD_DECLARE_SLEEF(cos, u35);
 TENSORD_DECLARE_SLEEF(tan, u35);
+TENSORD_DECLARE_SLEEF(sinh, u35);
+TENSORD_DECLARE_SLEEF(cosh, u35);
 TENSORD_DECLARE_SLEEF(tanh, u35);
-extern "C" Raw<float> TENSORD_SLEEF_F32(pow, u10)(Raw<float>, Raw<float>);
-extern "C" Raw<double> TENSORD_SLEEF_F64(pow, u10)(Raw<double>, Raw<double>);
+TENSORD_DECLARE_SLEEF(asin, u35);
+TENSORD_DECLARE_SLEEF(acos, u35);
+TENSORD_DECLARE_SLEEF(atan, u35);
+TENSORD_DECLARE_SLEEF(asinh, u10);
+TENSORD_DECLARE_SLEEF(acosh, u10);
+TENSORD_DECLARE_SLEEF(atanh, u10);
+TENSORD_DECLARE_BINARY_SLEEF(atan2, u35);
+TENSORD_DECLARE_BINARY_SLEEF(hypot, u35);
+TENSORD_DECLARE_BINARY_SLEEF(pow, u10);
 
 template <typename T, auto kFunction>
 constexpr Loop kSleefLoop = [] {
@@ -91,6 +110,32 @@ constexpr Loop kSleefLoop = [] {
     return Transform<T, CallRaw<T, kFunction, Vec<T>, Vec<T>>, 2>;
   }
 }();
+
+// Some of SLEEF's functions give infinity or NaN long before they should, or 0 for the least
+// subnormal. The C library, which is right everywhere but slow, takes the lanes that come out so.
+template <typename T, auto kFunction, typename Exact, typename... Rest>
+HWY_INLINE Vec<T> Mended(Vec<T> x, Rest... rest) {
+  const hn::ScalableTag<T> d;
+  const auto ordinary = [d](Vec<T> v)
+                            HWY_ATTR { return hn::And(hn::IsFinite(v), hn::Ne(v, hn::Zero(d))); };
+  const Vec<T> y = CallRaw<T, kFunction>(x, rest...);
+  const auto suspect = hn::AndNot(ordinary(y), ordinary(x));
+  if (HWY_LIKELY(hn::AllFalse(d, suspect))) return y;
+  T lanes[hn::MaxLanes(d)];
+  for (size_t i = 0; i < hn::Lanes(d); ++i) {
+    lanes[i] = Exact{}(hn::ExtractLane(x, i), hn::ExtractLane(rest, i)...);
+  }
+  return hn::IfThenElse(suspect, hn::LoadU(d, lanes), y);
+}
+
+template <typename T, auto kFunction, typename Exact>
+Loop MendedLoop(Exact /*exact*/) {
+  if constexpr (std::invocable<Exact, T>) {
+    return Transform<T, Mended<T, kFunction, Exact>>;
+  } else {
+    return Transform<T, Mended<T, kFunction, Exact, Vec<T>>, 2>;
+  }
+}
 
 // SLEEF overflows a little before a double does.
 HWY_INLINE Vec<double> DoubleExp(Vec<double> x) {
@@ -106,6 +151,10 @@ constexpr Loop kDoubleExp = Transform<double, DoubleExp>;
 #define TENSORD_LIBRARY_LOOP(name, ulp)                     \
   (single ? kSleefLoop<float, TENSORD_SLEEF_F32(name, ulp)> \
           : kSleefLoop<double, TENSORD_SLEEF_F64(name, ulp)>)
+#undef TENSORD_MENDED_LOOP
+#define TENSORD_MENDED_LOOP(name, ulp)                                          \
+  (single ? MendedLoop<float, TENSORD_SLEEF_F32(name, ulp)>(TENSORD_LIBM(name)) \
+          : MendedLoop<double, TENSORD_SLEEF_F64(name, ulp)>(TENSORD_LIBM(name)))
 
 #else
 
@@ -129,8 +178,9 @@ Loop ScalarLoop(bool single, Function /*function*/) {
 }
 
 #undef TENSORD_LIBRARY_LOOP
-#define TENSORD_LIBRARY_LOOP(name, ulp) \
-  ScalarLoop(single, [](auto... x) -> decltype(std::name(x...)) { return std::name(x...); })
+#define TENSORD_LIBRARY_LOOP(name, ulp) ScalarLoop(single, TENSORD_LIBM(name))
+#undef TENSORD_MENDED_LOOP
+#define TENSORD_MENDED_LOOP TENSORD_LIBRARY_LOOP
 
 #endif
 
@@ -218,7 +268,21 @@ Loop ChooseMath(ir::ScalarOp op, ir::DType dtype) {
     case kSin: return TENSORD_LIBRARY_LOOP(sin, u35);
     case kCos: return TENSORD_LIBRARY_LOOP(cos, u35);
     case kTan: return TENSORD_LIBRARY_LOOP(tan, u35);
-    case kPower: return TENSORD_LIBRARY_LOOP(pow, u10);
+    case kExpm1: return TENSORD_MENDED_LOOP(expm1, u10);
+    case kLog1p: return TENSORD_MENDED_LOOP(log1p, u10);
+    case kLog2: return TENSORD_LIBRARY_LOOP(log2, u10);
+    case kLog10: return TENSORD_LIBRARY_LOOP(log10, u10);
+    case kSinh: return TENSORD_MENDED_LOOP(sinh, u35);
+    case kCosh: return TENSORD_MENDED_LOOP(cosh, u35);
+    case kAsin: return TENSORD_LIBRARY_LOOP(asin, u35);
+    case kAcos: return TENSORD_LIBRARY_LOOP(acos, u35);
+    case kAtan: return TENSORD_LIBRARY_LOOP(atan, u35);
+    case kAsinh: return TENSORD_MENDED_LOOP(asinh, u10);
+    case kAcosh: return TENSORD_MENDED_LOOP(acosh, u10);
+    case kAtanh: return TENSORD_MENDED_LOOP(atanh, u10);
+    case kAtan2: return TENSORD_LIBRARY_LOOP(atan2, u35);
+    case kHypot: return TENSORD_LIBRARY_LOOP(hypot, u35);
+    case kPower: return TENSORD_MENDED_LOOP(pow, u10);
     default: return nullptr;
   }
   // clang-format on

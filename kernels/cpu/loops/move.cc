@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "kernels/cpu/cache.h"
 #include "kernels/cpu/loops/loops.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -24,7 +25,13 @@ void Cast(void* out, void* const* in, int64_t count) {
   for (int64_t i = 0; i < count; ++i) to[i] = ir::Convert<To>(from[i]);
 }
 
+template <typename T>
+void Same(void* out, void* const* in, int64_t count) {
+  if (out != in[0]) std::memcpy(out, in[0], count * sizeof(T));
+}
+
 Loop ChooseCast(ir::DType from, ir::DType to) {
+  if (from == to) return DispatchBits(SizeOf(to), []<typename T>(T) -> Loop { return Same<T>; });
   return ir::Dispatch(from, [&]<typename From>(From) {
     return ir::Dispatch(to, []<typename To>(To) -> Loop { return Cast<To, From>; });
   });
@@ -49,15 +56,14 @@ void Copy(Block to, Block from, int64_t rows, int64_t columns) {
 }
 
 CopyLoop ChooseCopy(int element_size) {
-  return ir::DispatchSize(element_size, []<typename T>(T) -> CopyLoop { return Copy<T>; });
+  return DispatchBits(element_size, []<typename T>(T) -> CopyLoop { return Copy<T>; });
 }
 
 void StreamBytes(uint8_t* to, const uint8_t* from, int64_t bytes) {
   // Only whole cache lines gain from streaming.
-  constexpr int64_t kLine = 64;
-  const hn::CappedTag<uint8_t, kLine> d;
-  const int64_t head = std::min<int64_t>(bytes, -reinterpret_cast<uintptr_t>(to) % kLine);
-  const int64_t tail = bytes - (bytes - head) % kLine;
+  const hn::CappedTag<uint8_t, kCacheLine> d;
+  const int64_t head = std::min<int64_t>(bytes, -reinterpret_cast<uintptr_t>(to) % kCacheLine);
+  const int64_t tail = bytes - (bytes - head) % kCacheLine;
   if (head > 0) std::memcpy(to, from, head);
   for (int64_t i = head; i < tail; i += hn::Lanes(d)) hn::Stream(hn::LoadU(d, from + i), d, to + i);
   if (tail < bytes) std::memcpy(to + tail, from + tail, bytes - tail);

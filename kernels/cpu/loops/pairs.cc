@@ -1,5 +1,6 @@
 // Float arithmetic, one or two ops a loop. A pair saves a trip through a register; each of its ops
 // still rounds, so it gives the bits that two loops would.
+#include "kernels/cpu/cache.h"
 #include "kernels/cpu/loops/loops.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -37,7 +38,8 @@ void Pair(void* out, void* const* in, int64_t count) {
   const auto one_by_one = [&](auto until) {
     for (; i < count && !until(); ++i) result[i] = Apply<kSecond>(Apply<kFirst>(a[i], b[i]), c[i]);
   };
-  if (kStreams) one_by_one([&] { return reinterpret_cast<uintptr_t>(result + i) % 64 == 0; });
+  if (kStreams)
+    one_by_one([&] { return reinterpret_cast<uintptr_t>(result + i) % kCacheLine == 0; });
 #pragma GCC unroll 4
   for (; i + lanes <= count; i += lanes) {
     const auto first = Apply<kFirst>(hn::LoadU(d, a + i), hn::LoadU(d, b + i));

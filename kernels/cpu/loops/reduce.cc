@@ -1,4 +1,4 @@
-// Reductions, and the search that top-k filters with.
+// Reductions and scans, and the search that top-k filters with.
 #include <limits>
 
 #include "kernels/cpu/loops/loops.h"
@@ -17,7 +17,8 @@ namespace {
 namespace hn = hwy::HWY_NAMESPACE;
 
 // A rule is a reduction of `Element`s, whose state is a `Value` and an `Extra`. `Fold` takes a run
-// of elements, `Absorb` one, and `Merge` the state of later ones.
+// of elements, `Absorb` one, and `Merge` the state of later ones. `kNeutral` changes no element,
+// where a sum's `kStart` would change -0.0.
 
 // Integers wrap. float32 adds up in double, so the order of the terms all but never shows.
 template <typename T, typename Wide>
@@ -26,20 +27,21 @@ struct Sum {
   using Value = Wide;
   using Extra = uint8_t;
   static constexpr Value kStart = 0;
+  static constexpr Value kNeutral = -kStart;
 
   static void Absorb(Value& sum, Extra& /*none*/, T x, int64_t /*position*/) { sum += x; }
   static void Merge(Value& sum, Extra& /*none*/, Value later, Extra /*none*/) { sum += later; }
   static T Result(Value sum, Extra /*none*/) { return static_cast<T>(sum); }
 
   static void Fold(Value& sum, Extra& /*none*/, const T* x, int64_t count, int64_t /*position*/) {
-    Value total = 0;
+    Value total = kNeutral;
     int64_t i = 0;
     if constexpr (std::same_as<T, float>) {
       const hn::ScalableTag<double> d;
       const hn::Rebind<float, decltype(d)> narrow;
       const auto lanes = static_cast<int64_t>(hn::Lanes(d));
       if (count >= 4 * lanes) {
-        auto a = hn::Zero(d), b = a, c = a, e = a;
+        auto a = hn::Set(d, kNeutral), b = a, c = a, e = a;
         for (; i + 4 * lanes <= count; i += 4 * lanes) {
           a = hn::Add(a, hn::PromoteTo(d, hn::LoadU(narrow, x + i)));
           b = hn::Add(b, hn::PromoteTo(d, hn::LoadU(narrow, x + i + lanes)));
@@ -60,6 +62,7 @@ struct CompensatedSum {
   using Value = double;
   using Extra = double;
   static constexpr Value kStart = 0;
+  static constexpr Value kNeutral = -kStart;
 
   template <typename V>
   static HWY_INLINE void Add(V& sum, V& error, V x) {
@@ -78,8 +81,8 @@ struct CompensatedSum {
     error += later_error;
   }
 
-  // An infinite sum leaves NaN as its error.
-  static double Result(Value sum, Extra error) { return std::isfinite(error) ? sum + error : sum; }
+  // An infinite sum leaves NaN as its error, and adding 0 would lose the sign of -0.0.
+  static double Result(Value sum, Extra error) { return std::abs(error) > 0 ? sum + error : sum; }
 
   static void Fold(Value& sum, Extra& error, const double* x, int64_t count, int64_t /*position*/) {
     const hn::ScalableTag<double> d;
@@ -88,7 +91,7 @@ struct CompensatedSum {
     Extra lost = error;
     int64_t i = 0;
     if (count >= 2 * kLanes) {
-      auto sums = hn::Zero(d), errors = sums;
+      auto sums = hn::Set(d, kNeutral), errors = hn::Zero(d);
       for (; i + kLanes <= count; i += kLanes) Add(sums, errors, hn::LoadU(d, x + i));
       double lanes[kLanes];
       hn::StoreU(sums, d, lanes);
@@ -98,6 +101,30 @@ struct CompensatedSum {
     for (; i < count; ++i) Add(total, lost, x[i]);
     sum = total;
     error = lost;
+  }
+};
+
+// Floats multiply one after another: in any other order, a 0 could meet an overflow and give NaN.
+template <typename T, typename Wide>
+struct Product {
+  using Element = T;
+  using Value = Wide;
+  using Extra = uint8_t;
+  static constexpr Value kStart = 1;
+  static constexpr Value kNeutral = 1;
+  static constexpr bool kInOrder = std::floating_point<T>;
+
+  static void Absorb(Value& product, Extra& /*none*/, T x, int64_t /*position*/) { product *= x; }
+  static void Merge(Value& product, Extra& /*none*/, Value later, Extra /*none*/) {
+    product *= later;
+  }
+  static T Result(Value product, Extra /*none*/) { return static_cast<T>(product); }
+
+  static void Fold(Value& product, Extra& /*none*/, const T* x, int64_t count,
+                   int64_t /*position*/) {
+    Value total = product;
+    for (int64_t i = 0; i < count; ++i) total *= x[i];
+    product = total;
   }
 };
 
@@ -203,10 +230,13 @@ struct Loops {
   static Value* Values(Partials partials) { return static_cast<Value*>(partials.value); }
   static Extra* Extras(Partials partials) { return static_cast<Extra*>(partials.extra); }
 
-  static void Start(Partials p, int64_t count) {
-    for (int64_t i = 0; i < count; ++i) Values(p)[i] = Rule::kStart;
+  static void StartAt(Value value, Partials p, int64_t count) {
+    for (int64_t i = 0; i < count; ++i) Values(p)[i] = value;
     for (int64_t i = 0; i < count; ++i) Extras(p)[i] = 0;
   }
+
+  static void Start(Partials p, int64_t count) { StartAt(Rule::kStart, p, count); }
+  static void StartScan(Partials p, int64_t count) { StartAt(Rule::kNeutral, p, count); }
 
   static void Fold(Partials p, const void* x, int64_t rows, int64_t columns, int64_t position) {
     for (int64_t row = 0; row < rows; ++row) {
@@ -215,10 +245,13 @@ struct Loops {
     }
   }
 
-  static void Absorb(Partials p, const void* x, int64_t count, int64_t position) {
-    TENSORD_INDEPENDENT
-    for (int64_t i = 0; i < count; ++i) {
-      Rule::Absorb(Values(p)[i], Extras(p)[i], static_cast<const Element*>(x)[i], position);
+  static void Absorb(Partials p, const void* x, int64_t rows, int64_t columns, int64_t position) {
+    for (int64_t column = 0; column < columns; ++column) {
+      const Element* elements = static_cast<const Element*>(x) + column * rows;
+      TENSORD_INDEPENDENT
+      for (int64_t i = 0; i < rows; ++i) {
+        Rule::Absorb(Values(p)[i], Extras(p)[i], elements[i], position + column);
+      }
     }
   }
 
@@ -235,15 +268,56 @@ struct Loops {
     for (int64_t i = 0; i < count; ++i) results[i] = Rule::Result(Values(p)[i], Extras(p)[i]);
   }
 
-  static constexpr Reducer kReducer = {Start, Fold, Absorb, Merge, Finish};
+  static void Along(Partials p, void* out, const void* x, int64_t rows, int64_t columns) {
+    for (int64_t row = 0; row < rows; ++row) {
+      Value value = Values(p)[row];
+      Extra extra = Extras(p)[row];
+      for (int64_t i = row * columns; i < (row + 1) * columns; ++i) {
+        Rule::Absorb(value, extra, static_cast<const Element*>(x)[i], 0);
+        static_cast<Element*>(out)[i] = Rule::Result(value, extra);
+      }
+      Values(p)[row] = value;
+      Extras(p)[row] = extra;
+    }
+  }
+
+  static void Across(Partials p, void* out, const void* x, int64_t rows, int64_t columns) {
+    for (int64_t first = 0; first < rows * columns; first += rows) {
+      TENSORD_INDEPENDENT
+      for (int64_t i = 0; i < rows; ++i) {
+        Rule::Absorb(Values(p)[i], Extras(p)[i], static_cast<const Element*>(x)[first + i], 0);
+        static_cast<Element*>(out)[first + i] = Rule::Result(Values(p)[i], Extras(p)[i]);
+      }
+    }
+  }
+
+  static constexpr bool kInOrder = requires { requires Rule::kInOrder; };
+  static constexpr Reducer kReducer = {Start, Fold, Absorb, Merge, Finish, kInOrder};
+  static constexpr Scanner kScanner = {
+      {StartScan, Fold, Absorb, Merge, Finish, kInOrder}, Along, Across};
 };
+
+// Calls `visit` with the Loops of a sum or a product.
+template <typename Visitor>
+auto DispatchAccumulation(ir::ReduceOp op, ir::DType dtype, Visitor visit) {
+  if (op == ir::ReduceOp::kSum) {
+    if (dtype == ir::DType::kFloat32) return visit(Loops<Sum<float, double>>());
+    if (dtype == ir::DType::kFloat64) return visit(Loops<CompensatedSum>());
+    return visit(Loops<Sum<uint64_t, uint64_t>>());
+  }
+  if (dtype == ir::DType::kFloat32) return visit(Loops<Product<float, double>>());
+  if (dtype == ir::DType::kFloat64) return visit(Loops<Product<double, double>>());
+  return visit(Loops<Product<uint64_t, uint64_t>>());
+}
+
+Scanner ChooseScanner(ir::ReduceOp op, ir::DType dtype) {
+  return DispatchAccumulation(op, dtype, []<typename L>(L) { return L::kScanner; });
+}
 
 Reducer ChooseReducer(ir::ReduceOp op, ir::DType dtype) {
   using enum ir::ReduceOp;
-  if (op == kSum) {
-    if (dtype == ir::DType::kFloat32) return Loops<Sum<float, double>>::kReducer;
-    if (dtype == ir::DType::kFloat64) return Loops<CompensatedSum>::kReducer;
-    return Loops<Sum<uint64_t, uint64_t>>::kReducer;
+  if (op == kSum || op == kProduct) {
+    return DispatchAccumulation(op, dtype, []<typename L>(L) { return L::kReducer; });
   }
   return DispatchNumber(dtype, [&]<typename T>(T) {
     if (op == kMin) return Loops<Extreme<T, false>>::kReducer;
@@ -271,10 +345,15 @@ HWY_AFTER_NAMESPACE();
 namespace tensord::kernels::cpu {
 
 HWY_EXPORT(ChooseReducer);
+HWY_EXPORT(ChooseScanner);
 HWY_EXPORT(ChooseSearch);
 
 Reducer FindReducer(ir::ReduceOp op, ir::DType dtype) {
   return HWY_DYNAMIC_DISPATCH(ChooseReducer)(op, dtype);
+}
+
+Scanner FindScanner(ir::ReduceOp op, ir::DType dtype) {
+  return HWY_DYNAMIC_DISPATCH(ChooseScanner)(op, dtype);
 }
 
 SearchLoop FindSearch(ir::DType dtype) { return HWY_DYNAMIC_DISPATCH(ChooseSearch)(dtype); }

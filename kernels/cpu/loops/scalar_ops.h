@@ -3,6 +3,7 @@
 
 #include <Random123/philox.h>
 
+#include <algorithm>
 #include <cmath>
 #include <concepts>
 #include <cstdint>
@@ -75,6 +76,19 @@ T IntegerPower(T base, T exponent) {
   return static_cast<T>(result);
 }
 
+template <std::unsigned_integral T>
+[[gnu::always_inline]] inline T ShiftLeft(T x, T count) {
+  return count < 8 * sizeof(T) ? static_cast<T>(Wrapping(x) << count) : T{0};
+}
+
+template <std::integral T>
+[[gnu::always_inline]] inline T ShiftRight(T x, T count) {
+  using Count = std::make_unsigned_t<T>;
+  constexpr Count kLast = 8 * sizeof(T) - 1;
+  const auto shifted = static_cast<T>(x >> std::min(static_cast<Count>(count), kLast));
+  return std::signed_integral<T> || static_cast<Count>(count) <= kLast ? shifted : T{0};
+}
+
 [[gnu::always_inline]] inline uint64_t Philox(uint64_t key, uint64_t counter) {
   const auto low = [](uint64_t x) { return static_cast<uint32_t>(x); };
   const philox4x32_ctr_t words =
@@ -89,6 +103,10 @@ template <ir::ScalarOp kOp, typename T>
   if constexpr (kOp == kAbs && std::floating_point<T>) return std::abs(x);
   if constexpr (kOp == kAbs && std::integral<T>) return x < 0 ? Apply<kNegate>(x) : x;
   if constexpr (kOp == kNot) return static_cast<T>(~x);
+  if constexpr (kOp == kFloor) return std::floor(x);
+  if constexpr (kOp == kCeil) return std::ceil(x);
+  if constexpr (kOp == kTrunc) return std::trunc(x);
+  if constexpr (kOp == kRound) return std::nearbyint(x);
 }
 
 template <ir::ScalarOp kOp, typename T>
@@ -105,7 +123,8 @@ template <ir::ScalarOp kOp, typename T>
   if constexpr (kOp == kAnd) return static_cast<T>(a & b);
   if constexpr (kOp == kOr) return static_cast<T>(a | b);
   if constexpr (kOp == kXor) return static_cast<T>(a ^ b);
-  if constexpr (kOp == kShiftRight) return a >> b;
+  if constexpr (kOp == kShiftLeft) return ShiftLeft(a, b);
+  if constexpr (kOp == kShiftRight) return ShiftRight(a, b);
   if constexpr (kOp == kEqual) return static_cast<uint8_t>(a == b);
   if constexpr (kOp == kNotEqual) return static_cast<uint8_t>(a != b);
   if constexpr (kOp == kLess) return static_cast<uint8_t>(a < b);
