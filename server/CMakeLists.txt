@@ -6,7 +6,10 @@ target_link_libraries(tensord_graph PUBLIC tensord_ir absl::flat_hash_map absl::
 
 add_library(tensord_ops STATIC
   ops/call.cc ops/registry.cc ops/signature.cc
-  ops/creation.cc ops/elementwise.cc ops/indexing.cc ops/linalg.cc ops/manipulation.cc ops/nn.cc
+  ops/elementwise/arithmetic.cc ops/elementwise/bits.cc ops/elementwise/comparison.cc
+  ops/elementwise/complex_math.cc ops/elementwise/conversion.cc ops/elementwise/family.cc
+  ops/elementwise/transcendental.cc
+  ops/creation.cc ops/indexing.cc ops/linalg.cc ops/manipulation.cc ops/nn.cc
   ops/random.cc ops/reduction.cc
   ops/order.cc ops/scan.cc ops/sets.cc ops/sorting.cc)
 target_link_libraries(tensord_ops PUBLIC tensord_graph absl::int128)
