@@ -46,17 +46,17 @@ gpu-bundle: configure
 	tools/gpu-bundle $(BUILD)
 
 lint: build-all .venv/ready
-	tools/install-packages lint
+	tools/install-packages format lint
 	tools/lint $(BUILD)
 
 format: .venv/ready
-	tools/install-packages lint
+	tools/install-packages format
 	git ls-files -z '*.cc' '*.h' '*.cuh' | xargs -0 clang-format -i
 	.venv/bin/ruff format
 
 # Rewrites the files that follow from the op registry and the protocol.
 generate: configure .venv/ready
-	tools/install-packages lint
+	tools/install-packages format
 	cmake --build $(BUILD) --target tensord
 	tools/generate $(BUILD)
 
