@@ -75,9 +75,11 @@ Value ComplexMap(ScalarOp op, std::initializer_list<Value> operands) {
       return Equal(a.re, b.re) & Equal(a.im, b.im);
     case ScalarOp::kNotEqual:
       return NotEqual(a.re, b.re) | NotEqual(a.im, b.im);
-    default:
-      TENSORD_CHECK(op == ScalarOp::kAdd || op == ScalarOp::kSubtract);
+    case ScalarOp::kAdd:
+    case ScalarOp::kSubtract:
       return Complex(Map(op, {a.re, b.re}), Map(op, {a.im, b.im}));
+    default:
+      Reject(ErrorKind::kType, "does not take complex numbers");
   }
 }
 

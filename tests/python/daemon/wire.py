@@ -64,6 +64,10 @@ def _fields(value):
         return {"int_value" if value < 2**63 else "uint_value": value}
     if isinstance(value, float):
         return {"float_value": value}
+    if isinstance(value, complex):
+        return {"complex_value": {"real": value.real, "imag": value.imag}}
+    if isinstance(value, str):
+        return {"choice": value}
     if isinstance(value, list | tuple):
         return {"ints": {"values": value}}
     return {"dtype": DTYPE_CODES[np.dtype(value)]}
