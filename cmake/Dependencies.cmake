@@ -27,4 +27,7 @@ pkg_check_modules(Prometheus REQUIRED IMPORTED_TARGET prometheus-cpp-core promet
 # oneDNN's CMake config asks for OpenCL.
 find_library(DNNL_LIBRARY dnnl REQUIRED)
 find_path(DNNL_INCLUDE_DIR oneapi/dnnl/dnnl.h REQUIRED)
+# The archive's few wrappers call OpenBLAS. The shared library would load a second LAPACK.
+find_library(LAPACKE_LIBRARY liblapacke.a REQUIRED)
+find_path(KISSFFT_INCLUDE_DIR kissfft/kissfft.hh REQUIRED)
 find_path(RANDOM123_INCLUDE_DIR Random123/philox.h REQUIRED)

@@ -16,8 +16,8 @@ add_library(tensord_cpu STATIC
 target_include_directories(tensord_cpu SYSTEM PRIVATE ${DNNL_INCLUDE_DIR} ${RANDOM123_INCLUDE_DIR})
 target_link_libraries(tensord_cpu
   PUBLIC tensord_device
-  PRIVATE hwy::hwy hwy::hwy_contrib PkgConfig::Sleef PkgConfig::OpenBLAS
-          ${DNNL_LIBRARY} OpenMP::OpenMP_CXX)
+  PRIVATE hwy::hwy hwy::hwy_contrib PkgConfig::Sleef ${LAPACKE_LIBRARY} PkgConfig::OpenBLAS
+          ${DNNL_LIBRARY} OpenMP::OpenMP_CXX ${CMAKE_DL_LIBS})
 # Buffers are moved as integers of the right width and computed on as their own type. We read
 # neither errno nor the floating-point flags, and keeping them right would stop vectorisation.
 target_compile_options(tensord_cpu PRIVATE -fno-strict-aliasing -fno-math-errno -fno-trapping-math)
@@ -27,6 +27,13 @@ endif()
 # AVX-512, AVX2 or NEON, and a portable fallback. Each further target adds a third to the build.
 target_compile_definitions(tensord_cpu PRIVATE
   "HWY_DISABLED_TARGETS=~(HWY_AVX3|HWY_AVX2|HWY_NEON|HWY_EMU128|HWY_SCALAR)")
+target_sources(tensord_cpu PRIVATE
+  cpu/openblas.cc cpu/routines/cholesky.cc cpu/routines/dft.cc cpu/routines/eigen.cc
+  cpu/routines/fft.cc cpu/routines/lapack.cc cpu/routines/lu.cc cpu/routines/qr.cc
+  cpu/routines/routine.cc cpu/routines/svd.cc)
+target_include_directories(tensord_cpu SYSTEM PRIVATE ${KISSFFT_INCLUDE_DIR})
+# g++ makes the butterflies slower by vectorising them.
+set_source_files_properties(cpu/routines/dft.cc PROPERTIES COMPILE_OPTIONS -fno-tree-vectorize)
 add_subdirectory(emit)
 
 if(TENSORD_HAS_CUDA)

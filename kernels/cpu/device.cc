@@ -7,6 +7,7 @@
 
 #include "kernels/cpu/memory.h"
 #include "kernels/cpu/program.h"
+#include "kernels/cpu/routines/routine.h"
 
 namespace tensord::kernels::cpu {
 namespace {
@@ -68,6 +69,9 @@ class CpuDevice final : public Device {
 
   // A program divides its work at each launch.
   std::shared_ptr<const Schedule> Fit(const ir::Kernel& kernel, const Geometry& geometry) override {
+    if (kernel.skeleton == ir::Skeleton::kRoutine) {
+      return FitRoutine(kernel, geometry, pool_.size());
+    }
     const int64_t scratch_bytes = ScratchBytes(kernel, geometry);
     if (scratch_bytes == 0) return schedule_;
     auto schedule = std::make_shared<Schedule>();
@@ -87,6 +91,7 @@ class CpuDevice final : public Device {
       case kSort:
       case kArgSort: return CompileSort(kernel);
       case kNonzero: return CompileNonzero();
+      case kRoutine: return CompileRoutine();
       default: return CompileFused(kernel);
     }
     // clang-format on

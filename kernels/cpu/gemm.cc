@@ -11,6 +11,7 @@
 
 #include "kernels/cpu/loops/loops.h"
 #include "kernels/cpu/loops/scalar_ops.h"
+#include "kernels/cpu/openblas.h"
 
 namespace tensord::kernels::cpu {
 namespace {
@@ -118,7 +119,7 @@ absl::Status Float64Gemm(const Gemm& gemm) {
 GemmFunction FindGemm(ir::DType dtype) {
   if (dtype == ir::DType::kFloat32) return Float32Gemm;
   if (dtype == ir::DType::kFloat64) {
-    [[maybe_unused]] static const bool kSingleThreaded = (openblas_set_num_threads(1), true);
+    PrepareOpenBlas();
     return Float64Gemm;
   }
   // Wrapping products ignore signs.

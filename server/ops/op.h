@@ -58,6 +58,7 @@ std::span<const Op> ScanOps();
 std::span<const Op> SortingOps();
 std::span<const Op> SetOps();
 std::span<const Op> LinalgOps();
+std::span<const Op> FftOps();
 std::span<const Op> ManipulationOps();
 std::span<const Op> IndexingOps();
 std::span<const Op> NeuralOps();

@@ -130,6 +130,7 @@ std::span<const RegisteredOp> AllOps() {
     add("sorting", SortingOps());
     add("sets", SetOps());
     add("linalg", LinalgOps());
+    add("fft", FftOps());
     add("manipulation", ManipulationOps());
     add("indexing", IndexingOps());
     add("nn", NeuralOps());

@@ -1,0 +1,47 @@
+#include "kernels/cpu/openblas.h"
+
+#include <cblas.h>
+#include <dlfcn.h>
+
+#include <mutex>
+
+namespace tensord::kernels::cpu {
+namespace {
+
+constinit std::mutex buffers_mutex;
+
+// The library's own definition of a function that this file replaces.
+template <typename Function>
+Function* Original(const char* name) {
+  return reinterpret_cast<Function*>(dlsym(RTLD_NEXT, name));
+}
+
+}  // namespace
+
+void PrepareOpenBlas() {
+  [[maybe_unused]] static const bool kSingleThreaded = (openblas_set_num_threads(1), true);
+}
+
+// The dynamic linker binds OpenBLAS's calls of these to the program's definitions.
+extern "C" {
+
+// Debian's serial build hands out its packing buffers without a lock. Two threads could get the
+// same one, and with it wrong results.
+void* blas_memory_alloc(int position) {
+  static const auto kAllocate = Original<void*(int)>("blas_memory_alloc");
+  const std::lock_guard lock(buffers_mutex);
+  return kAllocate(position);
+}
+
+void blas_memory_free(void* buffer) {
+  static const auto kFree = Original<void(void*)>("blas_memory_free");
+  const std::lock_guard lock(buffers_mutex);
+  kFree(buffer);
+}
+
+// LAPACK would complain on standard output of a number that overflowed to NaN inside it.
+void xerbla_(const char* /*routine*/, const blasint* /*argument*/, size_t /*length*/) {}
+
+}  // extern "C"
+
+}  // namespace tensord::kernels::cpu
