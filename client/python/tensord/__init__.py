@@ -26,8 +26,13 @@ from ._dtypes import uint16 as uint16
 from ._dtypes import uint32 as uint32
 from ._dtypes import uint64 as uint64
 from ._errors import *  # noqa: F403
+from ._fetch import fetch as fetch
+from ._files import load as load
+from ._files import save as save
 from ._functions import *  # noqa: F403
+from ._interchange import from_dlpack as from_dlpack
 from ._ops import *  # noqa: F403
+from ._progress import show_progress as show_progress
 from ._session import Session as Session
 from ._session import connect as connect
 from ._session import create_stream as create_stream
@@ -36,5 +41,7 @@ from ._session import devices as devices
 from ._session import local as local
 from ._session import sync as sync
 from ._stream import Stream as Stream
+
+__version__ = "0.1.0"
 
 bool = _bool

@@ -121,6 +121,8 @@ class BatchStream:
             time.sleep(RETRY_PAUSE_SECONDS)
             with contextlib.suppress(Error):
                 self.ensure_open()
+            self.connection.is_down = self._requests is None
+        self.connection.is_down = False
 
     def _take(self, answer: pb.ExecuteStreamResponse) -> None:
         result, decode = answer.result, self.connection.decode

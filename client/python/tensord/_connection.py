@@ -1,10 +1,9 @@
 """One session's calls to the daemon. No gRPC error gets past this layer."""
 
 import contextlib
-import itertools
 import os
 from collections.abc import Callable, Iterator
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 import grpc
 from google.protobuf.message import Message
@@ -14,6 +13,7 @@ from . import _wire
 from ._dtypes import TensorType
 from ._endpoint import Endpoint
 from ._errors import (
+    CLOSED,
     DATA_LOSS,
     AuthenticationError,
     DeviceLostError,
@@ -24,6 +24,7 @@ from ._errors import (
     from_daemon,
 )
 from ._lane import Value
+from ._progress import Progress
 from ._shield import IsAwaited, Shield
 
 SERVICE = "/tensord.v1.TensorService/"
@@ -35,6 +36,20 @@ _RESERVED = ("tensord-reserved", "1")
 _UNREACHABLE = (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.DEADLINE_EXCEEDED)
 
 Response = TypeVar("Response", bound=Message)
+
+
+class Source(Protocol):
+    """A tensor's bytes, in memory or in a file."""
+
+    def __len__(self) -> int: ...
+    def __getitem__(self, span: slice, /) -> memoryview: ...
+
+
+class Sink(Protocol):
+    """Room for a tensor's bytes, in memory or in a file."""
+
+    def __len__(self) -> int: ...
+    def __setitem__(self, span: slice, data: bytes | memoryview, /) -> None: ...
 
 
 class Connection:
@@ -52,6 +67,7 @@ class Connection:
         self.address = endpoint.address
         self.session = ""
         self.lost: SessionLostError | None = None  # Why the session ended, once it has.
+        self.is_down = False  # An attempt to reconnect has failed, and more are being made.
         self.when_lost: list[Callable[[], None]] = []  # Called on any thread; they take no lock.
         token, self._token_refusal = endpoint.find_token(token)
         self.metadata = (
@@ -93,7 +109,7 @@ class Connection:
         )
 
     def close(self) -> None:
-        self.end(SessionLostError("the session is closed, and its arrays are gone"))
+        self.end(SessionLostError(CLOSED))
         with contextlib.suppress(grpc.RpcError):  # The lease frees what this does not.
             close: Any = self.channel.unary_unary(SERVICE + "CloseSession")
             close(self.session_field, metadata=self.metadata, timeout=CLOSE_SECONDS)
@@ -109,17 +125,33 @@ class Connection:
 
         return self.shield.run(ask)
 
-    def upload(self, value: Value, data: memoryview) -> None:
+    def upload(self, value: Value, data: Source, progress: Progress) -> None:
         """Even after Ctrl-C it holds the value, whose release must not overtake the call."""
 
-        def send(is_awaited: IsAwaited) -> None:
-            header = self._upload_header(value.handle, value.type)
-            chunks = itertools.takewhile(lambda _: is_awaited(), _chunks(data))
-            with self.translating():
-                invoke: Any = self.channel.stream_unary(SERVICE + "Upload")
-                invoke(itertools.chain([header], chunks), metadata=self.metadata)
+        unreadable: list[Exception] = []
 
-        self.shield.run(send)
+        def requests(is_awaited: IsAwaited) -> Iterator[bytes]:
+            yield self._upload_header(value.handle, value.type)
+            try:
+                for chunk in _chunks(data):
+                    if not is_awaited():
+                        return
+                    yield chunk
+                    progress.done += len(chunk)
+            except Exception as error:  # gRPC would log it, and raise one of its own.
+                unreadable.append(error)
+
+        def send(is_awaited: IsAwaited) -> None:
+            try:
+                with self.translating():
+                    invoke: Any = self.channel.stream_unary(SERVICE + "Upload")
+                    invoke(requests(is_awaited), metadata=self.metadata)
+            except Error:
+                if unreadable:
+                    raise unreadable.pop() from None
+                raise
+
+        self.shield.run(send, progress)
 
     def upload_reserving(
         self,
@@ -147,8 +179,8 @@ class Connection:
         if call.code() != grpc.StatusCode.OK:
             raise self.translate(call)
 
-    def download(self, handle: _wire.Handle, into: memoryview) -> None:
-        self.shield.run(lambda is_awaited: self._download(handle, into, is_awaited))
+    def download(self, handle: _wire.Handle, into: Sink, progress: Progress) -> None:
+        self.shield.run(lambda awaited: self._download(handle, into, progress, awaited), progress)
 
     def decode(self, error: pb.Error, context: str = "") -> Error:
         """The exception for an error in a message. A lost device also ends the session."""
@@ -185,7 +217,9 @@ class Connection:
             return UnavailableError(f"cannot reach {daemon} ({cause}); is it running, {mode}?")
         return from_daemon(pb.Error(code=code.value[0], message=details))
 
-    def _download(self, handle: _wire.Handle, into: memoryview, is_awaited: IsAwaited) -> None:
+    def _download(
+        self, handle: _wire.Handle, into: Sink, progress: Progress, is_awaited: IsAwaited
+    ) -> None:
         request = pb.DownloadRequest(session=self.session, handle=_wire.handle_number(handle))
         filled = 0
         # Once glibc has freed a block this large, it keeps the pages of gRPC's buffers between
@@ -196,12 +230,13 @@ class Connection:
             call = invoke(request.SerializeToString(), metadata=self.metadata)
             try:
                 for message in call:
-                    if not is_awaited():
+                    if progress.abandoned or not is_awaited():
                         return
                     chunk = _wire.chunk_of(message)
                     if chunk is not None:
                         into[filled : filled + len(chunk)] = chunk
                         filled += len(chunk)
+                        progress.done += len(chunk)
                     elif (part := pb.DownloadResponse.FromString(message)).HasField("error"):
                         raise self.decode(part.error)
             finally:
@@ -230,6 +265,6 @@ class Connection:
         return pb.UploadRequest(header=header).SerializeToString()
 
 
-def _chunks(data: memoryview) -> Iterator[bytes]:
+def _chunks(data: Source) -> Iterator[bytes]:
     for start in range(0, len(data), CHUNK_BYTES):
         yield _wire.field(1, data[start : start + CHUNK_BYTES])

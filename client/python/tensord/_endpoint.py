@@ -8,7 +8,7 @@ from pathlib import Path
 
 import grpc
 
-from ._errors import AuthenticationError, InvalidValueError
+from ._errors import AuthenticationError, InvalidTypeError, InvalidValueError
 
 DEFAULT_PORT = 7447
 
@@ -51,6 +51,8 @@ class Endpoint:
 
     def find_token(self, given: str | None) -> tuple[str, str]:
         """The token, which is empty if there is none, and what to say if the daemon refuses it."""
+        if given is not None and not isinstance(given, str):
+            raise InvalidTypeError(f"the token must be a str, not {type(given).__name__}")
         if given:
             token, source = given, "that was passed to connect"
         elif token := os.environ.get("TENSORD_TOKEN", ""):
@@ -69,7 +71,7 @@ class Endpoint:
         token = token.strip()
         if not (token.isascii() and token.isprintable()):
             raise AuthenticationError(f"the token {source} is not printable ASCII")
-        return token, f"refused the token {source}"
+        return token, f"refused the token {source}; use the one that it was started with"
 
     def uses_tls(self, plaintext: bool, ca: object) -> bool:
         if plaintext and ca is not None:

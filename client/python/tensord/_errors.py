@@ -9,10 +9,13 @@ __all__ = [
     "AxisError",
     "DeviceLostError",
     "Error",
+    "ExchangeError",
+    "FileFormatError",
     "IntegerOverflowError",
     "InvalidIndexError",
     "InvalidTypeError",
     "InvalidValueError",
+    "LinAlgError",
     "ResourceExhaustedError",
     "SessionLostError",
     "UnavailableError",
@@ -43,6 +46,18 @@ class IntegerOverflowError(Error, OverflowError):
     """A number does not fit the integer dtype that it meets."""
 
 
+class LinAlgError(Error, np.linalg.LinAlgError):
+    """A matrix is singular or not positive definite, or its decomposition did not converge."""
+
+
+class FileFormatError(Error, ValueError):
+    """A file is damaged, of another format, or holds what tensord cannot."""
+
+
+class ExchangeError(Error, BufferError, ValueError):
+    """An array cannot pass through DLPack as it was asked to. The standard names both bases."""
+
+
 class ResourceExhaustedError(Error, MemoryError):
     """The daemon has no memory left for this, or has reached one of its limits."""
 
@@ -63,6 +78,10 @@ class DeviceLostError(SessionLostError):
     """A device has failed. The daemon exits, and all its sessions are gone."""
 
 
+CLOSED = (
+    "the session is closed, and its arrays are gone; "
+    "read results with np.asarray before it closes, or connect again and remake them"
+)
 DATA_LOSS = 15  # The gRPC code for that.
 
 _BY_KIND: dict[int, type[Error]] = {

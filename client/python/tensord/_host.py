@@ -2,20 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from . import _shapes
-from ._dtypes import DType, TensorType, as_dtype, bfloat16, fits, float32, tensor_type
-from ._errors import (
-    IntegerOverflowError,
-    InvalidTypeError,
-    InvalidValueError,
-    ResourceExhaustedError,
-)
+from . import _numbers, _shapes
+from ._dtypes import DType, TensorType, as_dtype, bfloat16, float32, float64, tensor_type
+from ._errors import InvalidTypeError, InvalidValueError, ResourceExhaustedError
 from ._lane import Lane, Value
+from ._progress import Progress
 from ._recorder import Recorder
 
 if TYPE_CHECKING:
@@ -23,46 +20,21 @@ if TYPE_CHECKING:
 
     from ._array import Array
 
-_NUMBERS = {bool, int, float}
-
-
-def _leaf_types(data: object) -> set[type]:
-    if not isinstance(data, (list, tuple)):
-        return {type(data)}
-    types = set(map(type, data))
-    return set().union(*map(_leaf_types, data)) if types & {list, tuple} else types
+_MAX_JOINED = 1024  # Rows in one op, which is well within the daemon's limit on operands.
+_PLAIN = {*_numbers.NUMBERS, np.ndarray}
+_DOUBLES = ("float64", "complex128")
 
 
 def to_numpy(data: object, dtype: DType | None = None, floats: DType = float32) -> NDArray[Any]:
-    """Python numbers become `dtype`, or the default for their kind. Anything else keeps its own.
+    """As `_numbers.to_numpy`. Any Array among `data` is downloaded."""
+    return _numbers.to_numpy(data, _numbers.leaf_types(data), dtype, floats)
 
-    Python floats default to `floats`. NumPy has no bfloat16, so those stay as they are.
-    """
-    if isinstance(data, np.ma.MaskedArray):
-        raise InvalidTypeError("a masked array would lose its mask; pass its .filled(value)")
-    try:
-        host = np.asarray(data)
-        if host.dtype == object and all(isinstance(one, (int, float)) for one in host.flat):
-            floating = dtype.kind == "f" if dtype else float in map(type, host.flat)
-            host = host.astype(np.float64 if floating else np.int64)  # One is beyond 64 bits.
-        leaves = _leaf_types(data)
-        if not leaves <= _NUMBERS or host.dtype.kind not in "biuf" or dtype is bfloat16:
-            return host
-        if dtype is None and host.dtype == np.float64:
-            if leaves and float not in leaves:  # NumPy rounds integers on both sides of 2**63.
-                return np.asarray(data, np.uint64)
-            return host if floats is bfloat16 else host.astype(floats.dtype, copy=False)
-        if dtype is None:
-            return host
-        for extreme in (host.min(), host.max()) if host.size and dtype.kind in "iu" else ():
-            if host.dtype.kind != "f" and not fits(int(extreme), dtype):
-                raise OverflowError(f"{extreme} does not fit in {dtype}")
-        # From the numbers themselves, since `host` may have rounded them.
-        return np.asarray(data, dtype.storage)
-    except OverflowError as error:
-        raise IntegerOverflowError(f"cannot make an array: {error}") from None
-    except ValueError as error:
-        raise InvalidValueError(f"cannot make an array: {error}") from None
+
+def array_in(data: object) -> Array | None:
+    """The first Array in nested lists."""
+    if not isinstance(data, (list, tuple)) or not _has_arrays(_numbers.leaf_types(data)):
+        return None
+    return next(_arrays_in(data))
 
 
 def upload(
@@ -74,15 +46,27 @@ def upload(
 ) -> Value:
     """`data` on `device`, as `dtype`. Python floats default to `floats`, or the session's."""
     floats = floats or recorder.default_float
-    host = to_numpy(data, dtype, floats)
-    if floats is bfloat16 and host.dtype == np.float64 and _leaf_types(data) <= _NUMBERS:
+    leaves = _numbers.leaf_types(data)
+    if _has_arrays(leaves):
+        # The floats beside them keep all the digits that the result has room for.
+        wide = any(x.dtype.kind in "iu" or x.dtype.name in _DOUBLES for x in _arrays_in(data))
+        return _stacked(recorder, data, device, dtype, float64 if wide else floats)._read()
+    host = _numbers.to_numpy(data, leaves, dtype, floats)
+    if floats is bfloat16 and host.dtype == np.float64 and leaves <= _numbers.NUMBERS:
         dtype = dtype or bfloat16
-    type, elements = _typed(host, device)
-    dense = np.ascontiguousarray(elements, type.dtype.storage)
-    value = recorder.transfers.upload(recorder.current.lane, type, _bytes_of(dense))
-    if dtype is None or dtype is type.dtype:
+    given, bits = _bits_of(host)
+    value = upload_bits(recorder, bits, given, device)
+    if dtype is None or dtype is given:
         return value
     return recorder.record("astype", (value,), {"dtype": dtype})[0]
+
+
+def upload_bits(recorder: Recorder, bits: NDArray[Any], dtype: DType, device: str) -> Value:
+    """`bits` has the dtype's storage, in any layout and byte order."""
+    type = tensor_type(dtype, _shapes.checked(bits.shape), device)
+    data = _bytes_of(_dense(bits, type, np.asarray))
+    with Progress("uploading", type.nbytes) as progress:
+        return recorder.transfers.upload(recorder.current.lane, type, data, progress)
 
 
 def upload_async(lane: Lane, data: object, device: str | None, copy: bool) -> Value:
@@ -90,36 +74,103 @@ def upload_async(lane: Lane, data: object, device: str | None, copy: bool) -> Va
         raise InvalidTypeError(
             f"upload_async takes a NumPy array, not {data.__class__.__name__}; see tensord.asarray"
         )
-    type, elements = _typed(to_numpy(data), lane.recorder.devices.resolve(device))
-    convert = np.array if copy else np.asarray
+    dtype, bits = _bits_of(to_numpy(data))
+    type = tensor_type(dtype, _shapes.checked(bits.shape), lane.recorder.devices.resolve(device))
     return lane.recorder.transfers.upload_async(
-        lane, type, lambda: _bytes_of(convert(elements, type.dtype.storage, order="C"))
+        lane, type, lambda: _bytes_of(_dense(bits, type, np.array if copy else np.asarray))
     )
 
 
 def download(x: Array) -> NDArray[Any]:
-    host = _allocate(x._type)
-    x._recorder.transfers.download(x, _bytes_of(host))
-    return _widened(host, x.dtype)
+    return _widened(download_bits(x), x.dtype)
+
+
+def download_bits(x: Array) -> NDArray[Any]:
+    """The elements in their dtype's storage."""
+    host = _room_for(x)
+    with Progress("downloading", host.nbytes) as progress:
+        x._recorder.transfers.download(x, _bytes_of(host), progress)
+    return host
+
+
+def peek(x: Array, progress: Progress) -> tuple[NDArray[Any], Callable[[], object]]:
+    """The elements, and a call that raises for the failed writes that `download` would have."""
+    host, recorder = _room_for(x), x._recorder
+    report = recorder.transfers.peek(recorder.current.lane, x, _bytes_of(host), progress)
+    return _widened(host, x.dtype), report
 
 
 def download_async(lane: Lane, x: Array) -> Future[NDArray[Any]]:
-    host, dtype = _allocate(x._type), x.dtype
+    host, dtype = _room_for(x), x.dtype
     transfers = lane.recorder.transfers
     return transfers.download_async(lane, x, _bytes_of(host), lambda: _widened(host, dtype))
 
 
-def _typed(host: NDArray[Any], device: str) -> tuple[TensorType, NDArray[Any]]:
-    """The array's type, and its elements in a dtype that converts to the type's storage."""
-    type = tensor_type(as_dtype(host.dtype), _shapes.checked(host.shape), device)
-    return type, host.view(np.uint16) if type.dtype is bfloat16 else host
+def _has_arrays(leaves: set[type]) -> bool:
+    if leaves <= _PLAIN:
+        return False
+    from ._array import Array  # It imports this module.
+
+    return Array in leaves
 
 
-def _allocate(type: TensorType) -> NDArray[Any]:
+def _arrays_in(data: object) -> Iterator[Array]:
+    from ._array import Array
+
+    if isinstance(data, Array):
+        yield data
+    elif isinstance(data, (list, tuple)):
+        for row in data:
+            yield from _arrays_in(row)
+
+
+def _stacked(
+    recorder: Recorder, data: Any, device: str, dtype: DType | None, floats: DType
+) -> Array:
+    """Nested lists with Arrays in them, put together on the daemon."""
+    from ._array import Array, apply
+
+    if isinstance(data, Array):
+        if data._recorder is not recorder:
+            raise InvalidValueError(
+                "these arrays belong to different sessions; move one with np.asarray"
+            )
+        if dtype in (None, data.dtype) and data.device == device:
+            return data
+        return apply("astype", (data,), {"dtype": dtype or data.dtype}, device=device)
+    if array_in(data) is None:
+        return Array(upload(recorder, data, device, dtype, floats))
+    rows = [_stacked(recorder, row, device, dtype, floats)[None] for row in data]
+    if any(row.shape != rows[0].shape for row in rows):
+        raise InvalidValueError(_numbers.RAGGED)
+    while len(rows) > 1:
+        groups = [rows[at : at + _MAX_JOINED] for at in range(0, len(rows), _MAX_JOINED)]
+        rows = [apply("concat", group, {"axis": 0}) for group in groups]
+    return rows[0]
+
+
+def _bits_of(host: NDArray[Any]) -> tuple[DType, NDArray[Any]]:
+    """The array's dtype, and its elements in one that converts to that dtype's storage."""
+    dtype = as_dtype(host.dtype)
+    return dtype, host.view(np.uint16) if dtype is bfloat16 else host
+
+
+def _dense(bits: NDArray[Any], type: TensorType, convert: Any) -> NDArray[Any]:
     try:
-        return np.empty(type.shape, type.dtype.storage)
+        dense: NDArray[Any] = convert(bits, type.dtype.storage, order="C")
     except MemoryError:
         raise ResourceExhaustedError(f"this process has no memory for {type}") from None
+    return dense
+
+
+def _room_for(x: Array) -> NDArray[Any]:
+    shape = x.shape
+    try:
+        return np.empty(shape, x.dtype.storage)
+    except MemoryError:
+        raise ResourceExhaustedError(
+            f"this process has no memory for {x._type}; read a slice, or use tensord.save"
+        ) from None
 
 
 def _widened(host: NDArray[Any], dtype: DType) -> NDArray[Any]:

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from . import _protocol as pb
 from ._devices import Device, device_name
 from ._dtypes import DType, DTypeLike
-from ._errors import Error, InvalidValueError, SessionLostError
+from ._errors import CLOSED, Error, InvalidTypeError, InvalidValueError, SessionLostError
 from ._private_daemon import PrivateDaemon
 from ._recorder import Recorder
 from ._stream import Stream, download_on, upload_on
@@ -238,7 +238,20 @@ def sync() -> None:
 
 
 def recorder_of(session: Session | None) -> Recorder:
-    return (session or default_session())._recorder
+    if session is None:
+        return default_session()._recorder
+    if not isinstance(session, Session):
+        raise InvalidTypeError(
+            f"session must come from tensord.connect or tensord.local, not {type(session).__name__}"
+        )
+    return session._recorder
+
+
+def session_of(recorder: Recorder) -> Session:
+    for session in _open_sessions.copy():
+        if session._recorder is recorder:
+            return session
+    raise recorder.connection.end(SessionLostError(CLOSED))
 
 
 @atexit.register

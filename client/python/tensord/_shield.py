@@ -7,6 +7,7 @@ from typing import Any, TypeAlias, TypeVar
 
 from ._errors import Error, copy_of
 from ._latch import Latch
+from ._progress import REDRAW_SECONDS, Progress
 
 Result = TypeVar("Result")
 # Tells long work whether anyone still waits for it.
@@ -39,14 +40,16 @@ class Shield:
         self._errands: queue.SimpleQueue[_Errand | None] = queue.SimpleQueue()
         threading.Thread(target=self._serve, name="tensord-shield", daemon=True).start()
 
-    def run(self, work: Callable[[IsAwaited], Result]) -> Result:
+    def run(self, work: Callable[[IsAwaited], Result], progress: Progress | None = None) -> Result:
         if threading.current_thread() is not threading.main_thread():
             return work(lambda: True)
         errand = _Errand(work)
         try:
             self._errands.put(errand)
             self._check()
-            errand.ended.wait()
+            while not errand.ended.wait(REDRAW_SECONDS):
+                if progress is not None:
+                    progress.draw()
         finally:
             errand.awaited = False
         if errand.errors:

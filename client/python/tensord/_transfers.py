@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import queue
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -13,13 +12,16 @@ from . import _protocol as pb
 from . import _wire
 from ._dtypes import TensorType
 from ._errors import Error, ResourceExhaustedError, copy_of
+from ._future import TransferFuture
 from ._lane import Failure, Lane, Transfer, TransferList, Value
 from ._latch import Latch
+from ._progress import Progress
 from ._scheduler import Reader, Scheduler
 from ._shield import IsAwaited
 
 if TYPE_CHECKING:
     from ._array import Array
+    from ._connection import Sink, Source
 
 MAX_INLINE_BYTES = 1 << 20
 # Under way for each stream and direction. Each takes threads, and one alone may be of any size.
@@ -36,23 +38,25 @@ class Transfers:
         self.bytes_downloaded = 0
         self._scheduler = scheduler
         self._connection = scheduler.connection
-        self._max_fetch_bytes = scheduler.connection.opened.limits.max_fetch_bytes
+        self.max_fetch_bytes = scheduler.connection.opened.limits.max_fetch_bytes
 
-    def upload(self, lane: Lane, type: TensorType, data: memoryview) -> Value:
+    def upload(self, lane: Lane, type: TensorType, data: Source, progress: Progress) -> Value:
         """`data` may change as soon as this returns."""
         self._scheduler.make_room(lane)
         value = Value(lane, type)
         if type.nbytes <= MAX_INLINE_BYTES:
-            self._scheduler.append(lane, _wire.input_entry(value.handle, type, data), (), (value,))
+            entry = _wire.input_entry(value.handle, type, data[:])
+            self._scheduler.append(lane, entry, (), (value,))
+            progress.done += type.nbytes
         else:
-            self._define(value, lambda: self._connection.upload(value, data))
+            self._define(value, lambda: self._connection.upload(value, data, progress))
         self.bytes_uploaded += type.nbytes
         return value
 
     def upload_async(self, lane: Lane, type: TensorType, take: Callable[[], memoryview]) -> Value:
         """Calls `take` once there is room. Those bytes must stay as they are until a sync."""
         if type.nbytes <= MAX_INLINE_BYTES:
-            return self.upload(lane, type, take())
+            return self.upload(lane, type, take(), Progress("uploading", type.nbytes))
         self._scheduler.make_room(lane)
         self._await_room(lane.uploads, type.nbytes)
         value, data = Value(lane, type), take()
@@ -60,29 +64,37 @@ class Transfers:
         self.bytes_uploaded += type.nbytes
         return value
 
-    def download(self, x: Array, into: memoryview) -> None:
-        self._connection.check()
-        download = _Download(self._scheduler, x, into, len(into) <= self._max_fetch_bytes)
+    def download(self, x: Array, into: Sink, progress: Progress) -> None:
+        download = _Download(self, x, into, progress)
         outputs = self._scheduler.exchange([x._stored], download.ask)
         self._scheduler.round_trips += not download.is_inline
         download.receive(outputs)
-        self.bytes_downloaded += len(into)
+
+    def peek(self, lane: Lane, x: Array, into: Sink, progress: Progress) -> Callable[[], object]:
+        """`download`, but failed writes are raised by what it returns, which does not wait.
+
+        Unless that is called, they stay for the next read.
+        """
+        scheduler, download = self._scheduler, _Download(self, x, into, progress)
+        ticket = scheduler.request(lane, [x._stored], download.ask)
+        scheduler.round_trips += 1 if download.is_inline else 2
+        download.receive(scheduler.receive(ticket, _Bystander(lane, [x._stored])))
+        reader = Reader(lane, [x._stored])
+        return lambda: scheduler.receive(ticket, reader, last=ticket.sequence)
 
     def download_async(
         self, lane: Lane, x: Array, into: memoryview, finish: Callable[[], Result]
     ) -> Future[Result]:
         """The future gets what `finish` returns once `into` is filled."""
-        self._connection.check()
+        download = _Download(self, x, into, Progress("downloading", len(into)))
         self._await_room(lane.downloads, len(into))
-        download = _Download(self._scheduler, x, into, len(into) <= self._max_fetch_bytes)
         ticket = self._scheduler.request(lane, [x._stored], download.ask)
         reader = Reader(lane, [x._stored])
-        future: _Future[Result] = _Future()
+        future: TransferFuture[Result] = TransferFuture()
 
         def run() -> None:
             try:
                 download.receive(self._scheduler.receive(ticket, reader, last=ticket.sequence))
-                self.bytes_downloaded += len(into)
                 result = finish()
             except Exception as error:
                 download.drop()
@@ -120,12 +132,13 @@ class Transfers:
         """Returns once the handle is reserved."""
         lane, handle, type = value.lane, value.handle, value.type
         unreserved = [value]  # Even after Ctrl-C, its release must not overtake the reservation.
-        answer: queue.SimpleQueue[Error | None] = queue.SimpleQueue()
-        earlier, ended = lane.uploads.under_way(), Latch()
+        refusals: list[Error] = []
+        earlier, answered, ended = lane.uploads.under_way(), Latch(), Latch()
 
         def on_reserved() -> None:
-            unreserved.clear()
-            answer.put(None)
+            if unreserved:
+                unreserved.clear()
+                answered.open()
 
         def await_turn() -> None:
             # Side by side, a stream's uploads would all end late, and no work could start early.
@@ -137,7 +150,7 @@ class Transfers:
                 self._connection.upload_reserving(handle, type, data, on_reserved, await_turn)
             except Error as error:
                 if unreserved:
-                    answer.put(copy_of(error))
+                    refusals.append(copy_of(error))
                 else:
                     lane.failures.append(Failure(copy_of(error, "an upload failed: ")))
             finally:
@@ -145,8 +158,9 @@ class Transfers:
                 ended.open()
 
         self._start(lane.uploads, run, type.nbytes, ended)
-        if refusal := answer.get():
-            raise copy_of(refusal)
+        answered.wait()
+        if refusals:
+            raise copy_of(refusals[0])
 
     def _start(
         self, transfers: TransferList, run: Callable[[], None], size: int, ended: Latch
@@ -168,35 +182,27 @@ class Transfers:
             busy[0].ended.wait()
 
 
-class _Future(Future[Result]):
-    """Ctrl-C can leave a future's lock held, so it is waited for before that is taken."""
+class _Bystander(Reader):
+    """Waits as a reader does, but leaves failed writes for another to raise."""
 
-    def __init__(self) -> None:
-        super().__init__()
-        self.ended = ended = Latch()
-        self.set_running_or_notify_cancel()
-        self.add_done_callback(lambda _: ended.open())  # Before the user's, which may sync.
+    __slots__ = ()
 
-    def result(self, timeout: float | None = None) -> Result:
-        if timeout is None:
-            self.ended.wait()
-        return super().result(timeout)
-
-    def exception(self, timeout: float | None = None) -> BaseException | None:
-        if timeout is None:
-            self.ended.wait()
-        return super().exception(timeout)
+    def is_told_of(self, lane: Lane) -> bool:
+        return False
 
 
 class _Download:
     """A small array comes in a batch's answer. A large one follows it, in a call of its own."""
 
-    def __init__(self, scheduler: Scheduler, x: Array, into: memoryview, is_inline: bool) -> None:
-        self._scheduler = scheduler
+    def __init__(self, transfers: Transfers, x: Array, into: Sink, progress: Progress) -> None:
+        transfers._connection.check()
+        self._transfers = transfers
+        self._scheduler = transfers._scheduler
         self._into = into
+        self._progress = progress
         self._x: Array | None = x
         self._value: Value | None = None
-        self.is_inline = is_inline
+        self.is_inline = len(into) <= transfers.max_fetch_bytes
 
     def ask(self) -> bytes:
         assert self._x is not None
@@ -210,11 +216,15 @@ class _Download:
     def receive(self, outputs: Sequence[pb.Output]) -> None:
         if not outputs:
             raise Error("the daemon refused the batch of this download; a sync says why")
+        size = len(self._into)
         if self._value is None:
             self._into[:] = outputs[0].tensor.data
+            self._progress.done += size
         else:
-            self._scheduler.connection.download(self._value.handle, self._into)
+            self._scheduler.connection.download(self._value.handle, self._into, self._progress)
             self.drop()
+        if not self._progress.abandoned:
+            self._transfers.bytes_downloaded += size
 
     def drop(self) -> None:
         """Lets the tensor be released."""

@@ -1,14 +1,54 @@
-"""Random arrays. A seed, from 0 to 2^64 - 1, fixes the numbers; without one they are fresh."""
+"""Random arrays, drawn on the daemon. A seed fixes the numbers, which are not NumPy's.
 
-import os
+`default_rng(seed)` gives a `Generator` with NumPy's signatures, and the functions named as in
+`numpy.random` draw from one that `seed` resets. `uniform`, `normal` and `integers` here differ:
+they take the shape first.
+"""
+
+from __future__ import annotations
+
 from collections.abc import Sequence
-from typing import Any
 
-from ._array import Array, apply
+from ._array import Array, ArrayLike, apply
 from ._dtypes import DTypeLike
+from ._generator import Generator, Size
 from ._session import Session
 
-__all__ = ["integers", "normal", "uniform"]
+__all__ = [
+    "Generator",
+    "choice",
+    "default_rng",
+    "exponential",
+    "integers",
+    "normal",
+    "permutation",
+    "rand",
+    "randint",
+    "randn",
+    "random",
+    "seed",
+    "shuffle",
+    "standard_normal",
+    "uniform",
+]
+
+_shared = Generator()
+
+
+def default_rng(
+    seed: int | Generator | None = None,
+    *,
+    device: str | None = None,
+    session: Session | None = None,
+) -> Generator:
+    """A generator whose draws follow from `seed`, or are fresh. A Generator stays as it is."""
+    return seed if isinstance(seed, Generator) else Generator(seed, device=device, session=session)
+
+
+def seed(seed: int | None = None) -> None:
+    """Fixes the later draws of this module's functions, in all threads; None makes them fresh."""
+    global _shared
+    _shared = Generator(seed)
 
 
 def uniform(
@@ -22,9 +62,8 @@ def uniform(
     session: Session | None = None,
 ) -> Array:
     """Floats from low up to, but without, high; by default in the session's dtype."""
-    return _draw(
-        "random_uniform", seed, session, device, shape=shape, low=low, high=high, dtype=dtype
-    )
+    attributes = {"shape": shape, "seed": _key(seed), "low": low, "high": high, "dtype": dtype}
+    return apply("random_uniform", (), attributes, session, device)
 
 
 def normal(
@@ -38,9 +77,8 @@ def normal(
     session: Session | None = None,
 ) -> Array:
     """Floats from a normal distribution; by default in the session's dtype."""
-    return _draw(
-        "random_normal", seed, session, device, shape=shape, mean=mean, std=std, dtype=dtype
-    )
+    attributes = {"shape": shape, "seed": _key(seed), "mean": mean, "std": std, "dtype": dtype}
+    return apply("random_normal", (), attributes, session, device)
 
 
 def integers(
@@ -56,13 +94,58 @@ def integers(
     """Integers from low up to, but without, high; int64 by default. One bound alone is high."""
     if high is None:
         low, high = 0, low
-    return _draw(
-        "random_integers", seed, session, device, shape=shape, low=low, high=high, dtype=dtype
-    )
+    attributes = {"shape": shape, "seed": _key(seed), "low": low, "high": high, "dtype": dtype}
+    return apply("random_integers", (), attributes, session, device)
 
 
-def _draw(
-    op: str, seed: int | None, session: Session | None, device: str | None, **attributes: Any
+def random(size: Size = None) -> Array:
+    """Floats from 0 up to, but without, 1."""
+    return _shared.random(size)
+
+
+def rand(*sides: int) -> Array:
+    """`random`, with each side as an argument."""
+    return _shared.random(sides)
+
+
+def standard_normal(size: Size = None) -> Array:
+    """Floats from the normal distribution with mean 0 and deviation 1."""
+    return _shared.standard_normal(size)
+
+
+def randn(*sides: int) -> Array:
+    """`standard_normal`, with each side as an argument."""
+    return _shared.standard_normal(sides)
+
+
+def randint(
+    low: int, high: int | None = None, size: Size = None, dtype: DTypeLike | None = None
 ) -> Array:
-    attributes["seed"] = int.from_bytes(os.urandom(8), "little") if seed is None else seed
-    return apply(op, (), attributes, session, device)
+    """As `Generator.integers`."""
+    return _shared.integers(low, high, size, dtype)
+
+
+def exponential(scale: ArrayLike = 1.0, size: Size = None) -> Array:
+    """As `Generator.exponential`."""
+    return _shared.exponential(scale, size)
+
+
+def permutation(x: ArrayLike) -> Array:
+    """As `Generator.permutation`."""
+    return _shared.permutation(x)
+
+
+def shuffle(x: Array) -> None:
+    """As `Generator.shuffle`."""
+    _shared.shuffle(x)
+
+
+def choice(
+    a: ArrayLike, size: Size = None, replace: bool = True, p: ArrayLike | None = None
+) -> Array:
+    """As `Generator.choice`."""
+    return _shared.choice(a, size, replace, p)
+
+
+def _key(seed: int | None) -> int:
+    return _shared._next_key() if seed is None else seed
