@@ -4,7 +4,7 @@ import gc
 import random
 import sys
 import threading
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 
 import numpy as np
 import pytest
@@ -424,26 +424,14 @@ def test_exiting_with_transfers_under_way_is_quiet(daemon, ending):
     assert (done.stdout, done.stderr) == ("", "")
 
 
-def test_an_interrupt_that_leaves_a_future_locked_stalls_no_sync(daemon):
-    script = """
-        import threading
-        enter = threading.Condition.__enter__
-
-        def interrupted_once_locked(condition):
-            enter(condition)
-            if threading.get_ident() == threading.main_thread().ident:
-                raise KeyboardInterrupt
-
-        future = tensord.create_stream().download_async(tensord.ones(2**23))
-        threading.Condition.__enter__ = interrupted_once_locked
-        try:
-            future.result()
-        except KeyboardInterrupt:
-            threading.Condition.__enter__ = enter
-            tensord.sync()
-            print(future.result().all())
-    """
-    assert run_python(script, daemon.env).stdout == "True\n"
+def test_a_future_times_out_and_serves_the_standard_library(session, held_downloads):
+    with held_downloads:
+        future = session.download_async(tensord.ones(LARGE))
+        with pytest.raises(TimeoutError):
+            future.result(timeout=0.01)
+        assert future.running() and not future.cancel()
+    assert wait([future], PATIENCE).done == {future}
+    assert future.exception() is None and future.result(timeout=0).all()
 
 
 def test_interrupts_at_any_moment_stall_no_stream_or_transfer(daemon):

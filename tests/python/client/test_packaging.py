@@ -1,0 +1,91 @@
+"""The package as users install it: into a new environment, with no compiler and no protoc."""
+
+import os
+import shutil
+import subprocess
+import sys
+import tomllib
+from pathlib import Path
+
+import pytest
+
+import tensord
+
+pytestmark = pytest.mark.long
+
+SOURCE = Path(__file__).resolve().parents[3] / "client" / "python"
+PROGRAM = Path(__file__).with_name("user_program.py")
+DECLARED = tomllib.loads((SOURCE / "pyproject.toml").read_text())["project"]["dependencies"]
+
+
+def run(*command, **options):
+    done = subprocess.run(command, capture_output=True, text=True, timeout=600, **options)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done
+
+
+@pytest.fixture(scope="module")
+def repository(tmp_path_factory):
+    """A copy of the working tree's package, committed where the project has it."""
+    root = tmp_path_factory.mktemp("repository")
+    ignored = shutil.ignore_patterns("__pycache__", "*.egg-info", "build")
+    shutil.copytree(SOURCE, root / "client" / "python", ignore=ignored)
+    git = "git", "-C", root, "-c", "user.name=test", "-c", "user.email=test@localhost"
+    for command in ["init"], ["add", "."], ["commit", "-m", "The package"]:
+        run(*git, *command)
+    return root
+
+
+@pytest.fixture(scope="module")
+def wheel(repository, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("wheel")
+    run(
+        sys.executable,
+        "-m",
+        "pip",
+        "wheel",
+        "--no-deps",
+        "-w",
+        folder,
+        repository / "client/python",
+    )
+    return folder / f"tensord-{tensord.__version__}-py3-none-any.whl"
+
+
+@pytest.fixture
+def works_with(daemon, tmp_path):
+    """Installs its arguments, and runs the program. Returns the environment's Python."""
+
+    def install_and_run(*requirements):
+        python = tmp_path / "venv" / "bin" / "python"
+        run(sys.executable, "-m", "venv", "--without-pip", tmp_path / "venv")
+        pip = sys.executable, "-m", "pip", "--python", python
+        binaries = "--only-binary", "grpcio,numpy,protobuf"
+        run(*pip, "install", "--no-compile", *binaries, *requirements, env=without_path(os.environ))
+        shutil.copy(PROGRAM, tmp_path)
+        done = run(python, "-W", "error", PROGRAM.name, cwd=tmp_path, env=without_path(daemon.env))
+        assert (done.stdout, done.stderr) == (
+            "Array([0, 1], shape=(2,), dtype=int64, device='cpu')\n",
+            "",
+        )
+        return python
+
+    return install_and_run
+
+
+def without_path(env):
+    return {name: value for name, value in env.items() if name != "PYTHONPATH"}
+
+
+def test_the_wheel_with_the_oldest_dependencies(works_with, wheel):
+    works_with(wheel, *(requirement.replace(">=", "==") for requirement in DECLARED))
+
+
+def test_the_wheel_with_the_newest_dependencies_is_typed(works_with, wheel, tmp_path):
+    python = works_with(wheel)
+    mypy = sys.executable, "-m", "mypy", "--strict", "--python-executable", python
+    run(*mypy, PROGRAM.name, cwd=tmp_path, env=without_path(os.environ))
+
+
+def test_a_git_url(works_with, repository):
+    works_with(f"git+{repository.as_uri()}#subdirectory=client/python")
