@@ -8,17 +8,13 @@
 
 #include "kernels/cuda/product.h"
 #include "kernels/cuda/stream.h"
+#include "kernels/emit/program.h"
 
 namespace tensord::kernels::cuda {
 namespace {
 
 // As cuDriverGetVersion counts.
 constexpr int kOldestDriver = 13000;
-
-ir::DType OutputOf(const ir::Kernel& kernel) {
-  if (kernel.skeleton == ir::Skeleton::kTopK) return ir::DType::kInt64;
-  return kernel.program.empty() ? kernel.operands[0].dtype : kernel.program.back().dtype;
-}
 
 class CudaDevice final : public Device {
  public:
@@ -59,7 +55,8 @@ class CudaDevice final : public Device {
   std::shared_ptr<const Schedule> Fit(const ir::Kernel& kernel, const Geometry& geometry) override {
     if (kernel.skeleton == ir::Skeleton::kMatmul && products_) {
       context_->Enter();
-      if (auto product = Product::Fit(**products_, OutputOf(kernel), geometry)) return product;
+      if (auto product = Product::Fit(**products_, emit::OutputOf(kernel), geometry))
+        return product;
     }
     return std::make_shared<emit::Recipe>(
         emit::MakeRecipe(kernel, geometry, {context_->properties().multiprocessors}));
@@ -69,7 +66,7 @@ class CudaDevice final : public Device {
                                                    const Schedule& schedule) override {
     auto program = std::make_unique<CudaProgram>();
     program->operands = kernel.operands;
-    program->output = OutputOf(kernel);
+    program->output = emit::OutputOf(kernel);
     if (const auto* recipe = dynamic_cast<const emit::Recipe*>(&schedule)) {
       auto module = compiler_.Compile(emit::Print(kernel, *recipe));
       if (!module.ok()) return module.status();

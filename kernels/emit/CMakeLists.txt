@@ -1,6 +1,7 @@
 set(parts
-  arithmetic core functions half map matmul operands reduce reduce_across reduce_along reducers row
-  scatter shuffle space tile top_few top_k top_many)
+  arithmetic core functions half map matmul nonzero operands prefix reduce reduce_across
+  reduce_along reducers row scan scan_across scan_along scatter shuffle sort_long sort_short space
+  tile top_few top_k top_many)
 list(TRANSFORM parts REPLACE ".+" "${CMAKE_CURRENT_SOURCE_DIR}/cuda/\\0.cuh")
 set(embedded ${CMAKE_CURRENT_BINARY_DIR}/include/kernels/emit/cuda_parts.h)
 add_custom_command(OUTPUT ${embedded}
@@ -10,7 +11,7 @@ add_custom_command(OUTPUT ${embedded}
   VERBATIM)
 
 add_library(tensord_emit STATIC
-  divide_map.cc divide_matmul.cc divide_reduce.cc divide_top_k.cc print.cc print_program.cc
-  program.cc recipe.cc space.cc spelling.cc tile.cc ${embedded})
+  divide_map.cc divide_matmul.cc divide_order.cc divide_reduce.cc divide_top_k.cc print.cc
+  print_program.cc program.cc recipe.cc space.cc spelling.cc tile.cc ${embedded})
 target_include_directories(tensord_emit PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/include)
 target_link_libraries(tensord_emit PUBLIC tensord_device)

@@ -12,6 +12,9 @@ Recipe DivideReduce(const ir::Kernel& kernel, const Geometry& geometry, const Ta
 Recipe DivideRow(const ir::Kernel& kernel, const Geometry& geometry);
 Recipe DivideMatmul(const ir::Kernel& kernel, const Geometry& geometry, const Target& target);
 Recipe DivideTopK(const ir::Kernel& kernel, const Geometry& geometry, const Target& target);
+Recipe DivideScan(const ir::Kernel& kernel, const Geometry& geometry, const Target& target);
+Recipe DivideSort(const ir::Kernel& kernel, const Geometry& geometry, const Target& target);
+Recipe DivideNonzero(const Geometry& geometry, const Target& target);
 
 // The kReduce that multiplies and adds up the operands of a kMatmul, over the same geometry.
 ir::Kernel ProductAsReduction(const ir::Kernel& matmul);

@@ -1,5 +1,6 @@
-// Reductions and row kernels.
+// Reductions, scans and row kernels.
 #include <algorithm>
+#include <cmath>
 
 #include "kernels/emit/divide.h"
 #include "kernels/emit/tile.h"
@@ -17,6 +18,10 @@ constexpr int64_t kBlocksPerMultiprocessor = 16;
 // In steps of a block's loop. Anything shorter does not repay a second pass.
 constexpr int64_t kShortestCutRow = 8;
 constexpr int64_t kShortestPiece = 2;
+// For each multiprocessor: whole waves, whether three or four are resident. But a scan that is cut
+// reads its operand twice, so one that has the fewest is left whole.
+constexpr int64_t kScanBlocks = 12;
+constexpr int64_t kFewestScanBlocks = 2;
 
 // A thread of a row kernel has 512 bytes of registers. This much may be kept between sweeps, and
 // this much may be taken by that and a tile's inputs together.
@@ -73,6 +78,13 @@ Cover CoverAcross(int64_t rows, int64_t columns, const Form& form) {
   return {{CeilDiv(packets, width), width, height}, height * form.packets};
 }
 
+// In whole steps.
+int64_t PieceLength(int64_t columns, int64_t step, int64_t wanted_pieces) {
+  const int64_t steps = CeilDiv(columns, step);
+  const int64_t pieces = steps < kShortestCutRow ? 1 : std::max<int64_t>(wanted_pieces, 1);
+  return std::max(CeilDiv(steps, pieces), kShortestPiece) * step;
+}
+
 }  // namespace
 
 Recipe DivideReduce(const ir::Kernel& kernel, const Geometry& geometry, const Target& target) {
@@ -100,11 +112,8 @@ Recipe DivideReduce(const ir::Kernel& kernel, const Geometry& geometry, const Ta
   auto [blocks, step] =
       across ? CoverAcross(rows, columns, form) : CoverAlong(rows, columns, form, wanted_blocks);
 
-  const int64_t steps = std::max<int64_t>(CeilDiv(columns, step), 1);
-  const int64_t wanted_pieces =
-      steps < kShortestCutRow ? 1 : std::max<int64_t>(wanted_blocks / blocks.count, 1);
-  const int64_t piece_steps = std::max(CeilDiv(steps, wanted_pieces), kShortestPiece);
-  const int64_t pieces = CeilDiv(steps, piece_steps);
+  const int64_t piece_length = PieceLength(columns, step, wanted_blocks / blocks.count);
+  const int64_t pieces = std::max<int64_t>(CeilDiv(columns, piece_length), 1);
   blocks.count *= pieces;
   recipe.passes = {space.MakePass(form, kFirst, blocks, pieces)};
   if (pieces > 1) {
@@ -114,7 +123,42 @@ Recipe DivideReduce(const ir::Kernel& kernel, const Geometry& geometry, const Ta
     recipe.passes.push_back(
         space.MakePass(form, kPieces, {CeilDiv(rows, height), width, height}, pieces));
   }
-  for (Pass& pass : recipe.passes) AddConstants(pass, {piece_steps * step});
+  for (Pass& pass : recipe.passes) AddConstants(pass, {piece_length});
+  return recipe;
+}
+
+Recipe DivideScan(const ir::Kernel& kernel, const Geometry& geometry, const Target& target) {
+  Demand demand(kernel, {});
+  demand.AddOutput(kernel);
+  demand.sizes[SlotOf(0)] = demand.sizes[kOutputSlot];
+  Axes row_axes = AxesOf(geometry, 0, geometry.row_rank);
+  const Axes column_axes = AxesOf(geometry, geometry.row_rank, geometry.row_rank + 1);
+  const int64_t rows = SizeOf(row_axes);
+  const int64_t columns = SizeOf(column_axes);
+  SortBy(row_axes, SlotOf(0));
+  const bool across = RowsAreAdjacent(row_axes, column_axes, SlotOf(0));
+  const Space space(geometry, across ? column_axes : row_axes, across ? row_axes : column_axes);
+
+  Recipe recipe;
+  Form& form = recipe.form = space.FormFor(across ? Method::kScanAcross : Method::kScanAlong);
+  ChooseTile(space, demand, across ? kAcrossTile : kAlongTile, form);
+  if (!across && IsShort(columns, form)) form.packets = 1;
+  const int64_t wanted_blocks = kScanBlocks * target.multiprocessors;
+  auto [blocks, step] =
+      across ? CoverAcross(rows, columns, form) : CoverAlong(rows, columns, form, wanted_blocks);
+
+  // A block merges the totals of all the pieces before its own, which must stay the lesser work.
+  const auto most_pieces = static_cast<int64_t>(std::sqrt(static_cast<double>(columns) / 2));
+  const bool fills = blocks.count >= kFewestScanBlocks * target.multiprocessors;
+  const int64_t piece_length =
+      PieceLength(columns, step, fills ? 1 : std::min(wanted_blocks / blocks.count, most_pieces));
+  const int64_t pieces = CeilDiv(columns, piece_length);
+  blocks.count *= pieces;
+  if (pieces > 1) recipe.scratch_bytes = rows * pieces * kStateBytes;
+  for (int64_t stores = pieces > 1 ? 0 : 1; stores <= 1; ++stores) {
+    AddConstants(recipe.passes.emplace_back(space.MakePass(form, 0, blocks, pieces)),
+                 {columns, piece_length, stores});
+  }
   return recipe;
 }
 

@@ -68,10 +68,7 @@ Blocks BlocksOf(const Round& round, Method method, Entry entry, int64_t rows) {
 }  // namespace
 
 Recipe DivideTopK(const ir::Kernel& kernel, const Geometry& geometry, const Target& target) {
-  const int row_rank = geometry.row_rank;
-  // The output is dense, and takes no part in the axes.
-  const Geometry input = {geometry.shape, row_rank, geometry.operands, {}, geometry.k};
-  const Space space(input, AxesOf(input, 0, row_rank), AxesOf(input, row_rank, row_rank + 1));
+  const Space space = RowsOfOperand(geometry);
   const int64_t rows = SizeOf(space.outer);
   const bool few = geometry.k <= kWarp;
   const std::vector<Round> rounds =

@@ -17,6 +17,11 @@ enum class Method : uint8_t {
   kMatmul,
   kTopFew,
   kTopMany,
+  kScanAlong,
+  kScanAcross,
+  kSortShort,
+  kSortLong,
+  kNonzero,
 };
 
 // How the elements of a packet lie in a buffer.
@@ -37,6 +42,8 @@ inline constexpr int kDepth = 16;
 // The items that a block can sort, and how many sorted lists become one in a pass.
 inline constexpr int kCapacity = 2048;
 inline constexpr int kListsPerMerge = 4;
+// A round of a radix sort takes one byte of the keys.
+inline constexpr int kDigits = 256;
 
 // A launch's axes fall into an outer and an inner group. A thread works on a tile, which is a few
 // packets of neighbours along the inner axes. Slot 0 is the output, and the operands follow.

@@ -36,7 +36,7 @@ bool UsesHalves(const ir::Kernel& kernel) {
 
 bool CallsFunction(const ir::Instruction& step) {
   using enum ir::ScalarOp;
-  return (step.op >= kExp && step.op <= kTanh) || (step.op >= kFloorDivide && step.op <= kPower) ||
+  return (step.op >= kExp && step.op <= kHypot) || (step.op >= kFloorDivide && step.op <= kPower) ||
          step.op == kPhilox;
 }
 
@@ -59,10 +59,9 @@ std::string Prelude(const ir::Kernel& kernel, const Form& form) {
                Constant("kSlots", form.accesses.size()), parts::space});
 }
 
-// A kernel with a program, around the parts of its `skeleton`.
-std::string Fused(const ir::Kernel& kernel, const Form& form,
-                  std::initializer_list<std::string_view> skeleton) {
-  const ir::Operand output = {ir::Source::kBuffer, kernel.program.back().dtype};
+// All that goes before a skeleton that works on tiles.
+std::string Tiles(const ir::Kernel& kernel, const Form& form) {
+  const ir::Operand output = {ir::Source::kBuffer, OutputOf(kernel)};
   std::string types =
       Alias("Output", SpellOperand(output, kOutputSlot, form.accesses[kOutputSlot]));
   for (int i = 0; i < std::ssize(kernel.operands); ++i) {
@@ -71,8 +70,13 @@ std::string Fused(const ir::Kernel& kernel, const Form& form,
   }
   return Join({Prelude(kernel, form), parts::arithmetic, Functions(kernel),
                Constant("kPacketLength", form.packet_length), Constant("kPackets", form.packets),
-               Constant("kRagged", form.ragged), parts::tile, parts::operands, types,
-               Join(skeleton), PrintProgram(kernel, form)});
+               Constant("kRagged", form.ragged), parts::tile, parts::operands, types});
+}
+
+// A kernel with a program, around the parts of its `skeleton`.
+std::string Fused(const ir::Kernel& kernel, const Form& form,
+                  std::initializer_list<std::string_view> skeleton) {
+  return Join({Tiles(kernel, form), Join(skeleton), PrintProgram(kernel, form)});
 }
 
 Source Reduction(const ir::Kernel& kernel, const Form& form) {
@@ -92,6 +96,27 @@ std::string Fixed(const ir::Kernel& kernel, const Form& form,
                   std::initializer_list<std::string_view> skeleton) {
   return Join(
       {Prelude(kernel, form), Alias("Element", Spell(kernel.operands[0].dtype)), Join(skeleton)});
+}
+
+Source Scan(const ir::Kernel& kernel, const Form& form) {
+  const bool across = form.method == Method::kScanAcross;
+  return {Join({Tiles(kernel, form), parts::shuffle, parts::reducers, parts::prefix,
+                Alias("Element", Spell(OutputOf(kernel))), Constant("kAcross", across),
+                Constant("kMultiplies", kernel.reduction == ir::ReduceOp::kProduct), parts::scan,
+                across ? parts::scan_across : parts::scan_along}),
+          {across ? "scan_across" : "scan_along"}};
+}
+
+Source Sort(const ir::Kernel& kernel, const Form& form) {
+  const std::string shared =
+      Join({Constant("kPositions", kernel.skeleton == ir::Skeleton::kArgSort),
+            Constant("kOwn", form.lanes()), parts::shuffle});
+  if (form.method == Method::kSortShort) {
+    return {Fixed(kernel, form, {shared, parts::sort_short}), {"sort_short"}};
+  }
+  return {
+      Fixed(kernel, form, {shared, Constant("kDigits", kDigits), parts::prefix, parts::sort_long}),
+      {"radix_count", "radix_add_up", "radix_move"}};
 }
 
 }  // namespace
@@ -118,6 +143,15 @@ Source Print(const ir::Kernel& kernel, const Recipe& recipe) {
       return {Fixed(kernel, form,
                     {Constant("kSquare", kSquare), Constant("kDepth", kDepth), parts::matmul}),
               {"matmul", "matmul_pieces"}};
+    case Method::kScanAlong:
+    case Method::kScanAcross:
+      return Scan(kernel, form);
+    case Method::kSortShort:
+    case Method::kSortLong:
+      return Sort(kernel, form);
+    case Method::kNonzero:
+      return {Join({Tiles(kernel, form), parts::shuffle, parts::prefix, parts::nonzero}),
+              {"nonzero_count", "nonzero_store"}};
     case Method::kTopFew:
       return {Fixed(kernel, form, {parts::shuffle, parts::top_k, parts::top_few}),
               {"top_few", "top_few_of_lists"}};

@@ -14,9 +14,23 @@ int WeightOf(const ir::Instruction& step) {
     case kSqrt:
     case kExp:
       return 12 * words;
+    case kExpm1:
     case kLog:
+    case kLog1p:
+    case kLog2:
+    case kLog10:
+    case kSinh:
+    case kCosh:
     case kTanh:
+    case kAsin:
+    case kAcos:
+    case kAtan:
+    case kHypot:
       return 25 * words;
+    case kAsinh:
+    case kAtanh:
+    case kAtan2:
+      return 60 * words;
     case kPhilox:
     case kFloorDivide:
     case kRemainder:
@@ -24,6 +38,7 @@ int WeightOf(const ir::Instruction& step) {
     case kSin:
     case kCos:
     case kTan:
+    case kAcosh:
     case kPower:
       return 120;
     case kCheckIndex:
@@ -34,6 +49,14 @@ int WeightOf(const ir::Instruction& step) {
 }
 
 }  // namespace
+
+ir::DType OutputOf(const ir::Kernel& kernel) {
+  using enum ir::Skeleton;
+  if (kernel.skeleton == kTopK || kernel.skeleton == kArgSort || kernel.skeleton == kNonzero) {
+    return ir::DType::kInt64;
+  }
+  return kernel.program.empty() ? kernel.operands[0].dtype : kernel.program.back().dtype;
+}
 
 Values Slice(const ir::Kernel& kernel, Values roots, const Values& leaves) {
   for (int value = Last(kernel); value >= 0; --value) {

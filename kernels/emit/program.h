@@ -12,6 +12,8 @@ using Kind = ir::Instruction::Kind;
 // Instructions, by position.
 using Values = std::bitset<ir::kMaxInstructions>;
 
+ir::DType OutputOf(const ir::Kernel& kernel);
+
 // `roots` and all that they are computed from, looking no further than `leaves`.
 Values Slice(const ir::Kernel& kernel, Values roots, const Values& leaves = {});
 Values Only(int value);

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "kernels/emit/divide.h"
+#include "kernels/ir/check.h"
 
 namespace tensord::kernels::emit {
 namespace {
@@ -15,10 +16,14 @@ Recipe Divide(const ir::Kernel& kernel, const Geometry& geometry, const Target& 
     case ir::Skeleton::kReduce: return DivideReduce(kernel, geometry, target);
     case ir::Skeleton::kRow: return DivideRow(kernel, geometry);
     case ir::Skeleton::kMatmul: return DivideMatmul(kernel, geometry, target);
-    case ir::Skeleton::kTopK: break;
+    case ir::Skeleton::kTopK: return DivideTopK(kernel, geometry, target);
+    case ir::Skeleton::kScan: return DivideScan(kernel, geometry, target);
+    case ir::Skeleton::kSort:
+    case ir::Skeleton::kArgSort: return DivideSort(kernel, geometry, target);
+    default: TENSORD_CHECK(kernel.skeleton == ir::Skeleton::kNonzero);
   }
   // clang-format on
-  return DivideTopK(kernel, geometry, target);
+  return DivideNonzero(geometry, target);
 }
 
 }  // namespace

@@ -42,6 +42,7 @@ struct Source {
   std::vector<std::string> entries;
 };
 
+// Of any skeleton but kRoutine.
 Recipe MakeRecipe(const ir::Kernel& kernel, const Geometry& geometry, const Target& target);
 
 // CUDA C++ that includes nothing. It depends on the kernel and the recipe's variant alone.

@@ -137,6 +137,12 @@ Pass Space::MakePass(const Form& form, int entry, Blocks blocks, int64_t pieces)
   return pass;
 }
 
+Space RowsOfOperand(const Geometry& geometry) {
+  const int row_rank = geometry.row_rank;
+  const Geometry input = {geometry.shape, row_rank, geometry.operands, {}, geometry.k};
+  return {input, AxesOf(input, 0, row_rank), AxesOf(input, row_rank, row_rank + 1)};
+}
+
 void AddConstants(Pass& pass, std::initializer_list<int64_t> constants) {
   pass.constants.insert(pass.constants.end(), constants.begin(), constants.end());
 }

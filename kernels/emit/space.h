@@ -66,6 +66,9 @@ class Space {
   ir::Dims index_strides_;
 };
 
+// For a kernel with one column axis, whose output is dense and takes no part in the axes.
+Space RowsOfOperand(const Geometry& geometry);
+
 void AddConstants(Pass& pass, std::initializer_list<int64_t> constants);
 // What a kernel needs to divide by `value` with a multiplication.
 void AddDivisor(Pass& pass, const Form& form, int64_t value);

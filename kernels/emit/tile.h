@@ -13,9 +13,7 @@ namespace tensord::kernels::emit {
 struct Demand {
   Demand(const ir::Kernel& kernel, const Values& values);
 
-  void AddOutput(const ir::Kernel& kernel) {
-    sizes[kOutputSlot] = SizeOf(kernel.program.back().dtype);
-  }
+  void AddOutput(const ir::Kernel& kernel) { sizes[kOutputSlot] = SizeOf(OutputOf(kernel)); }
 
   // The size of an element in each slot; 0 if tiles do not touch its memory.
   std::vector<int> sizes;

@@ -1,6 +1,21 @@
 // The ops of ir/scalar.h that take a few instructions.
 
 template <typename T>
+DEVICE T Real(ComplexOf<T> x) {
+  return x.real;
+}
+
+template <typename T>
+DEVICE T Imag(ComplexOf<T> x) {
+  return x.imag;
+}
+
+template <typename T>
+DEVICE ComplexOf<T> Complex(T real, T imag) {
+  return {real, imag};
+}
+
+template <typename T>
 DEVICE T Negate(T x) {
   return T(-Wrapping<T>(x));
 }
@@ -17,6 +32,15 @@ DEVICE T Not(T x) {
   return T(~x);
 }
 DEVICE boolean LogicalNot(boolean x) { return x ^ 1; }
+
+DEVICE f32 Floor(f32 x) { return floorf(x); }
+DEVICE f64 Floor(f64 x) { return floor(x); }
+DEVICE f32 Ceil(f32 x) { return ceilf(x); }
+DEVICE f64 Ceil(f64 x) { return ceil(x); }
+DEVICE f32 Trunc(f32 x) { return truncf(x); }
+DEVICE f64 Trunc(f64 x) { return trunc(x); }
+DEVICE f32 Round(f32 x) { return rintf(x); }
+DEVICE f64 Round(f64 x) { return rint(x); }
 
 template <typename T>
 DEVICE T Add(T a, T b) {
@@ -64,8 +88,18 @@ DEVICE T Xor(T a, T b) {
 }
 
 template <typename T>
+DEVICE bool ShiftsAllOut(T count) {
+  return Unsigned<sizeof(T)>(count) >= 8 * sizeof(T);
+}
+
+template <typename T>
+DEVICE T ShiftLeft(T a, T b) {
+  return ShiftsAllOut(b) ? T(0) : T(Wrapping<T>(a) << b);
+}
+
+template <typename T>
 DEVICE T ShiftRight(T a, T b) {
-  return a >> b;
+  return !ShiftsAllOut(b) ? T(a >> b) : kIsSigned<T> ? T(a >> (8 * sizeof(T) - 1)) : T(0);
 }
 
 template <typename T>

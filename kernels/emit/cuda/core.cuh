@@ -17,6 +17,14 @@ using f64 = double;
 // 0 or 1.
 using boolean = u8;
 
+template <typename Part>
+struct alignas(2 * sizeof(Part)) ComplexOf {
+  Part real;
+  Part imag;
+};
+using c64 = ComplexOf<f32>;
+using c128 = ComplexOf<f64>;
+
 template <bool kFirst, typename First, typename Second>
 struct Choice {
   using Type = First;

@@ -4,22 +4,50 @@
 FUNCTION f32 Sqrt(f32 x) { return sqrtf(x); }
 FUNCTION f64 Sqrt(f64 x) { return sqrt(x); }
 
-// CUDA documents these as within 2 ulp of the rounded result.
+// CUDA documents these as within 3 ulp of the rounded result.
 FUNCTION f32 Exp(f32 x) { return expf(x); }
 FUNCTION f64 Exp(f64 x) { return exp(x); }
+FUNCTION f32 Expm1(f32 x) { return expm1f(x); }
+FUNCTION f64 Expm1(f64 x) { return expm1(x); }
 FUNCTION f32 Log(f32 x) { return logf(x); }
 FUNCTION f64 Log(f64 x) { return log(x); }
+FUNCTION f32 Log1p(f32 x) { return log1pf(x); }
+FUNCTION f64 Log1p(f64 x) { return log1p(x); }
+FUNCTION f32 Log2(f32 x) { return log2f(x); }
+FUNCTION f64 Log2(f64 x) { return log2(x); }
+FUNCTION f32 Log10(f32 x) { return log10f(x); }
+FUNCTION f64 Log10(f64 x) { return log10(x); }
 FUNCTION f32 Sin(f32 x) { return sinf(x); }
 FUNCTION f64 Sin(f64 x) { return sin(x); }
 FUNCTION f32 Cos(f32 x) { return cosf(x); }
 FUNCTION f64 Cos(f64 x) { return cos(x); }
+FUNCTION f32 Sinh(f32 x) { return sinhf(x); }
+FUNCTION f64 Sinh(f64 x) { return sinh(x); }
+FUNCTION f32 Cosh(f32 x) { return coshf(x); }
+FUNCTION f64 Cosh(f64 x) { return cosh(x); }
 FUNCTION f32 Tanh(f32 x) { return tanhf(x); }
 FUNCTION f64 Tanh(f64 x) { return tanh(x); }
+FUNCTION f32 Asin(f32 x) { return asinf(x); }
+FUNCTION f64 Asin(f64 x) { return asin(x); }
+FUNCTION f32 Acos(f32 x) { return acosf(x); }
+FUNCTION f64 Acos(f64 x) { return acos(x); }
+FUNCTION f32 Atan(f32 x) { return atanf(x); }
+FUNCTION f64 Atan(f64 x) { return atan(x); }
+FUNCTION f32 Asinh(f32 x) { return asinhf(x); }
+FUNCTION f64 Asinh(f64 x) { return asinh(x); }
+FUNCTION f32 Atanh(f32 x) { return atanhf(x); }
+FUNCTION f64 Atanh(f64 x) { return atanh(x); }
+FUNCTION f32 Atan2(f32 a, f32 b) { return atan2f(a, b); }
+FUNCTION f64 Atan2(f64 a, f64 b) { return atan2(a, b); }
+FUNCTION f32 Hypot(f32 a, f32 b) { return hypotf(a, b); }
+FUNCTION f64 Hypot(f64 a, f64 b) { return hypot(a, b); }
 FUNCTION f64 Tan(f64 x) { return tan(x); }
+FUNCTION f64 Acosh(f64 x) { return acosh(x); }
 FUNCTION f64 Power(f64 a, f64 b) { return b == 2 ? a * a : pow(a, b); }
 
-// tanf and powf may be 4 ulp from the rounded result, and so more than 4 from the true one.
+// tanf, acoshf and powf may be 4 ulp from the rounded result, and so more than 4 from the true one.
 FUNCTION f32 Tan(f32 x) { return f32(tan(f64(x))); }
+FUNCTION f32 Acosh(f32 x) { return f32(acosh(f64(x))); }
 FUNCTION f32 Power(f32 a, f32 b) {
   return b == 2 ? a * a : b == 3 ? a * a * a : f32(pow(f64(a), f64(b)));
 }
@@ -40,8 +68,6 @@ FUNCTION T Power(T base, T exponent) {
 
 DEVICE f32 Fmod(f32 a, f32 b) { return fmodf(a, b); }
 DEVICE f64 Fmod(f64 a, f64 b) { return fmod(a, b); }
-DEVICE f32 Floor(f32 x) { return floorf(x); }
-DEVICE f64 Floor(f64 x) { return floor(x); }
 DEVICE f32 ZeroLike(f32 sign) { return copysignf(0.0F, sign); }
 DEVICE f64 ZeroLike(f64 sign) { return copysign(0.0, sign); }
 

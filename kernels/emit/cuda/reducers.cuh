@@ -29,11 +29,23 @@ struct Sum<f64> {
     error += other.error;
   }
 
-  // An infinite sum leaves NaN as its error.
-  DEVICE f64 Result() const { return Abs(error) < Highest<f64>() ? total + error : total; }
+  // An infinite sum leaves NaN as its error, and adding a zero could change the sign of another.
+  DEVICE f64 Result() const {
+    return error != 0 && Abs(error) < Highest<f64>() ? total + error : total;
+  }
 
   f64 total;
   f64 error;
+};
+
+template <typename T>
+struct Product {
+  static DEVICE Product Start() { return {1}; }
+  DEVICE void Absorb(T x, Index) { total *= x; }
+  DEVICE void Merge(Product other) { total *= other.total; }
+  DEVICE T Result() const { return T(total); }
+
+  Either<kIsFloat<T>, f64, u64> total;
 };
 
 template <typename T, bool kGreatest>

@@ -50,15 +50,29 @@ struct alignas(kPacketLength * sizeof(T)) Packet {
   static constexpr int kBytes = kPacketLength * sizeof(T);
   static constexpr int kPerWord = sizeof(T) >= 4 ? 1 : (kBytes < 4 ? kBytes : 4) / sizeof(T);
   using Bits = Unsigned<sizeof(T)>;
-  using Word = Unsigned<kPerWord * sizeof(T)>;
+  using Word = Either<kPerWord == 1, T, Unsigned<kPerWord * sizeof(T)>>;
 
   static DEVICE bool Fits(const T* address, const Site& site) {
     return site.count == kPacketLength && reinterpret_cast<u64>(address) % kBytes == 0;
   }
 
-  DEVICE T Get(int i) const { return BitCast<T>(Bits(words[i / kPerWord] >> Shift(i))); }
+  DEVICE T Get(int i) const {
+    if constexpr (kPerWord == 1) {
+      return words[i];
+    } else {
+      return BitCast<T>(Bits(words[i / kPerWord] >> Shift(i)));
+    }
+  }
+
   // Once for each element, in a packet that started as zeros.
-  DEVICE void Set(int i, T x) { words[i / kPerWord] |= Word(BitCast<Bits>(x)) << Shift(i); }
+  DEVICE void Set(int i, T x) {
+    if constexpr (kPerWord == 1) {
+      words[i] = x;
+    } else {
+      words[i / kPerWord] |= Word(BitCast<Bits>(x)) << Shift(i);
+    }
+  }
+
   static DEVICE int Shift(int i) { return i % kPerWord * 8 * sizeof(T); }
 
   Word words[kPacketLength / kPerWord];
