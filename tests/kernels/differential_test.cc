@@ -1,14 +1,9 @@
 // The CUDA back end against the CPU's, on geometries that reach each variant and both sides of the
 // boundaries between them. They are chosen for a GPU of four multiprocessors.
-#include <gtest/gtest.h>
+#include <vector>
 
-#include <cmath>
-#include <cstring>
-
-#include "kernels/cpu/device.h"
-#include "kernels/cuda/device.h"
+#include "tests/kernels/differential.h"
 #include "tests/kernels/jobs.h"
-#include "tests/kernels/run.h"
 
 namespace tensord::test {
 namespace {
@@ -17,84 +12,6 @@ using enum ir::DType;
 using enum ir::ReduceOp;
 using ir::Shape;
 using ir::Skeleton;
-
-// Past what 32 bits can count.
-constexpr int64_t kFar = (int64_t{1} << 32) + 48;
-
-View Lead(View view, int64_t lead) {
-  view.lead = lead;
-  return view;
-}
-
-View Between(View view, int64_t low, int64_t high, double extremes = 0) {
-  view.low = low;
-  view.high = high;
-  view.extremes = extremes;
-  return view;
-}
-
-// The CPU has no product of 16-bit floats, so it gets the definition of one.
-Job ForCpu(const Job& job) {
-  const ir::DType dtype = job.OutputType();
-  if (job.kernel.skeleton != Skeleton::kMatmul || !IsHalf(dtype)) return job;
-  Job sum(Skeleton::kReduce, job.shape, 1);
-  const int left = sum.Cast(sum.Load(dtype, job.operands[0]), kFloat32);
-  const int right = sum.Cast(sum.Load(dtype, job.operands[1]), kFloat32);
-  sum.Cast(sum.Reduce(kSum, sum.Apply(ir::ScalarOp::kMultiply, {left, right})), dtype);
-  return sum;
-}
-
-template <typename T>
-testing::AssertionResult Agree(const Outcome& actual, const Outcome& expected, double tolerance) {
-  for (size_t at = 0; at < expected.output.size(); at += sizeof(T)) {
-    if (std::memcmp(&actual.output[at], &expected.output[at], sizeof(T)) == 0) continue;
-    const auto read = [at](const Outcome& outcome) {
-      T value;
-      std::memcpy(&value, &outcome.output[at], sizeof(T));
-      return ir::Convert<double>(value);
-    };
-    const double got = read(actual);
-    const double wanted = read(expected);
-    if (std::isnan(got) && std::isnan(wanted)) continue;
-    if (std::abs(got - wanted) < tolerance * (1 + std::abs(wanted))) continue;
-    return testing::AssertionFailure()
-           << "element " << at / sizeof(T) << " is " << got << ", not " << wanted;
-  }
-  return testing::AssertionSuccess();
-}
-
-class DifferentialTest : public testing::Test {
- protected:
-  static void SetUpTestSuite() {
-    pool_ = std::make_unique<kernels::ThreadPool>(1);
-    cpu_.emplace(kernels::cpu::CreateDevice(*pool_));
-    const auto no_cache = std::make_shared<kernels::DiskCache>("", 0);
-    gpu_.emplace(kernels::cuda::FindDevices(no_cache).value().front()().value());
-  }
-
-  static void TearDownTestSuite() {
-    gpu_.reset();
-    cpu_.reset();
-    pool_.reset();
-  }
-
-  static void Check(const Job& job) {
-    SCOPED_TRACE(job.Describe());
-    const absl::StatusOr<Outcome> actual = gpu_->Run(job);
-    ASSERT_TRUE(actual.ok()) << actual.status();
-    const Outcome expected = cpu_->Run(ForCpu(job)).value();
-    EXPECT_TRUE(ir::Dispatch(job.OutputType(), [&]<typename T>(T) {
-      return Agree<T>(*actual, expected, job.tolerance);
-    }));
-    for (size_t i = 0; i < expected.error_slots.size(); ++i) {
-      EXPECT_EQ(actual->error_slots[i] != 0, expected.error_slots[i] != 0);
-    }
-  }
-
-  static inline std::unique_ptr<kernels::ThreadPool> pool_;
-  static inline std::optional<Runner> cpu_;
-  static inline std::optional<Runner> gpu_;
-};
 
 TEST_F(DifferentialTest, MapsHaveTailsAndAnyAlignment) {
   for (const ir::DType dtype : {kInt8, kFloat16, kFloat32, kFloat64}) {
@@ -128,6 +45,43 @@ TEST_F(DifferentialTest, MapsBroadcastReverseAndTranspose) {
 TEST_F(DifferentialTest, EveryFloatOpAgrees) {
   Check(EveryFloatOp(kFloat32, 100));
   Check(EveryFloatOp(kFloat64, 100));
+}
+
+TEST_F(DifferentialTest, ShiftsTakeAnyCount) {
+  for (const ir::DType dtype : {kInt8, kUInt16, kInt32, kUInt64}) {
+    Job job(Skeleton::kMap, {3000});
+    const int x = job.Load(dtype, Between({{1}}, -100, 100, 0.1));
+    const int count = job.Load(dtype, Between({{1}}, -2, 66, 0.05));
+    job.Apply(ir::ScalarOp::kXor, {job.Apply(ir::ScalarOp::kShiftLeft, {x, count}),
+                                   job.Apply(ir::ScalarOp::kShiftRight, {x, count})});
+    Check(job);
+  }
+}
+
+TEST_F(DifferentialTest, BitcastsKeepEveryBit) {
+  // From a float16 that is a signalling NaN, by way of each size.
+  Job job(Skeleton::kMap, {2});
+  int x = job.Load(kFloat16, {.strides = {1}, .data = BytesOf<uint16_t>({0x7c01, 0x8000})});
+  x = job.Bitcast(job.Bitcast(job.Bitcast(x, kUInt16), kBFloat16), kInt16);
+  x = job.Bitcast(job.Bitcast(job.Cast(x, kInt32), kFloat32), kUInt32);
+  job.Bitcast(job.Bitcast(job.Cast(x, kUInt64), kFloat64), kInt64);
+  Check(job, BytesOf<int64_t>({0x7c01, 0xffff'8000}));
+}
+
+TEST_F(DifferentialTest, ComplexNumbersPassThroughEverySkeleton) {
+  for (const ir::DType dtype : {kComplex64, kComplex128}) {
+    const Shape shape = {33, 70};
+    Check(ComplexProduct(dtype, shape, Lead(Dense(shape), 1), {{1, 0}}));
+    Check(Put(dtype, 20, 37, 6, Indices({1, 0}, 20)));
+    Check(ComplexRow(dtype, 5, dtype == kComplex64 ? 700 : 9000));
+
+    Job sum(Skeleton::kReduce, shape, 1);
+    const int index = sum.Check(sum.Load(kInt64, Indices({70, 1}, 9)), 9);
+    const int z = sum.Gather(dtype, {.strides = {0, 0}, .index_stride = 1, .index_side = 9}, index);
+    const int total = sum.Reduce(kSum, sum.Apply(ir::ScalarOp::kImag, {z}));
+    sum.Apply(ir::ScalarOp::kComplex, {total, sum.Scalar(PartOf(dtype), 2, true)});
+    Check(sum);
+  }
 }
 
 TEST_F(DifferentialTest, GathersReportOnlyRealOffenders) {
@@ -181,6 +135,23 @@ TEST_F(DifferentialTest, NarrowElementsReduce) {
     Check(Reduction(kArgMin, kInt8, shape, 1, Between(view, -120, 120)));
     Check(Reduction(kMax, kFloat16, shape, 1, Between(view, -2000, -1, 2e-4)));
   }
+}
+
+TEST_F(DifferentialTest, RowsMultiplyUp) {
+  // Odd numbers, so that the product wraps and never becomes 0.
+  std::vector<int64_t> factors(60'000);
+  uint64_t product = 1;
+  for (size_t i = 0; i < factors.size(); ++i)
+    product *= factors[i] = 2 * std::ssize(factors) - 6 * static_cast<int64_t>(i) + 1;
+  Check(Reduction(kProduct, kInt64, {60'000}, 1, {.strides = {1}, .data = BytesOf(factors)}),
+        BytesOf<uint64_t>({product}));
+  Check(Reduction(kProduct, kFloat64, {70, 12}, 1, Between(ColumnMajor({70, 12}), -9, 9, 0.02)));
+  // In float32, any two of the first three would overflow.
+  const std::vector<float> extremes = {0x1p100F,  0x1p101F,  0x1p102F,
+                                       0x1p-100F, 0x1p-100F, -0x1p-100F};
+  Check(Reduction(kProduct, kFloat32, {6}, 1, {.strides = {1}, .data = BytesOf(extremes)}),
+        BytesOf<float>({-8}));
+  Check(Reduction(kProduct, kFloat32, {2, 0}, 1, {{0, 1}}), BytesOf<float>({1, 1}));
 }
 
 TEST_F(DifferentialTest, ScatteredAxesReduce) {

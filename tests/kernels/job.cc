@@ -6,17 +6,41 @@
 #include <cstring>
 #include <utility>
 
+#include "kernels/emit/program.h"
+
 namespace tensord::test {
 
 using ir::DType;
 using ir::Source;
 using Kind = ir::Instruction::Kind;
 
+namespace {
+
+DType ResultOf(ir::ScalarOp op, DType operand) {
+  if (op == ir::ScalarOp::kReal || op == ir::ScalarOp::kImag) return PartOf(operand);
+  if (op == ir::ScalarOp::kComplex) return ComplexOf(operand);
+  return IsComparison(op) ? DType::kBool : operand;
+}
+
+}  // namespace
+
 View Dense(const ir::Shape& shape) { return {ir::DenseStrides(shape)}; }
 
 View ColumnMajor(const ir::Shape& shape) {
   View view = Dense({shape.rbegin(), shape.rend()});
   std::ranges::reverse(view.strides);
+  return view;
+}
+
+View Lead(View view, int64_t lead) {
+  view.lead = lead;
+  return view;
+}
+
+View Between(View view, int64_t low, int64_t high, double extremes) {
+  view.low = low;
+  view.high = high;
+  view.extremes = extremes;
   return view;
 }
 
@@ -53,7 +77,7 @@ int Job::Scalar(DType dtype, int64_t value, bool per_row) {
 int Job::Apply(ir::ScalarOp op, const std::vector<int>& args) {
   const ir::Instruction& last = kernel.program[args.back()];
   return Append({.kind = Kind::kScalar,
-                 .dtype = IsComparison(op) ? DType::kBool : last.dtype,
+                 .dtype = ResultOf(op, last.dtype),
                  .per_row = last.per_row,
                  .op = op,
                  .args = {args.begin(), args.end()}});
@@ -62,6 +86,12 @@ int Job::Apply(ir::ScalarOp op, const std::vector<int>& args) {
 int Job::Cast(int value, DType dtype) {
   if (kernel.program[value].dtype == dtype) return value;
   const int cast = Apply(ir::ScalarOp::kCast, {value});
+  kernel.program[cast].dtype = dtype;
+  return cast;
+}
+
+int Job::Bitcast(int value, DType dtype) {
+  const int cast = Apply(ir::ScalarOp::kBitcast, {value});
   kernel.program[cast].dtype = dtype;
   return cast;
 }
@@ -113,10 +143,7 @@ View Job::PerRow() const {
   return view;
 }
 
-DType Job::OutputType() const {
-  if (kernel.skeleton == ir::Skeleton::kTopK) return DType::kInt64;
-  return kernel.program.empty() ? kernel.operands[0].dtype : kernel.program.back().dtype;
-}
+DType Job::OutputType() const { return kernels::emit::OutputOf(kernel); }
 
 std::vector<kernels::Argument> Job::Arguments() const {
   std::vector<kernels::Argument> arguments;

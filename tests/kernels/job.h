@@ -1,14 +1,24 @@
 // A kernel with its geometry and a description of its data, built without the planner.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
 #include "kernels/emit/recipe.h"
 
 namespace tensord::test {
+
+using Bytes = std::vector<std::byte>;
+
+template <typename T>
+Bytes BytesOf(const std::vector<T>& values) {
+  const auto bytes = std::as_bytes(std::span(values));
+  return {bytes.begin(), bytes.end()};
+}
 
 struct View {
   ir::Strides strides;
@@ -23,10 +33,14 @@ struct View {
   // This share of them is instead NaN, an infinity or an end of the dtype's range.
   double extremes = 0;
   uint64_t scalar = 0;
+  // If there are any, they take the place of random values, from the lowest element on.
+  Bytes data;
 };
 
 View Dense(const ir::Shape& shape);
 View ColumnMajor(const ir::Shape& shape);
+View Lead(View view, int64_t lead);
+View Between(View view, int64_t low, int64_t high, double extremes = 0);
 
 struct Job {
   Job(ir::Skeleton skeleton, ir::Shape shape, int column_rank = 0);
@@ -37,6 +51,7 @@ struct Job {
   int Scalar(ir::DType dtype, int64_t value, bool per_row = false);
   int Apply(ir::ScalarOp op, const std::vector<int>& args);
   int Cast(int value, ir::DType dtype);
+  int Bitcast(int value, ir::DType dtype);
   int Check(int index, int64_t side);
   int Gather(ir::DType dtype, View view, int index);
   int Reduce(ir::ReduceOp op, int value);

@@ -60,12 +60,33 @@ Job EveryFloatOp(DType dtype, int64_t size) {
   const int x = job.Load(dtype, {.strides = {1}, .low = 1, .high = 4});
   const int y = job.Load(dtype, {.strides = {1}, .low = -3, .high = -1});
   int sum = job.Apply(kSelect, {job.Apply(kLess, {x, y}), x, y});
-  for (const auto op : {kNegate, kAbs, kExp, kLog, kSqrt, kSin, kCos, kTan, kTanh}) {
+  for (const auto op : {kNegate, kAbs, kExp, kExpm1, kLog, kLog1p, kLog2, kLog10, kSqrt, kSin, kCos,
+                        kTan, kSinh, kCosh, kTanh, kAtan, kAsinh, kAcosh}) {
     sum = job.Apply(kAdd, {sum, job.Apply(op, {x})});
   }
-  for (const auto op : {kSubtract, kDivide, kFloorDivide, kRemainder, kPower, kMaximum, kMinimum}) {
+  const int fraction = job.Apply(kDivide, {y, job.Scalar(dtype, 4)});
+  for (const auto op : {kFloor, kCeil, kTrunc, kRound, kAsin, kAcos, kAtanh}) {
+    sum = job.Apply(kAdd, {sum, job.Apply(op, {fraction})});
+  }
+  for (const auto op :
+       {kAtan2, kHypot, kSubtract, kDivide, kFloorDivide, kRemainder, kPower, kMaximum, kMinimum}) {
     sum = job.Apply(kAdd, {sum, job.Apply(op, {x, y})});
   }
+  return job;
+}
+
+Job ComplexProduct(DType dtype, const ir::Shape& shape, const View& a, const View& b) {
+  Job job(Skeleton::kMap, shape);
+  const int left = job.Load(dtype, a);
+  const int right = job.Load(dtype, b);
+  const auto term = [&](ir::ScalarOp of_left, ir::ScalarOp of_right) {
+    return job.Apply(kMultiply, {job.Apply(of_left, {left}), job.Apply(of_right, {right})});
+  };
+  const int product =
+      job.Apply(kComplex, {job.Apply(kSubtract, {term(kReal, kReal), term(kImag, kImag)}),
+                           job.Apply(kAdd, {term(kReal, kImag), term(kImag, kReal)})});
+  const int lesser = job.Apply(kLess, {job.Apply(kReal, {left}), job.Apply(kReal, {right})});
+  job.Apply(kSelect, {lesser, product, left});
   return job;
 }
 
@@ -90,7 +111,7 @@ Job Put(DType dtype, int64_t side, int64_t count, int64_t width, const View& ind
 
 Job Reduction(ReduceOp op, DType dtype, const ir::Shape& shape, int column_rank, const View& x) {
   Job job(Skeleton::kReduce, shape, column_rank);
-  const bool widens = op == ReduceOp::kSum && !IsFloating(dtype);
+  const bool widens = (op == ReduceOp::kSum || op == ReduceOp::kProduct) && !IsFloating(dtype);
   job.Reduce(op, job.Cast(job.Load(dtype, x), widens ? kInt64 : Widened(dtype)));
   return job;
 }
@@ -121,6 +142,17 @@ Job LayerNorm(DType dtype, int64_t rows, int64_t columns) {
   const int normal = job.Apply(kDivide, {centered, job.Expand(deviation)});
   const int scaled = job.Apply(kMultiply, {normal, LoadWide(job, dtype, {{0, 1}})});
   job.Cast(job.Apply(kAdd, {scaled, LoadWide(job, dtype, {{0, 1}})}), dtype);
+  return job;
+}
+
+Job ComplexRow(DType dtype, int64_t rows, int64_t columns) {
+  Job job = RowJob(PartOf(dtype), rows, columns);
+  const int x = job.Load(dtype, Dense(job.shape));
+  const int real = job.Apply(kReal, {x});
+  const int sums = job.Apply(kComplex, {job.Reduce(ReduceOp::kSum, real),
+                                        job.Reduce(ReduceOp::kSum, job.Apply(kImag, {x}))});
+  const int greatest = job.Apply(kEqual, {real, job.Expand(job.Reduce(ReduceOp::kMax, real))});
+  job.Apply(kSelect, {greatest, x, job.Expand(sums)});
   return job;
 }
 
@@ -188,6 +220,29 @@ Job TopK(DType dtype, const ir::Shape& shape, const View& x, int64_t k) {
   ir::Shape result = shape;
   result.back() = k;
   job.output = Dense(result);
+  return job;
+}
+
+Job Scan(ReduceOp op, DType dtype, const ir::Shape& shape, const View& x) {
+  Job job(Skeleton::kScan, shape, 1);
+  job.kernel.reduction = op;
+  job.AddOperand(ir::Source::kBuffer, dtype, x);
+  job.output = {x.strides};
+  return job;
+}
+
+Job Sort(Skeleton skeleton, DType dtype, const ir::Shape& shape) {
+  Job job(skeleton, shape, 1);
+  job.output = Dense(shape);
+  job.AddOperand(ir::Source::kBuffer, dtype, Dense(shape));
+  return job;
+}
+
+Job Nonzero(int64_t size, int64_t k) {
+  Job job(Skeleton::kNonzero, {size}, 1);
+  job.AddOperand(ir::Source::kBuffer, kBool, {{1}});
+  job.k = k;
+  job.output = {{1}};
   return job;
 }
 

@@ -13,6 +13,8 @@ Job Add(ir::DType dtype, const ir::Shape& shape, const View& a, const View& b);
 Job Noise(const ir::Shape& shape, const ir::Strides& positions);
 // Every op that takes a float, once.
 Job EveryFloatOp(ir::DType dtype, int64_t size);
+// a * b where a's real part is the lesser, and otherwise a.
+Job ComplexProduct(ir::DType dtype, const ir::Shape& shape, const View& a, const View& b);
 
 // Of a table of `side` rows. `index` is over [count, width].
 Job Take(ir::DType dtype, int64_t side, int64_t count, int64_t width, const View& index);
@@ -26,6 +28,8 @@ Job Reduction(ir::ReduceOp op, ir::DType dtype, const ir::Shape& shape, int colu
 Job Softmax(ir::DType dtype, int64_t rows, int64_t columns);
 Job Variance(ir::DType dtype, const ir::Shape& shape, int column_rank, const View& x);
 Job LayerNorm(ir::DType dtype, int64_t rows, int64_t columns);
+// x where its real part is its row's greatest, and otherwise the sums of the row's parts.
+Job ComplexRow(ir::DType dtype, int64_t rows, int64_t columns);
 // log(sum(exp(x))) - x[label], with a gather and a check for each row.
 Job CrossEntropy(int64_t rows, int64_t columns);
 
@@ -38,5 +42,10 @@ Job Sines(int64_t size);
 Job Matmul(ir::DType dtype, const ir::Shape& shape, bool transpose_left = false,
            bool transpose_right = false);
 Job TopK(ir::DType dtype, const ir::Shape& shape, const View& x, int64_t k);
+// The output has x's strides.
+Job Scan(ir::ReduceOp op, ir::DType dtype, const ir::Shape& shape, const View& x);
+// A kSort or a kArgSort.
+Job Sort(ir::Skeleton skeleton, ir::DType dtype, const ir::Shape& shape);
+Job Nonzero(int64_t size, int64_t k);
 
 }  // namespace tensord::test

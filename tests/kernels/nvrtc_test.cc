@@ -82,6 +82,12 @@ std::vector<Job> RealisticJobs() {
       Matmul(kFloat32, {1, 4096, 4096}),
       TopK(kFloat32, matrix, Dense(matrix), 10),
       TopK(kInt64, {kHuge}, {{1}}, 5000),
+      ComplexProduct(kComplex128, matrix, Dense(matrix), {{1, 0}}),
+      Scan(kSum, kFloat64, {kHuge}, {{1}}),
+      Scan(kSum, kFloat32, matrix, ColumnMajor(matrix)),
+      Sort(ir::Skeleton::kArgSort, kUInt64, matrix),
+      Sort(ir::Skeleton::kArgSort, kUInt32, {3000, 5000}),
+      Nonzero(kHuge, 5),
   };
 }
 

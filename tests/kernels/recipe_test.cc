@@ -25,11 +25,15 @@ constexpr int64_t Power(int exponent) { return int64_t{1} << exponent; }
 std::vector<Job> JobsOver(int64_t rows, int64_t columns) {
   const Shape shape = {rows, columns};
   std::vector<Job> jobs = {Put(kFloat32, 1000, rows, columns, Indices({1, 0}, 1000)),
-                           Matmul(kInt32, {rows, columns, 1}), Matmul(kInt32, {rows, 1, columns}),
-                           Matmul(kInt32, {rows, 1, 1, columns})};
+                           Matmul(kInt32, {rows, columns, 1}),
+                           Matmul(kInt32, {rows, 1, columns}),
+                           Matmul(kInt32, {rows, 1, 1, columns}),
+                           Sort(ir::Skeleton::kArgSort, kUInt64, shape),
+                           Nonzero(rows * columns, 1)};
   for (const View& view : {Dense(shape), ColumnMajor(shape)}) {
     jobs.push_back(Add(kFloat64, shape, view, {{0, 1}}));
     jobs.push_back(Reduction(kArgMax, kFloat32, shape, 1, view));
+    jobs.push_back(Scan(kSum, kFloat64, shape, view));
     for (const int64_t k : {int64_t{10}, int64_t{100}, columns}) {
       jobs.push_back(TopK(kFloat32, shape, view, std::min(k, columns)));
     }
@@ -109,6 +113,10 @@ TEST(RecipeTest, VariantsHoldNoSizes) {
     add("column sums", Reduction(kSum, kFloat32, shape, 1, ColumnMajor(shape)));
     add("softmax", Softmax(kFloat32, shape[0], 2 * shape[1] - 3));
     add("top_k", TopK(kFloat32, shape, Dense(shape), std::min(side(), shape[1])));
+    add("row scans", Scan(kSum, kFloat32, shape, Dense(shape)));
+    add("column scans", Scan(kSum, kFloat32, shape, ColumnMajor(shape)));
+    add("sort", Sort(ir::Skeleton::kSort, kUInt32, shape));
+    add("nonzero", Nonzero(shape[0] * shape[1], shape[0]));
   }
   std::map<std::string, size_t> counts;
   for (const auto& [name, seen] : variants) counts[name] = seen.size();
@@ -117,7 +125,11 @@ TEST(RecipeTest, VariantsHoldNoSizes) {
                                                    {"row sums", 2},
                                                    {"column sums", 1},
                                                    {"softmax", 3},
-                                                   {"top_k", 2}}));
+                                                   {"top_k", 2},
+                                                   {"row scans", 2},
+                                                   {"column scans", 1},
+                                                   {"sort", 2},
+                                                   {"nonzero", 1}}));
 }
 
 TEST(RecipeTest, AScatterNeedsScratchForItsIndicesAlone) {
@@ -125,11 +137,28 @@ TEST(RecipeTest, AScatterNeedsScratchForItsIndicesAlone) {
   EXPECT_LE(job.RecipeFor(kMultiprocessors).scratch_bytes, 48 * 1000);
 }
 
+TEST(RecipeTest, ASortNeedsScratchForLittleMoreThanItsKeys) {
+  const int64_t size = Power(24);
+  const auto scratch = [](const Job& job) { return job.RecipeFor(kMultiprocessors).scratch_bytes; };
+  EXPECT_LE(scratch(Sort(ir::Skeleton::kSort, kUInt32, {size})), 4 * size + Power(21));
+  EXPECT_LE(scratch(Sort(ir::Skeleton::kArgSort, kUInt32, {size})), 12 * size + Power(21));
+  EXPECT_EQ(scratch(Sort(ir::Skeleton::kArgSort, kUInt64, {size, 2048})), 0);
+}
+
+TEST(RecipeTest, AScanOfManyRowsReadsThemOnce) {
+  const Shape shape = {100'000, 100'000};
+  for (const View& view : {Dense(shape), ColumnMajor(shape)}) {
+    EXPECT_EQ(Scan(kSum, kFloat32, shape, view).RecipeFor(kMultiprocessors).passes.size(), 1U);
+  }
+}
+
 TEST(RecipeTest, OneLongRowIsSpreadOverEveryMultiprocessor) {
   for (const Job& job :
        {TopK(kFloat32, {1'000'000}, {{1}}, 10), TopK(kFloat32, {1'000'000}, {{1}}, 100),
         Reduction(kSum, kFloat32, {4'000'000}, 1, {{1}}), Matmul(kFloat32, {2, 2, 4'000'000}),
-        Matmul(kInt32, {50, 50, 100'000})}) {
+        Matmul(kInt32, {50, 50, 100'000}), Scan(kSum, kFloat32, {4'000'000}, {{1}}),
+        Scan(kSum, kFloat32, {3, 1'000'000}, {{1, 3}}),
+        Sort(ir::Skeleton::kSort, kUInt32, {1'000'000}), Nonzero(4'000'000, 1)}) {
     EXPECT_GE(job.RecipeFor(kMultiprocessors).passes.at(0).grid[0], kMultiprocessors)
         << job.Describe();
   }

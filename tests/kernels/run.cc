@@ -1,5 +1,6 @@
 #include "tests/kernels/run.h"
 
+#include <algorithm>
 #include <cstring>
 #include <limits>
 #include <random>
@@ -46,11 +47,11 @@ struct Contents {
   int64_t pitch = 0;
   int64_t length;
   int64_t offset;
-  std::vector<std::byte> bytes;
+  Bytes bytes;
 };
 
 template <typename T>
-void Fill(std::vector<std::byte>& bytes, const View& view, std::mt19937_64& random) {
+void Fill(Bytes& bytes, const View& view, std::mt19937_64& random) {
   constexpr double kInfinity = std::numeric_limits<double>::infinity();
   constexpr std::array kExtremes = {std::numeric_limits<double>::quiet_NaN(), kInfinity,
                                     -kInfinity};
@@ -75,7 +76,9 @@ class Workspace {
   }
 
   void Place(Contents contents, const View& view, ir::DType dtype, kernels::Argument& argument) {
-    ir::Dispatch(dtype, [&]<typename T>(T) { Fill<T>(contents.bytes, view, random_); });
+    ir::Dispatch(PartOf(dtype), [&]<typename T>(T) { Fill<T>(contents.bytes, view, random_); });
+    TENSORD_CHECK(view.lead * contents.size + std::ssize(view.data) <= std::ssize(contents.bytes));
+    std::ranges::copy(view.data, contents.bytes.begin() + view.lead * contents.size);
     argument.memory = Allocate(contents.device_bytes());
     argument.offset = contents.offset;
     status_.Update(stream_->Write(contents.Pieces<kernels::Outbound>(*argument.memory)));
@@ -85,7 +88,7 @@ class Workspace {
     status_.Update(stream_->Launch(program, args));
   }
 
-  std::vector<std::byte> Read(Contents contents, const kernels::Argument& argument) {
+  Bytes Read(Contents contents, const kernels::Argument& argument) {
     status_.Update(stream_->Read(contents.Pieces<kernels::Inbound>(*argument.memory)));
     status_.Update(stream_->Submit().Wait());
     return std::move(contents.bytes);
@@ -127,7 +130,7 @@ absl::StatusOr<Outcome> Runner::Run(const Job& job) {
     }
   }
   ir::Shape output_shape = job.shape;
-  if (job.kernel.skeleton == ir::Skeleton::kTopK) output_shape.back() = job.k;
+  if (job.k > 0) output_shape.back() = job.k;
   const Contents output(job.output, output_shape, job.OutputType());
   if (job.overwrites) {
     geometry.output = arguments[*job.overwrites];

@@ -1,7 +1,6 @@
 // Runs a job on a device, with seeded data.
 #pragma once
 
-#include <cstddef>
 #include <string>
 #include <vector>
 
@@ -12,7 +11,7 @@ namespace tensord::test {
 
 struct Outcome {
   // All of the output's buffer, with whatever the kernel should have left alone.
-  std::vector<std::byte> output;
+  Bytes output;
   std::vector<int64_t> error_slots;
 };
 

@@ -1,0 +1,86 @@
+#include "tests/kernels/differential.h"
+
+#include <cmath>
+#include <cstring>
+
+#include "kernels/cpu/device.h"
+#include "kernels/cuda/device.h"
+
+namespace tensord::test {
+namespace {
+
+using enum ir::DType;
+using enum ir::ReduceOp;
+using ir::Skeleton;
+
+// The CPU has no product of 16-bit floats, so it gets the definition of one.
+Job ForCpu(const Job& job) {
+  const ir::DType dtype = job.OutputType();
+  if (job.kernel.skeleton != Skeleton::kMatmul || !IsHalf(dtype)) return job;
+  Job sum(Skeleton::kReduce, job.shape, 1);
+  const int left = sum.Cast(sum.Load(dtype, job.operands[0]), kFloat32);
+  const int right = sum.Cast(sum.Load(dtype, job.operands[1]), kFloat32);
+  sum.Cast(sum.Reduce(kSum, sum.Apply(ir::ScalarOp::kMultiply, {left, right})), dtype);
+  return sum;
+}
+
+template <typename T>
+testing::AssertionResult AgreeAs(const Outcome& actual, const Outcome& expected, double tolerance) {
+  for (size_t at = 0; at < expected.output.size(); at += sizeof(T)) {
+    if (std::memcmp(&actual.output[at], &expected.output[at], sizeof(T)) == 0) continue;
+    const auto read = [at](const Outcome& outcome) {
+      T value;
+      std::memcpy(&value, &outcome.output[at], sizeof(T));
+      return ir::Convert<double>(value);
+    };
+    const double got = read(actual);
+    const double wanted = read(expected);
+    if (std::isnan(got) && std::isnan(wanted)) continue;
+    if (std::abs(got - wanted) < tolerance * (1 + std::abs(wanted))) continue;
+    return testing::AssertionFailure()
+           << "element " << at / sizeof(T) << " is " << got << ", not " << wanted;
+  }
+  return testing::AssertionSuccess();
+}
+
+testing::AssertionResult Agree(const Job& job, const Outcome& actual, const Outcome& expected) {
+  if (actual.output.size() != expected.output.size()) {
+    return testing::AssertionFailure() << "the outputs differ in size";
+  }
+  return ir::Dispatch(PartOf(job.OutputType()),
+                      [&]<typename T>(T) { return AgreeAs<T>(actual, expected, job.tolerance); });
+}
+
+}  // namespace
+
+void DifferentialTest::SetUpTestSuite() {
+  pool_ = std::make_unique<kernels::ThreadPool>(1);
+  cpu_.emplace(kernels::cpu::CreateDevice(*pool_));
+  const auto no_cache = std::make_shared<kernels::DiskCache>("", 0);
+  gpu_.emplace(kernels::cuda::FindDevices(no_cache).value().front()().value());
+}
+
+void DifferentialTest::TearDownTestSuite() {
+  gpu_.reset();
+  cpu_.reset();
+  pool_.reset();
+}
+
+void DifferentialTest::Check(const Job& job) { CheckGpu(job, cpu_->Run(ForCpu(job)).value()); }
+
+void DifferentialTest::CheckGpu(const Job& job, const Outcome& expected) {
+  SCOPED_TRACE(job.Describe());
+  const absl::StatusOr<Outcome> actual = gpu_->Run(job);
+  ASSERT_TRUE(actual.ok()) << actual.status();
+  EXPECT_TRUE(Agree(job, *actual, expected));
+  for (size_t i = 0; i < expected.error_slots.size(); ++i) {
+    EXPECT_EQ(actual->error_slots[i] != 0, expected.error_slots[i] != 0);
+  }
+}
+
+void DifferentialTest::Check(const Job& job, const Bytes& expected) {
+  CheckGpu(job, {expected});
+  EXPECT_TRUE(Agree(job, cpu_->Run(job).value(), {expected})) << "on the CPU: " << job.Describe();
+}
+
+}  // namespace tensord::test
