@@ -2,7 +2,7 @@
 
 A GPU compiles each kernel that it meets, which the stand-in does slowly. So on a GPU the files of
 CORE are the short run, and the part to run under compute-sanitizer. The other files are the full
-matrix, and there every test of theirs is `long`.
+matrix, and there every test of theirs is `long`, unless it is marked `sanitize`.
 """
 
 from contextlib import ExitStack
@@ -20,7 +20,9 @@ def pytest_generate_tests(metafunc):
     if "device" not in metafunc.fixturenames:
         return
     chosen = metafunc.config.getoption("--device")
-    mark = pytest.mark.sanitize if metafunc.definition.path.stem in CORE else pytest.mark.long
+    test = metafunc.definition
+    short = test.path.stem in CORE or test.get_closest_marker("sanitize")
+    mark = pytest.mark.sanitize if short else pytest.mark.long
     devices = [
         pytest.param(DEVICES[name], id=name, marks=[mark] if DEVICES[name].is_gpu else [])
         for name in ([chosen] if chosen else ["cpu", "stand-in"])
@@ -55,10 +57,11 @@ def _shared_daemon(_launch):
 
 
 @pytest.fixture
-def client(device, _shared_daemon):
+def client(request, device, _shared_daemon):
     """A raw client of the daemon that most tests share. Its end fails one test, not the rest."""
+    falls_back = request.node.get_closest_marker("falls_back") is not None
     try:
-        with DeviceClient(_shared_daemon.get(), device) as connected:
+        with DeviceClient(_shared_daemon.get(), device, falls_back) as connected:
             yield connected
     except BaseException:
         _shared_daemon.close()

@@ -40,12 +40,17 @@ class DeviceSession(Session):
 
 
 class DeviceClient(Client):
-    """On leaving, it asserts that no work or data went to another device."""
+    """On leaving, it asserts that no work or data went to another device, unless some may."""
 
-    def __init__(self, daemon, device):
+    def __init__(self, daemon, device, falls_back=False):
         super().__init__(daemon)
-        self._device = device
+        self._device, self._falls_back = device, falls_back
         self.info = self.GetInfo(pb.GetInfoRequest())
+        self._at_first = self._sent_elsewhere()
+
+    def _sent_elsewhere(self):
+        totals = self.stats()
+        return totals["cpu_fallbacks"], totals["bytes_between_devices"]
 
     @property
     def is_emulated(self):
@@ -58,5 +63,5 @@ class DeviceClient(Client):
 
     def __exit__(self, *raised):
         with self.channel:
-            totals = self.stats()
-        assert (totals["cpu_fallbacks"], totals["bytes_between_devices"]) == (0, 0)
+            at_last = self._sent_elsewhere()
+        assert at_last == self._at_first or (self._falls_back and self._device.is_gpu)

@@ -5,7 +5,7 @@ import random
 
 import numpy as np
 
-from .numerics import BOOL, DTYPES, FLOATS, INT64, INTEGERS, sample
+from .numerics import BOOL, COMPLEXES, DTYPES, INEXACT, INT64, INTEGERS, sample
 
 LITERALS = [False, True, 0, 1, 2, 3, -1, 100, 0.5, -1.5, 2.0, 0.1, -0.0]
 
@@ -26,6 +26,8 @@ class Draw(random.Random):
         return sample(self.numbers, dtype, shape, self.special if self.chance(0.5) else 0)
 
     def literal(self):
+        if {*self.dtypes} & {*COMPLEXES} and self.chance(0.1):
+            return self.choice([1j, 0.5 - 2j])
         return self.choice(LITERALS)
 
     def index(self, side):
@@ -85,6 +87,9 @@ class Draw(random.Random):
 
     def where(self, x):
         return [self.tensor(BOOL, self.within(x.shape)), *self.binary(x)[0]], {}
+
+    def clip(self, x):
+        return [x, self.partner(x), self.partner(x)], {}
 
     def astype(self, x):
         return [x], {"dtype": self.choice(self.dtypes)}
@@ -168,7 +173,7 @@ class Draw(random.Random):
 
     def assigned(self, x, shape):
         value = self.partner(x, shape)
-        return 1 if isinstance(value, float) and x.dtype not in FLOATS else value
+        return 1 if isinstance(value, float | complex) and x.dtype not in INEXACT else value
 
     def slice_update(self, x):
         starts, attributes = self.region(x)

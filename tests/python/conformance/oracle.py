@@ -7,23 +7,28 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from .numerics import (
     BOOL,
+    COMPLEXES,
     EXACT,
-    FLOAT16,
     FLOAT32,
     FLOAT64,
     FLOATS,
+    INEXACT,
     INT64,
     INTEGERS,
     Near,
     cast,
     exact,
     finfo,
-    is_tensor,
+    from_parts,
+    magnitude,
+    part_of,
     promote,
     widened,
 )
 
-NUMBERS = [*INTEGERS, *FLOATS]
+REALS = [*INTEGERS, *FLOATS]
+NUMBERS = [*REALS, *COMPLEXES]
+ORDERED = [BOOL, *REALS]
 BITS = [BOOL, *INTEGERS]
 TRANSCENDENTAL_ULPS = 4
 
@@ -35,12 +40,12 @@ def promoted(*operands, takes=None):
     return [cast(x, dtype) for x in operands]
 
 
-def _float_of(*operands):
+def quotient_dtype(*operands):
     dtype = promote(*operands)
-    return dtype if dtype in FLOATS else FLOAT64
+    return dtype if dtype in INEXACT else FLOAT64
 
 
-def _wide(x):
+def wide(x):
     return x.astype(widened(x.dtype))
 
 
@@ -49,66 +54,14 @@ def exactly(function, takes=None):
 
     def apply(*operands):
         operands = promoted(*operands, takes=takes)
-        return np.asarray(function(*map(_wide, operands))).astype(operands[0].dtype)
+        return np.asarray(function(*map(wide, operands))).astype(operands[0].dtype)
 
     return apply
 
 
-def divide(x1, x2):
-    dtype = _float_of(x1, x2)
-    return exactly(np.divide)(cast(x1, dtype), cast(x2, dtype))
-
-
-def _any_zero(result):
+def any_zero(result):
     """No standard says which zero is the greater."""
     return Near(exact(result), result.dtype, 0) if result.dtype in FLOATS else result
-
-
-def extremum(function):
-    return lambda x1, x2: _any_zero(exactly(function)(x1, x2))
-
-
-def power(x1, x2):
-    if promote(x1, x2) in INTEGERS and not is_tensor(x2) and x2 < 0:
-        cast(x1, promote(x1, x2))
-        raise ValueError(x2)
-    x1, x2 = promoted(x1, x2, takes=NUMBERS)
-    if x1.dtype in FLOATS:
-        # Whole arrays, since NumPy takes a lone 0.5 for a square root, which differs at the edges.
-        x1, x2 = map(np.array, np.broadcast_arrays(x1, x2))
-        # glibc's powl is wrong at (-inf, -2^63), and the edges need no extra digits.
-        edge = cast(x1, FLOAT64) ** cast(x2, FLOAT64)
-        value = np.where(np.isfinite(x1) & (x1 != 0), exact(x1) ** exact(x2), edge)
-        return Near(value, x1.dtype, TRANSCENDENTAL_ULPS, signs_zeros=True)
-    truncated = np.where((x1 == 1) | (x1 == -1), x1 ** (x2 % 2), 0)
-    return np.where(x2 < 0, truncated, x1 ** np.maximum(x2, 0))
-
-
-def comparison(function):
-    def apply(*operands):
-        if promote(operands[0]) in BITS and promote(operands[1]) in BITS:
-            return np.asarray(function(*(exact(np.asarray(x)) for x in operands)))
-        return np.asarray(function(*map(_wide, promoted(*operands))))
-
-    return apply
-
-
-def transcendental(function, ulps=TRANSCENDENTAL_ULPS):
-    def apply(x):
-        (x,) = promoted(x)
-        dtype = x.dtype if x.dtype in FLOATS else np.promote_types(x.dtype, FLOAT16)
-        return Near(function(exact(cast(x, dtype))), dtype, ulps, signs_zeros=True)
-
-    return apply
-
-
-def square_root(x):
-    (x,) = promoted(x)
-    return exactly(np.sqrt)(x if x.dtype in FLOATS else cast(x, np.promote_types(x.dtype, FLOAT16)))
-
-
-def where(condition, x1, x2):
-    return np.where(condition, *promoted(x1, x2))
 
 
 def full(shape, fill_value, dtype=None):
@@ -139,8 +92,9 @@ def _summing_error(dtype, count):
     return (4 + math.log2(count + 1)) * float(finfo(widened(dtype)).eps)
 
 
-def _magnitude(x):
-    return np.abs(np.where(np.isfinite(x), x, 0))
+def _by_parts(function, x, *arguments):
+    real, imag = function(x.real, *arguments), function(x.imag, *arguments)
+    return Near(from_parts(real.value, imag.value), x.dtype, real.ulps, real.slack + imag.slack)
 
 
 def _unless_overflow(slack, largest_step, dtype):
@@ -150,17 +104,21 @@ def _unless_overflow(slack, largest_step, dtype):
 
 def total(x, axis=None, keepdims=False, dtype=None):
     if dtype is None:
-        dtype = x.dtype if x.dtype in FLOATS else np.zeros(0, x.dtype).sum().dtype
+        dtype = x.dtype if x.dtype in INEXACT else np.zeros(0, x.dtype).sum().dtype
     x, over = cast(x, dtype), {"axis": _axes(x, axis), "keepdims": keepdims}
+    if x.dtype in COMPLEXES:
+        return _by_parts(total, x, axis, keepdims)
     if dtype not in FLOATS:
         return np.asarray(x.sum(dtype=dtype, **over))
-    size = _magnitude(exact(x)).sum(**over)
+    size = magnitude(exact(x)).sum(**over)
     slack = size * _summing_error(dtype, _count(x, over["axis"]))
     return Near(exact(x).sum(**over), x.dtype, 1, _unless_overflow(slack, size, dtype))
 
 
 def mean(x, axis=None, keepdims=False):
-    summed = total(x, axis, keepdims, _float_of(x))
+    if x.dtype in COMPLEXES:
+        return _by_parts(mean, x, axis, keepdims)
+    summed = total(x, axis, keepdims, quotient_dtype(x))
     count = EXACT(_count(x, _axes(x, axis)))
     return Near(summed.value / count, summed.dtype, 2, summed.slack / count if count else 0)
 
@@ -169,14 +127,14 @@ def variance(x, axis=None, keepdims=False, correction=0.0):
     centre, axes = mean(x, axis, keepdims=True), _axes(x, axis)
     dtype, count, over = centre.dtype, _count(x, axes), {"axis": axes, "keepdims": keepdims}
     deviations = exact(cast(x, dtype)) - centre.value
-    squares = np.square(deviations).sum(**over)
+    squares = (np.square(deviations.real) + np.square(deviations.imag)).sum(**over)
     # Rounding the mean shifts every deviation alike.
     shift = np.square(np.broadcast_to(2 * centre.slack, x.shape)).sum(**over)
     underflow = count * EXACT(finfo(widened(dtype)).smallest_subnormal)
     slack = squares * _summing_error(dtype, count) + shift + underflow
     divisor = EXACT(max(count - correction, 0))
     slack = _unless_overflow(slack / divisor, (squares + shift) / min(divisor or 1, 1), dtype)
-    return Near(squares / divisor, dtype, 2, slack)
+    return Near(squares / divisor, part_of(dtype), 2, slack)
 
 
 def deviation(x, **attributes):
@@ -188,17 +146,19 @@ def deviation(x, **attributes):
 
 def extreme(function):
     def apply(x, axis=None, keepdims=False):
-        result = function(_wide(x), axis=_axes(x, axis), keepdims=keepdims)
-        return _any_zero(np.asarray(result).astype(x.dtype))
+        (x,) = promoted(x, takes=ORDERED)
+        result = function(wide(x), axis=_axes(x, axis), keepdims=keepdims)
+        return any_zero(np.asarray(result).astype(x.dtype))
 
     return apply
 
 
 def position(function):
     def apply(x, axis=None, keepdims=False):
+        (x,) = promoted(x, takes=ORDERED)
         axes = sorted(_axes(x, axis))
         kept = [i for i in range(x.ndim) if i not in axes]
-        rows = _wide(x).transpose(kept + axes).reshape(*(x.shape[i] for i in kept), _count(x, axes))
+        rows = wide(x).transpose(kept + axes).reshape(*(x.shape[i] for i in kept), _count(x, axes))
         result = np.asarray(function(rows, axis=-1), INT64)
         return np.expand_dims(result, axes) if keepdims else result
 
@@ -209,7 +169,7 @@ def matmul(x1, x2):
     x1, x2 = promoted(x1, x2, takes=NUMBERS)
     if x1.dtype in INTEGERS or 0 in (x1.ndim, x2.ndim):
         return np.asarray(np.matmul(x1, x2))
-    size = _magnitude(exact(x1)) @ _magnitude(exact(x2))
+    size = magnitude(exact(x1)) @ magnitude(exact(x2))
     info = finfo(widened(x1.dtype))
     slack = x1.shape[-1] * (size * info.eps + info.smallest_subnormal)
     return Near(exact(x1) @ exact(x2), x1.dtype, 1, _unless_overflow(slack, size, x1.dtype))
@@ -221,7 +181,7 @@ def softmax(x, axis=-1):
     shifted = exact(x) - exact(x).max(axis, keepdims=True, initial=-np.inf)
     value = np.exp(shifted) / np.exp(shifted).sum(axis, keepdims=True)
     info = finfo(widened(x.dtype))
-    error = (_magnitude(shifted) + 8) * info.eps + _summing_error(x.dtype, x.shape[axis])
+    error = (magnitude(shifted) + 8) * info.eps + _summing_error(x.dtype, x.shape[axis])
     return Near(value, x.dtype, 1, value * error + TRANSCENDENTAL_ULPS * info.smallest_subnormal)
 
 
@@ -266,11 +226,12 @@ def put(x, indices, value, axis=0):
 
 
 def top_k(x, k, axis=-1):
+    (x,) = promoted(x, takes=ORDERED)
     axis = normalize_axis_index(axis, x.ndim)
     if not 0 <= k <= x.shape[axis]:
         raise ValueError(k)
     # NumPy sorts NaN last, so a stable sort of the reversed axis, reversed, is the order wanted.
-    backwards = np.flip(np.argsort(np.flip(_wide(x), axis), axis, kind="stable"), axis)
+    backwards = np.flip(np.argsort(np.flip(wide(x), axis), axis, kind="stable"), axis)
     positions = np.take(x.shape[axis] - 1 - backwards, np.arange(k), axis)
     return np.take_along_axis(x, positions, axis), positions
 

@@ -1,6 +1,7 @@
 """One row an op: what it computes, and how to draw a call of it.
 
 A row is all that an op needs to be tried on every dtype, on empty tensors and in random programs.
+An op that has none is named in the `COVERS` of the test file that tries it.
 """
 
 from collections.abc import Callable, Mapping
@@ -10,10 +11,9 @@ from typing import NamedTuple
 import numpy as np
 from daemon.wire import pb
 
-from . import oracle
+from . import elementwise, oracle
 from .draw import Draw
 from .numerics import FLOAT32, assert_matches, cast, is_tensor
-from .oracle import BITS, NUMBERS, comparison, exactly, transcendental
 
 
 class Row(NamedTuple):
@@ -26,6 +26,13 @@ def _filled(value):
     return lambda shape, dtype=FLOAT32: oracle.full(shape, value, dtype)
 
 
+ELEMENTWISE = {
+    **{name: Row(meaning, Draw.unary) for name, meaning in elementwise.UNARY.items()},
+    **{name: Row(meaning, Draw.binary) for name, meaning in elementwise.BINARY.items()},
+    "clip": Row(elementwise.clip, Draw.clip),
+    "where": Row(elementwise.where, Draw.where),
+    "astype": Row(cast, Draw.astype),
+}
 TABLE = {
     "zeros": Row(_filled(0), Draw.create),
     "ones": Row(_filled(1), Draw.create),
@@ -35,38 +42,7 @@ TABLE = {
     "random_uniform": Row(oracle.random_uniform, Draw.uniform),
     "random_normal": Row(oracle.random_normal, Draw.normal),
     "random_integers": Row(oracle.random_integers, Draw.integers),
-    "add": Row(exactly(np.add), Draw.binary),
-    "subtract": Row(exactly(np.subtract, NUMBERS), Draw.binary),
-    "multiply": Row(exactly(np.multiply), Draw.binary),
-    "divide": Row(oracle.divide, Draw.binary),
-    "floor_divide": Row(exactly(np.floor_divide, NUMBERS), Draw.binary),
-    "remainder": Row(exactly(np.remainder, NUMBERS), Draw.binary),
-    "pow": Row(oracle.power, Draw.binary),
-    "negative": Row(exactly(np.negative, NUMBERS), Draw.unary),
-    "abs": Row(exactly(np.abs), Draw.unary),
-    "maximum": Row(oracle.extremum(np.maximum), Draw.binary),
-    "minimum": Row(oracle.extremum(np.minimum), Draw.binary),
-    "equal": Row(comparison(np.equal), Draw.binary),
-    "not_equal": Row(comparison(np.not_equal), Draw.binary),
-    "less": Row(comparison(np.less), Draw.binary),
-    "less_equal": Row(comparison(np.less_equal), Draw.binary),
-    "greater": Row(comparison(np.greater), Draw.binary),
-    "greater_equal": Row(comparison(np.greater_equal), Draw.binary),
-    "bitwise_and": Row(exactly(np.bitwise_and, BITS), Draw.binary),
-    "bitwise_or": Row(exactly(np.bitwise_or, BITS), Draw.binary),
-    "bitwise_xor": Row(exactly(np.bitwise_xor, BITS), Draw.binary),
-    "bitwise_invert": Row(exactly(np.invert, BITS), Draw.unary),
-    "exp": Row(transcendental(np.exp), Draw.unary),
-    "log": Row(transcendental(np.log), Draw.unary),
-    "sqrt": Row(oracle.square_root, Draw.unary),
-    "sin": Row(transcendental(np.sin), Draw.unary),
-    "cos": Row(transcendental(np.cos), Draw.unary),
-    "tan": Row(transcendental(np.tan), Draw.unary),
-    "tanh": Row(transcendental(np.tanh), Draw.unary),
-    "where": Row(oracle.where, Draw.where),
-    "astype": Row(cast, Draw.astype),
-    "copy": Row(exactly(np.copy), Draw.unary),
-    "to_device": Row(exactly(np.copy), Draw.unary),
+    **ELEMENTWISE,
     "sum": Row(oracle.total, Draw.sum),
     "mean": Row(oracle.mean, Draw.reduce),
     "var": Row(oracle.variance, Draw.spread),
@@ -87,11 +63,11 @@ TABLE = {
     "top_k": Row(oracle.top_k, Draw.top_k, result_count=2),
     "softmax": Row(oracle.softmax, Draw.along_axis),
 }
-UNARY = [name for name, row in TABLE.items() if row.draw is Draw.unary]
-BINARY = [name for name, row in TABLE.items() if row.draw is Draw.binary]
+UNARY, BINARY = [*elementwise.UNARY], [*elementwise.BINARY]
 
 # In this order, since an AxisError is also a ValueError and an IndexError.
 ERROR_KINDS = {
+    np.linalg.LinAlgError: pb.ERROR_KIND_LINALG,
     np.exceptions.AxisError: pb.ERROR_KIND_AXIS,
     OverflowError: pb.ERROR_KIND_OVERFLOW,
     IndexError: pb.ERROR_KIND_INDEX,
@@ -105,6 +81,9 @@ class Call(NamedTuple):
     operands: list
     attributes: Mapping = MappingProxyType({})
 
+    # A subclass may bring rows of its own.
+    table = TABLE
+
     def __str__(self):
         shown = [f"{x.dtype}{list(x.shape)}" if is_tensor(x) else repr(x) for x in self.operands]
         shown += [f"{name}={value}" for name, value in self.attributes.items()]
@@ -113,13 +92,13 @@ class Call(NamedTuple):
     def expect(self):
         """A tuple of results, or the exception that stands for the op's error."""
         try:
-            results = TABLE[self.name].oracle(*self.operands, **self.attributes)
+            results = self.table[self.name].oracle(*self.operands, **self.attributes)
         except tuple(ERROR_KINDS) as error:
             return error
         return results if isinstance(results, tuple) else (results,)
 
     def record(self, session, operands=None, **options):
-        count = TABLE[self.name].result_count
+        count = self.table[self.name].result_count
         operands = self.operands if operands is None else operands
         results = session.op(self.name, *operands, result_count=count, **self.attributes, **options)
         return [results] if count == 1 else results

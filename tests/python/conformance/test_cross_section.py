@@ -1,7 +1,9 @@
 """Every op, dtype, layout and skeleton, and some programs, in few kernels."""
 
+import importlib
 import random
 from collections import defaultdict
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -15,18 +17,21 @@ from .table import BINARY, TABLE, UNARY, Call, check, check_results
 from .verify import verify_program
 
 
-def test_every_op_of_the_registry_has_a_row(registry):
-    counts = {name: info.result_count for name, info in registry.items()}
-    assert counts == {name: row.result_count for name, row in TABLE.items()}
+def test_every_op_of_the_registry_has_a_row_or_a_file_that_covers_it(registry):
+    files = Path(__file__).parent.glob("test_*.py")
+    modules = [importlib.import_module(f".{file.stem}", __package__) for file in files]
+    covered = {name for module in modules for name in getattr(module, "COVERS", [])}
+    assert {*registry} == {*TABLE, *covered}
+    assert all(registry[name].result_count == row.result_count for name, row in TABLE.items())
 
 
 def nth(items, number):
     return items[number % len(items)]
 
 
-@pytest.mark.parametrize("name", TABLE)
+@pytest.mark.parametrize("name", [name for name in TABLE if name not in UNARY + BINARY])
 def test_every_op(session, registry, name):
-    """The ops take the dtypes and the layouts in turn."""
+    """The ops take the dtypes and the layouts in turn. Those left out share kernels below."""
     number, draw = [*TABLE].index(name), Draw(name)
     taken = [DTYPE_OF_CODE[rule.promoted] for rule in registry[name].dtype_rules]
     x = draw.tensor(nth(taken or DTYPES, number), (9, 17))
@@ -77,7 +82,7 @@ def test_every_cast_of_special_values(session):
 @pytest.mark.parametrize("layout", [*LAYOUTS, broadcast])
 def test_every_layout_across_tiles(session, layout):
     rng = np.random.default_rng(0)
-    for shape, dtype in [((33, 128), FLOAT32), ((3, 5, 171), "int8")]:
+    for shape, dtype in [((33, 128), FLOAT32), ((3, 5, 171), "int8"), ((9, 67), "complex128")]:
         x, y = sample(rng, dtype, shape), sample(rng, dtype, (*shape[:-1], 1))
         check_results(session, [Call("subtract", [x, np.broadcast_to(y, shape)])], layout)
 
@@ -89,7 +94,7 @@ WORK = [
     ("reduce", "sum", [(3, 700)], {"axis": 1}, ["int8", "bfloat16"]),
     ("reduce", "sum", [(70_001,)], {}, ["float32", "float64", "uint64"]),
     ("reduce", "sum", [(70, 33)], {"axis": 0}, ["uint8", "float32"]),
-    ("reduce", "sum", [(9001, 8)], {"axis": 0}, ["int32", "float64"]),
+    ("reduce", "sum", [(9001, 8)], {"axis": 0}, ["int32", "float64", "complex64"]),
     ("reduce", "max", [(70, 9)], {"axis": 1}, ["uint16", "float64"]),
     ("reduce", "max", [(70_001,)], {}, ["int16", "float32"]),
     ("reduce", "min", [(9001, 8)], {"axis": 0}, ["uint32", "float16"]),

@@ -5,11 +5,12 @@ import pytest
 from daemon.wire import pb
 
 from .layouts import LAYOUTS
-from .numerics import DTYPES, FLOAT32, INTEGERS, assert_matches, sample
+from .numerics import FLOAT32, INTEGERS, assert_matches, sample
+from .oracle import ORDERED
 from .table import Call, check, check_results
 
 
-@pytest.mark.parametrize("dtype", DTYPES, ids=str)
+@pytest.mark.parametrize("dtype", ORDERED, ids=str)
 def test_top_k_with_ties_and_nan(session, dtype):
     rng = np.random.default_rng(0)
     for length, layout in zip([1, 16, 65, 700, 3000], LAYOUTS, strict=True):

@@ -10,6 +10,7 @@ from .draw import Draw
 from .layouts import LAYOUTS
 from .numerics import (
     BOOL,
+    COMPLEXES,
     DTYPES,
     EXACT,
     FLOAT32,
@@ -22,6 +23,7 @@ from .numerics import (
     promote,
     special_values,
 )
+from .oracle import ORDERED, REALS
 from .table import BINARY, TABLE, UNARY, Call, check, check_results
 
 SHAPES = [(), (1,), (67,), (4, 5), (2, 1, 9), (3, 2, 2, 3)]
@@ -44,7 +46,9 @@ def test_every_dtype(session, registry, name):
 
 @pytest.mark.parametrize("name", TABLE)
 def test_operands_of_any_layout(session, name):
-    for layout, dtype in itertools.product(LAYOUTS[1:], map(np.dtype, ["u1", "i2", "f4", "f8"])):
+    for layout, dtype in itertools.product(
+        LAYOUTS[1:], map(np.dtype, ["u1", "i2", "f4", "f8", "c16"])
+    ):
         check(session, draw_calls(name, dtype, [(9, 17), (3, 4, 5)], 2), layout)
 
 
@@ -77,12 +81,22 @@ def test_special_values_of_every_pair_of_dtypes(session, name):
 def test_literals_on_either_side(session, name):
     literals = [True, 0, 2, -1, 127, 128, 256, -129, 2**31, 2**53 + 1, 2**63 - 1, -(2**63)]
     literals += [2**64 - 1, 0.5, 2.0, 0.1, -0.0, 1e-40, 1e300, float("inf"), float("nan")]
+    literals += [1j, 3 + 0j, complex(-0.0, float("inf"))]
     pairs = list(itertools.product(map(special_values, DTYPES), literals))
     assert check(session, [Call(name, [x, literal]) for x, literal in pairs])
     assert check(session, [Call(name, [literal, x]) for x, literal in pairs])
     assert check(
-        session, [Call(name, pair) for pair in itertools.product([True, 3, 0.1], repeat=2)]
+        session, [Call(name, pair) for pair in itertools.product([True, 3, 0.1, 2j], repeat=2)]
     )
+
+
+@pytest.mark.parametrize("dtype", REALS, ids=str)
+def test_bounds_of_any_dtype_and_size_leave_clip_in_its_dtype(session, dtype):
+    x = special_values(dtype)[:, None]
+    bounds = [*map(special_values, ORDERED), True, 3, -300, 2**64 - 1, 2.5, -2.5, 1e300, np.nan]
+    calls = [Call("clip", [x, bound, np.inf]) for bound in bounds]
+    check_results(session, calls + [Call("clip", [x, -np.inf, bound]) for bound in bounds])
+    assert not check(session, [Call("clip", [x, 1j, 2]), Call("clip", [x, 1, np.ones(1, "c8")])])
 
 
 def test_promotion_of_three_dtypes_in_any_order(session):
@@ -96,8 +110,9 @@ def test_the_published_promotions_are_numpys(client):
     assert {(row.left, row.right): row.result for row in catalog.promotions} == {
         (a, b): DTYPE_CODES[promote(tensors[a], tensors[b])] for a in tensors for b in tensors
     }
-    assert {row.dtype: (row.with_int, row.with_float) for row in catalog.literal_promotions} == {
-        code: (DTYPE_CODES[promote(x, 1)], DTYPE_CODES[promote(x, 1.0)])
+    rows = catalog.literal_promotions
+    assert {row.dtype: [row.with_int, row.with_float, row.with_complex] for row in rows} == {
+        code: [DTYPE_CODES[promote(x, literal)] for literal in (1, 1.0, 1j)]
         for code, x in tensors.items()
     }
 
@@ -114,7 +129,8 @@ def test_every_cast(session, source):
         near += [limits * (1 + step) for step in (2**-23, -(2**-24), 2**-52, -(2**-53))]
         values.append(np.concatenate(near).astype(source))
     x = np.concatenate(values)
-    check_results(session, [Call("astype", [x], {"dtype": target}) for target in DTYPES])
+    passed = check(session, [Call("astype", [x], {"dtype": target}) for target in DTYPES])
+    assert len(passed) == len([BOOL, *COMPLEXES] if source in COMPLEXES else DTYPES)
 
 
 @pytest.mark.parametrize("half", HALVES, ids=str)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from .layouts import LAYOUTS, broadcast
-from .numerics import DTYPES, FLOAT32, FLOAT64, FLOATS, assert_matches, sample
+from .numerics import COMPLEXES, DTYPES, FLOAT32, FLOAT64, FLOATS, assert_matches, sample
 from .table import Call, check_results
 
 REDUCTIONS = ["sum", "mean", "var", "std", "min", "max", "argmin", "argmax"]
@@ -29,7 +29,8 @@ def test_every_subset_of_axes(session, layout):
     rng = np.random.default_rng(0)
     for dtype in DTYPES:
         x = sample(rng, dtype, (3, 9, 2, 10), special=0.003)
-        check_results(session, on_axes(x, axis_subsets(4)), layout)
+        names = REDUCTIONS[:4] if dtype in COMPLEXES else REDUCTIONS
+        check_results(session, on_axes(x, axis_subsets(4), names), layout)
 
 
 @pytest.mark.parametrize("dtype", ["float32", "int16"])

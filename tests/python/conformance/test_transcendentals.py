@@ -1,13 +1,14 @@
 """Real transcendentals are within 4 ulp, over the whole range of each dtype."""
 
+import itertools
+
 import numpy as np
 import pytest
 
-from .numerics import FLOAT32, FLOAT64, HALVES, Near, assert_matches, finfo
+from .elementwise import FUNCTIONS
+from .numerics import FLOAT32, FLOAT64, FLOATS, HALVES, Near, assert_matches, finfo
 from .oracle import TRANSCENDENTAL_ULPS
 from .table import Call, check_results
-
-FUNCTIONS = ["exp", "log", "sqrt", "sin", "cos", "tan", "tanh"]
 
 
 def with_neighbours(points, dtype):
@@ -24,6 +25,7 @@ def arguments(dtype):
         np.frombuffer(rng.bytes(20_000 * dtype.itemsize), dtype),
         *(rng.uniform(-size, size, 8000).astype(dtype) for size in (1e-3, 1, 12, 110, 760, 1e6)),
         with_neighbours([*limits, limits[2] - np.log(2), 1, 0.5, 2, *turns, *-turns], dtype),
+        with_neighbours([-1, limits[0] + np.log(2), -limits[0] - np.log(2)], dtype),
     ]
 
 
@@ -36,7 +38,11 @@ def test_wide_ranges(session, name, dtype):
 @pytest.mark.parametrize("half", HALVES, ids=str)
 def test_every_16_bit_float(session, half):
     every = np.arange(1 << 16, dtype=np.uint16).view(half)
-    check_results(session, [Call(name, [every]) for name in FUNCTIONS])
+    names = [*FUNCTIONS, "floor", "ceil", "trunc", "round", "sign", "signbit", "isinf", "isfinite"]
+    check_results(session, [Call(name, [every]) for name in names])
+    others = [np.roll(every, 1), np.random.default_rng(0).permutation(every)]
+    pairs = itertools.product(["nextafter", "copysign"], others)
+    check_results(session, [Call(name, [every, other]) for name, other in pairs])
 
 
 @pytest.mark.parametrize("dtype", [FLOAT32, FLOAT64], ids=str)
@@ -59,6 +65,29 @@ def test_powers_and_remainders(session, dtype):
     pairs = [[x.astype(dtype) for x in pair] for pair in pairs]
     names = ["pow", "remainder", "floor_divide", "divide"]
     check_results(session, [Call(name, pair) for name in names for pair in pairs])
+
+
+@pytest.mark.parametrize("dtype", [FLOAT32, FLOAT64], ids=str)
+def test_functions_of_two_floats_and_rounding(session, dtype):
+    rng = np.random.default_rng(0)
+    x = np.concatenate([*arguments(dtype), np.arange(-9, 9, 0.5, dtype)])[::3]
+    pairs = [[x, rng.permutation(x)], [x, x * rng.uniform(-2, 2, x.size).astype(dtype)]]
+    names = ["atan2", "hypot", "logaddexp", "nextafter"]
+    calls = [Call(name, pair) for name in names for pair in pairs]
+    check_results(session, calls + [Call(n, [x]) for n in ["floor", "ceil", "trunc", "round"]])
+
+
+@pytest.mark.parametrize("dtype", FLOATS, ids=str)
+def test_a_nan_gives_and_takes_a_sign(session, dtype):
+    bits = f"u{dtype.itemsize}"
+    nan, sign = np.array(np.nan, dtype).view(bits), np.array(-0.0, dtype).view(bits)
+    x = np.array([nan & ~sign, nan | sign], bits).view(dtype)
+    results = [
+        session.op("signbit", session.op("copysign", size, x))
+        for size in (x[::-1], 1.0, np.ones(2, FLOAT64))
+    ]
+    for result in session.outcomes([*results, session.op("signbit", x)]):
+        assert result.tolist() == [False, True]
 
 
 @pytest.mark.long
