@@ -10,7 +10,6 @@
 namespace tensord::ops::complex {
 namespace {
 
-using ops::Cos;
 using ops::Expm1;
 using ops::Log1p;
 using ops::Sin;
@@ -22,12 +21,15 @@ constexpr double kHuge = 0x1p32;
 Parts TimesI(Parts z) { return {-z.im, z.re}; }
 Parts OverI(Parts z) { return {z.im, -z.re}; }
 
+// A library's cosine need not be even to the last bit, but f(conj(z)) must be conj(f(z)).
+Value EvenCos(Value x) { return ops::Cos(Abs(x)); }
+
 Value SignedZero(Value x) { return CopySign(Broadcast(Like(x, 0.0), x.shape()), x); }
 Value HasInfinity(Parts z) { return IsInf(z.re) | IsInf(z.im); }
 
 // A power of 2 whose square brings z clear of both overflow and the subnormal numbers.
 Value SafeScale(Parts z) {
-  return Select(Maximum(Abs(z.re), Abs(z.im)) > 1, 0.5, Like(z.re, kHuge));
+  return Select(Maximum(Abs(z.re), Abs(z.im)) < 1, kHuge, Like(z.re, 0.5));
 }
 
 // exp(x), as exp(rest) and two more factors: its product with a sine may fit where it does not.
@@ -137,7 +139,7 @@ Parts Power(Parts base, Parts exponent) {
 Parts Exp(Parts z) {
   const Exponential growth(z.re);
   const Value size = Exp(growth.rest());
-  const Value re = growth.Scale(Cos(z.im)) * size;
+  const Value re = growth.Scale(EvenCos(z.im)) * size;
   const Value im = growth.Scale(Sin(z.im)) * size;
   // The result is 0 or infinite, in no direction.
   const Value aimless = IsInf(z.re) & ~IsFinite(z.im);
@@ -147,7 +149,7 @@ Parts Exp(Parts z) {
 
 Parts Expm1(Parts z) {
   const Parts exp = Exp(z);
-  const Value cos = Cos(z.im);
+  const Value cos = EvenCos(z.im);
   const Value sin = Sin(z.im);
   // The second term is 1 - cos. Adding 0 turns -0 into 0, as the standard asks.
   const Value near_zero = Expm1(z.re) * cos - sin * sin / (cos + 1) + 0;
@@ -167,14 +169,14 @@ Parts Log1p(Parts z) {
 Parts Sinh(Parts z) {
   const Hyperbolic real(z.re);
   const Value aimless = (Equal(z.re, 0) | IsInf(z.re)) & ~IsFinite(z.im);
-  return {Select(aimless, z.re, real.SinhTimes(Cos(z.im))),
+  return {Select(aimless, z.re, real.SinhTimes(EvenCos(z.im))),
           Select(Equal(z.im, 0), z.im, real.CoshTimes(Sin(z.im)))};
 }
 
 Parts Cosh(Parts z) {
   const Hyperbolic real(z.re);
   const Value im = Select(Equal(z.re, 0) & ~IsFinite(z.im), z.re, real.SinhTimes(Sin(z.im)));
-  return {Select(IsInf(z.re) & ~IsFinite(z.im), kInfinity, real.CoshTimes(Cos(z.im))),
+  return {Select(IsInf(z.re) & ~IsFinite(z.im), kInfinity, real.CoshTimes(EvenCos(z.im))),
           Select(Equal(z.im, 0), Select(SignBit(z.re), -z.im, z.im), im)};
 }
 
@@ -182,7 +184,7 @@ Parts Cosh(Parts z) {
 Parts Tanh(Parts z) {
   const Value decay = Exp(Abs(z.re) * -2);
   const Value shortfall = Expm1(Abs(z.re) * -2);
-  const Value cos = Cos(z.im);
+  const Value cos = EvenCos(z.im);
   const Value weight = decay * 4 * cos;
   const Value divisor = shortfall * shortfall + weight * cos;
   const Value re = Select(IsInf(z.re), 1, shortfall * (decay + 1) / divisor);

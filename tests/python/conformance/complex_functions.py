@@ -77,10 +77,11 @@ def power(base, exponent, is_literal):
     if is_literal and exponent == 0.5:
         return evaluate("sqrt", base)
     info, z, w = finfo(base.dtype), exact(base), exact(exponent)
-    value = np.where(w == 0, 1, np.exp(w * np.log(z)))
+    log = w * np.log(z)
+    value = np.where(w == 0, 1, np.exp(log))
     # The error of the exponent that exp is given becomes a relative one.
     error = ULPS * info.eps * magnitude(w) * (1 + magnitude(np.log(z)))
-    unknown = error > 1
+    unknown = (error > 1) | (np.isfinite(log) & np.isinf(value))
     if is_literal and w != 0 and w == np.rint(w.real):
         # It is multiplied out, and a product of infinite parts may well be NaN.
         unknown = unknown | ~(np.maximum(np.abs(z), np.abs(value)) < info.max / 2)
