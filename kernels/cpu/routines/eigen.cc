@@ -106,7 +106,8 @@ class General final : public Solver {
       : task_(task), vector_count_(task.routine == Routine::kEig ? task.rows : 0) {
     const int64_t n = task.rows;
     T size = 0;
-    Call({.work = &size}, kQuery);
+    double reals = 0;  // The size of the other workspace, which is known.
+    Call({.real_parts = &reals, .work = &size}, kQuery);
     work_size_ = std::real(size);
     matrix_ = own.Add<T>(n * n);
     values_ = own.Add<Complex>(n);
