@@ -14,6 +14,8 @@ from ._devices import Device as Device
 from ._dtypes import DType as DType
 from ._dtypes import bfloat16 as bfloat16
 from ._dtypes import bool_ as _bool
+from ._dtypes import complex64 as complex64
+from ._dtypes import complex128 as complex128
 from ._dtypes import float16 as float16
 from ._dtypes import float32 as float32
 from ._dtypes import float64 as float64
@@ -41,6 +43,7 @@ from ._session import devices as devices
 from ._session import local as local
 from ._session import sync as sync
 from ._stream import Stream as Stream
+from ._view_functions import *  # noqa: F403
 
 __version__ = "0.1.0"
 

@@ -4,83 +4,50 @@ from __future__ import annotations
 
 import contextlib
 import reprlib
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, NoReturn, TypeAlias
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from types import ModuleType
+from typing import Any, Literal, NamedTuple, NoReturn, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from . import _host, _shapes, _wire
-from ._devices import Device, device_name, require_same
-from ._dtypes import DType, Scalar, Shape, TensorType, as_dtype, fits, float32, float64, int64
-from ._errors import IntegerOverflowError, InvalidIndexError, InvalidTypeError, InvalidValueError
-from ._indexing import Selection
-from ._lane import Operand, Value
+from . import (
+    _dlpack,
+    _host,
+    _indexing,
+    _iteration,
+    _methods,
+    _operands,
+    _operators,
+    _printing,
+    _ufuncs,
+    _wire,
+    _writes,
+)
+from ._devices import Device, device_name
+from ._dtypes import UNKNOWN, DType, Scalar, Shape, TensorType, real_of, tensor_type
+from ._errors import InvalidTypeError, InvalidValueError
+from ._lane import Value
+from ._origins import stamped
 from ._recorder import Recorder, literal_class
 from ._session import Session, recorder_of
 from ._stream import Stream
-from ._views import View, reshaped
+from ._views import View
 
 ArrayLike: TypeAlias = "Array | NDArray[Any] | np.generic | Scalar | Sequence[Any]"
-Operator: TypeAlias = "Callable[[Array, ArrayLike], Array]"
+Part: TypeAlias = Literal["real", "imag"]
 
-_HOST_ARRAYS = (np.ndarray, np.generic, list, tuple, range)
-_KINDS = "buif"  # An in-place operator may cast within a kind, or to a later one.
-
-
-def _operator(name: str, reflected: bool = False) -> Operator:
-    """`apply`, unrolled for an op seen before, so that recording costs about a microsecond."""
-
-    def method(self: Array, other: Any) -> Array:
-        value = self._value
-        if value is not None:
-            lane = value.lane
-            kind: Any = type(other)
-            if kind is float:
-                piece = _wire.pack_float(other)
-            elif kind is Array and (peer := other._value) and peer.lane is lane:
-                kind, piece = peer.type, peer.handle
-            elif kind is int and -(2**63) <= other < 2**63:
-                kind, piece = literal_class(other), _wire.literal(other)[1]
-            else:
-                kind, piece = None, b""
-            key = (name, kind, value.type) if reflected else (name, value.type, kind)
-            recorder = lane.recorder
-            form = recorder.forms.get(key)
-            if form is not None and lane is recorder.current.lane and len(lane.pending) < lane.room:
-                result = Value(lane, form.result_types[0])
-                first, second = (piece, value.handle) if reflected else (value.handle, piece)
-                lane.pending.append(form.template % (first, second, result.handle))
-                result.batch = lane.batch
-                return Array(result)
-        if not isinstance(other, (Array, int, float, *_HOST_ARRAYS)):
-            return NotImplemented  # type: ignore[no-any-return]
-        return apply(name, (other, self) if reflected else (self, other))
-
-    return method
+API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
 
 
-def _in_place(name: str) -> Operator:
-    def method(self: Array, other: ArrayLike) -> Array:
-        recorder = self._recorder
-        recorder.make_room()
-        operand = _operands(recorder, (other,), (self,))[0]
-        with recorder.scheduler.lock:
-            (result,) = recorder.record(name, (self._read(), operand))
-            del operand
-            if _KINDS.index(result.type.dtype.kind) > _KINDS.index(self.dtype.kind):
-                raise InvalidTypeError(f"{name}: cannot store {result.type} in {self._type}")
-            if result.type.shape != self.shape:
-                raise InvalidValueError(f"{name}: cannot store {result.type} in {self._type}")
-            self._write(self._as_view(), result)
-            del result
-        return self
+class Link(NamedTuple):
+    """What an array that is a view shows."""
 
-    return method
-
-
-def _operators(name: str) -> tuple[Operator, Operator, Operator]:
-    return _operator(name), _operator(name, reflected=True), _in_place(name)
+    base: Array
+    view: View
+    type: TensorType
+    part: Part | None  # Of a complex base's elements.
 
 
 class Array:
@@ -90,15 +57,11 @@ class Array:
     """
 
     # A base has a value, which each write replaces. A view has None, and a `_link` to its base.
-    __slots__ = ("__weakref__", "_link", "_type", "_value")
-    _link: tuple[Array, View]
-
-    # NumPy's operators defer to ours, and its ufuncs refuse to download behind the user's back.
-    __array_ufunc__ = None
+    __slots__ = ("__weakref__", "_link", "_value")
+    _link: Link
 
     def __init__(self, value: Value) -> None:
         self._value: Value | None = value
-        self._type: TensorType = value.type
 
     @property
     def dtype(self) -> DType:
@@ -106,7 +69,8 @@ class Array:
 
     @property
     def shape(self) -> Shape:
-        return self._type.shape
+        """Waits, once, if a side depends on data."""
+        return self._known_type.shape
 
     @property
     def ndim(self) -> int:
@@ -114,12 +78,16 @@ class Array:
 
     @property
     def size(self) -> int:
-        return self._type.size
+        return self._known_type.size
+
+    @property
+    def itemsize(self) -> int:
+        return self._type.dtype.itemsize
 
     @property
     def nbytes(self) -> int:
         """The size of its elements, as a dense copy would hold them."""
-        return self._type.nbytes
+        return self._known_type.nbytes
 
     @property
     def device(self) -> Device:
@@ -128,7 +96,7 @@ class Array:
     @property
     def T(self) -> Array:
         """A view with the axes reversed."""
-        return self._show(self._as_view().transpose(tuple(reversed(range(self.ndim)))))
+        return self._rearranged(range(self.ndim - 1, -1, -1))
 
     @property
     def mT(self) -> Array:
@@ -136,7 +104,30 @@ class Array:
         if self.ndim < 2:
             raise InvalidValueError(f"mT needs at least two axes, but got {self._type}")
         *batch, rows, columns = range(self.ndim)
-        return self._show(self._as_view().transpose((*batch, columns, rows)))
+        return self._rearranged((*batch, columns, rows))
+
+    @property
+    def real(self) -> Array:
+        """A view of the real parts. A real array is its own."""
+        return self._show_part("real") if self.dtype.kind == "c" else self
+
+    @real.setter
+    def real(self, source: ArrayLike) -> None:
+        self.real[...] = source
+
+    @property
+    def imag(self) -> Array:
+        """A view of the imaginary parts. A real array's are read-only zeros."""
+        if self.dtype.kind == "c":
+            return self._show_part("imag")
+        zero = as_array(0, self, dtype=self.dtype)
+        return zero._show(zero._as_view().broadcast(self.shape))
+
+    @imag.setter
+    def imag(self, source: ArrayLike) -> None:
+        if self.dtype.kind != "c":
+            raise InvalidTypeError(f"{self._type} has no imaginary part to set")
+        self.imag[...] = source
 
     def to_device(self, device: str, /, *, stream: Stream | None = None) -> Array:
         """A copy on `device`, made on `stream` or the current one; itself if it is there."""
@@ -151,22 +142,57 @@ class Array:
         with stream or contextlib.nullcontext():
             return apply("to_device", (self,), {}, device=target)
 
+    def __array_namespace__(self, /, *, api_version: str | None = None) -> ModuleType:
+        if api_version is not None and api_version not in API_VERSIONS:
+            raise InvalidValueError(
+                f"api_version must be one of {', '.join(API_VERSIONS)}, not {api_version!r}"
+            )
+        return sys.modules[__name__.rpartition(".")[0]]
+
+    def __dlpack__(
+        self,
+        /,
+        *,
+        stream: Any = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> Any:
+        """A copy in this process's memory."""
+        return _dlpack.export(
+            self, stream=stream, max_version=max_version, dl_device=dl_device, copy=copy
+        )
+
+    def __dlpack_device__(self, /) -> tuple[int, int]:
+        return _dlpack.HOST
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+        if copy is False:
+            raise InvalidValueError("the elements are on the daemon, so NumPy needs a copy")
+        host = _host.download(self)
+        return host if dtype is None else host.astype(dtype, copy=False)
+
     def __repr__(self) -> str:
-        return f"tensord.Array(shape={self.shape}, dtype={self.dtype}, device={self._type.device})"
+        return _printing.to_repr(self)
+
+    def __str__(self) -> str:
+        return _printing.to_str(self)
 
     def __format__(self, spec: str) -> str:
-        return format(self._item(), spec) if spec else repr(self)
+        return format(self._item(), spec) if spec else str(self)
 
     def __len__(self) -> int:
-        if not self.shape:
+        if not (shape := self._type.shape):
             raise InvalidTypeError("an array with no axes has no length")
-        return self.shape[0]
+        return self.shape[0] if shape[0] == UNKNOWN else shape[0]
 
     def __iter__(self) -> Iterator[Array]:
-        return map(self.__getitem__, range(len(self)))
+        indices = range(len(self))
+        return _iteration.elements(self) if self.ndim == 1 else map(self.__getitem__, indices)
 
     def __contains__(self, item: ArrayLike) -> bool:
-        return bool(apply("sum", (self == item,)))
+        matches = self == item
+        return isinstance(matches, Array) and bool(matches.any())
 
     def __copy__(self) -> Array:
         return apply("copy", (self,))
@@ -177,65 +203,57 @@ class Array:
     def __reduce__(self) -> NoReturn:
         raise InvalidTypeError("an array belongs to its session; pickle np.asarray(x) instead")
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
-        if copy is False:
-            raise InvalidValueError("the elements are on the daemon, so NumPy needs a copy")
-        host = _host.download(self)
-        return host if dtype is None else host.astype(dtype, copy=False)
-
     def __bool__(self) -> bool:
         if self.size != 1:
             raise InvalidValueError(f"the truth of {self._type} is ambiguous: it is not one value")
         return bool(self._item())
 
+    def __complex__(self) -> complex:
+        return complex(self._item())
+
     def __float__(self) -> float:
-        return float(self._item())
+        return float(self._real_item())
 
     def __int__(self) -> int:
-        return int(self._item())
+        return int(self._real_item())
+
+    def __round__(self, ndigits: int | None = None) -> int | float:
+        return round(self._real_item(), ndigits)
 
     def __index__(self) -> int:
-        if self.shape or self.dtype.kind not in "iu":
+        if self.ndim or self.dtype.kind not in "iu":
             raise InvalidTypeError(f"only a single integer can be an index, not {self._type}")
         return int(self._item())
 
-    def __getitem__(self, key: Any) -> Array:
-        selection = Selection(self._as_view(), key)
-        selected = self._show(selection.view)
-        if selection.indices is not None:
-            indices = _index_array(self, selection.indices)
-            return apply("take", (selected, indices), {"axis": selection.axis})
-        return selected.__copy__() if selection.is_element else selected
+    __getitem__ = _indexing.read
+    __setitem__ = _writes.write
+    __array_ufunc__ = _ufuncs.dispatch
 
-    def __setitem__(self, key: Any, source: ArrayLike) -> None:
-        recorder = self._recorder
-        recorder.make_room()
-        selection = Selection(self._as_view(), key, writing=True)
-        view, axis = selection.view, selection.axis
-        if selection.indices is not None:
-            indices = _index_array(self, selection.indices)
-            shape = view.shape[:axis] + indices.shape + view.shape[axis + 1 :]
-            self._show(view)._put(indices, self._assignable(source, shape), axis)
-        elif not self._is_shown_by(source, view):  # As at the end of `x[1:] += 1`.
-            self._write(view, self._assignable(source, view.shape))
+    __add__, __radd__, __iadd__ = _operators.forms("add")
+    __sub__, __rsub__, __isub__ = _operators.forms("subtract")
+    __mul__, __rmul__, __imul__ = _operators.forms("multiply")
+    __truediv__, __rtruediv__, __itruediv__ = _operators.forms("divide")
+    __floordiv__, __rfloordiv__, __ifloordiv__ = _operators.forms("floor_divide")
+    __mod__, __rmod__, __imod__ = _operators.forms("remainder")
+    __pow__, __rpow__, __ipow__ = _operators.forms("pow")
+    __matmul__, __rmatmul__, __imatmul__ = _operators.forms("matmul")
+    __and__, __rand__, __iand__ = _operators.forms("bitwise_and")
+    __or__, __ror__, __ior__ = _operators.forms("bitwise_or")
+    __xor__, __rxor__, __ixor__ = _operators.forms("bitwise_xor")
+    __lshift__, __rlshift__, __ilshift__ = _operators.forms("bitwise_left_shift")
+    __rshift__, __rrshift__, __irshift__ = _operators.forms("bitwise_right_shift")
+    __eq__ = _operators.binary("equal")  # type: ignore[assignment]
+    __ne__ = _operators.binary("not_equal")  # type: ignore[assignment]
+    __lt__ = _operators.binary("less")
+    __le__ = _operators.binary("less_equal")
+    __gt__ = _operators.binary("greater")
+    __ge__ = _operators.binary("greater_equal")
 
-    __add__, __radd__, __iadd__ = _operators("add")
-    __sub__, __rsub__, __isub__ = _operators("subtract")
-    __mul__, __rmul__, __imul__ = _operators("multiply")
-    __truediv__, __rtruediv__, __itruediv__ = _operators("divide")
-    __floordiv__, __rfloordiv__, __ifloordiv__ = _operators("floor_divide")
-    __mod__, __rmod__, __imod__ = _operators("remainder")
-    __pow__, __rpow__, __ipow__ = _operators("pow")
-    __matmul__, __rmatmul__, __imatmul__ = _operators("matmul")
-    __and__, __rand__, __iand__ = _operators("bitwise_and")
-    __or__, __ror__, __ior__ = _operators("bitwise_or")
-    __xor__, __rxor__, __ixor__ = _operators("bitwise_xor")
-    __eq__ = _operator("equal")  # type: ignore[assignment]
-    __ne__ = _operator("not_equal")  # type: ignore[assignment]
-    __lt__ = _operator("less")
-    __le__ = _operator("less_equal")
-    __gt__ = _operator("greater")
-    __ge__ = _operator("greater_equal")
+    def __divmod__(self, other: ArrayLike, /) -> tuple[Array, Array]:
+        return self // other, self % other
+
+    def __rdivmod__(self, other: ArrayLike, /) -> tuple[Array, Array]:
+        return self.__rfloordiv__(other), self.__rmod__(other)
 
     def __neg__(self) -> Array:
         return apply("negative", (self,))
@@ -249,13 +267,65 @@ class Array:
     def __invert__(self) -> Array:
         return apply("bitwise_invert", (self,))
 
+    all = _methods.all
+    any = _methods.any
+    argmax = _methods.argmax
+    argmin = _methods.argmin
+    argsort = _methods.argsort
+    astype = _methods.astype
+    clip = _methods.clip
+    conj = conjugate = _methods.conj
+    copy = _methods.copy
+    cumprod = _methods.cumprod
+    cumsum = _methods.cumsum
+    diagonal = _methods.diagonal
+    dot = _methods.dot
+    fill = _methods.fill
+    flatten = _methods.flatten
+    item = _methods.item
+    max = _methods.max
+    mean = _methods.mean
+    min = _methods.min
+    nonzero = _methods.nonzero
+    prod = _methods.prod
+    ravel = _methods.ravel
+    repeat = _methods.repeat
+    reshape = _methods.reshape
+    round = _methods.round
+    searchsorted = _methods.searchsorted
+    sort = _methods.sort
+    squeeze = _methods.squeeze
+    std = _methods.std
+    sum = _methods.sum
+    swapaxes = _methods.swapaxes
+    take = _methods.take
+    tolist = _methods.tolist
+    trace = _methods.trace
+    transpose = _methods.transpose
+    var = _methods.var
+
+    @property
+    def _type(self) -> TensorType:
+        value = self._value
+        return self._current_link().type if value is None else value.type
+
+    @property
+    def _known_type(self) -> TensorType:
+        while not (type := self._type).is_known:  # Another thread's write may come between.
+            self._recorder.scheduler.measure([self._stored])
+        return type
+
     @property
     def _base(self) -> Array:
-        return self._link[0] if self._value is None else self
+        return self._link.base if self._value is None else self
+
+    @property
+    def _part(self) -> Part | None:
+        return self._link.part if self._value is None else None
 
     @property
     def _stored(self) -> Value:
-        value = self._value or self._link[0]._value
+        value = self._value or self._link.base._value
         assert value is not None
         return value
 
@@ -263,77 +333,118 @@ class Array:
     def _recorder(self) -> Recorder:
         return self._stored.lane.recorder
 
+    def _current_link(self) -> Link:
+        """With the side filled in that its base has learned since it was made."""
+        link = self._link
+        if not link.type.is_known and (learned := link.base._type).is_known:
+            view = View.whole(learned.shape)._replace(axes=link.view.axes)
+            link = self._link = link._replace(view=view, type=link.type.with_shape(view.shape))
+        return link
+
     def _as_view(self) -> View:
-        return self._link[1] if self._value is None else View.whole(self.shape)
+        shape = self._known_type.shape
+        return self._link.view if self._value is None else View.whole(shape)
+
+    def _as_lazy_view(self) -> View:
+        """`_as_view` for rearranging axes, which waits only if a reshape could not find a side."""
+        type = self._type
+        if type.is_known or type.shape.count(UNKNOWN) > 1 or 0 in type.shape:
+            return self._as_view()
+        return self._link.view if self._value is None else View.whole(type.shape)
 
     def _show(self, view: View) -> Array:
         """Another view of this array's base."""
-        shown = object.__new__(Array)
-        shown._value = None
-        shown._type = self._type.with_shape(view.shape)
-        shown._link = self._base, view
-        return shown
+        if (value := self._value) is not None:
+            return _linked(self, view, value.type, None)
+        base, _, type, part = self._link
+        return _linked(base, view, type, part)
 
-    def _is_shown_by(self, other: object, view: View) -> bool:
-        linked = isinstance(other, Array) and other._value is None and other._link
-        return bool(linked and linked[0] is self._base and linked[1] == view and not view.read_only)
+    def _show_part(self, part: Part) -> Array:
+        type = tensor_type(real_of(self.dtype), (), self._type.device)
+        return _linked(self._base, self._as_lazy_view(), type, part)
+
+    def _rearranged(self, order: Sequence[int | None]) -> Array:
+        return self._show(self._as_lazy_view().rearrange(order))
 
     def _read(self) -> Value:
-        return self._value or self._link[1].read(self._stored)
+        if (value := self._value) is not None:
+            return value
+        _, view, _, part = self._current_link()
+        value = view.read(self._stored)
+        return value if part is None else value.lane.recorder.record(part, (value,))[0]
 
     def _item(self) -> Any:
         if self.size != 1:
             raise InvalidTypeError(f"only a single element converts to a number, not {self._type}")
-        return self.__array__().item()
+        prefetched = getattr(self._value, "item", None)
+        return self.__array__().item() if prefetched is None else prefetched()
 
-    def _write(self, view: View, operand: Operand) -> None:
-        with self._recorder.scheduler.lock:
-            self._base._value = view.write(self._stored, operand)
+    def _real_item(self) -> float:
+        if self.dtype.kind == "c":
+            raise InvalidTypeError(f"{self._type} is not a real number; use its .real or abs()")
+        return self._item()  # type: ignore[no-any-return]
 
-    def _put(self, indices: Array, operand: Operand, axis: int) -> None:
-        recorder, view = self._recorder, self._as_view()
-        positions = _operands(recorder, (indices,))[0]
-        # Straight into the base if possible, where the write costs only what it touches.
-        direct = view == View.whole(self._base.shape)
-        with recorder.scheduler.lock:
-            operands = (self._read(), positions, operand)
-            (result,) = recorder.record("put", operands, {"axis": axis}, replace=direct)
-            del operands
-            self._base._value = result if direct else view.write(self._stored, result)
 
-    def _assignable(self, source: ArrayLike, shape: Shape) -> Operand:
-        """`source`, checked to fit a region of this array that has `shape`."""
-        if isinstance(source, (list, tuple, range)):
-            source = _host.to_numpy(source, self.dtype)
-        operand = _operands(self._recorder, (source,), (self,))[0]
-        if isinstance(operand, Value):
-            require_same("write", self._type.device, operand.type.device)
-            given = operand.type.shape
-            while len(given) > len(shape) and given[0] == 1:
-                given = given[1:]
-            _shapes.broadcast_to(given, shape)
-            return reshaped(operand, given)
-        if isinstance(operand, int) and not fits(operand, self.dtype):
-            raise IntegerOverflowError(f"{operand} does not fit in {self.dtype}")
-        return operand
+def _linked(base: Array, view: View, like: TensorType, part: Part | None) -> Array:
+    shown = object.__new__(Array)
+    shown._value = None
+    shown._link = Link(base, view, tensor_type(like.dtype, view.shape, like.device), part)
+    return shown
+
+
+def as_array(data: object, *peers: object, dtype: DType | None = None) -> Array:
+    """An Array as it is. Anything else goes, as `dtype`, where the first Array in `peers` is."""
+    if isinstance(data, Array):
+        return data
+    peer = _operands.first_array((*peers, data))
+    recorder = recorder_of(None) if peer is None else peer._recorder
+    device = recorder.devices.default if peer is None else peer._type.device
+    return Array(_host.upload(recorder, data, device, dtype))
 
 
 def apply(
     name: str,
-    operands: Sequence[ArrayLike],
+    operands: Sequence[ArrayLike | None],
     attributes: Mapping[str, Any] | None = None,
     session: Session | None = None,
     device: str | None = None,
 ) -> Array:
-    """Records an op of the registry that has one result."""
-    x = operands[0] if attributes is None and len(operands) == 1 else None
-    if type(x) is Array and (value := x._value):  # The operators' short cut, for one operand.
-        lane = value.lane
+    """Records an op of the registry that has one result. See `record`."""
+    # A short cut, for an op seen before on numbers and on bases of the current stream.
+    key: list[object] = [name]
+    pieces = []
+    lane = None
+    for operand in operands:
+        if type(operand) is Array:
+            value = operand._value
+            if value is None or (lane is not None and value.lane is not lane):
+                break
+            lane = value.lane
+            key.append(value.type)
+            pieces.append(value.handle)
+        elif type(operand) is float and not attributes:
+            key.append(float)
+            pieces.append(_wire.pack_float(operand))
+        elif type(operand) is int and -(2**63) <= operand < 2**63:
+            key.append(literal_class(operand))
+            pieces.append(_wire.literal(operand)[1])
+        else:
+            break
+    else:
+        lane = lane or recorder_of(session).current.lane
         recorder = lane.recorder
-        form = recorder.forms.get((name, value.type))
+        if attributes:
+            key += attributes.items()
+            key += map(type, attributes.values())
+        if device is not None:
+            key += False, device
+        try:
+            form = recorder.forms.get(tuple(key))
+        except TypeError:
+            form = None
         if form is not None and lane is recorder.current.lane and len(lane.pending) < lane.room:
             result = Value(lane, form.result_types[0])
-            lane.pending.append(form.template % (value.handle, result.handle))
+            lane.pending.append(stamped(form.template % (*pieces, result.handle)))
             result.batch = lane.batch
             return Array(result)
     return Array(record(name, operands, attributes, session, device)[0])
@@ -341,87 +452,21 @@ def apply(
 
 def record(
     name: str,
-    operands: Sequence[ArrayLike],
+    operands: Sequence[ArrayLike | None],
     attributes: Mapping[str, Any] | None = None,
     session: Session | None = None,
     device: str | None = None,
 ) -> list[Value]:
-    for operand in operands:
-        if isinstance(operand, Array):
-            recorder = (operand._value or operand._stored).lane.recorder
-            break
-    else:
-        recorder = recorder_of(session)
+    """Records an op in the session of its arrays, or else in `session` or the default one.
+
+    An optional last operand may be None.
+    """
+    first = _operands.first_array(operands)
+    recorder = recorder_of(session) if first is None else first._recorder
     recorder.make_room()
+    if operands and operands[-1] is None and recorder.takes_optional(name):
+        operands = operands[:-1]
     casts = attributes is not None and attributes.get("dtype") is not None
     target = None if device is None else recorder.devices.resolve(device)
-    values = _operands(recorder, operands, operands, casts, target)
+    values = _operands.convert(recorder, operands, operands, casts, target)
     return recorder.record(name, values, attributes, False, target)
-
-
-def _operands(
-    recorder: Recorder,
-    given: Sequence[ArrayLike],
-    peers: Sequence[ArrayLike] = (),
-    casts: bool = False,
-    device: str | None = None,
-) -> list[Operand]:
-    """`given` as values and literals. What is on the host is made to suit the arrays in `peers`."""
-    operands: list[Operand] = []
-    for one in given:
-        if isinstance(one, Array):
-            value = one._value or one._read()
-            if value.lane.recorder is not recorder:
-                raise InvalidValueError(
-                    "these arrays belong to different sessions; move one with np.asarray"
-                )
-            operands.append(value)
-        elif isinstance(one, _HOST_ARRAYS) or (casts and isinstance(one, float)):
-            homes = (peer._type.device for peer in peers if isinstance(peer, Array))
-            home = device or next(homes, recorder.devices.default)
-            # A cast should round once.
-            floats = float64 if casts else _float_beside(_dtypes(peers), recorder.default_float)
-            operands.append(_host.upload(recorder, one, home, floats=floats))
-        elif isinstance(one, float):
-            operands.append(float(one))
-        elif isinstance(one, int):
-            huge = one.bit_length() > 63 and any(dtype.kind == "f" for dtype in _dtypes(peers))
-            operands.append(one if isinstance(one, bool) else _to_float(one) if huge else int(one))
-        else:
-            raise InvalidTypeError(f"expected an array or a number, but got {reprlib.repr(one)}")
-    return operands
-
-
-def _dtypes(operands: Sequence[ArrayLike]) -> list[DType]:
-    return [
-        as_dtype(one.dtype) for one in operands if isinstance(one, (Array, np.ndarray, np.generic))
-    ]
-
-
-def _float_beside(dtypes: Sequence[DType], default: DType) -> DType:
-    """The dtype for a list of floats, which keeps all the digits that the result has room for."""
-    if default is float64 or any(dtype is float64 or dtype.kind in "iu" for dtype in dtypes):
-        return float64
-    return default if all(dtype is default or dtype.kind == "b" for dtype in dtypes) else float32
-
-
-def _to_float(number: int) -> float:
-    try:
-        return float(number)
-    except OverflowError:
-        raise IntegerOverflowError("an integer is too large for float64") from None
-
-
-def _index_array(x: Array, indices: Any) -> Array:
-    if not isinstance(indices, Array):
-        host = _host.to_numpy(indices)
-        if host.size == 0 and not isinstance(indices, np.ndarray):
-            host = host.astype(int64.storage)
-        indices = host
-        if host.dtype.kind in "iu":
-            indices = Array(_host.upload(x._recorder, host, x._type.device))
-    if indices.dtype.kind not in "iu":
-        hint = "; select by a mask with tensord.where" if indices.dtype.kind == "b" else ""
-        raise InvalidIndexError(f"an index array must be integer, not {indices.dtype}{hint}")
-    assert isinstance(indices, Array)
-    return indices

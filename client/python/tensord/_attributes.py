@@ -1,16 +1,19 @@
 """Turns what a caller passes into the value of an attribute."""
 
+import functools
 import operator
 import reprlib
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from . import _protocol as pb
 from ._dtypes import BY_CODE, Scalar, Shape, as_dtype
-from ._errors import IntegerOverflowError, InvalidTypeError
+from ._errors import IntegerOverflowError, InvalidTypeError, InvalidValueError
 from ._wire import Attribute
+
+Converter: TypeAlias = Callable[[str, Any], Attribute]
 
 
 def _wrong_type(name: str, wanted: str, given: object) -> InvalidTypeError:
@@ -31,10 +34,30 @@ def as_int(name: str, given: Any) -> int:
 
 
 def as_scalar(name: str, given: Any) -> Scalar:
-    number = given.item() if isinstance(given, np.generic) else given
-    if isinstance(number, (int, float)):
-        return number
+    """An array with no axes also serves, though one on the daemon costs a wait."""
+    number = given.item() if getattr(given, "ndim", None) == 0 else given
+    for kind in bool, int, float, complex:
+        if isinstance(number, kind):
+            return kind(number)  # type: ignore[arg-type]
     raise _wrong_type(name, "a Python number", given)
+
+
+def as_float(name: str, given: Any) -> float:
+    number = as_scalar(name, given)
+    if not isinstance(number, (int, float)):
+        raise _wrong_type(name, "a real number", given)
+    try:
+        return float(number)
+    except OverflowError:
+        raise IntegerOverflowError(f"{name} is too large for float64") from None
+
+
+def as_choice(choices: Sequence[str], name: str, given: Any) -> str:
+    if isinstance(given, str) and given in choices:
+        return str(given)
+    raise InvalidValueError(
+        f"{name} must be one of {', '.join(map(repr, choices))}, but got {reprlib.repr(given)}"
+    )
 
 
 def as_ints(name: str, given: Any) -> Shape:
@@ -48,14 +71,20 @@ def as_ints(name: str, given: Any) -> Shape:
     return numbers
 
 
-CONVERTERS: dict[int, Callable[[str, Any], Attribute]] = {
+_CONVERTERS: dict[int, Converter] = {
     pb.ATTRIBUTE_KIND_BOOL: as_bool,
     pb.ATTRIBUTE_KIND_INT: as_int,
-    pb.ATTRIBUTE_KIND_FLOAT: lambda name, given: float(as_scalar(name, given)),
+    pb.ATTRIBUTE_KIND_FLOAT: as_float,
     pb.ATTRIBUTE_KIND_SCALAR: as_scalar,
     pb.ATTRIBUTE_KIND_INTS: as_ints,
     pb.ATTRIBUTE_KIND_DTYPE: lambda _, given: as_dtype(given),
 }
+
+
+def converter_of(info: pb.AttributeInfo) -> Converter:
+    if info.kind == pb.ATTRIBUTE_KIND_CHOICE:
+        return functools.partial(as_choice, tuple(info.choices))
+    return _CONVERTERS[info.kind]
 
 
 def default_of(info: pb.AttributeInfo) -> Attribute:
@@ -64,4 +93,4 @@ def default_of(info: pb.AttributeInfo) -> Attribute:
     if which == "dtype":
         return BY_CODE[default.dtype]
     given = list(default.ints.values) if which == "ints" else getattr(default, str(which))
-    return CONVERTERS[info.kind](info.name, given)
+    return converter_of(info)(info.name, given)

@@ -4,6 +4,7 @@ import contextlib
 import queue
 import threading
 import time
+from collections import OrderedDict
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,24 +14,29 @@ from . import _protocol as pb
 from . import _wire
 from ._connection import SERVICE, Connection
 from ._errors import DATA_LOSS, Error
-from ._lane import Failure, Lane
+from ._lane import MAX_FAILURES, Failure, Lane
 from ._latch import Latch
+from ._origins import Origins
 
 RECONNECT_SECONDS = 3.0
 RETRY_PAUSE_SECONDS = 0.05
+MAX_FAILED_OPS = 1 << 14  # Whose lines are kept, for the arrays that still hold their errors.
 
 
 class Ticket:
     """A batch that has been sent. Any thread may wait for it, and Ctrl-C loses nothing."""
 
-    __slots__ = ("_connection", "answered", "batch", "lane", "outputs", "sequence")
+    __slots__ = ("_connection", "answered", "batch", "lane", "origins", "outputs", "sequence")
     outputs: Sequence[pb.Output]
 
-    def __init__(self, connection: Connection, lane: Lane, batch: int, sequence: int) -> None:
+    def __init__(
+        self, connection: Connection, lane: Lane, batch: int, sequence: int, origins: Origins
+    ) -> None:
         self._connection = connection
         self.lane = lane
         self.batch = batch  # Counted within its lane,
         self.sequence = sequence  # and within the session.
+        self.origins = origins
         self.answered = Latch()
 
     def wait(self) -> None:
@@ -58,6 +64,7 @@ class BatchStream:
         self._lock = threading.Lock()  # Orders sending against the call's end.
         self._requests: queue.SimpleQueue[bytes | None] | None = None  # None while it is down.
         self._tickets: dict[int, Ticket] = {}  # The unanswered, by sequence number.
+        self._failed_ops: OrderedDict[tuple[int, int], str] = OrderedDict()
         connection.when_lost.append(self._wake_all)
         connection.shield.run(lambda _: self._open())
 
@@ -80,8 +87,8 @@ class BatchStream:
             )
             self.connection.shield.run(lambda _: self._open())
 
-    def send(self, lane: Lane, batch: int, parts: list[bytes]) -> Ticket:
-        ticket = Ticket(self.connection, lane, batch, self.sent + 1)
+    def send(self, lane: Lane, batch: int, parts: list[bytes], origins: Origins) -> Ticket:
+        ticket = Ticket(self.connection, lane, batch, self.sent + 1, origins)
         request = _wire.field(2, b"".join([_wire.position(ticket.sequence, lane.number), *parts]))
         with self._lock:
             if self._requests is None:
@@ -134,11 +141,29 @@ class BatchStream:
             error = decode(answer.refusal, "the daemon refused a batch: ")
             failures.append(Failure(error, ticket.sequence))
         for failure in result.failures:
-            if failure.update_lost or failure.error.code == DATA_LOSS:
+            self._name_origin(failure.error)
+            is_lost = failure.update_lost or failure.error.code == DATA_LOSS
+            if is_lost and len(failures) < MAX_FAILURES:
                 context = "a write failed, and its array keeps the old value: "
                 failures.append(Failure(decode(failure.error, context), ticket.sequence))
+        for output in result.outputs:
+            if output.HasField("error"):
+                self._name_origin(output.error)
         ticket.outputs = result.outputs
         self._wake(result.sequence)
+
+    def _name_origin(self, error: pb.Error) -> None:
+        """Adds the line that recorded the op, which an earlier batch may have run."""
+        if not error.HasField("op"):
+            return
+        op, failed = (error.sequence, error.op), self._failed_ops
+        if ticket := self._tickets.get(error.sequence):
+            failed[op] = ticket.origins[error.op]
+        if op in failed:
+            error.message += f" (recorded at {failed[op]})"
+            failed.move_to_end(op)
+        if len(failed) > MAX_FAILED_OPS:
+            failed.popitem(last=False)
 
     def _wake(self, sequence: int) -> None:
         if ticket := self._tickets.pop(sequence, None):

@@ -12,8 +12,10 @@ from numpy.typing import DTypeLike as NumpyDTypeLike
 from . import _protocol as pb
 from ._errors import InvalidTypeError
 
-Scalar: TypeAlias = bool | int | float
+Scalar: TypeAlias = bool | int | float | complex
 Shape: TypeAlias = tuple[int, ...]
+
+UNKNOWN = -1  # A side that depends on data which the daemon has yet to compute.
 
 BY_CODE: dict[int, DType] = {}
 _BY_NAME: dict[str, DType] = {}
@@ -70,10 +72,12 @@ float16 = DType("float16", pb.DTYPE_FLOAT16)
 bfloat16 = DType("bfloat16", pb.DTYPE_BFLOAT16)
 float32 = DType("float32", pb.DTYPE_FLOAT32)
 float64 = DType("float64", pb.DTYPE_FLOAT64)
+complex64 = DType("complex64", pb.DTYPE_COMPLEX64)
+complex128 = DType("complex128", pb.DTYPE_COMPLEX128)
 
 DTypeLike: TypeAlias = DType | NumpyDTypeLike
 
-DEFAULTS: dict[type, DType] = {bool: bool_, int: int64, float: float32}
+DEFAULTS: dict[type, DType] = {bool: bool_, int: int64, float: float32, complex: complex64}
 
 
 def as_dtype(dtype: DTypeLike) -> DType:
@@ -94,6 +98,16 @@ def _from_numpy(dtype: np.dtype[Any]) -> DType:
     return _BY_NAME[dtype.name]
 
 
+def complex_of(dtype: DType) -> DType:
+    """The narrowest complex dtype that holds a floating or complex one."""
+    return complex128 if dtype is float64 or dtype is complex128 else complex64
+
+
+def real_of(dtype: DType) -> DType:
+    """The dtype of a complex number's parts. Any other stays as it is."""
+    return float32 if dtype is complex64 else float64 if dtype is complex128 else dtype
+
+
 def fits(number: int, dtype: DType) -> bool:
     if dtype.kind not in "iu":
         return True
@@ -108,17 +122,19 @@ class TensorType:
     are nearly always one object; when they are not, a cache misses.
     """
 
-    __slots__ = ("device", "dtype", "nbytes", "shape", "size")
+    __slots__ = ("device", "dtype", "is_known", "nbytes", "shape", "size")
 
     def __init__(self, dtype: DType, shape: Shape, device: str = "") -> None:
         self.device = device
         self.dtype = dtype
         self.shape = shape
-        self.size = math.prod(shape)
-        self.nbytes = self.size * dtype.itemsize
+        self.is_known = UNKNOWN not in shape
+        self.size = math.prod(shape) if self.is_known else UNKNOWN
+        self.nbytes = self.size * dtype.itemsize if self.is_known else UNKNOWN
 
     def __str__(self) -> str:
-        return f"{self.dtype}[{','.join(map(str, self.shape))}]"
+        sides = ("?" if side == UNKNOWN else str(side) for side in self.shape)
+        return f"{self.dtype}[{','.join(sides)}]"
 
     def with_shape(self, shape: Shape) -> TensorType:
         return tensor_type(self.dtype, shape, self.device)

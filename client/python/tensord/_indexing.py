@@ -1,93 +1,210 @@
 """Reads what stands between the brackets of `x[...]`, as NumPy does."""
 
+from __future__ import annotations
+
+import itertools
 import operator
 import reprlib
-from typing import Any
+from types import EllipsisType
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from . import _shapes
-from ._dtypes import DType
+from . import _array, _host, _operands, _shapes
+from ._dtypes import UNKNOWN, Shape, int64, tensor_type
 from ._errors import InvalidIndexError, InvalidTypeError, InvalidValueError
-from ._views import View
+from ._lane import Operand, Value
+from ._views import reshaped
+
+if TYPE_CHECKING:
+    from ._array import Array
 
 
-class Selection:
-    """A view, and perhaps an array of indices to take along one of its axes."""
+class Index(NamedTuple):
+    """An array of integers, or a mask."""
 
-    __slots__ = ("axis", "indices", "is_element", "view")
+    array: Array
+    is_mask: bool
+    trues: int = UNKNOWN  # How many a mask has.
 
-    def __init__(self, view: View, key: Any, writing: bool = False) -> None:
-        items = key if isinstance(key, tuple) else (key,)
-        shape = view.shape
-        # NumPy's `x[argmax(v)]` is a view, and only a number can place one. That costs a wait,
-        # which a lone index into a vector, or one being written at, does without.
-        if len(items) > 1 or not (writing or len(shape) == 1):
-            items = tuple(int(item) if _is_remote_integer(item) else item for item in items)
-        skipped = len(shape) - sum(item is not None and item is not ... for item in items)
-        if skipped < 0:
-            raise InvalidIndexError(
-                f"too many indices: {len(shape) - skipped} for an array of shape {shape}"
-            )
-        if sum(item is ... for item in items) > 1:
-            raise InvalidIndexError("an index can have only one ellipsis")
-
-        self.indices: Any = None
-        self.axis = 0
-        index: list[int | range | None] = []
-        picks = []  # The places in `items` of the integers and the array.
-        axis = 0
-        for place, item in enumerate(items):
-            if item is None:
-                index.append(None)
-            elif item is ...:
-                index += map(range, shape[axis : axis + skipped])
-                axis += skipped
-            elif isinstance(item, slice):
-                index.append(_range(item, shape[axis]))
-                axis += 1
-            else:
-                index.append(self._pick(item, axis, shape[axis], index))
-                picks.append(place)
-                axis += 1
-        index += map(range, shape[axis:])
-
-        self.view = view.select(index)
-        rank = len(self.view.axes)
-        if rank > len(shape):
-            _shapes.checked(self.view.shape)
-        # Where anything stands between the integers and the array, the array's axes come first.
-        if self.indices is not None and picks[-1] - picks[0] >= len(picks):
-            others = (other for other in range(rank) if other != self.axis)
-            self.view, self.axis = self.view.transpose((self.axis, *others)), 0
-        # NumPy gives a copy of a single element, so `x[0], x[1] = x[1], x[0]` swaps.
-        self.is_element = rank == 0 and len(picks) == len(items)
-
-    def _pick(
-        self, item: Any, axis: int, side: int, before: list[int | range | None]
-    ) -> int | range:
-        if isinstance(item, (int, np.integer)) and not isinstance(item, bool):
-            if not -side <= item < side:
-                raise InvalidIndexError(f"index {item} is out of range for axis {axis} of {side}")
-            return operator.index(item) % side
-        if not isinstance(item, (list, tuple, range)) and not hasattr(item, "ndim"):
-            raise InvalidIndexError(
-                f"cannot index with {reprlib.repr(item)}: "
-                "use integers, slices, None, ... or an array of integers"
-            )
-        if self.indices is not None:
-            raise InvalidIndexError("an index can have only one array")
-        self.indices = item
-        self.axis = sum(not isinstance(earlier, int) for earlier in before)
-        return range(side)
+    @property
+    def sides(self) -> Shape:
+        """What it adds to the result's shape."""
+        return (self.trues,) if self.is_mask else self.array._type.shape
 
 
-def _is_remote_integer(item: Any) -> bool:
-    return (
-        isinstance(getattr(item, "dtype", None), DType)
-        and item.dtype.kind in "iu"
-        and not item.shape
-    )
+Item: TypeAlias = Index | int | slice | EllipsisType | None
+
+
+class Picks(NamedTuple):
+    """Entries on neighbouring axes of an array, by one mask or by an index array for each axis."""
+
+    axis: int
+    indices: list[Operand]
+    is_mask: bool
+    shape: Shape  # Of the entries together.
+
+    def read(self, source: Value) -> Value:
+        name = "masked_select" if self.is_mask else "gather"
+        (picked,) = source.lane.recorder.record(name, (source, *self.indices), {"axis": self.axis})
+        if not picked.type.is_known:  # A mask from the host was counted.
+            picked.type = picked.type.with_shape(self.shape)
+        return picked
+
+    def write(self, target: Value, operand: Operand, replace: bool) -> Value:
+        if self.is_mask:
+            name, operands = "masked_update", (target, *self.indices, operand)
+        else:
+            name, operands = "scatter", (target, operand, *self.indices)
+        return target.lane.recorder.record(name, operands, {"axis": self.axis}, replace)[0]
+
+
+def read(x: Array, key: Any, /) -> Array:
+    items = _items(x, key)
+    integers = sum(type(item) is int or _is_remote_integer(item) for item in items)
+    # NumPy gives a copy of a single element, so `x[0], x[1] = x[1], x[0]` swaps.
+    is_element = integers == len(items) == x.ndim
+    # Its `x[argmax(v)]` is a view, and only a number can place one.
+    if integers and not is_element and _has_only_integers(items):
+        items = [int(item.array) if isinstance(item, Index) else item for item in items]
+    shown, picks = _select(x, items)
+    if picks is None and not is_element:
+        return shown
+    x._recorder.make_room()
+    return _array.Array(shown._read() if picks is None else picks.read(shown._read()))
+
+
+def select(x: Array, key: Any) -> tuple[Array, Picks | None]:
+    """x or a view of it, and the entries of that which the key's arrays pick."""
+    return _select(x, _items(x, key))
+
+
+def _items(x: Array, key: Any) -> list[Item]:
+    return [_item(x, one) for one in key] if isinstance(key, tuple) else [_item(x, key)]
+
+
+def _item(x: Array, given: Any) -> Item:
+    if type(given) in (int, slice) or given is None or given is ...:
+        return given  # type: ignore[no-any-return]
+    if isinstance(given, _array.Array) or _host.array_in(given) is not None:
+        indices = _array.as_array(given, x)
+        _check_dtype(indices)
+        return Index(indices, indices.dtype.kind == "b")
+    if hasattr(given, "__index__") and not isinstance(given, (bool, np.bool_)):
+        if not hasattr(given, "__len__"):
+            return operator.index(given)
+    elif not isinstance(given, (bool, np.bool_, list, tuple, range)) and np.ndim(given) == 0:
+        raise InvalidIndexError(
+            f"cannot index with {reprlib.repr(given)}: "
+            "use integers, slices, None, ..., masks or arrays of integers"
+        )
+    host = _host.to_numpy(given)
+    if host.size == 0 and not isinstance(given, np.ndarray):
+        host = host.astype(int64.storage)
+    _check_dtype(host)
+    is_mask = host.dtype.kind == "b"
+    trues = int(np.count_nonzero(host)) if is_mask else UNKNOWN
+    return Index(_array.as_array(host, x), is_mask, trues)
+
+
+def _check_dtype(indices: Any) -> None:
+    if indices.dtype.kind not in "biu":
+        raise InvalidIndexError(f"an index array must be integer or bool, not {indices.dtype}")
+
+
+def _is_remote_integer(item: Item) -> bool:
+    return isinstance(item, Index) and not item.sides
+
+
+def _has_only_integers(items: list[Item]) -> bool:
+    """Whether no array among the items has an axis to add."""
+    return not any(isinstance(item, Index) and item.sides for item in items)
+
+
+def _select(x: Array, items: list[Item]) -> tuple[Array, Picks | None]:
+    arrays = [item for item in items if isinstance(item, Index)]
+    if not arrays:
+        if not x._type.is_known and all(item is None or _is_whole(item) for item in items):
+            axes = itertools.count()
+            index, _ = _expand(items, (1,) * x.ndim)
+            return x._rearranged([None if one is None else next(axes) for one in index]), None
+        view = x._as_view()
+        return x._show(view.select(_expand(items, view.shape)[0])), None
+
+    # The daemon checks a lone mask's sides. Beside other arrays, it sees only coordinates.
+    for mask in (one.array for one in arrays if one.is_mask and len(arrays) > 1):
+        x._recorder.scheduler.measure([x._stored])
+        mask._recorder.scheduler.measure([mask._stored])
+    places = [place for place, item in enumerate(items) if isinstance(item, (Index, int))]
+    are_adjacent = places[-1] - places[0] < len(places)
+    if are_adjacent and all(map(_leaves_axes_alone, items)):  # So it needs no view, nor any side.
+        _, picked = _expand(items, x._type.shape)
+        return x, _picks(x, arrays, picked[0], len(picked))
+    view = x._as_view()
+    index, picked = _expand(items, view.shape)
+    view = view.select(index)
+    if not are_adjacent:  # Then the arrays' axes come first.
+        view = view.rearrange(picked + [one for one in range(len(view.axes)) if one not in picked])
+    shown = x._show(view)
+    return shown, _picks(shown, arrays, picked[0] if are_adjacent else 0, len(picked))
+
+
+def _is_whole(item: Item) -> bool:
+    return item is ... or (type(item) is slice and item.start is item.stop is item.step is None)
+
+
+def _leaves_axes_alone(item: Item) -> bool:
+    if not isinstance(item, Index):
+        return _is_whole(item)
+    return not item.is_mask or (item.array.ndim > 0 and 0 not in item.array._type.shape)
+
+
+def _expand(items: list[Item], shape: Shape) -> tuple[list[int | range | None], list[int]]:
+    """An index for `View.select`, and the axes of its result that the arrays pick from."""
+    skipped, ellipses, added = len(shape), 0, 0
+    for item in items:
+        if item is ...:
+            ellipses += 1
+        elif item is None:
+            added += 1
+        else:
+            skipped -= item.array.ndim if type(item) is Index and item.is_mask else 1
+    if skipped < 0:
+        raise InvalidIndexError(
+            f"too many indices: {len(shape) - skipped} for an array of shape {_shapes.shown(shape)}"
+        )
+    if ellipses > 1:
+        raise InvalidIndexError("an index can have only one ellipsis")
+
+    index: list[int | range | None] = []
+    picked: list[int] = []
+    axis = dropped = 0
+    for item in items:
+        if item is None:
+            index.append(None)
+        elif item is ...:
+            index += map(range, shape[axis : axis + skipped])
+            axis += skipped
+        elif isinstance(item, slice):
+            index.append(_range(item, shape[axis]))
+            axis += 1
+        elif isinstance(item, int):
+            if not -shape[axis] <= item < shape[axis]:
+                raise InvalidIndexError(
+                    f"index {item} is out of range for axis {axis} of {shape[axis]}"
+                )
+            index.append(item % shape[axis])
+            axis, dropped = axis + 1, dropped + 1
+        else:
+            sides = _masked(item.array, shape, axis) if item.is_mask else shape[axis : axis + 1]
+            first = len(index) - dropped
+            index += map(range, sides) if sides else [None]  # A lone bool masks an axis of its own.
+            picked += range(first, len(index) - dropped)
+            axis += len(sides)
+    index += map(range, shape[axis:])
+    if added:
+        _shapes.checked((1,) * (len(index) - dropped))
+    return index, picked
 
 
 def _range(item: slice, side: int) -> range:
@@ -97,3 +214,38 @@ def _range(item: slice, side: int) -> range:
         raise InvalidTypeError(f"a slice takes integers or None, but got {item}") from None
     except ValueError:
         raise InvalidValueError("a slice's step cannot be 0") from None
+
+
+def _masked(mask: Array, shape: Shape, axis: int) -> Shape:
+    """The sides that a mask covers. Where it has a side of 0, it fits any."""
+    own = mask._type.shape
+    sides = tuple(side if length else 0 for length, side in zip(own, shape[axis:], strict=False))
+    if not _shapes.agree(own, sides):
+        raise InvalidIndexError(
+            f"a mask of shape {_shapes.shown(own)} does not match "
+            f"shape {_shapes.shown(shape)} from axis {axis} on"
+        )
+    return sides
+
+
+def _picks(x: Array, arrays: list[Index], axis: int, count: int) -> Picks:
+    try:
+        sides = _shapes.broadcast(*[one.sides for one in arrays])
+    except InvalidValueError as error:
+        raise InvalidIndexError(f"the index arrays do not fit together: {error}") from None
+    shape = _shapes.splice(x._type.shape, axis, sides, count)
+    x._recorder.make_room()
+    is_mask = len(arrays) == 1 and arrays[0].is_mask
+    indices: list[Operand] = []
+    for one in arrays:
+        value = one.array._read()
+        _operands.check_session(x._recorder, value)
+        if one.is_mask and not value.type.shape:
+            value = reshaped(value, (1,))
+        if one.is_mask and not is_mask:
+            # Asking the daemon for the types of `nonzero` would be a round trip.
+            types = [tensor_type(int64, one.sides, value.type.device)] * len(value.type.shape)
+            indices += x._recorder.record_unchecked("nonzero", (value,), b"", *types)
+        else:
+            indices.append(value)
+    return Picks(axis, indices, is_mask, shape)

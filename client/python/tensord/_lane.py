@@ -4,30 +4,35 @@ from __future__ import annotations
 
 import math
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 from ._dtypes import Scalar, TensorType
 from ._errors import Error
 from ._latch import Latch
+from ._origins import Entry
 from ._wire import Handle
 
 if TYPE_CHECKING:
     from ._recorder import Recorder
 
+MAX_FAILURES = 1000  # That a lane keeps until a wait raises the first.
+
 
 class Value:
     """An immutable tensor on the daemon, released with the last reference to it."""
 
-    __slots__ = ("batch", "handle", "lane", "type")
+    __slots__ = ("batch", "handle", "item", "lane", "type")
     # The lane's batch that makes it, or a later one; 0 if an upload does. Whoever appends its op
     # sets this afterwards, since another thread may cut a batch just before the append.
     batch: int
+    # Set where the client can learn the single element more cheaply than by a download of its own.
+    item: Callable[[], Scalar]
 
     def __init__(self, lane: Lane, type: TensorType) -> None:
         self.lane = lane
         self.handle = next(lane.handles)
-        self.type = type
+        self.type = type  # Changes only when its unknown sides are learned.
 
     def __del__(self) -> None:
         # This runs on any thread, between any two bytecodes, so it takes no lock.
@@ -84,7 +89,7 @@ class Lane:
         self.rented = False
         self.thread = threading.get_ident()  # The one that entered it last.
 
-        self.pending: list[bytes] = []  # Encoded inputs and ops.
+        self.pending: list[Entry] = []  # Inputs and ops.
         self.pending_bytes = 0
         self.room = room  # For this many of them: less as handles run short, and 0 once lost.
         self.batch = 1  # The one that is being recorded.

@@ -17,12 +17,20 @@ DTYPE_FLOAT16: int
 DTYPE_BFLOAT16: int
 DTYPE_FLOAT32: int
 DTYPE_FLOAT64: int
+DTYPE_COMPLEX64: int
+DTYPE_COMPLEX128: int
 ERROR_KIND_UNSPECIFIED: int
 ERROR_KIND_VALUE: int
 ERROR_KIND_TYPE: int
 ERROR_KIND_INDEX: int
 ERROR_KIND_AXIS: int
 ERROR_KIND_OVERFLOW: int
+ERROR_KIND_LINALG: int
+
+class Complex(Message):
+    real: float
+    imag: float
+    def __init__(self, *, real: float = ..., imag: float = ...) -> None: ...
 
 class TensorType(Message):
     dtype: int
@@ -65,6 +73,7 @@ class Operand(Message):
     int_value: int
     uint_value: int
     float_value: float
+    complex_value: Complex
     def __init__(
         self,
         *,
@@ -73,6 +82,7 @@ class Operand(Message):
         int_value: int = ...,
         uint_value: int = ...,
         float_value: float = ...,
+        complex_value: Complex = ...,
     ) -> None: ...
 
 class IntList(Message):
@@ -86,6 +96,8 @@ class Attribute(Message):
     float_value: float
     ints: IntList
     dtype: int
+    complex_value: Complex
+    choice: str
     def __init__(
         self,
         *,
@@ -95,6 +107,8 @@ class Attribute(Message):
         float_value: float = ...,
         ints: IntList = ...,
         dtype: int = ...,
+        complex_value: Complex = ...,
+        choice: str = ...,
     ) -> None: ...
 
 class Op(Message):
@@ -187,6 +201,7 @@ OPERAND_KIND_ASSIGNED: int
 OPERAND_KIND_MASK: int
 OPERAND_KIND_INDEX: int
 OPERAND_KIND_POSITION: int
+OPERAND_KIND_OWN: int
 ATTRIBUTE_KIND_UNSPECIFIED: int
 ATTRIBUTE_KIND_BOOL: int
 ATTRIBUTE_KIND_INT: int
@@ -194,6 +209,7 @@ ATTRIBUTE_KIND_FLOAT: int
 ATTRIBUTE_KIND_SCALAR: int
 ATTRIBUTE_KIND_INTS: int
 ATTRIBUTE_KIND_DTYPE: int
+ATTRIBUTE_KIND_CHOICE: int
 SHAPE_RULE_UNSPECIFIED: int
 SHAPE_RULE_BROADCAST: int
 SHAPE_RULE_CREATE: int
@@ -210,18 +226,26 @@ SHAPE_RULE_CONCAT: int
 SHAPE_RULE_TAKE: int
 SHAPE_RULE_PUT: int
 SHAPE_RULE_TOP_K: int
+SHAPE_RULE_GATHER: int
+SHAPE_RULE_SCATTER: int
+SHAPE_RULE_MASKED_SELECT: int
+SHAPE_RULE_MASKED_UPDATE: int
 
 class OperandInfo(Message):
     name: str
     kind: int
     variadic: bool
-    def __init__(self, *, name: str = ..., kind: int = ..., variadic: bool = ...) -> None: ...
+    optional: bool
+    def __init__(
+        self, *, name: str = ..., kind: int = ..., variadic: bool = ..., optional: bool = ...
+    ) -> None: ...
 
 class AttributeInfo(Message):
     name: str
     kind: int
     required: bool
     default_value: Attribute
+    choices: Sequence[str]
     def __init__(
         self,
         *,
@@ -229,6 +253,7 @@ class AttributeInfo(Message):
         kind: int = ...,
         required: bool = ...,
         default_value: Attribute = ...,
+        choices: Sequence[str] = ...,
     ) -> None: ...
 
 class DtypeRule(Message):
@@ -272,7 +297,15 @@ class LiteralPromotion(Message):
     dtype: int
     with_int: int
     with_float: int
-    def __init__(self, *, dtype: int = ..., with_int: int = ..., with_float: int = ...) -> None: ...
+    with_complex: int
+    def __init__(
+        self,
+        *,
+        dtype: int = ...,
+        with_int: int = ...,
+        with_float: int = ...,
+        with_complex: int = ...,
+    ) -> None: ...
 
 class OpenSessionRequest(Message):
     lease_ms: int

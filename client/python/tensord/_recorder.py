@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Hashable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, TypeVar
+import functools
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 from . import _protocol as pb
 from . import _wire
+from ._cache import Cache
 from ._devices import Devices, require_same
-from ._dtypes import BY_CODE, DType, Scalar, TensorType, float32, tensor_type
+from ._dtypes import BY_CODE, DType, Scalar, TensorType, complex_of, float32, tensor_type
 from ._lane import Operand, Value
 from ._rules import OperandType, Registry
 from ._scheduler import Scheduler
@@ -18,9 +20,7 @@ from ._transfers import Transfers
 if TYPE_CHECKING:
     from ._batch_stream import BatchStream
 
-MAX_CACHE_ENTRIES = 4096
-
-Item = TypeVar("Item")
+derived_template = functools.lru_cache(maxsize=1024)(_wire.op_template)
 
 
 @dataclasses.dataclass(slots=True)
@@ -32,22 +32,40 @@ class Form:
 
 
 class Recorder:
-    """The ops of one session. Each goes to the calling thread's current lane."""
+    """The ops of one session. Each goes to the calling thread's current lane.
+
+    The key of a form is flat: the op's name; each operand's type or `literal_class`; the
+    attributes as the caller gave them, and then their types; and `replace` and `device`, if either
+    is set. The short cuts in `apply` and the operators build the same keys.
+    """
 
     def __init__(self, batches: BatchStream, optimize: bool, default_float: DType) -> None:
         self.connection = connection = batches.connection
         self.devices = Devices(connection.opened)
         self.default_float = default_float
-        self.forms: dict[Hashable, Form] = {}
+        self.forms: Cache[Form] = Cache()
         self.scheduler = Scheduler(self, batches, optimize)
         self.current = self.scheduler.current
         self.transfers = Transfers(self.scheduler)
         self._registry = Registry(connection.registry, connection.opened.limits)
-        self._inferred: dict[Hashable, list[TensorType]] = {}
+        self._inferred: Cache[list[TensorType]] = Cache()
 
     def make_room(self) -> None:
         """Call before recording, without the scheduler's lock."""
         self.scheduler.make_room(self.current.lane)
+
+    def has_op(self, name: str) -> bool:
+        return name in self._registry.infos
+
+    def takes_optional(self, name: str) -> bool:
+        """Whether the op's last operand may be left out."""
+        return self._registry[name].takes_optional
+
+    def promote(self, operands: Sequence[OperandType]) -> DType:
+        """The dtype in which an op would take these."""
+        dtype = self._registry.promotions.promote(operands)
+        meet_tensor = any(isinstance(operand, TensorType) for operand in operands)
+        return dtype if meet_tensor else self._in_own_precision(dtype)
 
     def record(
         self,
@@ -61,33 +79,36 @@ class Recorder:
 
         It runs on `device`, which is a full name, or else where its operands are.
         """
-        checked = self._registry[name].attributes(attributes) if attributes else {}
         if self.default_float is not float32:
-            operands = self._with_default_float(name, operands, checked, device)
-        key: list[object] = [name]
+            operands = self._with_default_float(name, operands, device)
+        classes: list[object] = [name]
         pieces = []
         for operand in operands:
             if isinstance(operand, Value):
-                key.append(operand.type)
+                classes.append(operand.type)
                 pieces.append(operand.handle)
             else:
-                key.append(literal_class(operand))
+                classes.append(literal_class(operand))
                 pieces.append(_wire.literal(operand)[1])
-        encoded = b"".join(map(_wire.attribute, checked, checked.values()))
-        if encoded or replace or device:
-            key += encoded, replace, device
-
-        form = self.forms.get(tuple(key))
+        if attributes:
+            classes += attributes.items()
+            classes += map(type, attributes.values())
+        key = (*classes, replace, device) if replace or device else tuple(classes)
+        try:
+            form = self.forms.get(key)
+        except TypeError:  # An attribute is a list or an array.
+            form = None
         if form is None:
-            form = self._make_form(name, operands, checked, encoded, replace, device)
-            if not self._registry[name].reads_literals:
-                _remember(self.forms, tuple(key), form)
+            form = self._find_form(key, name, operands, attributes or {}, replace, device)
+
         lane = self.current.lane
         results = []
-        for type in form.result_types:
-            results.append(result := Value(lane, type))
+        for result_type in form.result_types:
+            results.append(result := Value(lane, result_type))
             pieces.append(result.handle)
         self.scheduler.append(lane, form.template % tuple(pieces), operands, results)
+        if len(results) > 2:  # The room allows for two handles an op.
+            lane.room -= len(results) // 2
         return results
 
     def record_unchecked(
@@ -95,32 +116,63 @@ class Recorder:
         name: str,
         operands: Sequence[Operand],
         attributes: bytes,
-        result_type: TensorType,
+        *result_types: TensorType,
         replace: bool = False,
-    ) -> Value:
+    ) -> list[Value]:
         """Records an op that the client itself derived, and so knows to be valid."""
-        tags, pieces = zip(*map(_encode, operands), strict=True)
         lane = self.current.lane
-        result = Value(lane, result_type)
-        template = _wire.op_template(name, tags, attributes, 1, replace)
-        self.scheduler.append(lane, template % (*pieces, result.handle), operands, (result,))
-        return result
+        tags, pieces, results = [], [], []
+        for operand in operands:
+            if isinstance(operand, Value):
+                tag, piece = _wire.HANDLE, operand.handle
+            else:
+                tag, piece = _wire.literal(operand)
+            tags.append(tag)
+            pieces.append(piece)
+        for result_type in result_types:
+            results.append(result := Value(lane, result_type))
+            pieces.append(result.handle)
+        template = derived_template(name, tuple(tags), attributes, len(results), replace)
+        self.scheduler.append(lane, template % tuple(pieces), operands, results)
+        return results
+
+    def infer(
+        self, name: str, operands: Sequence[OperandType], attributes: bytes
+    ) -> list[TensorType]:
+        """Asks the daemon for an op's result types, unless it has been asked already."""
+        op = [_wire.field(1, name.encode()), attributes]
+        types = {}
+        for handle, operand in enumerate(operands, 1):
+            if isinstance(operand, TensorType):
+                types[handle] = operand.to_message()
+                op.append(_wire.field(2, _wire.HANDLE + _wire.varint(handle)))
+            else:
+                op.append(_wire.field(2, b"".join(_wire.literal(operand))))
+        request = _wire.field(1, b"".join(op))
+        request += pb.InferRequest(types=types).SerializeToString(deterministic=True)
+        results = self._inferred.get(request)
+        if results is None:
+            self.scheduler.round_trips += 1
+            answer = self.connection.call("Infer", request, pb.InferResponse)
+            if answer.HasField("error"):
+                raise self.connection.decode(answer.error)
+            results = [tensor_type(BY_CODE[one.dtype], tuple(one.shape)) for one in answer.results]
+            self._inferred.remember(request, results, len(operands) + len(results))
+        return results
+
+    def _in_own_precision(self, default: DType) -> DType:
+        """The session's default dtype in place of the daemon's."""
+        floats = self.default_float
+        return {"f": floats, "c": complex_of(floats)}.get(default.kind, default)
 
     def _with_default_float(
-        self,
-        name: str,
-        operands: Sequence[Operand],
-        attributes: dict[str, _wire.Attribute],
-        device: str | None,
+        self, name: str, operands: Sequence[Operand], device: str | None
     ) -> Sequence[Operand]:
-        """Names the session's float wherever the daemon would choose float32."""
-        rules = self._registry[name]
-        if rules.makes_default_floats(attributes):
-            attributes["dtype"] = self.default_float
-        place = rules.lone_float(types := _types(operands))
+        """Gives the session's precision to a literal that the daemon would take in 32 bits."""
+        place = self._registry[name].lone_float(types := _types(operands))
         if place is None:
             return operands
-        filling = {"shape": (), "fill_value": operands[place], "dtype": self.default_float}
+        filling = {"shape": (), "fill_value": operands[place]}
         filled = self.record("full", (), filling, device=device or self._device_of(name, types))
         return [*operands[:place], *filled, *operands[place + 1 :]]
 
@@ -130,48 +182,62 @@ class Recorder:
             require_same(name, devices[0], other)
         return devices[0] if devices else self.devices.default
 
+    def _find_form(
+        self,
+        key: tuple[object, ...],
+        name: str,
+        operands: Sequence[Operand],
+        given: Mapping[str, Any],
+        replace: bool,
+        device: str | None,
+    ) -> Form:
+        """Under a second key, which holds the attributes encoded, and so takes any."""
+        rules = self._registry[name]
+        attributes = rules.attributes(given)
+        exact_key = (*key[: 1 + len(operands)], _encoded(attributes), replace, device)
+        if form := self.forms.get(exact_key):
+            return form
+        form = self._make_form(name, operands, attributes, replace, device)
+        # An operand that was measured meanwhile no longer has the type in the key.
+        types = _types(operands)
+        measured = any(
+            isinstance(now, TensorType) and now is not before
+            for now, before in zip(types, key[1:], strict=False)
+        )
+        if not (measured or rules.reads_literals(types)):
+            best_key = key if rules.are_keys(given) else exact_key
+            self.forms.remember(best_key, form, len(operands) + len(form.result_types))
+        return form
+
     def _make_form(
         self,
         name: str,
         operands: Sequence[Operand],
-        attributes: Mapping[str, _wire.Attribute],
-        encoded: bytes,
+        attributes: dict[str, _wire.Attribute],
         replace: bool,
         device: str | None,
     ) -> Form:
-        types = _types(operands)
-        home = device or self._device_of(name, types)
-        results = self._registry[name].result_types(types, attributes)
-        if results is None:
-            results = self.infer(name, types, encoded)
-        if device:
-            encoded += _wire.placement(device)
-        tags = tuple(_encode(operand)[0] for operand in operands)
-        template = _wire.op_template(name, tags, encoded, len(results), replace)
+        home = device or self._device_of(name, _types(operands))
+        results = self._result_types(name, operands, attributes)
+        if self._registry[name].picks_dtype and "dtype" not in attributes:
+            wanted = self._in_own_precision(results[0].dtype)
+            if wanted is not results[0].dtype:
+                attributes["dtype"] = wanted
+                results = self._result_types(name, operands, attributes)
+        encoded = _encoded(attributes) + (_wire.placement(device) if device else b"")
+        tags = [
+            _wire.HANDLE if isinstance(one, Value) else _wire.literal(one)[0] for one in operands
+        ]
+        template = _wire.op_template(name, tuple(tags), encoded, len(results), replace)
         return Form(template, [tensor_type(one.dtype, one.shape, home) for one in results])
 
-    def infer(
-        self, name: str, operands: Sequence[OperandType], attributes: bytes
+    def _result_types(
+        self, name: str, operands: Sequence[Operand], attributes: Mapping[str, _wire.Attribute]
     ) -> list[TensorType]:
-        """Asks the daemon for an op's result types, unless it has been asked already."""
-        op = _wire.field(1, name.encode()) + attributes
-        types = {}
-        for handle, operand in enumerate(operands, 1):
-            if isinstance(operand, TensorType):
-                types[handle] = operand.to_message()
-                op += _wire.field(2, _wire.HANDLE + _wire.varint(handle))
-            else:
-                op += _wire.field(2, b"".join(_wire.literal(operand)))
-        request = _wire.field(1, op)
-        request += pb.InferRequest(types=types).SerializeToString(deterministic=True)
-        results = self._inferred.get(request)
+        results = self._registry[name].result_types(_types(operands), attributes)
         if results is None:
-            self.scheduler.round_trips += 1
-            answer = self.connection.call("Infer", request, pb.InferResponse)
-            if answer.HasField("error"):
-                raise self.connection.decode(answer.error)
-            results = [tensor_type(BY_CODE[one.dtype], tuple(one.shape)) for one in answer.results]
-            _remember(self._inferred, request, results)
+            self.scheduler.measure(operands)
+            results = self.infer(name, _types(operands), _encoded(attributes))
         return results
 
 
@@ -186,11 +252,5 @@ def _types(operands: Sequence[Operand]) -> list[OperandType]:
     return [operand.type if isinstance(operand, Value) else operand for operand in operands]
 
 
-def _encode(operand: Operand) -> tuple[_wire.Tag, bytes]:
-    return (_wire.HANDLE, operand.handle) if isinstance(operand, Value) else _wire.literal(operand)
-
-
-def _remember(cache: dict[Hashable, Item], key: Hashable, item: Item) -> None:
-    if len(cache) >= MAX_CACHE_ENTRIES:
-        cache.clear()
-    cache[key] = item
+def _encoded(attributes: Mapping[str, _wire.Attribute]) -> bytes:
+    return b"".join(map(_wire.attribute, attributes, attributes.values()))

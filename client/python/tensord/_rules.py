@@ -5,7 +5,18 @@ from typing import Any, TypeAlias
 
 from . import _attributes, _shapes
 from . import _protocol as pb
-from ._dtypes import BY_CODE, DEFAULTS, DType, Scalar, TensorType, bool_, fits, int64, tensor_type
+from ._dtypes import (
+    BY_CODE,
+    DEFAULTS,
+    UNKNOWN,
+    DType,
+    Scalar,
+    TensorType,
+    bool_,
+    fits,
+    int64,
+    tensor_type,
+)
 from ._errors import Error, InvalidTypeError, InvalidValueError
 from ._wire import Attribute
 
@@ -22,6 +33,12 @@ def _dtype_of(operand: OperandType) -> DType:
     return operand.dtype if isinstance(operand, TensorType) else DEFAULTS[type(operand)]
 
 
+def _is_constant(given: object) -> bool:
+    if isinstance(given, tuple):
+        return all(type(one) is int for one in given)
+    return given is None or isinstance(given, (int, float, str, DType, type))
+
+
 class Promotions:
     def __init__(self, registry: pb.ListOpsResponse) -> None:
         self._pairs = {(row.left, row.right): row.result for row in registry.promotions}
@@ -31,14 +48,18 @@ class Promotions:
         dtypes = [operand.dtype for operand in operands if isinstance(operand, TensorType)]
         literals = {type(operand) for operand in operands}
         if not dtypes:
-            return DEFAULTS[float if float in literals else int if int in literals else bool]
+            return DEFAULTS[
+                next((kind for kind in (complex, float, int) if kind in literals), bool)
+            ]
         code = bool_.code
-        for dtype in sorted(dtypes, key=lambda dtype: dtype.kind != "f"):
+        for dtype in sorted(dtypes, key=lambda dtype: dtype.kind not in "fc"):
             code = self._pairs[code, dtype.code]
         if int in literals:
             code = self._literals[code].with_int
         if float in literals:
             code = self._literals[code].with_float
+        if complex in literals:
+            code = self._literals[code].with_complex
         return BY_CODE[code]
 
 
@@ -51,17 +72,22 @@ class OpRules:
         self._max_operands = limits.max_operands_per_op
         self._shape_rule = _shapes.RULES.get(info.shape_rule)
         self._dtype_rules = {rule.promoted: rule.result for rule in info.dtype_rules}
-        self._converters = {one.name: _attributes.CONVERTERS[one.kind] for one in info.attributes}
+        self._converters = {one.name: _attributes.converter_of(one) for one in info.attributes}
         self._required = [one.name for one in info.attributes if one.required]
         self._defaults = {
             one.name: _attributes.default_of(one)
             for one in info.attributes
             if one.HasField("default_value")
         }
-        # Whether the value of a literal operand can change the shape of a result.
-        self.reads_literals = self._shape_rule is None or any(
-            operand.kind == pb.OPERAND_KIND_POSITION for operand in info.operands
-        )
+        self._scalars = [
+            one.name for one in info.attributes if one.kind == pb.ATTRIBUTE_KIND_SCALAR
+        ]
+        # The kinds of operand at which an integer's value can change the shape of a result.
+        self._sizing = {pb.OPERAND_KIND_POSITION}
+        if self._shape_rule is None:
+            self._sizing.add(pb.OPERAND_KIND_INDEX)
+        self.takes_optional = any(one.optional for one in info.operands)
+        self.picks_dtype = not info.operands and "dtype" in self._converters
 
     def attributes(self, given: Mapping[str, Any]) -> dict[str, Attribute]:
         """Each as its declared type. None leaves out a dtype, or one with no default."""
@@ -76,25 +102,31 @@ class OpRules:
         except Error as error:
             raise type(error)(f"{self._info.name}: {error}") from None
 
-    def makes_default_floats(self, attributes: Mapping[str, Attribute]) -> bool:
-        """Whether an op with no operands gives float32 only because no dtype is named."""
-        if self._info.operands or "dtype" in attributes:
-            return False
-        if "dtype" in self._defaults:
-            return self._defaults["dtype"] is DEFAULTS[float]
-        return any(isinstance(value, float) for value in attributes.values())
+    def are_keys(self, given: Mapping[str, Any]) -> bool:
+        """Whether attributes that equal these, and have their types, are sure to mean the same."""
+        for name in self._scalars:
+            number = given.get(name)
+            if isinstance(number, complex) or (isinstance(number, float) and number == 0):
+                return False  # A zero equals that of the other sign.
+        return all(map(_is_constant, given.values()))
+
+    def reads_literals(self, operands: Sequence[OperandType]) -> bool:
+        """Whether the result types depend on more than the classes of the literals."""
+        return any(
+            isinstance(operand, int) and self._kind_at(place) in self._sizing
+            for place, operand in enumerate(operands)
+        )
 
     def lone_float(self, operands: Sequence[OperandType]) -> int | None:
-        """The place of a float literal that gives float32 only because it meets no tensor."""
-        specs = self._info.operands
+        """The place of a literal that gives 32-bit floats only because it meets no tensor."""
         promoted = [
             (place, operand)
             for place, operand in enumerate(operands)
-            if specs[min(place, len(specs) - 1)].kind == pb.OPERAND_KIND_PROMOTED
+            if self._kind_at(place) == pb.OPERAND_KIND_PROMOTED
         ]
         if any(isinstance(operand, TensorType) for _, operand in promoted):
             return None
-        return next((place for place, operand in promoted if isinstance(operand, float)), None)
+        return next((place for place, one in promoted if isinstance(one, (float, complex))), None)
 
     def result_types(
         self, operands: Sequence[OperandType], attributes: Mapping[str, Attribute]
@@ -112,10 +144,11 @@ class OpRules:
         for name in self._required:
             if name not in attributes:
                 raise InvalidTypeError(f"needs {name}")
-        if self._shape_rule is None:
+        if self._shape_rule is None or not self._info.result_count:
             return None
 
-        promoted, numbers, shapes, positions = [], [attributes.get("fill_value")], [], []
+        promoted, own, shapes, positions = [], [], [], []
+        assigned = [attributes["fill_value"]] if "fill_value" in attributes else []
         for kind, operand in zip(kinds, operands, strict=True):
             if kind == pb.OPERAND_KIND_POSITION and isinstance(operand, int):
                 positions.append(operand)
@@ -123,18 +156,31 @@ class OpRules:
             shapes.append(operand.shape if isinstance(operand, TensorType) else ())
             if kind == pb.OPERAND_KIND_PROMOTED:
                 promoted.append(operand)
-            if kind in (pb.OPERAND_KIND_PROMOTED, pb.OPERAND_KIND_ASSIGNED):
-                numbers.append(operand)
+            elif kind == pb.OPERAND_KIND_ASSIGNED:
+                assigned.append(operand)
+            elif kind == pb.OPERAND_KIND_OWN:
+                own.append(operand)
+        if not promoted and not attributes.keys() & {"dtype", "fill_value"}:
+            return None
 
+        # Most ops refuse a number that the result's dtype cannot hold, but not all.
         dtype = self._result_dtype(promoted, attributes)
+        cast = assigned + own + (promoted if "dtype" in attributes else [])
+        if dtype.kind != "c" and any(_dtype_of(one).kind == "c" for one in cast):
+            return None
         meets_tensor = any(isinstance(operand, TensorType) for operand in promoted)
-        for number in (number for number in numbers if isinstance(number, int)):
+        for number in (number for number in promoted + assigned if isinstance(number, int)):
             if not (fits(number, dtype) and (meets_tensor or fits(number, int64))):
-                return None  # Most ops refuse such a number, but not all.
-        shape = _shapes.checked(self._shape_rule(_shapes.Call(shapes, positions, attributes)))
+                return None
+        shape = self._shape_rule(_shapes.Call(shapes, positions, attributes))
+        _shapes.checked(tuple(1 if side == UNKNOWN else side for side in shape))
         if self._info.shape_rule == pb.SHAPE_RULE_TOP_K:
             return [tensor_type(dtype, shape), tensor_type(int64, shape)]
         return [tensor_type(dtype, shape)]
+
+    def _kind_at(self, place: int) -> int:
+        specs = self._info.operands
+        return specs[min(place, len(specs) - 1)].kind if specs else pb.OPERAND_KIND_UNSPECIFIED
 
     def _operand_kinds(self, operands: Sequence[OperandType]) -> list[int]:
         specs = list(self._info.operands)
@@ -144,12 +190,13 @@ class OpRules:
             )
         if specs and specs[-1].variadic:
             rest = specs.pop()
-            least = 1 if rest.kind == pb.OPERAND_KIND_PROMOTED else 0
-            specs += [rest] * max(len(operands) - len(specs), least)
+            specs += [rest] * max(len(operands) - len(specs), 0 if specs else 1)
+        elif self.takes_optional and len(operands) < len(specs):
+            specs.pop()
         if len(operands) != len(specs):
             raise InvalidTypeError(f"takes {len(specs)} operands, but got {len(operands)}")
         for spec, operand in zip(specs, operands, strict=True):
-            allowed, wanted = _NEEDS.get(spec.kind, ("biuf", ""))
+            allowed, wanted = _NEEDS.get(spec.kind, ("biufc", ""))
             misplaced = spec.kind == pb.OPERAND_KIND_POSITION and isinstance(operand, TensorType)
             if misplaced or _dtype_of(operand).kind not in allowed:
                 raise InvalidTypeError(f"{spec.name} must be {wanted}, but got {operand}")
@@ -171,12 +218,12 @@ class Registry(dict[str, OpRules]):
     """A daemon's ops by name, each read when it is first used."""
 
     def __init__(self, listed: pb.ListOpsResponse, limits: pb.Limits) -> None:
-        self._infos = {info.name: info for info in listed.ops}
-        self._promotions = Promotions(listed)
+        self.infos = {info.name: info for info in listed.ops}
+        self.promotions = Promotions(listed)
         self._limits = limits
 
     def __missing__(self, name: str) -> OpRules:
-        if name not in self._infos:
+        if name not in self.infos:
             raise Error(f"this daemon has no op {name!r}; it may be older than the client")
-        rules = self[name] = OpRules(self._infos[name], self._promotions, self._limits)
+        rules = self[name] = OpRules(self.infos[name], self.promotions, self._limits)
         return rules

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import math
+import operator
 import threading
 from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, NamedTuple
@@ -11,7 +12,8 @@ from typing import TYPE_CHECKING, NamedTuple
 from . import _protocol as pb
 from . import _wire
 from ._errors import ResourceExhaustedError, copy_of
-from ._lane import CurrentLane, Lane, Operand, Value
+from ._lane import MAX_FAILURES, CurrentLane, Lane, Operand, Value
+from ._origins import Origins, stamped
 
 if TYPE_CHECKING:
     from ._batch_stream import BatchStream, Ticket
@@ -23,6 +25,8 @@ MAX_PENDING_BYTES = 8 << 20
 MAX_UNANSWERED_BATCHES = 3
 # Left free for the temporaries of one call, and so that a full session can still be read.
 SPARE_HANDLES = 1 << 14
+
+_ENCODED = operator.itemgetter(0)  # Of an entry.
 
 
 class Releases(NamedTuple):
@@ -105,8 +109,9 @@ class Scheduler:
                 )
 
     def append(
-        self, lane: Lane, entry: bytes, operands: Iterable[Operand], results: Iterable[Value]
+        self, lane: Lane, encoded: bytes, operands: Iterable[Operand], results: Iterable[Value]
     ) -> None:
+        entry = stamped(encoded)
         for operand in operands:
             if isinstance(operand, Value) and operand.lane is not lane:
                 with self.lock:
@@ -115,7 +120,7 @@ class Scheduler:
                 break
         else:
             lane.pending.append(entry)
-        lane.pending_bytes += len(entry)
+        lane.pending_bytes += len(encoded)
         for result in results:
             result.batch = lane.batch
 
@@ -195,6 +200,19 @@ class Scheduler:
         for start in range(0, len(values) or 1, most):
             self._describe(values[start : start + most])
 
+    def measure(self, values: Iterable[Operand]) -> None:
+        """Learns the unknown sides among `values`, in one wait if there are any."""
+        unknown = [one for one in values if isinstance(one, Value) and not one.type.is_known]
+        if unknown:
+            for value, output in zip(unknown, self._describe(unknown), strict=True):
+                self.learn(value, output)
+
+    def learn(self, value: Value, output: pb.Output) -> None:
+        """Takes the shape from the answer to a fetch or a description of `value`."""
+        told = output.tensor if output.HasField("tensor") else output.type
+        with self.lock:  # So that no write is half-way through handing on the old type.
+            value.type = value.type.with_shape(tuple(told.shape))
+
     def settle(self, lanes: Sequence[Lane]) -> None:
         """Waits for the lanes' work and transfers. Counts no wait, and keeps failures for one."""
         self.connection.check()
@@ -223,13 +241,13 @@ class Scheduler:
             ticket.wait()
         with self.lock:
             released = [handle for some in self._releases(lane) for handle in some.free]
-            batch = _wire.release(released) + b"".join(lane.pending) + self._options
+            batch = _wire.release(released) + b"".join(map(_ENCODED, lane.pending)) + self._options
         self.round_trips += 1
         request = self.connection.session_field + _wire.field(2, batch)
         return self.connection.call("Explain", request, pb.ExplainResponse)
 
-    def _describe(self, values: Sequence[Value]) -> None:
-        self.exchange(values, lambda: b"".join(_wire.describe(one.handle) for one in values))
+    def _describe(self, values: Sequence[Value]) -> Sequence[pb.Output]:
+        return self.exchange(values, lambda: b"".join(_wire.describe(one.handle) for one in values))
 
     def _idle_lane(self) -> Lane | None:
         for lane in self.lanes:
@@ -271,12 +289,12 @@ class Scheduler:
         lane.batch += 1
         releases = self._releases(lane)
         entries = lane.pending.copy()
-        parts = [*entries, outputs, self._options]
+        parts = [*map(_ENCODED, entries), outputs, self._options]
         for some in releases:
             parts.append(_wire.release(some.free))
         entry_count, sent = len(entries), batches.sent
         try:
-            return batches.send(lane, batch, parts)
+            return batches.send(lane, batch, parts, Origins(entries))
         finally:
             if batches.sent > sent:  # Other threads may have appended more.
                 del lane.pending[:entry_count]
@@ -310,5 +328,6 @@ def _report(lanes: Iterable[Lane], last: float = math.inf) -> None:
                     lane.failures.remove(failure)
                     failures.append(failure.error)
     if failures:
-        others = f"(the first of {len(failures)} failures) " if len(failures) > 1 else ""
+        count = f"{len(failures)}{' or more' if len(failures) >= MAX_FAILURES else ''}"
+        others = f"(the first of {count} failures) " if len(failures) > 1 else ""
         raise copy_of(failures[0], others)

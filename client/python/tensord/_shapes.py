@@ -1,11 +1,14 @@
-"""The shape rules of registry.proto. Each raises the kind of error that the daemon would."""
+"""The shape rules of registry.proto. Each raises the kind of error that the daemon would.
+
+An unknown side is taken to fit. If it turns out not to, the daemon fails the op.
+"""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from . import _protocol as pb
-from ._dtypes import Shape
+from ._dtypes import UNKNOWN, Shape
 from ._errors import AxisError, InvalidIndexError, InvalidValueError
 
 MAX_RANK = 32
@@ -28,9 +31,21 @@ def checked(shape: Shape) -> Shape:
     return shape
 
 
+def agree(shape: Shape, other: Shape) -> bool:
+    """Whether the two may turn out to be equal."""
+    return len(shape) == len(other) and all(
+        UNKNOWN in sides or sides[0] == sides[1] for sides in zip(shape, other, strict=True)
+    )
+
+
+def shown(shape: Shape) -> str:
+    """An operand's shape, for a message."""
+    return str(shape).replace(str(UNKNOWN), "?")
+
+
 def axis_of(shape: Shape, axis: int) -> int:
     if not -len(shape) <= axis < len(shape):
-        raise AxisError(f"axis {axis} is out of range for shape {shape}")
+        raise AxisError(f"axis {axis} is out of range for shape {shown(shape)}")
     return axis % len(shape)
 
 
@@ -47,22 +62,27 @@ def axes_of(shape: Shape, given: Shape | None) -> Shape:
 
 
 def broadcast(*shapes: Shape) -> Shape:
-    result = [1] * max(map(len, shapes))
+    result = [1] * max(map(len, shapes), default=0)
     for shape in shapes:
         for axis, side in enumerate(shape, len(result) - len(shape)):
-            if result[axis] == 1:
+            if side != 1 and result[axis] in (1, UNKNOWN):
                 result[axis] = side
-            elif side not in (1, result[axis]):
+            elif side not in (1, UNKNOWN, result[axis]):
                 raise InvalidValueError(
-                    f"cannot broadcast {' with '.join(map(str, shapes))}: "
+                    f"cannot broadcast {' with '.join(map(shown, shapes))}: "
                     f"sides {result[axis]} and {side} differ, and neither is 1"
                 )
     return tuple(result)
 
 
 def broadcast_to(shape: Shape, target: Shape) -> Shape:
-    if shape != target and broadcast(shape, checked(target)) != target:
-        raise InvalidValueError(f"cannot broadcast {shape} to {target}")
+    if shape != target:
+        last = target[-len(shape) :] if shape else ()
+        stretched = (
+            wanted if side == 1 else side for side, wanted in zip(shape, last, strict=False)
+        )
+        if len(shape) > len(target) or not agree(tuple(stretched), last):
+            raise InvalidValueError(f"cannot broadcast {shown(shape)} to {shown(target)}")
     return target
 
 
@@ -71,6 +91,9 @@ def reshape(shape: Shape, target: Shape) -> Shape:
     result = target
     if target.count(-1) > 1:
         raise InvalidValueError(f"shape {target} has more than one -1")
+    if UNKNOWN in shape:
+        checked(tuple(1 if side == -1 else side for side in target))
+        return target
     if -1 in target and (known := -math.prod(target)) > 0:
         result = tuple(size // known if side == -1 else side for side in target)
     if math.prod(result) != size or min(result, default=0) < 0:
@@ -81,12 +104,13 @@ def reshape(shape: Shape, target: Shape) -> Shape:
 def permutation(shape: Shape, given: Shape | None) -> Shape:
     axes = axes_of(shape, given)
     if len(axes) != len(shape):
-        raise InvalidValueError(f"axes {given} do not name each axis of shape {shape}")
+        raise InvalidValueError(f"axes {given} do not name each axis of shape {shown(shape)}")
     return axes[::-1] if given is None else axes
 
 
-def _splice(shape: Shape, axis: int, sides: Shape) -> Shape:
-    return shape[:axis] + sides + shape[axis + 1 :]
+def splice(shape: Shape, axis: int, sides: Shape, count: int = 1) -> Shape:
+    """`shape`, with `sides` in place of `count` axes from `axis` on."""
+    return shape[:axis] + sides + shape[axis + count :]
 
 
 def _reduce(call: Call) -> Shape:
@@ -101,7 +125,7 @@ def _reduce_nonempty(call: Call) -> Shape:
     shape = call.shapes[0]
     for axis in axes_of(shape, call.attributes.get("axis")):
         if shape[axis] == 0:
-            raise InvalidValueError(f"axis {axis} of shape {shape} is empty")
+            raise InvalidValueError(f"axis {axis} of shape {shown(shape)} is empty")
     return _reduce(call)
 
 
@@ -112,12 +136,12 @@ def _along_axis(call: Call) -> Shape:
 
 def _matmul(call: Call) -> Shape:
     left, right = call.shapes
+    refusal = f"cannot multiply {shown(left)} by {shown(right)}"
     if not left or not right:
-        raise InvalidValueError(f"cannot multiply {left} by {right}: each needs at least one axis")
-    if left[-1] != right[-2:][0]:
+        raise InvalidValueError(f"{refusal}: each needs at least one axis")
+    if not agree(left[-1:], right[-2:][:1]):
         raise InvalidValueError(
-            f"cannot multiply {left} by {right}: "
-            f"the left has {left[-1]} columns, so the right needs {left[-1]} rows"
+            f"{refusal}: the left has {left[-1]} columns, so the right needs {left[-1]} rows"
         )
     return broadcast(left[:-2], right[:-2]) + left[-2:-1] + right[1:][-1:]
 
@@ -125,6 +149,10 @@ def _matmul(call: Call) -> Shape:
 def _transpose(call: Call) -> Shape:
     shape = call.shapes[0]
     return tuple(shape[axis] for axis in permutation(shape, call.attributes.get("axes")))
+
+
+def _broadcast_to(call: Call) -> Shape:
+    return broadcast_to(call.shapes[0], checked(call.attributes["shape"]))
 
 
 def _slice(call: Call) -> Shape:
@@ -140,7 +168,8 @@ def _slice(call: Call) -> Shape:
     for axis, (side, start, size, step) in enumerate(zip(shape, starts, sizes, steps, strict=True)):
         if step == 0:
             raise InvalidValueError(f"the step on axis {axis} is 0")
-        if size and not (0 <= start < side and 0 <= start + (size - 1) * step < side):
+        last = start + (size - 1) * step
+        if size and side != UNKNOWN and not (0 <= start < side and 0 <= last < side):
             raise InvalidIndexError(
                 f"{size} elements from {start} in steps of {step} "
                 f"do not fit axis {axis} of shape {shape}"
@@ -156,52 +185,95 @@ def _slice_update(call: Call) -> Shape:
 def _concat(call: Call) -> Shape:
     first = call.shapes[0]
     axis = axis_of(first, call.attributes["axis"])
+    joined = splice(first, axis, (UNKNOWN,))
     for shape in call.shapes:
-        if len(shape) != len(first) or _splice(shape, axis, ()) != _splice(first, axis, ()):
+        if not agree(shape, joined):
             raise InvalidValueError(
-                f"cannot join {first} and {shape} along axis {axis}: their other sides must match"
+                f"cannot join {shown(first)} and {shown(shape)} along axis {axis}: "
+                "their other sides must match"
             )
-    return _splice(first, axis, (sum(shape[axis] for shape in call.shapes),))
+        joined = splice(tuple(map(max, shape, joined)), axis, (UNKNOWN,))
+    sides = [shape[axis] for shape in call.shapes]
+    return joined if UNKNOWN in sides else splice(joined, axis, (sum(sides),))
 
 
-def _take(call: Call) -> Shape:
-    shape, indices = call.shapes[:2]
-    axis = axis_of(shape, call.attributes["axis"])
-    taken = _splice(shape, axis, indices)
-    for value in call.shapes[2:]:
-        broadcast_to(value, taken)
-    if shape[axis] == 0 and 0 not in indices:
-        raise InvalidIndexError(f"axis {axis} of shape {shape} is empty, so no index is in range")
-    return taken
+def _first_of(shape: Shape, axis: int, count: int) -> int:
+    """The first of `count` consecutive axes, counted from 0."""
+    first = axis if (axis, count) == (len(shape), 0) else axis_of(shape, axis)
+    if first + count > len(shape):
+        raise InvalidIndexError(f"shape {shown(shape)} lacks {count} axes from axis {first} on")
+    return first
+
+
+def _indexed(shape: Shape, axis: int, indices: Sequence[Shape], value: Shape = ()) -> Shape:
+    axis = _first_of(shape, axis, len(indices)) if indices else 0
+    sides = broadcast(*indices)
+    picked = splice(shape, axis, sides, len(indices))
+    broadcast_to(value, picked)
+    if 0 in shape[axis : axis + len(indices)] and min(sides, default=1) > 0:
+        raise InvalidIndexError(
+            f"axis {shape.index(0, axis)} of shape {shown(shape)} is empty, so no index is in range"
+        )
+    return picked
+
+
+def _gather(call: Call) -> Shape:
+    return _indexed(call.shapes[0], call.attributes["axis"], call.shapes[1:])
+
+
+def _scatter(call: Call) -> Shape:
+    shape, value, *indices = call.shapes
+    _indexed(shape, call.attributes["axis"], indices, value)
+    return shape
 
 
 def _put(call: Call) -> Shape:
-    _take(call)
+    shape, indices, value = call.shapes
+    _indexed(shape, call.attributes["axis"], [indices], value)
+    return shape
+
+
+def _masked_select(call: Call) -> Shape:
+    shape, mask = call.shapes[:2]
+    axis = _first_of(shape, call.attributes["axis"], len(mask))
+    if not agree(mask, shape[axis : axis + len(mask)]):
+        raise InvalidIndexError(
+            f"a mask of shape {shown(mask)} does not match shape {shown(shape)} from axis {axis} on"
+        )
+    return splice(shape, axis, (UNKNOWN,), len(mask))
+
+
+def _masked_update(call: Call) -> Shape:
+    broadcast_to(call.shapes[2], _masked_select(call))
     return call.shapes[0]
 
 
 def _top_k(call: Call) -> Shape:
     shape, k = call.shapes[0], call.attributes["k"]
     axis = axis_of(shape, call.attributes["axis"])
-    if not 0 <= k <= shape[axis]:
-        raise InvalidValueError(f"k is {k}, but axis {axis} of shape {shape} has {shape[axis]}")
-    return _splice(shape, axis, (k,))
+    if k < 0 or UNKNOWN != shape[axis] < k:
+        raise InvalidValueError(f"k is {k}, which does not fit axis {axis} of shape {shown(shape)}")
+    return splice(shape, axis, (k,))
 
 
 RULES: dict[int, Callable[[Call], Shape]] = {
     pb.SHAPE_RULE_BROADCAST: lambda call: broadcast(*call.shapes),
-    pb.SHAPE_RULE_CREATE: lambda call: call.attributes["shape"],
+    pb.SHAPE_RULE_CREATE: lambda call: checked(call.attributes["shape"]),
     pb.SHAPE_RULE_REDUCE: _reduce,
     pb.SHAPE_RULE_REDUCE_NONEMPTY: _reduce_nonempty,
     pb.SHAPE_RULE_ALONG_AXIS: _along_axis,
     pb.SHAPE_RULE_MATMUL: _matmul,
     pb.SHAPE_RULE_RESHAPE: lambda call: reshape(call.shapes[0], call.attributes["shape"]),
     pb.SHAPE_RULE_TRANSPOSE: _transpose,
-    pb.SHAPE_RULE_BROADCAST_TO: lambda call: broadcast_to(call.shapes[0], call.attributes["shape"]),
+    pb.SHAPE_RULE_BROADCAST_TO: _broadcast_to,
     pb.SHAPE_RULE_SLICE: _slice,
     pb.SHAPE_RULE_SLICE_UPDATE: _slice_update,
     pb.SHAPE_RULE_CONCAT: _concat,
-    pb.SHAPE_RULE_TAKE: _take,
+    pb.SHAPE_RULE_TAKE: _gather,
     pb.SHAPE_RULE_PUT: _put,
     pb.SHAPE_RULE_TOP_K: _top_k,
+    pb.SHAPE_RULE_GATHER: _gather,
+    pb.SHAPE_RULE_SCATTER: _scatter,
+    pb.SHAPE_RULE_MASKED_SELECT: _masked_select,
+    pb.SHAPE_RULE_MASKED_UPDATE: _masked_update,
 }

@@ -6,28 +6,48 @@ it always sees the base's latest value, and holds no handle that would stop a wr
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
-from collections.abc import Sequence
-from typing import NamedTuple
+import operator
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Literal, NamedTuple
 
 from . import _wire
 from ._dtypes import Shape
-from ._errors import InvalidValueError
 from ._lane import Operand, Value
+from ._recorder import derived_template
+
+
+class Step(NamedTuple):
+    """An op that a view needs, encoded but for its handles."""
+
+    template: bytes
+    starts: tuple[bytes, ...]
+    shape: Shape
+
+    def record(self, source: Value, *value: Value) -> Value:
+        scheduler = source.lane.recorder.scheduler
+        lane, type = scheduler.current.lane, source.type
+        result = Value(lane, type if type.shape == self.shape else type.with_shape(self.shape))
+        handles = (source.handle, value[0].handle) if value else (source.handle,)
+        encoded = self.template % (*handles, *self.starts, result.handle)
+        scheduler.append(lane, encoded, (source, *value), (result,))
+        return result
 
 
 class View(NamedTuple):
     """A strided region of a source, with its axes reordered, dropped or added.
 
-    The source is the base, or else the view `parent`, reshaped or broadcast to `source`. Slices
-    and transposes fold into one View; only a reshape or a broadcast adds a link.
+    The source is the base, or else the view `parent`, given the shape `source` by the op `via`.
+    Slices and transposes fold into one View; only those ops add a link. A view of a whole base
+    that only rearranges its axes may have an unknown side.
     """
 
     parent: View | None
     source: Shape
     strides: Shape  # Of the source, in elements, were the base laid out in row-major order.
-    broadcasts: bool
+    via: Literal["reshape", "broadcast_to", "diagonal"]
     read_only: bool
     # The region, on each axis of the source.
     starts: Shape
@@ -37,22 +57,37 @@ class View(NamedTuple):
     axes: tuple[int | None, ...]
 
     @staticmethod
-    def whole(
-        shape: Shape,
-        parent: View | None = None,
-        strides: Shape | None = None,
-        broadcasts: bool = False,
-    ) -> View:
-        rank = len(shape)
-        if strides is None:
-            strides = tuple(math.prod(shape[axis + 1 :]) for axis in range(rank))
-        read_only = broadcasts or (parent is not None and parent.read_only)
-        region = (0,) * rank, shape, (1,) * rank
-        return View(parent, shape, strides, broadcasts, read_only, *region, tuple(range(rank)))
+    @functools.lru_cache(maxsize=1024)
+    def whole(shape: Shape) -> View:
+        strides = tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
+        region = (0,) * len(shape), shape, (1,) * len(shape)
+        return View(None, shape, strides, "reshape", False, *region, tuple(range(len(shape))))
 
     @property
     def shape(self) -> Shape:
         return tuple([1 if axis is None else self.sizes[axis] for axis in self.axes])
+
+    @property
+    def own_strides(self) -> Shape:
+        """For each of the view's axes, as `strides` are for the source's."""
+        return tuple(
+            0 if axis is None or self.sizes[axis] == 1 else self.strides[axis] * self.steps[axis]
+            for axis in self.axes
+        )
+
+    @property
+    def offset(self) -> int:
+        """Of its first element, in the units of `strides`."""
+        return sum(sum(map(operator.mul, view.starts, view.strides)) for view in self._chain())
+
+    @property
+    def is_contiguous(self) -> bool:
+        return 0 in self.sizes or self.own_strides == View.whole(self.shape).own_strides
+
+    @property
+    def extent(self) -> int:
+        """How many elements of the base `write` stores."""
+        return math.prod(self._chain()[0].sizes)
 
     def select(self, index: Sequence[int | range | None]) -> View:
         """`index` has an int or a range, within bounds, for each axis, and None to add one."""
@@ -75,12 +110,19 @@ class View(NamedTuple):
                 axes.append(axis)
         return View(*self[:5], tuple(starts), tuple(sizes), tuple(steps), tuple(axes))
 
-    def transpose(self, order: Shape) -> View:
-        return View(*self[:8], tuple(self.axes[axis] for axis in order))
+    def rearrange(self, order: Sequence[int | None]) -> View:
+        """With the given axes. None adds one, and any that are left out must have sides of 1."""
+        return View(*self[:8], tuple([None if axis is None else self.axes[axis] for axis in order]))
 
     def broadcast(self, shape: Shape) -> View:
-        strides = (0,) * (len(shape) - len(self.axes)) + self._own_strides()
-        return View.whole(shape, self, strides, broadcasts=True)
+        strides = (0,) * (len(shape) - len(self.axes)) + self.own_strides
+        return View(self, shape, strides, "broadcast_to", True, *View.whole(shape)[5:])
+
+    def diagonal(self) -> View:
+        """Of the last two axes, which have equal sides."""
+        *outer, down, across = self.own_strides
+        shape = self.shape[:-1]
+        return View(self, shape, (*outer, down + across), "diagonal", True, *View.whole(shape)[5:])
 
     def reshape(self, shape: Shape) -> View | None:
         """None where NumPy would copy, since no strides give that shape."""
@@ -90,31 +132,24 @@ class View(NamedTuple):
         if [self.sizes[axis] for axis in long_axes] == [side for side in shape if side != 1]:
             axes = tuple(None if side == 1 else long_axes.pop(0) for side in shape)
             return View(*self[:8], axes)
-        strides = _restride(self.shape, self._own_strides(), shape)
+        strides = _restride(self.shape, self.own_strides, shape)
         if strides is None:
             return None
-        only_reshapes = self._covers_source() and self._order() is None and not self.broadcasts
-        return View.whole(shape, self.parent if only_reshapes else self, strides)
+        only_reshapes = self._covers_source() and self._order() is None and self.via == "reshape"
+        parent = self.parent if only_reshapes else self
+        return View(parent, shape, strides, "reshape", self.read_only, *View.whole(shape)[5:])
 
     def read(self, base: Value) -> Value:
-        if 0 in self.sizes:  # Nothing of the base is shown but its dtype, or its error.
-            flat = reshaped(base, (base.type.size,))
-            nothing = View.whole(flat.type.shape)._replace(sizes=(0,))
-            return reshaped(nothing._read_region(flat), self.shape)
-        for view in self._chain():
-            base = view._read_region(view._source_from(base))
-        return base
+        return _follow(_reading(self, base.type.shape), base)
 
     def write(self, base: Value, operand: Operand) -> Value:
         """The base's next value: `operand`, which must broadcast to the view, written into it."""
-        if self.read_only:
-            raise InvalidValueError("cannot write to a broadcast array; copy it first")
         if 0 in self.sizes:
             return base
         chain = self._chain()
-        sources = [chain[0]._source_from(base)]
+        sources = [reshaped(base, chain[0].source)]
         for outer, inner in itertools.pairwise(chain):
-            sources.append(inner._source_from(outer._read_region(sources[-1])))
+            sources.append(reshaped(_follow(outer._region_steps(), sources[-1]), inner.source))
         for view in reversed(chain):
             # A failure on the way reaches the outermost update, which then keeps the old value.
             updated = view._write_region(sources.pop(), operand, replace=view.parent is None)
@@ -131,12 +166,6 @@ class View(NamedTuple):
             chain.append(chain[-1].parent)
         return chain[::-1]
 
-    def _own_strides(self) -> Shape:
-        return tuple(
-            0 if axis is None or self.sizes[axis] == 1 else self.strides[axis] * self.steps[axis]
-            for axis in self.axes
-        )
-
     def _covers_source(self) -> bool:
         return self.sizes == self.source and -1 not in self.steps
 
@@ -145,25 +174,17 @@ class View(NamedTuple):
         order = [axis for axis in self.axes if axis is not None and self.sizes[axis] != 1]
         return None if order == sorted(order) else order
 
-    def _region_attributes(self) -> bytes:
-        return _wire.attribute("sizes", self.sizes) + _wire.attribute("steps", self.steps)
-
-    def _source_from(self, value: Value) -> Value:
-        if self.broadcasts:
-            return _derive("broadcast_to", value, "shape", self.source, self.source)
-        return reshaped(value, self.source)
-
-    def _read_region(self, source: Value) -> Value:
-        value = source
+    def _region_steps(self) -> Iterator[Step]:
+        """From the source to the view."""
+        shape = self.sizes
         if not self._covers_source():
-            type = source.type.with_shape(self.sizes)
-            value = source.lane.recorder.record_unchecked(
-                "slice", (source, *self.starts), self._region_attributes(), type
-            )
+            yield _step("slice", _region(shape, self.steps), shape, self.starts)
         if order := self._order():
             order += [axis for axis in range(len(self.source)) if axis not in order]
-            value = _transposed(value, tuple(order))
-        return reshaped(value, self.shape)
+            yield (transposing := _transposing(shape, tuple(order)))
+            shape = transposing.shape
+        if shape != self.shape:
+            yield _shaping("reshape", self.shape)
 
     def _write_region(self, source: Value, operand: Operand, replace: bool) -> Value:
         if isinstance(operand, Value) and operand.type.shape:
@@ -172,26 +193,67 @@ class View(NamedTuple):
             aligned = tuple(sides.get(axis, 1) for axis in range(len(self.source)))
             if order := self._order():
                 operand = reshaped(operand, tuple(aligned[axis] for axis in order))
-                operand = _transposed(operand, tuple(map(order.index, sorted(order))))
+                back = tuple(map(order.index, sorted(order)))
+                operand = _transposing(operand.type.shape, back).record(operand)
             operand = reshaped(operand, aligned)
-        operands = (source, operand, *self.starts)
+        operands, region = (source, operand, *self.starts), _region(self.sizes, self.steps)
         return source.lane.recorder.record_unchecked(
-            "slice_update", operands, self._region_attributes(), source.type, replace
-        )
+            "slice_update", operands, region, source.type, replace=replace
+        )[0]
 
 
 def reshaped(value: Value, shape: Shape) -> Value:
-    return value if value.type.shape == shape else _derive("reshape", value, "shape", shape, shape)
+    return value if value.type.shape == shape else _shaping("reshape", shape).record(value)
 
 
-def _transposed(value: Value, order: Shape) -> Value:
-    shape = tuple(value.type.shape[axis] for axis in order)
-    return _derive("transpose", value, "axes", order, shape)
+@functools.lru_cache(maxsize=1024)
+def overwriting(shape: Shape) -> Step:
+    """The update that stores a value in all of a base."""
+    tags = (_wire.HANDLE, _wire.HANDLE, *[_wire.INT] * len(shape))
+    template = _wire.op_template("slice_update", tags, _wire.attribute("sizes", shape), 1, True)
+    return Step(template, (_wire.literal(0)[1],) * len(shape), shape)
 
 
-def _derive(op: str, value: Value, attribute: str, argument: Shape, shape: Shape) -> Value:
-    attributes, type = _wire.attribute(attribute, argument), value.type.with_shape(shape)
-    return value.lane.recorder.record_unchecked(op, (value,), attributes, type)
+def _follow(steps: Iterable[Step], value: Value) -> Value:
+    for step in steps:
+        value = step.record(value)
+    return value
+
+
+@functools.lru_cache(maxsize=1024)
+def _reading(view: View, shape: Shape) -> list[Step]:
+    """From a base of `shape` to the view."""
+    if 0 in view.sizes:  # Nothing of the base is shown but its dtype, or its error.
+        nothing = _step("slice", _region((0,), (1,)), (0,), (0,))
+        return [_shaping("reshape", (math.prod(shape),)), nothing, _shaping("reshape", view.shape)]
+    steps = []
+    for link in view._chain():
+        if link.via == "diagonal":
+            steps.append(_step("diagonal", b"", link.source))
+        elif link.source != shape:
+            steps.append(_shaping(link.via, link.source))
+        steps += link._region_steps()
+        shape = link.shape
+    return steps
+
+
+def _step(op: str, attributes: bytes, shape: Shape, starts: Shape = ()) -> Step:
+    tags = (_wire.HANDLE,) + (_wire.INT,) * len(starts)
+    template = derived_template(op, tags, attributes, 1, False)
+    return Step(template, tuple([_wire.literal(start)[1] for start in starts]), shape)
+
+
+@functools.lru_cache(maxsize=1024)
+def _shaping(op: str, shape: Shape) -> Step:
+    return _step(op, _wire.attribute("shape", shape), shape)
+
+
+def _transposing(shape: Shape, order: Shape) -> Step:
+    return _step("transpose", _wire.attribute("axes", order), tuple(shape[axis] for axis in order))
+
+
+def _region(sizes: Shape, steps: Shape) -> bytes:
+    return _wire.attribute("sizes", sizes) + _wire.attribute("steps", steps)
 
 
 def _restride(shape: Shape, strides: Shape, target: Shape) -> Shape | None:

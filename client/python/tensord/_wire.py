@@ -19,11 +19,11 @@ from ._errors import IntegerOverflowError
 Handle: TypeAlias = bytes
 # The start of a value in `Operand` or `Attribute`: its tag. It fixes the value's width.
 Tag: TypeAlias = bytes
-Attribute: TypeAlias = Scalar | Shape | DType
+Attribute: TypeAlias = Scalar | Shape | DType | str
 
 HANDLE_BYTES = 8
-HANDLE, BOOL, INT, UINT, FLOAT = b"\x08", b"\x10", b"\x18", b"\x20", b"\x29"
-_WIDTHS = {HANDLE: HANDLE_BYTES, BOOL: 1, INT: 10, UINT: 10, FLOAT: 8}
+HANDLE, BOOL, INT, UINT, FLOAT, COMPLEX = b"\x08", b"\x10", b"\x18", b"\x20", b"\x29", b"\x42"
+_WIDTHS = {HANDLE: HANDLE_BYTES, BOOL: 1, INT: 10, UINT: 10, FLOAT: 8, COMPLEX: 19}
 
 UNOPTIMIZED = b"\x38\x01"
 
@@ -80,7 +80,9 @@ def literal(number: Scalar) -> tuple[Tag, bytes]:
         return FLOAT, pack_float(number)
     if isinstance(number, bool):
         return BOOL, b"\x01" if number else b"\x00"
-    return _integer(number)
+    if isinstance(number, int):
+        return _integer(number)
+    return COMPLEX, b"\x12\x09%b\x11%b" % (pack_float(number.real), pack_float(number.imag))
 
 
 @functools.lru_cache(maxsize=4096)
@@ -94,13 +96,15 @@ def _integer(number: int) -> tuple[Tag, bytes]:
 
 def attribute(name: str, value: Attribute) -> bytes:
     """One entry of `Op.attributes`."""
-    if isinstance(value, float):  # Not cached, since 0.0 and -0.0 are one key.
-        return _attribute_entry(name, FLOAT + pack_float(value))
-    return _exact_attribute(name, value)
+    if isinstance(value, (int, tuple, DType, str)):
+        return _exact_attribute(name, value)
+    return _attribute_entry(name, b"".join(literal(value)))  # To a cache, 0.0 and -0.0 are one.
 
 
 @functools.lru_cache(maxsize=4096, typed=True)
-def _exact_attribute(name: str, value: int | Shape | DType) -> bytes:
+def _exact_attribute(name: str, value: int | Shape | DType | str) -> bytes:
+    if isinstance(value, str):
+        return _attribute_entry(name, field(9, value.encode()))
     if isinstance(value, DType):
         return _attribute_entry(name, b"\x38" + varint(value.code))
     if isinstance(value, tuple):
@@ -118,7 +122,6 @@ def placement(device: str) -> bytes:
     return field(6, device.encode())
 
 
-@functools.lru_cache(maxsize=1024)
 def op_template(
     name: str, operands: tuple[Tag, ...], attributes: bytes, results: int, replace: bool
 ) -> bytes:
@@ -128,6 +131,11 @@ def op_template(
     fixed = field(1, name.encode()) + attributes + (b"\x28\x01" if replace else b"")
     start = _header(3, len(fixed) + sum(map(len, leads)) + holes) + fixed
     return start.replace(b"%", b"%%") + b"".join(lead + b"%b" for lead in leads)
+
+
+def is_op(entry: bytes) -> bool:
+    """Whether an entry of a batch is one of `Batch.ops`, rather than of `Batch.inputs`."""
+    return entry.startswith(b"\x1a")
 
 
 def input_entry(handle: Handle, type: TensorType, data: memoryview) -> bytes:

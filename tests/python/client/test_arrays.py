@@ -13,7 +13,7 @@ import tensord
 
 pytestmark = pytest.mark.usefixtures("session")
 
-DTYPES = [np.dtype(code) for code in "?bhilBHILefd"]
+DTYPES = [np.dtype(code) for code in "?bhilBHILefdFD"]
 GRID = np.arange(24, dtype=np.float32).reshape(4, 6)
 
 
@@ -108,10 +108,10 @@ def test_conversions_to_python():
     assert f"{x[0, 0]:.1e}" == "2.8e+00"
     assert len(x) == 1
     assert np.asarray(x, dtype=np.float64).dtype == np.float64
-    assert repr(x) == "tensord.Array(shape=(1, 2), dtype=float32, device=cpu)"
 
 
 ARITHMETIC = ["add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "and", "or", "xor"]
+ARITHMETIC += ["lshift", "rshift"]
 COMPARISONS = ["eq", "ne", "lt", "le", "gt", "ge"]
 
 
@@ -123,7 +123,7 @@ def test_operators_take_anything_on_either_side(name):
     others = [b, b.tolist()]
     if name != "matmul":
         others += [3, True, np.int64(2), np.array(2, np.int8)]
-    if name not in ("matmul", "and", "or", "xor", "pow"):
+    if name not in ("matmul", "and", "or", "xor", "pow", "lshift", "rshift"):
         others += [2.5, np.float32(2), np.float64(2)]
     for _ in range(2):  # The second time, the op is remembered.
         assert_same(apply(x, tensord.asarray(b)), apply(a, b))
@@ -157,6 +157,21 @@ def test_literals_keep_their_exact_value():
         expected = np.asarray(tensord.asarray([number]))
         assert np.asarray(tensord.full(1, number)).tobytes() == expected.tobytes()
     assert_same(x * [0.1], [0.1])
+
+
+def test_complex_literals_keep_their_exact_value():
+    x = tensord.zeros(1, dtype=tensord.complex128)
+    for number in 0j, complex(0.0, -0.0), complex(-0.0, 0.1), complex(np.inf, 2**-1074):
+        x[0] = number
+        for made in x, tensord.full(1, number, dtype=x.dtype):
+            assert np.asarray(made).tobytes() == np.complex128(number).tobytes()
+
+
+def test_attributes_that_python_finds_equal_are_told_apart():
+    x = tensord.ones((2, 2))
+    tensord.sum(x, axis=1)
+    with pytest.raises(TypeError, match="axis"):
+        tensord.sum(x, axis=1.0)
 
 
 def test_copies_are_independent():

@@ -1,6 +1,7 @@
 """What goes in one round trip, and when memory is freed."""
 
 import gc
+import sys
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
@@ -10,6 +11,7 @@ import pytest
 from client_helpers import assert_same, counted
 
 import tensord
+from tensord._scheduler import MAX_PENDING_OPS
 
 pytestmark = pytest.mark.usefixtures("session")
 
@@ -106,6 +108,74 @@ def test_a_loop_that_never_reads_stays_bounded(session):
     tracemalloc.stop()
     assert peak < 64 * 2**20
     assert_same(total, host * 300)
+
+
+def test_a_loop_of_small_ops_flushes_by_itself(session):
+    x, lane = tensord.zeros(4), session._scheduler.lanes[0]
+    for _ in range(MAX_PENDING_OPS):
+        x += tensord.sum(x * 0, axis=0) + 1
+        assert len(lane.pending) <= MAX_PENDING_OPS + 1
+    assert len(lane.released) <= 2 * MAX_PENDING_OPS
+    assert session.stats()["live_handles"] == 1
+    assert_same(x, np.full(4, MAX_PENDING_OPS, np.float32))
+
+
+def test_what_the_client_remembers_is_bounded(session, monkeypatch):
+    monkeypatch.setattr("tensord._cache.MAX_CACHE_BYTES", 64 << 10)
+    recorder = session._recorder
+    for size in range(300):
+        tensord.arange(size) + 1
+    assert max(len(recorder.forms), len(recorder._inferred)) <= 64
+    x = tensord.ones(1)
+    for count in range(1000, 1010):
+        tensord.concat([x] * count)
+    assert len(recorder.forms) <= 2
+
+
+def test_a_loop_of_failing_writes_keeps_few_of_them(session):
+    x, outside = tensord.zeros(2), tensord.asarray([2])
+    for _ in range(1100):
+        x[outside] = 1
+    with pytest.raises(IndexError, match="the first of 1000 or more failures"):
+        tensord.eval(x)
+    assert not x.any()
+
+
+def test_a_repeated_loop_body_costs_one_round_trip_for_each_read(session):
+    x = tensord.random.normal((8, 8), seed=0)
+
+    def body(step):
+        rate = 0.5 / (step + 1)
+        row = tensord.sort(x[step % 8]).cumsum().clip(-rate, rate)
+        x[tensord.nonzero(x > 1)] *= rate
+        x[step % 8] = tensord.stack([row, row]).mean(0) + tensord.searchsorted(row, rate)
+        return float(x[x > 0].sum() + tensord.random.uniform(()))
+
+    body(0)
+    assert counted(session, lambda: [body(step) for step in range(1, 21)])["round_trips"] == 20
+
+
+def test_threads_write_through_views_of_one_array(session):
+    z = tensord.zeros((4, 64), dtype=tensord.complex64)
+    z = z[z.real[:, 0] == 0]  # Its first side is unknown, and the threads race to learn it.
+
+    def work(number):
+        part = (z.real, z.imag)[number % 2]
+        view = part.T[number // 2 :: 2]
+        for _ in range(40):
+            view += 1
+            view[[0, 1], [2, 3]] += 1
+            view[view < 0] = -1
+        return float(view.sum())
+
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1e-5)
+    try:
+        with ThreadPoolExecutor(4) as pool:
+            assert list(pool.map(work, range(4))) == [40 * (128 + 2)] * 4
+    finally:
+        sys.setswitchinterval(interval)
+    assert complex(z.sum()) == 80 * (128 + 2) * (1 + 1j)
 
 
 def test_an_upload_can_use_memory_that_was_just_released(start_daemon):

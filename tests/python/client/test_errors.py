@@ -37,6 +37,10 @@ HOST = np.arange(6, dtype=np.uint8).reshape(2, 3)
         ("x[..., ...]", IndexError, "ellipsis"),
         ("x[1.0]", IndexError, "cannot index"),
         ("x[[0.5]]", IndexError, "integer"),
+        ("x[[True]]", IndexError, r"mask of shape \(1,\) does not match"),
+        ("x[[0, 1], [0, 1, 2]]", IndexError, "do not fit together"),
+        ("x[[[True] * 3] * 2] = [1, 2]", ValueError, "broadcast"),
+        ("x['text']", IndexError, "cannot index"),
         ("x[::0]", ValueError, "step"),
         ("x[0.5:]", TypeError, "slice"),
         ("x[0, -4] = 1", IndexError, "-4"),
@@ -46,6 +50,11 @@ HOST = np.arange(6, dtype=np.uint8).reshape(2, 3)
         ("x += 0.5", TypeError, "cannot store"),
         ("v = x[0]; v += x", ValueError, "cannot store"),
         ("xp.broadcast_to(x, (2, 2, 3))[0] = 1", ValueError, "broadcast array"),
+        ("x.diagonal()[0] = 1", ValueError, "diagonal"),
+        ("x.imag[0] = 1", ValueError, "read-only"),
+        ("xp.squeeze(x, 0)", ValueError, "not 1"),
+        ("xp.expand_dims(x, 3)", IndexError, "axis 3"),
+        ("xp.moveaxis(x, (0, 1), 0)", ValueError, "2 axes to 1"),
         ("bool(x)", ValueError, "ambiguous"),
         ("float(x)", TypeError, "single"),
         ("len(xp.asarray(1))", TypeError, "no axes"),
@@ -66,16 +75,12 @@ def test_errors_come_at_the_calling_line_as_in_numpy(session, program, kind, wor
 @pytest.mark.parametrize(
     ("call", "words"),
     [
-        (lambda x: tensord.asarray(np.ones(2, complex)), "complex128.* not a supported dtype"),
         (lambda x: tensord.asarray("text"), "not a supported dtype"),
         (lambda x: tensord.asarray([1, None]), "not a supported dtype"),
         (lambda x: tensord.asarray(np.ma.masked_equal(HOST, 1)), "mask"),
         (lambda x: tensord.exp("text"), "array or a number"),
         (lambda x: tensord.eval([x]), "list"),
         (lambda x: tensord.concat([x] * 5000), "limit is 4096"),
-        (lambda x: x[x > 1], "tensord.where"),
-        (lambda x: x[True], "cannot index"),
-        (lambda x: x[[0], [1]], "only one array"),
         (lambda x: x[(None,) * 31], "limit is 32"),
         (pickle.dumps, "np.asarray"),
     ],
@@ -85,10 +90,10 @@ def test_what_is_not_supported_is_named(session, call, words):
         call(tensord.asarray(HOST))
 
 
-def test_numpy_does_not_compute_on_an_array_by_accident(session):
-    x, host = tensord.asarray(HOST), HOST.copy()
+def test_operators_leave_other_types_to_python(session):
+    x = tensord.asarray(HOST)
     with pytest.raises(TypeError):
-        host += x
+        x += "text"
     with pytest.raises(TypeError):
         x + "text"
     assert (x == None) is False  # noqa: E711
@@ -112,7 +117,7 @@ def test_a_failure_stays_with_its_dependents_and_names_the_first_cause(session, 
         failed = failed + 1
     assert float(tensord.sum(x)) == 2 * size
     for wait in np.asarray, tensord.eval, np.asarray:
-        with pytest.raises(IndexError, match="take") as raised:
+        with pytest.raises(IndexError, match="gather") as raised:
             wait(failed)
         assert len(str(raised.value)) < 200
 

@@ -9,11 +9,11 @@ import pytest
 import tensord
 from tensord import _protocol as pb
 from tensord import _wire
-from tensord._dtypes import BY_CODE, tensor_type
+from tensord._dtypes import BY_CODE, UNKNOWN, TensorType, tensor_type
 
 CASES_PER_OP = 80
 DTYPES = list(BY_CODE.values())
-LITERALS = [False, True, 0, 1, 3, 200, 2**40, 2**63, 0.5]
+LITERALS = [False, True, 0, 1, 3, 200, 2**40, 2**63, 0.5, 1j]
 # Whether these suit an op depends on their values, which the rules leave to the daemon.
 FIXED_ATTRIBUTES = {"seed": 1, "low": 0, "high": 1, "mean": 0, "std": 1, "correction": 1}
 
@@ -48,15 +48,19 @@ class Cases:
 
     def operands(self, specs):
         rng, operands = self.rng, []
+        usual = rng.choice(["biufc", "biufc", "biufc", "iu", "f"])
         for spec in specs:
-            kinds = {pb.OPERAND_KIND_MASK: "b", pb.OPERAND_KIND_INDEX: "iu"}.get(spec.kind, "biuf")
+            kinds = {pb.OPERAND_KIND_MASK: "b", pb.OPERAND_KIND_INDEX: "iu"}.get(spec.kind, usual)
             dtypes = [dtype for dtype in DTYPES if dtype.kind in kinds or self.rarely()]
             if spec.kind == pb.OPERAND_KIND_POSITION:
                 count = len(self.shape) + self.rarely()
                 operands += [rng.choice([-1, 2, 0.5]) if self.rarely() else 0 for _ in range(count)]
                 continue
-            for _ in range(rng.randint(0, 3) if spec.variadic else 1):
+            count = rng.randint(0, 3) if spec.variadic else not spec.optional or rng.random() < 0.5
+            for _ in range(count):
                 shape = self.related_shape() if operands else self.shape
+                if spec.kind == pb.OPERAND_KIND_MASK and operands and rng.random() < 0.8:
+                    shape = self.shape[: rng.randint(0, len(self.shape))]
                 literal = rng.random() < 0.15
                 operands.append(
                     rng.choice(LITERALS) if literal else tensor_type(rng.choice(dtypes), shape)
@@ -81,8 +85,10 @@ class Cases:
         choices = {
             pb.ATTRIBUTE_KIND_BOOL: [False, True],
             pb.ATTRIBUTE_KIND_INT: [-1, 0, 1, 1, 2, 2, 4],
+            pb.ATTRIBUTE_KIND_FLOAT: [1.0, 2.0],
             pb.ATTRIBUTE_KIND_SCALAR: LITERALS,
             pb.ATTRIBUTE_KIND_DTYPE: DTYPES,
+            pb.ATTRIBUTE_KIND_CHOICE: list(spec.choices),
         }
         return rng.choice(choices[spec.kind])
 
@@ -106,20 +112,27 @@ def outcome(work, *arguments):
     return types and list(map(str, types))
 
 
+def ops_with_rules(recorder):
+    for op in recorder.connection.registry.ops:
+        if op.shape_rule != pb.SHAPE_RULE_UNSPECIFIED:
+            yield op, recorder._registry[op.name]
+
+
+def calls_of(op, rules):
+    for seed in range(CASES_PER_OP * (1 if op.family == "elementwise" else 3)):
+        cases = Cases(f"{op.name} {seed}")
+        operands = cases.operands(op.operands)
+        if cases.rarely() and cases.rarely():
+            operands.append(1)
+        yield operands, rules.attributes(cases.attributes(op.attributes))
+
+
 def test_local_rules_equal_infer(session):
     recorder = session._recorder
     differences = []
-    for op in recorder.connection.registry.ops:
-        if op.shape_rule == pb.SHAPE_RULE_UNSPECIFIED:
-            continue
-        rules = recorder._registry[op.name]
+    for op, rules in ops_with_rules(recorder):
         accepted = refused = 0
-        for seed in range(CASES_PER_OP * (1 if op.family == "elementwise" else 3)):
-            cases = Cases(f"{op.name} {seed}")
-            operands = cases.operands(op.operands)
-            if cases.rarely() and cases.rarely():
-                operands.append(1)
-            attributes = rules.attributes(cases.attributes(op.attributes))
+        for operands, attributes in calls_of(op, rules):
             ours = outcome(rules.result_types, operands, attributes)
             if ours is None:
                 continue
@@ -132,6 +145,27 @@ def test_local_rules_equal_infer(session):
         assert accepted >= 20, f"too few valid cases of {op.name}"
         assert refused or op.family == "elementwise", f"no invalid case of {op.name}"
     assert not differences, "\n".join(map(str, differences[:20]))
+
+
+def test_hiding_sides_only_hides_sides_of_the_result(session):
+    rng, checked = random.Random(0), 0
+
+    def hide(operand):
+        if not isinstance(operand, TensorType):
+            return operand
+        return operand.with_shape(tuple(rng.choice([side, UNKNOWN]) for side in operand.shape))
+
+    for op, rules in ops_with_rules(session._recorder):
+        for operands, attributes in calls_of(op, rules) if op.family != "elementwise" else ():
+            if isinstance(outcome(rules.result_types, operands, attributes), list):
+                known = rules.result_types(operands, attributes)
+                vague = rules.result_types(list(map(hide, operands)), attributes)
+                for whole, part in zip(known, vague, strict=True):
+                    sides = zip(whole.shape, part.shape, strict=True)
+                    assert part.dtype is whole.dtype
+                    assert all(b in (a, UNKNOWN) for a, b in sides), (op.name, operands)
+                checked += 1
+    assert checked > 1000
 
 
 def test_every_op_has_a_function(bin_dir):

@@ -230,7 +230,7 @@ def test_a_failed_write_is_raised_once_by_a_sync_that_covers_it(session):
         with pytest.raises(IndexError, match="a write failed"):
             wait()
         wait()
-    with pytest.raises(IndexError, match="take"):
+    with pytest.raises(IndexError, match="gather"):
         session.download_async(held).result()
     assert_same(x, [1, 2])
 

@@ -46,9 +46,29 @@ def random_shape_of(rng, size):
     return (*shape, size)
 
 
+def random_view_function(rng, host):
+    calls = ["xp.real(x)", "xp.imag(x)", "xp.squeeze(x)", "xp.ravel(x)", "xp.expand_dims(x, -1)"]
+    if host.ndim > 1:
+        first, second = rng.sample(range(-host.ndim, 0), 2)
+        calls += [
+            f"xp.moveaxis(x, {first}, {second})",
+            f"xp.swapaxes(x, {first}, {second})",
+            f"xp.flip(x, {first})",
+            f"xp.diagonal(x, {rng.randint(-2, 2)}, {first}, {second})",
+            f"xp.expand_dims(x, ({first}, {second}))",
+            "xp.matrix_transpose(x)",
+        ]
+        calls += [f"xp.unstack(x, axis={first})[-1]"] * (host.shape[first] > 0)
+    return rng.choice(calls)
+
+
 def random_step(rng, host):
     """A function that derives an array from another, in either library."""
-    kind = rng.choice(["index", "index", "index", "permute", "reshape", "reshape", "broadcast"])
+    kinds = ["index", "index", "index", "permute", "reshape", "reshape", "broadcast", "named"]
+    kind = rng.choice([*kinds, "named"])
+    if kind == "named":
+        text = random_view_function(rng, host)
+        return text, lambda xp, x: eval(text, {"xp": xp, "x": x})
     if kind == "index":
         key = random_key(rng, host.shape)
         return f"[{key}]", lambda xp, x: x[key]
@@ -73,7 +93,7 @@ def random_value(rng, shape):
 def test_random_views_and_writes(seed):
     rng = random.Random(seed)
     shape = rng.choice([(24,), (4, 6), (6, 4, 4), (2, 3, 4, 2), (1, 12, 1)])
-    host = np.arange(np.prod(shape)).reshape(shape)
+    host = np.arange(np.prod(shape)).reshape(shape) * rng.choice([1, 1, 1 - 2j])
     pairs, history = [(tensord.asarray(host), host)], [shape]
     for _ in range(25):
         which = rng.choice([-1, rng.randrange(len(pairs))])
@@ -128,6 +148,10 @@ def test_random_views_and_writes(seed):
         "x[np.int8(1), np.array(2)] = 4",
         "x[[]] = 1",
         "x[...] = x[::-1]",
+        "x.real += 1",
+        "xp.broadcast_arrays(x, x[0])[0][1] = 9",
+        "x.T[x.T > 4] = 0",
+        "x.flatten()[0] = 9",
     ],
 )
 def test_writes_as_people_write_them(program):
