@@ -1,10 +1,12 @@
-"""Prints the Python client's typed op wrappers: those of `tensord`, or with --nn of `tensord.nn`.
+"""Prints the Python client's typed op wrappers: those of `tensord`, or of one of its submodules.
 
 Reads `tensord --list-ops` on standard input.
 """
 
 import argparse
+import ast
 import json
+import re
 import sys
 import textwrap
 from collections.abc import Iterator
@@ -12,9 +14,39 @@ from typing import Any
 
 Json = dict[str, Any]
 
-# Their Python form differs from the registry's: see _functions.py and random.py.
-HAND_WRITTEN = {"arange", "astype", "broadcast_to", "concat", "full", "reshape", "take"}
-HAND_WRITTEN |= {"to_device", "transpose", "random_integers", "random_normal", "random_uniform"}
+# The families that have a module of their own, and its docstring.
+SUBMODULES = {
+    "nn": "Ops for neural networks.",
+    "linalg": "The ops of `tensord.linalg`.",
+    "fft": "Discrete Fourier transforms: the Array API's `fft` extension.",
+}
+
+# Python gives these, and the family "random", as views or in another form than the registry's.
+HAND_WRITTEN = {
+    # In _functions.py.
+    *("arange", "astype", "clip", "concat", "diff", "full", "linspace", "stack", "take"),
+    "to_device",
+    # In _view_functions.py.
+    *("broadcast_arrays", "broadcast_to", "expand_dims", "flip", "imag", "matrix_transpose"),
+    *("moveaxis", "permute_dims", "real", "reshape", "squeeze", "transpose", "unstack"),
+    # In linalg.py.
+    *("diagonal", "matrix_norm", "tensordot"),
+}
+
+# How many attributes the Array API passes by position alone, for the ops that have any.
+POSITIONAL_ONLY = {"eye": 2, "fftfreq": 1, "matrix_power": 1, "rfftfreq": 1, "tile": 1}
+
+# The Array API's named tuples: each one's class, and its fields.
+NAMED_RESULTS = {
+    "eig": ("EigResult", "eigenvalues", "eigenvectors"),
+    "eigh": ("EighResult", "eigenvalues", "eigenvectors"),
+    "qr": ("QRResult", "Q", "R"),
+    "slogdet": ("SlogdetResult", "sign", "logabsdet"),
+    "svd": ("SVDResult", "U", "S", "Vh"),
+    "unique_all": ("UniqueAllResult", "values", "indices", "inverse_indices", "counts"),
+    "unique_counts": ("UniqueCountsResult", "values", "counts"),
+    "unique_inverse": ("UniqueInverseResult", "values", "inverse_indices"),
+}
 
 ANNOTATIONS = {
     "ATTRIBUTE_KIND_BOOL": "bool",
@@ -24,16 +56,20 @@ ANNOTATIONS = {
     "ATTRIBUTE_KIND_INTS": "int | Sequence[int]",
     "ATTRIBUTE_KIND_DTYPE": "DTypeLike",
 }
-IMPORTS = {
-    "collections.abc": ["Sequence"],
-    "._array": ["Array", "ArrayLike", "apply", "record"],
-    "._dtypes": ["DTypeLike", "Scalar"],
-    "._session": ["Session"],
-}
+IMPORTS = [
+    {"collections.abc": ["Sequence"], "typing": ["Literal", "NamedTuple"]},
+    {
+        "._array": ["Array", "ArrayLike", "apply", "record"],
+        "._dtypes": ["DTypeLike", "Scalar"],
+        "._session": ["Session"],
+    },
+]
 
 
 def attribute_parameter(attribute: Json) -> str:
-    parameter = f"{attribute['name']}: {ANNOTATIONS[attribute['kind']]}"
+    choices = attribute.get("choices")
+    annotation = f"Literal{choices}" if choices else ANNOTATIONS[attribute["kind"]]
+    parameter = f"{attribute['name']}: {annotation}"
     if attribute.get("required"):
         return parameter
     match attribute.get("default_value"):
@@ -43,69 +79,110 @@ def attribute_parameter(attribute: Json) -> str:
             return f"{parameter} = {int(number)}"
         case {"float_value": number}:
             return f"{parameter} = {float(number)}"
+        case {"choice": choice}:
+            return f"{parameter} = {choice!r}"
+        case {"ints": {"values": numbers}}:
+            return f"{parameter} = {tuple(map(int, numbers))}"
     return f"{parameter} | None = None"
 
 
-def parameters(op: Json) -> Iterator[str]:
-    """As in the Array API: operands by position, and optional attributes by keyword."""
-    operands, attributes = op.get("operands", []), op.get("attributes", [])
-    fixed = [operand for operand in operands if not operand.get("variadic")]
-    yield from (f"{operand['name']}: ArrayLike" for operand in fixed)
-    if fixed:
-        yield "/"
-    required = [attribute_parameter(one) for one in attributes if one.get("required")]
-    optional = [attribute_parameter(one) for one in attributes if not one.get("required")]
-    if not operands:
-        optional += "device: str | None = None", "session: Session | None = None"
-    if fixed != operands:
-        rest = operands[-1]
-        annotation = "int" if rest["kind"] == "OPERAND_KIND_POSITION" else "ArrayLike"
-        yield from (f"*{rest['name']}: {annotation}", *required, *optional)
-    else:
-        yield from (*required, "*", *optional) if optional else required
+def placement(op: Json) -> dict[str, str]:
+    """The parameters that say where the result goes, with their types."""
+    if not op.get("operands"):
+        return {"device": "str", "session": "Session"}
+    return {"device": "str"} if op["name"].endswith("_like") else {}
 
 
-def wrapper(op: Json) -> str:
-    operands = [
-        ("*" if one.get("variadic") else "") + one["name"] for one in op.get("operands", [])
-    ]
-    arguments = [repr(op["name"]), f"({', '.join(operands)}{',' if len(operands) == 1 else ''})"]
+def parameters(op: Json) -> list[str]:
+    """As in the Array API: operands by position alone, and whatever is optional by keyword."""
+    positional, required, starred, keywords = [], [], [], []
+    for place, attribute in enumerate(op.get("attributes", [])):
+        if place < POSITIONAL_ONLY.get(op["name"], 0):
+            positional.append(attribute_parameter(attribute))
+        elif attribute.get("required"):
+            required.append(attribute_parameter(attribute))
+        else:
+            keywords.append(attribute_parameter(attribute))
+    for operand in reversed(op.get("operands", [])):
+        annotation = "int" if operand["kind"] == "OPERAND_KIND_POSITION" else "ArrayLike"
+        parameter = f"{operand['name']}: {annotation}"
+        if operand.get("variadic"):
+            starred.append(f"*{parameter}")
+        elif operand.get("optional"):
+            keywords.append(f"{parameter} | None = None")
+        else:
+            positional.insert(0, parameter)
+    keywords += [f"{name}: {type} | None = None" for name, type in placement(op).items()]
+
+    if positional:
+        positional.append("/")
+    if starred:
+        return [*positional, *starred, *required, *keywords]
+    return [*positional, *required, *(["*", *keywords] if keywords else [])]
+
+
+def wrapper(op: Json) -> Iterator[str]:
+    name, operands = op["name"], op.get("operands", [])
+    body = textwrap.wrap(f'"""{op["doc"]}"""', 96)
+    names = [("*" if one.get("variadic") else "") + one["name"] for one in operands]
+    arguments = [repr(name), f"({', '.join(names)}{',' if len(names) == 1 else ''})"]
     if attributes := [f"{one['name']!r}: {one['name']}" for one in op.get("attributes", [])]:
         arguments.append(f"{{{', '.join(attributes)}}}")
-    if not operands:
-        arguments += "session=session", "device=device"
+    arguments += [f"{parameter}={parameter}" for parameter in placement(op)]
+    call = ", ".join(arguments)
 
-    count = op["result_count"]
+    count = op.get("result_count", 0)
     if count == 1:
-        returns, body = "Array", [f"return apply({', '.join(arguments)})"]
+        returns = "Array"
+        body.append(f"return apply({call})")
+    elif count == 0:
+        returns = "tuple[Array, ...]"
+        body.append(f"return tuple(map(Array, record({call})))")
+    elif name in NAMED_RESULTS:
+        returns, *fields = NAMED_RESULTS[name]
+        yield f"class {returns}(NamedTuple):"
+        yield from (f"    {field}: Array" for field in fields)
+        body.append(f"return {returns}._make(map(Array, record({call})))")
     else:
         returns = f"tuple[{', '.join(['Array'] * count)}]"
         results = ", ".join(f"Array(results[{i}])" for i in range(count))
-        body = [f"results = record({', '.join(arguments)})", f"return {results}"]
-    lines = [*textwrap.wrap(f'"""{op["doc"]}"""', 96), *body]
-    return "\n    ".join([f"def {op['name']}({', '.join(parameters(op))}) -> {returns}:", *lines])
+        body += f"results = record({call})", f"return {results}"
+    yield f"def {name}({', '.join(parameters(op))}) -> {returns}:"
+    yield from (f"    {line}" for line in body)
 
 
 def module(doc: str, ops: list[Json]) -> Iterator[str]:
-    wrappers = "\n".join(map(wrapper, ops))
-    code = compile(wrappers, "wrappers", "exec")
-    used = {*code.co_names, *(name for c in code.co_consts for name in getattr(c, "co_names", ()))}
+    wrappers = "\n".join(line for op in ops for line in wrapper(op))
+    used = {node.id for node in ast.walk(ast.parse(wrappers)) if isinstance(node, ast.Name)}
     yield "# Generated by tools/generate_python_ops.py; do not edit."
     yield f'"""{doc}"""\n'
-    for source, names in IMPORTS.items():
-        if needed := [name for name in names if name in used]:
-            yield f"from {source} import {', '.join(needed)}" + ("" if source[0] == "." else "\n")
-    yield f"\n__all__ = {sorted(op['name'] for op in ops)}"
+    yield "from __future__ import annotations\n"
+    for group in IMPORTS:
+        for source, names in group.items():
+            if needed := [name for name in names if name in used]:
+                yield f"from {source} import {', '.join(needed)}"
+        yield ""
+    yield f"__all__ = {sorted((op['name'] for op in ops), key=natural_order)}"
     yield wrappers
+
+
+def natural_order(name: str) -> list[str]:
+    """Ruff's, in which log2 comes before log10."""
+    return [part.zfill(9) if part.isdigit() else part for part in re.split(r"(\d+)", name)]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--nn", action="store_true")
-    nn = parser.parse_args().nn
-    ops = [op for op in json.load(sys.stdin)["ops"] if op["name"] not in HAND_WRITTEN]
-    doc = "Ops for neural networks." if nn else "The ops of the registry."
-    print(*module(doc, [op for op in ops if (op["family"] == "nn") == nn]), sep="\n")
+    for name in SUBMODULES:
+        parser.add_argument(f"--{name}", dest="family", action="store_const", const=name)
+    family = parser.parse_args().family
+    ops = [
+        op
+        for op in json.load(sys.stdin)["ops"]
+        if op["name"] not in HAND_WRITTEN
+        and (op["family"] == family if family else op["family"] not in (*SUBMODULES, "random"))
+    ]
+    print(*module(SUBMODULES.get(family, "The ops of the registry."), ops), sep="\n")
 
 
 if __name__ == "__main__":

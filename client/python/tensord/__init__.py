@@ -5,8 +5,17 @@ Ops are recorded, and sent as one batch when a result is needed:
     with tensord.connect("127.0.0.1:7447"):
         x = tensord.asarray([1.0, 2.0, 3.0])
         float(tensord.sum(tensord.tanh(x * 2)))
+
+The package is a namespace of the Python Array API standard, with its linalg and fft extensions.
 """
 
+from math import e as e
+from math import inf as inf
+from math import nan as nan
+from math import pi as pi
+
+from . import fft as fft
+from . import linalg as linalg
 from . import nn as nn
 from . import random as random
 from ._array import Array as Array
@@ -32,6 +41,7 @@ from ._fetch import fetch as fetch
 from ._files import load as load
 from ._files import save as save
 from ._functions import *  # noqa: F403
+from ._inspection import *  # noqa: F403
 from ._interchange import from_dlpack as from_dlpack
 from ._ops import *  # noqa: F403
 from ._progress import show_progress as show_progress
@@ -44,7 +54,12 @@ from ._session import local as local
 from ._session import sync as sync
 from ._stream import Stream as Stream
 from ._view_functions import *  # noqa: F403
+from .linalg import matmul as matmul
+from .linalg import tensordot as tensordot
+from .linalg import vecdot as vecdot
 
 __version__ = "0.1.0"
+__array_api_version__ = "2025.12"
 
 bool = _bool
+newaxis = None

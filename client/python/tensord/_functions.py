@@ -1,36 +1,40 @@
 """The functions that are not ops, and the ops whose Python form differs from the registry's."""
 
-from collections.abc import Sequence
+from __future__ import annotations
+
+import math
+import reprlib
+from collections.abc import Iterable, Sequence
 from typing import Literal
 
 import numpy as np
 
 from . import _host, _shapes
-from ._array import Array, ArrayLike, apply
-from ._attributes import as_ints
+from ._array import Array, ArrayLike, apply, as_array
+from ._attributes import as_int
 from ._devices import device_name
-from ._dtypes import DTypeLike, Scalar, as_dtype
+from ._dtypes import DTypeLike, Scalar, Shape, as_dtype
 from ._errors import InvalidTypeError, InvalidValueError
+from ._inspection import operand_type, result_type
 from ._lane import Value
 from ._recorder import Recorder
 from ._session import Session, recorder_of
-from ._views import reshaped
+from ._view_functions import broadcast_to
 
 __all__ = [
     "arange",
     "asarray",
     "astype",
-    "broadcast_to",
+    "clip",
     "concat",
+    "diff",
     "eval",
     "explain",
-    "flip",
     "full",
-    "permute_dims",
-    "reshape",
+    "linspace",
+    "stack",
     "take",
     "to_device",
-    "transpose",
 ]
 
 
@@ -45,7 +49,8 @@ def asarray(
 ) -> Array:
     """Copies a NumPy array, a number or nested lists to the daemon. An Array stays as it is.
 
-    Python floats take the session's dtype, and ints int64; a NumPy array keeps its own.
+    Python floats and complex numbers take the session's precision, and ints int64; a NumPy array
+    keeps its own dtype. Arrays inside the lists are stacked where they are.
     """
     wanted = None if dtype is None else as_dtype(dtype)
     if isinstance(obj, Array):
@@ -60,7 +65,11 @@ def asarray(
         return astype(obj, wanted or obj.dtype, copy=bool(copy), device=device)
     if copy is False:
         raise InvalidValueError("copy=False, but the elements must be copied to the daemon")
-    recorder = recorder_of(session)
+    inner = _host.array_in(obj)
+    if inner is None or session is not None:
+        recorder = recorder_of(session)
+    else:
+        recorder, device = inner._recorder, device or inner.device
     return Array(_host.upload(recorder, obj, recorder.devices.resolve(device), wanted))
 
 
@@ -125,6 +134,25 @@ def full(
     return apply("full", (), attributes, session, device)
 
 
+def linspace(
+    start: Scalar,
+    stop: Scalar,
+    /,
+    num: int,
+    *,
+    dtype: DTypeLike | None = None,
+    device: str | None = None,
+    endpoint: bool = True,
+    session: Session | None = None,
+) -> Array:
+    """num evenly spaced numbers from start to stop, or with no endpoint to a step short of it."""
+    if dtype is None:
+        ends = [one for one in (start, stop) if isinstance(one, (np.inexact, complex))]
+        dtype = recorder_of(session).promote([1.0, *map(operand_type, ends)])
+    attributes = {"start": start, "stop": stop, "num": num, "dtype": dtype, "endpoint": endpoint}
+    return apply("linspace", (), attributes, session, device)
+
+
 def astype(
     x: ArrayLike, dtype: DTypeLike, /, *, copy: bool = True, device: str | None = None
 ) -> Array:
@@ -136,10 +164,15 @@ def astype(
 
 def concat(arrays: Sequence[ArrayLike], /, *, axis: int | None = 0) -> Array:
     """The arrays, joined along an axis that they have; with None, flattened and joined."""
-    parts = [_flat(part, arrays) for part in arrays] if axis is None else list(arrays)
-    if not parts:
-        raise InvalidValueError("concat: needs at least one array")
-    return apply("concat", parts, {"axis": 0 if axis is None else axis})
+    parts = _parts("concat", arrays)
+    if axis is None:
+        parts, axis = [_flat(as_array(part, *parts)) for part in parts], 0
+    return apply("concat", parts, {"axis": axis})
+
+
+def stack(arrays: Sequence[ArrayLike], /, *, axis: int = 0) -> Array:
+    """The arrays, which have one shape, joined along a new axis."""
+    return apply("stack", _parts("stack", arrays), {"axis": axis})
 
 
 def take(x: ArrayLike, indices: ArrayLike, /, *, axis: int | None = None) -> Array:
@@ -147,58 +180,58 @@ def take(x: ArrayLike, indices: ArrayLike, /, *, axis: int | None = None) -> Arr
     if isinstance(indices, (list, tuple)) and not indices:
         indices = np.empty(0, np.int64)
     if axis is None:
-        x, axis = _flat(x, [indices]), 0
+        x, axis = _flat(as_array(x, indices)), 0
     return apply("take", (x, indices), {"axis": axis})
 
 
-def reshape(x: ArrayLike, /, shape: int | Sequence[int], *, copy: bool | None = None) -> Array:
-    """The elements of x in another shape, in which one side may be -1. A view where NumPy's is."""
-    x = asarray(x)
-    target = _shapes.reshape(x.shape, as_ints("shape", shape))
-    view = None if copy else x._as_view().reshape(target)
-    if view is not None:
-        return x._show(view)
-    if copy is False:
-        raise InvalidValueError(f"copy=False, but this view needs a copy to take shape {target}")
-    return Array(reshaped(apply("copy", (x,))._read(), target))
+def clip(x: ArrayLike, /, min: ArrayLike | None = None, max: ArrayLike | None = None) -> Array:
+    """x, raised to min and then lowered to max, in its own dtype; NaN if any of them is."""
+    return apply("clip", (x, -math.inf if min is None else min, math.inf if max is None else max))
 
 
-def transpose(x: ArrayLike, /, axes: Sequence[int] | None = None) -> Array:
-    """A view of x with its axes in the given order, or reversed."""
-    x = asarray(x)
-    order = _shapes.permutation(x.shape, None if axes is None else as_ints("axes", axes))
-    return x._show(x._as_view().transpose(order))
+def diff(
+    x: ArrayLike,
+    /,
+    *,
+    axis: int = -1,
+    n: int = 1,
+    prepend: ArrayLike | None = None,
+    append: ArrayLike | None = None,
+) -> Array:
+    """Each entry along axis less the one before, n times over.
+
+    First, prepend and append are joined to the ends of x. A single number fills a whole entry.
+    """
+    if prepend is not None or append is not None:
+        x = as_array(x, prepend, append)
+        along = _shapes.axis_of(x.shape, as_int("axis", axis))
+        entry = (*x.shape[:along], 1, *x.shape[along + 1 :])
+        ends = [[] if end is None else [_as_entries(end, x, entry)] for end in (prepend, append)]
+        x = concat([*ends[0], x, *ends[1]], axis=along)
+    return apply("diff", (x,), {"axis": axis, "n": n})
 
 
-def permute_dims(x: ArrayLike, /, axes: Sequence[int]) -> Array:
-    """A view of x with its axes in the given order."""
-    return transpose(x, axes)
+def _as_entries(end: ArrayLike, x: Array, entry: Shape) -> ArrayLike:
+    if isinstance(end, Scalar):  # Promoted with x, as a literal is.
+        end = as_array(end, x, dtype=result_type(x, end))
+    return broadcast_to(as_array(end, x), entry) if getattr(end, "ndim", None) == 0 else end
 
 
-def broadcast_to(x: ArrayLike, /, shape: int | Sequence[int]) -> Array:
-    """A read-only view of x, repeated to fill shape."""
-    x = asarray(x)
-    return x._show(x._as_view().broadcast(_shapes.broadcast_to(x.shape, as_ints("shape", shape))))
+def _parts(name: str, arrays: Sequence[ArrayLike]) -> list[ArrayLike]:
+    if not isinstance(arrays, Iterable):
+        raise InvalidTypeError(f"{name}: takes a list of arrays, not {reprlib.repr(arrays)}")
+    if not (parts := list(arrays)):
+        raise InvalidValueError(f"{name}: needs at least one array")
+    return parts
 
 
-def flip(x: ArrayLike, /, *, axis: int | Sequence[int] | None = None) -> Array:
-    """A view of x with the given axes, or all, in reverse."""
-    x = asarray(x)
-    axes = _shapes.axes_of(x.shape, None if axis is None else as_ints("axis", axis))
-    return x[(*(slice(None, None, -1 if one in axes else 1) for one in range(x.ndim)), ...)]
+def _flat(x: Array) -> Array:
+    """Unlike a view, this does not wait for a side that is unknown."""
+    return x if x.ndim == 1 else apply("reshape", (x,), {"shape": -1})
 
 
 def _is_on(x: Array, device: str | None) -> bool:
     return device is None or x._recorder.devices.resolve(device) == x._type.device
-
-
-def _flat(x: ArrayLike, peers: Sequence[ArrayLike]) -> Array:
-    """x as a vector. From the host, it goes where the first Array among `peers` is."""
-    if not isinstance(x, Array):
-        peer = next((one for one in peers if isinstance(one, Array)), None)
-        if peer is not None:
-            x = Array(_host.upload(peer._recorder, x, peer._type.device))
-    return reshape(x, -1)
 
 
 def _by_recorder(arrays: Sequence[Array]) -> dict[Recorder, list[Value]]:
