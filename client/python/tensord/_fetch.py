@@ -33,9 +33,15 @@ def fetch(x: Array, /) -> Coroutine[Any, Any, NDArray[Any]]:
     """
     if not isinstance(x, Array):
         raise InvalidTypeError(f"fetch takes a tensord array, not {type(x).__name__}")
-    # Recording a copy could wait for the daemon. Values never change, so holding one is enough.
-    base = Array(x._stored)
-    return _fetch(base if x._base is x else base._show(x._as_view()), x._recorder.current.lane)
+    return _fetch(_snapshot(x), x._recorder.current.lane)
+
+
+def _snapshot(x: Array) -> Array:
+    """Recording a copy could wait for the daemon. Values never change, so holding one is enough."""
+    snapshot = Array(x._stored)
+    if x._value is None:
+        snapshot._value, snapshot._link = None, x._link._replace(base=Array(x._stored))
+    return snapshot
 
 
 async def _fetch(x: Array, lane: Lane) -> NDArray[Any]:
@@ -43,7 +49,7 @@ async def _fetch(x: Array, lane: Lane) -> NDArray[Any]:
 
     loop = asyncio.get_running_loop()
     turn = _turns.setdefault((loop, lane), asyncio.Semaphore(MAX_TRANSFERS))
-    ended, progress = asyncio.Event(), Progress("downloading", 0)
+    ended, progress = asyncio.Event(), Progress("downloading")
     results: list[tuple[NDArray[Any], Callable[[], object]]] = []
     errors: list[Exception] = []
 

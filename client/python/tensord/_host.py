@@ -87,23 +87,42 @@ def download(x: Array) -> NDArray[Any]:
 
 def download_bits(x: Array) -> NDArray[Any]:
     """The elements in their dtype's storage."""
-    host = _room_for(x)
-    with Progress("downloading", host.nbytes) as progress:
-        x._recorder.transfers.download(x, _bytes_of(host), progress)
-    return host
+    with Progress("downloading") as progress:
+        room = _NewArray(progress)
+        x._recorder.transfers.download(x, room, progress)
+    return room.bits
 
 
 def peek(x: Array, progress: Progress) -> tuple[NDArray[Any], Callable[[], object]]:
     """The elements, and a call that raises for the failed writes that `download` would have."""
-    host, recorder = _room_for(x), x._recorder
-    report = recorder.transfers.peek(recorder.current.lane, x, _bytes_of(host), progress)
-    return _widened(host, x.dtype), report
+    room, recorder = _NewArray(), x._recorder
+    report = recorder.transfers.peek(recorder.current.lane, x, room, progress)
+    return _widened(room.bits, x.dtype), report
 
 
 def download_async(lane: Lane, x: Array) -> Future[NDArray[Any]]:
-    host, dtype = _room_for(x), x.dtype
-    transfers = lane.recorder.transfers
-    return transfers.download_async(lane, x, _bytes_of(host), lambda: _widened(host, dtype))
+    room, dtype = _NewArray(), x.dtype
+    return lane.recorder.transfers.download_async(lane, x, room, lambda: _widened(room.bits, dtype))
+
+
+class _NewArray:
+    """The room for a download."""
+
+    bits: NDArray[Any]
+
+    def __init__(self, progress: Progress | None = None) -> None:
+        self._progress = progress
+
+    def __call__(self, type: TensorType) -> memoryview:
+        try:
+            self.bits = np.empty(type.shape, type.dtype.storage)
+        except MemoryError:
+            raise ResourceExhaustedError(
+                f"this process has no memory for {type}; read a slice, or use tensord.save"
+            ) from None
+        if self._progress is not None:
+            self._progress.total = type.nbytes
+        return _bytes_of(self.bits)
 
 
 def _has_arrays(leaves: set[type]) -> bool:
@@ -161,16 +180,6 @@ def _dense(bits: NDArray[Any], type: TensorType, convert: Any) -> NDArray[Any]:
     except MemoryError:
         raise ResourceExhaustedError(f"this process has no memory for {type}") from None
     return dense
-
-
-def _room_for(x: Array) -> NDArray[Any]:
-    shape = x.shape
-    try:
-        return np.empty(shape, x.dtype.storage)
-    except MemoryError:
-        raise ResourceExhaustedError(
-            f"this process has no memory for {x._type}; read a slice, or use tensord.save"
-        ) from None
 
 
 def _widened(host: NDArray[Any], dtype: DType) -> NDArray[Any]:

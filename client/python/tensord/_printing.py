@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _host
-from ._dtypes import Shape
+from ._dtypes import UNKNOWN, Shape
 from ._errors import Error, UnavailableError
 from ._progress import Progress
 
@@ -41,7 +41,8 @@ def to_str(x: Array) -> str:
 
 def _described(x: Array, values: str) -> str:
     type = x._type
-    facts = f"shape={type.shape}, dtype={type.dtype}, device={str(type.device)!r})"
+    shape = tuple(None if side == UNKNOWN else side for side in type.shape)
+    facts = f"shape={shape}, dtype={type.dtype}, device={str(type.device)!r})"
     text = f"{_PREFIX}{values},"
     fits = len(text.rpartition("\n")[2]) + 1 + len(facts) <= np.get_printoptions()["linewidth"]
     return text + (" " if fits else "\n" + " " * len(_PREFIX)) + facts + _failed_write(x)
@@ -84,4 +85,4 @@ def _edges(shape: Shape, edge: int) -> list[list[int]]:
 
 
 def _peek(x: Array) -> NDArray[Any]:
-    return _host.peek(x, Progress("downloading", 0))[0]
+    return _host.peek(x, Progress("downloading"))[0]

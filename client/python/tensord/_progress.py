@@ -28,7 +28,7 @@ def show_progress(enabled: bool, /) -> None:
 class Progress:
     """Any thread may count. Only the main one draws, so there is one bar, in the running cell."""
 
-    def __init__(self, title: str, total: int) -> None:
+    def __init__(self, title: str, total: int = 0) -> None:
         self.done = 0
         self.abandoned = False  # Asks a download to stop.
         self._title = title

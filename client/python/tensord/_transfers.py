@@ -6,7 +6,7 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, TypeAlias, TypeVar
 
 from . import _protocol as pb
 from . import _wire
@@ -30,6 +30,8 @@ MAX_TRANSFER_BYTES = 256 << 20
 STOP_SECONDS = 2.0
 
 Result = TypeVar("Result")
+# Says where a download goes, once the daemon has told any side that depends on data.
+Room: TypeAlias = Callable[[TensorType], "Sink"]
 
 
 class Transfers:
@@ -38,7 +40,7 @@ class Transfers:
         self.bytes_downloaded = 0
         self._scheduler = scheduler
         self._connection = scheduler.connection
-        self.max_fetch_bytes = scheduler.connection.opened.limits.max_fetch_bytes
+        self._max_fetch_bytes = scheduler.connection.opened.limits.max_fetch_bytes
 
     def upload(self, lane: Lane, type: TensorType, data: Source, progress: Progress) -> Value:
         """`data` may change as soon as this returns."""
@@ -56,7 +58,7 @@ class Transfers:
     def upload_async(self, lane: Lane, type: TensorType, take: Callable[[], memoryview]) -> Value:
         """Calls `take` once there is room. Those bytes must stay as they are until a sync."""
         if type.nbytes <= MAX_INLINE_BYTES:
-            return self.upload(lane, type, take(), Progress("uploading", type.nbytes))
+            return self.upload(lane, type, take(), Progress("uploading"))
         self._scheduler.make_room(lane)
         self._await_room(lane.uploads, type.nbytes)
         value, data = Value(lane, type), take()
@@ -64,37 +66,37 @@ class Transfers:
         self.bytes_uploaded += type.nbytes
         return value
 
-    def download(self, x: Array, into: Sink, progress: Progress) -> None:
-        download = _Download(self, x, into, progress)
-        outputs = self._scheduler.exchange([x._stored], download.ask)
-        self._scheduler.round_trips += not download.is_inline
-        download.receive(outputs)
+    def download(self, x: Array, room: Room, progress: Progress) -> None:
+        download = _Download(self, x, room, progress)
+        download.receive(self._scheduler.exchange([x._stored], download.ask))
 
-    def peek(self, lane: Lane, x: Array, into: Sink, progress: Progress) -> Callable[[], object]:
+    def peek(self, lane: Lane, x: Array, room: Room, progress: Progress) -> Callable[[], object]:
         """`download`, but failed writes are raised by what it returns, which does not wait.
 
         Unless that is called, they stay for the next read.
         """
-        scheduler, download = self._scheduler, _Download(self, x, into, progress)
+        scheduler, download = self._scheduler, _Download(self, x, room, progress)
         ticket = scheduler.request(lane, [x._stored], download.ask)
-        scheduler.round_trips += 1 if download.is_inline else 2
+        scheduler.round_trips += 1
         download.receive(scheduler.receive(ticket, _Bystander(lane, [x._stored])))
         reader = Reader(lane, [x._stored])
         return lambda: scheduler.receive(ticket, reader, last=ticket.sequence)
 
     def download_async(
-        self, lane: Lane, x: Array, into: memoryview, finish: Callable[[], Result]
+        self, lane: Lane, x: Array, room: Room, finish: Callable[[], Result]
     ) -> Future[Result]:
-        """The future gets what `finish` returns once `into` is filled."""
-        download = _Download(self, x, into, Progress("downloading", len(into)))
-        self._await_room(lane.downloads, len(into))
+        """The future gets what `finish` returns once the room is filled."""
+        download = _Download(self, x, room, Progress("downloading"))
+        size = x._type.nbytes if x._type.is_known else 0
+        self._await_room(lane.downloads, size)
         ticket = self._scheduler.request(lane, [x._stored], download.ask)
         reader = Reader(lane, [x._stored])
         future: TransferFuture[Result] = TransferFuture()
 
         def run() -> None:
             try:
-                download.receive(self._scheduler.receive(ticket, reader, last=ticket.sequence))
+                outputs = self._scheduler.receive(ticket, reader, last=ticket.sequence)
+                download.receive(outputs, waited_for=False)
                 result = finish()
             except Exception as error:
                 download.drop()
@@ -102,7 +104,7 @@ class Transfers:
             else:
                 future.set_result(result)
 
-        self._start(lane.downloads, run, len(into), future.ended)
+        self._start(lane.downloads, run, size, future.ended)
         return future
 
     def await_end(self) -> None:
@@ -194,37 +196,44 @@ class _Bystander(Reader):
 class _Download:
     """A small array comes in a batch's answer. A large one follows it, in a call of its own."""
 
-    def __init__(self, transfers: Transfers, x: Array, into: Sink, progress: Progress) -> None:
+    def __init__(self, transfers: Transfers, x: Array, room: Room, progress: Progress) -> None:
         transfers._connection.check()
         self._transfers = transfers
         self._scheduler = transfers._scheduler
-        self._into = into
+        self._room = room
         self._progress = progress
         self._x: Array | None = x
         self._value: Value | None = None
-        self.is_inline = len(into) <= transfers.max_fetch_bytes
+        self._type = x._type
 
     def ask(self) -> bytes:
         assert self._x is not None
         value, self._x = self._x._read(), None
         self._scheduler.borrow(self._scheduler.current.lane, [value])  # A write may have come.
-        if self.is_inline:  # A temporary dies here, and so is never stored.
-            return _wire.fetch(value.handle)
+        type = self._type = value.type
+        if type.is_known and type.nbytes <= self._transfers._max_fetch_bytes:
+            return _wire.fetch(value.handle)  # A temporary dies here, and so is never stored.
         self._value = value
-        return _wire.describe(value.handle)
+        # The daemon answers a fetch that is too large as it does a description.
+        return _wire.describe(value.handle) if type.is_known else _wire.fetch(value.handle)
 
-    def receive(self, outputs: Sequence[pb.Output]) -> None:
+    def receive(self, outputs: Sequence[pb.Output], waited_for: bool = True) -> None:
         if not outputs:
             raise Error("the daemon refused the batch of this download; a sync says why")
-        size = len(self._into)
-        if self._value is None:
-            self._into[:] = outputs[0].tensor.data
-            self._progress.done += size
+        output = outputs[0]
+        if self._value is not None and not self._type.is_known:
+            self._scheduler.learn(self._value, output)
+            self._type = self._value.type
+        into = self._room(self._type)
+        if self._value is None or output.HasField("tensor"):
+            into[:] = output.tensor.data
+            self._progress.done += len(into)
         else:
-            self._scheduler.connection.download(self._value.handle, self._into, self._progress)
-            self.drop()
+            self._scheduler.round_trips += waited_for
+            self._scheduler.connection.download(self._value.handle, into, self._progress)
+        self.drop()
         if not self._progress.abandoned:
-            self._transfers.bytes_downloaded += size
+            self._transfers.bytes_downloaded += self._type.nbytes
 
     def drop(self) -> None:
         """Lets the tensor be released."""

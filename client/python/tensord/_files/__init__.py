@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, BinaryIO, TypeAlias
 
 from .._array import Array, apply
-from .._dtypes import tensor_type
+from .._dtypes import TensorType, tensor_type
 from .._errors import FileFormatError, InvalidTypeError, InvalidValueError
 from .._progress import Progress
 from .._recorder import Recorder
@@ -38,10 +38,13 @@ def save(
     else:
         raise InvalidValueError(f"{name!r} must end in .npy or .safetensors, to name its format")
     with replacing(name) as file, Progress("saving", sum(x.nbytes for x in arrays)) as progress:
-        offset = file.write(header)
+
+        def append(type: TensorType) -> Region:
+            return Region(file, file.tell(), type.nbytes)
+
+        file.write(header)
         for x in arrays:
-            x._recorder.transfers.download(x, Region(file, offset, x.nbytes), progress)
-            offset += x.nbytes
+            x._recorder.transfers.download(x, append, progress)
             progress.draw()
 
 
