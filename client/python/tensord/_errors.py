@@ -90,6 +90,7 @@ _BY_KIND: dict[int, type[Error]] = {
     pb.ERROR_KIND_INDEX: InvalidIndexError,
     pb.ERROR_KIND_AXIS: AxisError,
     pb.ERROR_KIND_OVERFLOW: IntegerOverflowError,
+    pb.ERROR_KIND_LINALG: LinAlgError,
 }
 _BY_CODE: dict[int, type[Error]] = {
     3: InvalidValueError,  # gRPC's INVALID_ARGUMENT
