@@ -42,7 +42,7 @@ def endless_list():
 @pytest.mark.parametrize(
     ("make", "kind", "words"),
     [
-        (lambda x: np.array(["2020"], "M8[Y]"), TypeError, "datetime64.*use one of bool"),
+        (lambda x: np.array(["2020"], "M8[Y]"), TypeError, "M8.*use one of bool"),
         (lambda x: np.ones(2, np.longdouble), TypeError, "not a supported dtype; use one of"),
         (lambda x: np.ones(2, "f4,f4"), TypeError, "not a supported dtype"),
         (lambda x: ["a"], TypeError, "not a supported dtype"),
