@@ -170,15 +170,16 @@ Values Repeat(Call& call) {
   if (const auto* count = std::get_if<Literal>(&call.Raw("repeats"))) {
     return {Duplicate(x, axis, static_cast<int64_t>(graph::Encode(*count, DType::kInt64)), false)};
   }
-  const Value counts = Broadcast(call.Input("repeats", DType::kInt64), {x.shape()[axis]});
+  const Value counts = Broadcast(call.Input("repeats"), {x.shape()[axis]});
   if (x.shape()[axis] == 0) return {x};
   // In floats, which cannot wrap, and are exact up to any size that a tensor may have.
-  const Value sum = Reduce(ReduceOp::kSum, Cast(counts, DType::kFloat64), {0});
-  const Value least = Reduce(ReduceOp::kMin, counts, {0});
+  const Value wide = Cast(counts, DType::kFloat64);
+  const Value sum = Reduce(ReduceOp::kSum, wide, {0});
+  const Value least = Reduce(ReduceOp::kMin, wide, {0});
   const int64_t total =
-      call.Measure(Select(Less(least, Like(least, false)), least, Cast(sum, DType::kInt64)));
+      call.Measure(Cast(Select(Less(least, Like(least, 0.0)), least, sum), DType::kInt64));
   if (total < 0) Reject(ErrorKind::kValue, "cannot repeat {} times", total);
-  const Value ends = Scan(ReduceOp::kSum, counts, 0);
+  const Value ends = Scan(ReduceOp::kSum, Cast(counts, DType::kInt64), 0);
   const Value sources = InsertionPoints(ends, Iota(call.graph(), {total}), Side::kRight);
   return {Gather(x, Reshape(sources, WithSide(Shape(x.rank(), 1), axis, total)), axis)};
 }

@@ -91,8 +91,6 @@ Value ContainsInteger(Value set, Value x) {
 }
 
 Values IsIn(Call& call) {
-  const DType own = DTypeOf(call.Raw("x1"));
-  const DType other = DTypeOf(call.Raw("x2"));
   const auto input = [&](std::string_view name) {
     const auto* literal = std::get_if<Literal>(&call.Raw(name));
     return literal != nullptr && graph::Fits(*literal, call.dtype())
@@ -102,7 +100,7 @@ Values IsIn(Call& call) {
   const Value x = input("x1");
   const Value set = Flatten(input("x2"));
   const DType dtype = graph::Promote(x.dtype(), set.dtype());
-  const bool rounds = IsFloating(dtype) && IsInteger(own) && IsInteger(other);
+  const bool rounds = IsFloating(dtype) && IsInteger(x.dtype()) && IsInteger(set.dtype());
   const Value found = rounds ? ContainsInteger(set, x) : Contains(Cast(set, dtype), Cast(x, dtype));
   return {call.Bool("invert") ? ~found : found};
 }
