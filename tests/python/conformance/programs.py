@@ -43,6 +43,8 @@ class Step:
 class Generator(Draw):
     """Draws operands from earlier results where it can, so that the program is a graph."""
 
+    call = Call
+
     def __init__(self, seed, dtypes=DTYPES, special=0.02, stray=0.0, accept=None):
         super().__init__(seed, dtypes, special)
         self.stray = stray  # The share of index tensors that hold an index out of range.
@@ -105,14 +107,14 @@ class Generator(Draw):
             return None
         # The model goes on as if every index were in range: the rest needs only shapes from it.
         valid = [self.strays.get(id(x), x) for x in operands]
-        expected = Call(name, valid, attributes).expect()
+        expected = self.call(name, valid, attributes).expect()
         if isinstance(expected, Exception):
             return None
         results = [np.array(x.rounded() if isinstance(x, Near) else x) for x in expected]
         if results[0].size > MOST_ELEMENTS or results[0].ndim > 5 or not self.accept(results[0]):
             return None
-        replace = name in UPDATES and self.chance(0.5)
-        self.steps.append(Step(results, Call(name, operands, attributes), replace))
+        replace = name in [*UPDATES, "scatter", "masked_update"] and self.chance(0.5)
+        self.steps.append(Step(results, self.call(name, operands, attributes), replace))
         self.values += results
         return results[0]
 
@@ -128,7 +130,8 @@ class Generator(Draw):
             if x.size < 2 and self.chance(0.8):
                 x = self.tensor(self.choice(self.dtypes), shape)
             name = self.choice(names)
-            self.add(name, *getattr(self, TABLE[name].draw.__name__)(x))
+            draw = self.call.table[name].draw
+            self.add(name, *getattr(type(self), draw.__name__, draw)(self, x))
         return self.steps
 
 
