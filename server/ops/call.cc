@@ -201,7 +201,9 @@ Value Call::Input(std::string_view name, ir::DType dtype) const { return As(Find
 
 graph::Values Call::Inputs(std::string_view name) const {
   graph::Values values;
-  for (size_t i = Find(name); i < operands_.size(); ++i) values.push_back(At(i));
+  for (size_t i = Find(name); i < operands_.size() && Spec(i).name == name; ++i) {
+    values.push_back(At(i));
+  }
   return values;
 }
 

@@ -48,7 +48,7 @@ class Call {
   bool HasInput(std::string_view name) const { return Find(name) < operands_.size(); }
   // An operand as it came.
   const Operand& Raw(std::string_view name) const { return operands_[Find(name)]; }
-  // The variadic operands.
+  // All the operands that a name stands for.
   graph::Values Inputs(std::string_view name) const;
   ir::Dims Positions(std::string_view name) const;
 

@@ -6,8 +6,8 @@ from daemon.wire import DTYPE_CODES, MIB, Handle, make_op, pb
 
 from .array_table import ArrayCall
 from .layouts import dense, transposed
-from .numerics import INT64, assert_matches
-from .programs import COMMON, Generator
+from .numerics import INT64, assert_matches, is_tensor
+from .programs import COMMON, Generator, Step
 from .verify import verify_program
 
 BOTH_WAYS = pytest.mark.parametrize("unoptimized", [False, True], ids=["fused", "unfused"])
@@ -130,6 +130,12 @@ def test_a_plan_is_shown_up_to_the_first_barrier(session):
 
 class BarrierGenerator(Generator):
     call = ArrayCall
+
+    def add(self, name, operands, attributes):
+        """These draws make their indices and counts themselves."""
+        known = {key for step in self.steps for key in step.defines()}
+        self.steps += [Step([x]) for x in operands if is_tensor(x) and id(x) not in known]
+        return super().add(name, operands, attributes)
 
 
 @pytest.mark.parametrize("seed", range(30))
