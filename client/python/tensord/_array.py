@@ -204,9 +204,9 @@ class Array:
         raise InvalidTypeError("an array belongs to its session; pickle np.asarray(x) instead")
 
     def __bool__(self) -> bool:
-        if self.size != 1:
+        if (element := self._only_element()) is None:
             raise InvalidValueError(f"the truth of {self._type} is ambiguous: it is not one value")
-        return bool(self._item())
+        return bool(element)
 
     def __complex__(self) -> complex:
         return complex(self._item())
@@ -373,11 +373,18 @@ class Array:
         value = view.read(self._stored)
         return value if part is None else value.lane.recorder.record(part, (value,))[0]
 
+    def _only_element(self) -> Scalar | None:
+        if (prefetched := getattr(self._value, "item", None)) is not None:
+            return prefetched()  # type: ignore[no-any-return]
+        if self._type.size not in (1, UNKNOWN):
+            return None
+        host = self.__array__()
+        return host.item() if host.size == 1 else None
+
     def _item(self) -> Any:
-        if self.size != 1:
+        if (element := self._only_element()) is None:
             raise InvalidTypeError(f"only a single element converts to a number, not {self._type}")
-        prefetched = getattr(self._value, "item", None)
-        return self.__array__().item() if prefetched is None else prefetched()
+        return element
 
     def _real_item(self) -> float:
         if self.dtype.kind == "c":
@@ -422,7 +429,7 @@ def apply(
             lane = value.lane
             key.append(value.type)
             pieces.append(value.handle)
-        elif type(operand) is float and not attributes:
+        elif type(operand) is float:
             key.append(float)
             pieces.append(_wire.pack_float(operand))
         elif type(operand) is int and -(2**63) <= operand < 2**63:
@@ -442,9 +449,16 @@ def apply(
             form = recorder.forms.get(tuple(key))
         except TypeError:
             form = None
-        if form is not None and lane is recorder.current.lane and len(lane.pending) < lane.room:
+        if (
+            form is not None
+            and lane is recorder.current.lane
+            and len(lane.pending) < lane.room
+            and lane.pending_bytes < recorder.scheduler.max_pending_bytes
+        ):
             result = Value(lane, form.result_types[0])
-            lane.pending.append(stamped(form.template % (*pieces, result.handle)))
+            encoded = form.template % (*pieces, result.handle)
+            lane.pending.append(stamped(encoded))
+            lane.pending_bytes += len(encoded)
             result.batch = lane.batch
             return Array(result)
     return Array(record(name, operands, attributes, session, device)[0])

@@ -17,7 +17,8 @@ Converter: TypeAlias = Callable[[str, Any], Attribute]
 
 
 def _wrong_type(name: str, wanted: str, given: object) -> InvalidTypeError:
-    return InvalidTypeError(f"{name} must be {wanted}, but got {reprlib.repr(given)}")
+    shown = getattr(given, "_type", None) or reprlib.repr(given)  # An Array's repr would wait.
+    return InvalidTypeError(f"{name} must be {wanted}, but got {shown}")
 
 
 def as_bool(name: str, given: Any) -> bool:

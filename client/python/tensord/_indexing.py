@@ -60,8 +60,11 @@ class Picks(NamedTuple):
 
 
 def read(x: Array, key: Any, /) -> Array:
+    if type(key) is _array.Array and (shape := key._type.shape) and 0 not in shape:
+        _check_dtype(key)  # The commonest keys with an array are one op.
+        return _array.apply("masked_select" if key.dtype.kind == "b" else "gather", (x, key))
     items = _items(x, key)
-    integers = sum(type(item) is int or _is_remote_integer(item) for item in items)
+    integers = sum(map(_is_integer, items))
     # NumPy gives a copy of a single element, so `x[0], x[1] = x[1], x[0]` swaps.
     is_element = integers == len(items) == x.ndim
     # Its `x[argmax(v)]` is a view, and only a number can place one.
@@ -112,8 +115,8 @@ def _check_dtype(indices: Any) -> None:
         raise InvalidIndexError(f"an index array must be integer or bool, not {indices.dtype}")
 
 
-def _is_remote_integer(item: Item) -> bool:
-    return isinstance(item, Index) and not item.sides
+def _is_integer(item: Item) -> bool:
+    return type(item) is int or (type(item) is Index and not item.sides)
 
 
 def _has_only_integers(items: list[Item]) -> bool:

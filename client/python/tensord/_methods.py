@@ -312,9 +312,9 @@ def item(x: Array, /, *index: Any) -> Any:
         x = x[index[0]] if isinstance(index[0], tuple) else flatten(x)[index[0]]
     elif index:
         x = x[index]
-    if x.size != 1:
+    if (element := x._only_element()) is None:
         raise InvalidValueError(f"item needs a single element, but got {x._type}")
-    return x._item()
+    return element
 
 
 def tolist(x: Array, /) -> Any:

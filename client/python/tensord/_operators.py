@@ -9,6 +9,7 @@ from . import _array, _operands, _wire, _writes
 from ._lane import Value
 from ._origins import stamped
 from ._recorder import literal_class
+from ._views import overwriting
 
 if TYPE_CHECKING:
     from ._array import Array, ArrayLike
@@ -25,27 +26,32 @@ def binary(name: str, reflected: bool = False) -> Operator:
     """The short cut of `apply`, unrolled."""
 
     def method(self: Array, other: Any, /) -> Array:
-        value = self._value
-        if value is not None:
-            lane = value.lane
-            kind: Any = type(other)
-            if kind is float:
-                piece = _wire.pack_float(other)
-            elif kind is _array.Array and (peer := other._value) and peer.lane is lane:
-                kind, piece = peer.type, peer.handle
-            elif kind is int and -(2**63) <= other < 2**63:
-                kind, piece = literal_class(other), _wire.literal(other)[1]
-            else:
-                kind, piece = None, b""
-            key = (name, kind, value.type) if reflected else (name, value.type, kind)
-            recorder = lane.recorder
-            form = recorder.forms.get(key)
-            if form is not None and lane is recorder.current.lane and len(lane.pending) < lane.room:
-                result = Value(lane, form.result_types[0])
-                first, second = (piece, value.handle) if reflected else (value.handle, piece)
-                lane.pending.append(stamped(form.template % (first, second, result.handle)))
-                result.batch = lane.batch
-                return _array.Array(result)
+        kind: Any = type(other)
+        if kind is float:
+            piece = _wire.pack_float(other)
+        elif kind is int and -(2**63) <= other < 2**63:
+            kind, piece = literal_class(other), _wire.literal(other)[1]
+        elif kind is not _array.Array:
+            return in_full(self, other)
+        value = self._value or self._read()
+        lane = value.lane
+        if kind is _array.Array:
+            peer = other._value or other._read()
+            kind, piece = peer.type if peer.lane is lane else None, peer.handle
+        recorder = lane.recorder
+        form = recorder.forms.get(
+            (name, kind, value.type) if reflected else (name, value.type, kind)
+        )
+        if form is None or lane is not recorder.current.lane or len(lane.pending) >= lane.room:
+            other = _array.Array(peer) if type(other) is _array.Array else other
+            return in_full(_array.Array(value), other)
+        result = Value(lane, form.result_types[0])
+        first, second = (piece, value.handle) if reflected else (value.handle, piece)
+        lane.pending.append(stamped(form.template % (first, second, result.handle)))
+        result.batch = lane.batch
+        return _array.Array(result)
+
+    def in_full(self: Array, other: Any) -> Array:
         if not _operands.is_operand(other):
             return NotImplemented  # type: ignore[no-any-return]
         return _array.apply(name, (other, self) if reflected else (self, other))
@@ -67,8 +73,12 @@ def _in_place(name: str) -> Operator:
             result = compute(self, other)
             if result is NotImplemented:
                 return NotImplemented  # type: ignore[no-any-return]
-            _writes.store_result(name, self, result)
-            del result  # Released in the same batch, it is never stored.
+            old, new = self._value, result._value
+            if old is not None and new is not None and new.type is old.type and old.type.is_known:
+                self._value = overwriting(old.type.shape).record(old, new)
+            else:
+                _writes.store_result(name, self, result)
+            del old, new, result  # Released in this batch, they let the write be in place.
         return self
 
     return method

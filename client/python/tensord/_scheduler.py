@@ -69,7 +69,7 @@ class Scheduler:
 
         self._limits = limits = connection.opened.limits
         self._max_ops = min(MAX_PENDING_OPS, limits.max_ops_per_batch // 2)
-        self._max_pending_bytes = min(MAX_PENDING_BYTES, limits.max_message_bytes // 4)
+        self.max_pending_bytes = min(MAX_PENDING_BYTES, limits.max_message_bytes // 4)
         self._last_usable_handle = limits.max_handles_per_session - SPARE_HANDLES
         self._options = b"" if optimize else _wire.UNOPTIMIZED
         self._batches = batches
@@ -101,7 +101,7 @@ class Scheduler:
             lenders, lane.lenders = lane.lenders, set()
             for lender in lenders.copy():
                 self._let_catch_up(lender)
-        if len(lane.pending) >= lane.room or lane.pending_bytes >= self._max_pending_bytes:
+        if len(lane.pending) >= lane.room or lane.pending_bytes >= self.max_pending_bytes:
             self.flush(lane)
             if lane.room <= 0:
                 raise ResourceExhaustedError(

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, TypeAlias
 
 from . import _array, _shapes
 from ._attributes import as_int, as_ints
-from ._dtypes import UNKNOWN
+from ._dtypes import UNKNOWN, Shape
 from ._errors import InvalidValueError
+from ._views import View
 
 if TYPE_CHECKING:
     from ._array import Array, ArrayLike
@@ -41,10 +43,10 @@ def reshape(x: ArrayLike, /, shape: Ints, *, copy: bool | None = None) -> Array:
     if copy:
         return _array.apply("reshape", (x,), {"shape": wanted})
     view = x._as_lazy_view()
-    if [side for side in view.shape if side != 1] != [side for side in wanted if side != 1]:
+    if UNKNOWN in view.sizes and _long_sides(view.shape) != _long_sides(wanted):
         view = x._as_view()
-    target = _shapes.reshape(view.shape, wanted)
-    if (shown := view.reshape(target)) is not None:
+    target, shown = _reshaping(view, wanted)
+    if shown is not None:
         return x._show(shown)
     if copy is False:
         raise InvalidValueError(f"copy=False, but this view needs a copy to take shape {target}")
@@ -163,9 +165,19 @@ def imag(x: ArrayLike, /) -> Array:
     return _array.as_array(x).imag
 
 
+@functools.lru_cache(maxsize=1024)
+def _reshaping(view: View, wanted: Shape) -> tuple[Shape, View | None]:
+    target = _shapes.reshape(view.shape, wanted)
+    return target, view.reshape(target)
+
+
+def _long_sides(shape: Shape) -> list[int]:
+    return [side for side in shape if side != 1]
+
+
 def _axis(x: Array, name: str, given: int) -> int:
     return _shapes.axis_of(x._type.shape, as_int(name, given))
 
 
-def _axes(x: Array, name: str, given: Ints) -> tuple[int, ...]:
+def _axes(x: Array, name: str, given: Ints) -> Shape:
     return _shapes.axes_of(x._type.shape, as_ints(name, given))

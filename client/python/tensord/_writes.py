@@ -10,7 +10,7 @@ from ._devices import require_same
 from ._dtypes import UNKNOWN, Shape, fits, int64, tensor_type
 from ._errors import IntegerOverflowError, InvalidTypeError, InvalidValueError
 from ._lane import Operand, Value
-from ._views import View, overwriting, reshaped
+from ._views import View, reshaped
 
 if TYPE_CHECKING:
     from ._array import Array, ArrayLike
@@ -33,10 +33,6 @@ def write(x: Array, key: Any, source: ArrayLike, /) -> None:
 def store_result(name: str, x: Array, result: Array) -> None:
     """Stores in x what the op `name` gave, if that has x's shape and no later kind of dtype."""
     value, old = result._read(), x._value
-    if old is not None and value.type is old.type and old.type.is_known:
-        with old.lane.recorder.scheduler.lock:
-            x._value = overwriting(old.type.shape).record(x._stored, value)
-        return
     narrows = _KINDS.index(value.type.dtype.kind) > _KINDS.index(x.dtype.kind)
     if narrows or not _shapes.agree(value.type.shape, x._type.shape):
         error = InvalidTypeError if narrows else InvalidValueError

@@ -120,6 +120,12 @@ def test_a_loop_of_small_ops_flushes_by_itself(session):
     assert_same(x, np.full(4, MAX_PENDING_OPS, np.float32))
 
 
+def test_a_loop_of_large_ops_flushes_before_the_message_is_too_long(session, monkeypatch):
+    monkeypatch.setattr(session._scheduler, "max_pending_bytes", 1 << 16)
+    parts = [tensord.ones(1)] * 1000  # An op on them takes about 11 KB.
+    assert counted(session, lambda: [tensord.concat(parts) for _ in range(30)])["batches"] >= 5
+
+
 def test_what_the_client_remembers_is_bounded(session, monkeypatch):
     monkeypatch.setattr("tensord._cache.MAX_CACHE_BYTES", 64 << 10)
     recorder = session._recorder
