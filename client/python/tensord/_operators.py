@@ -29,7 +29,7 @@ def binary(name: str, reflected: bool = False) -> Operator:
         kind: Any = type(other)
         if kind is float:
             piece = _wire.pack_float(other)
-        elif kind is int and -(2**63) <= other < 2**63:
+        elif (kind is int and -(2**63) <= other < 2**63) or kind is bool or kind is complex:
             kind, piece = literal_class(other), _wire.literal(other)[1]
         elif kind is not _array.Array:
             return in_full(self, other)

@@ -18,7 +18,7 @@ ANY_DTYPE = """
     x.T.ravel(); x.ravel('F'); x.flatten(); x.transpose(); x.transpose(1, 0, 2)
     x.transpose((2, 0, 1)); x[:1, :, 1:2].squeeze(); x[:1, :1].squeeze(1); x.swapaxes(0, -1)
     x.astype(np.complex128); x.astype(bool); x.copy(); x.round(); x.round(1); x.conj()
-    x.conjugate(); x.real; x.imag; x.dot(2); x.dot(x[0, 0]); x.dot(x[0].T); x.dot(x.mT)
+    x.conjugate(); x.real; x.imag; x.dot(np.int8(2)); x.dot(x[0, 0]); x.dot(x[0].T); x.dot(x.mT)
     x.nonzero()[1]; x.take([5, -1]); x.take([[1]], 2); x.repeat(2); x.repeat([1, 0, 2], 1)
     x.diagonal(); x.diagonal(1, 2, 1); x.diagonal(-9); x.trace(1, 1, 2)
     np.sum(x); np.sum(x, axis=0, keepdims=True); np.mean(x); np.prod(x[0], 1); np.any(x)

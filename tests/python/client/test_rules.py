@@ -143,7 +143,7 @@ def test_local_rules_equal_infer(session):
             accepted += isinstance(ours, list)
             refused += not isinstance(ours, list)
         assert accepted >= 20, f"too few valid cases of {op.name}"
-        assert refused or op.family == "elementwise", f"no invalid case of {op.name}"
+        assert refused or op.shape_rule == pb.SHAPE_RULE_BROADCAST, f"no invalid case of {op.name}"
     assert not differences, "\n".join(map(str, differences[:20]))
 
 
