@@ -208,13 +208,11 @@ def _first_of(shape: Shape, axis: int, count: int) -> int:
 def _indexed(shape: Shape, axis: int, indices: Sequence[Shape], value: Shape = ()) -> Shape:
     axis = _first_of(shape, axis, len(indices)) if indices else 0
     sides = broadcast(*indices)
-    picked = splice(shape, axis, sides, len(indices))
-    broadcast_to(value, picked)
     if 0 in shape[axis : axis + len(indices)] and min(sides, default=1) > 0:
         raise InvalidIndexError(
             f"axis {shape.index(0, axis)} of shape {shown(shape)} is empty, so no index is in range"
         )
-    return picked
+    return broadcast_to(value, splice(shape, axis, sides, len(indices)))
 
 
 def _gather(call: Call) -> Shape:
