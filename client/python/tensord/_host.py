@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from . import _numbers, _shapes
-from ._dtypes import DType, TensorType, as_dtype, bfloat16, float32, float64, tensor_type
+from . import _array, _numbers, _shapes
+from ._dtypes import DType, TensorType, as_dtype, bfloat16, float32, float64, real_of, tensor_type
 from ._errors import InvalidTypeError, InvalidValueError, ResourceExhaustedError
 from ._lane import Lane, Value
 from ._progress import Progress
@@ -21,8 +21,6 @@ if TYPE_CHECKING:
     from ._array import Array
 
 _MAX_JOINED = 1024  # Rows in one op, which is well within the daemon's limit on operands.
-_PLAIN = {*_numbers.NUMBERS, np.ndarray}
-_DOUBLES = ("float64", "complex128")
 
 
 def to_numpy(data: object, dtype: DType | None = None, floats: DType = float32) -> NDArray[Any]:
@@ -32,7 +30,7 @@ def to_numpy(data: object, dtype: DType | None = None, floats: DType = float32) 
 
 def array_in(data: object) -> Array | None:
     """The first Array in nested lists."""
-    if not isinstance(data, (list, tuple)) or not _has_arrays(_numbers.leaf_types(data)):
+    if not isinstance(data, (list, tuple)) or _array.Array not in _numbers.leaf_types(data):
         return None
     return next(_arrays_in(data))
 
@@ -47,9 +45,9 @@ def upload(
     """`data` on `device`, as `dtype`. Python floats default to `floats`, or the session's."""
     floats = floats or recorder.default_float
     leaves = _numbers.leaf_types(data)
-    if _has_arrays(leaves):
+    if _array.Array in leaves:
         # The floats beside them keep all the digits that the result has room for.
-        wide = any(x.dtype.kind in "iu" or x.dtype.name in _DOUBLES for x in _arrays_in(data))
+        wide = any(x.dtype.kind in "iu" or real_of(x.dtype) is float64 for x in _arrays_in(data))
         return _stacked(recorder, data, device, dtype, float64 if wide else floats)._read()
     host = _numbers.to_numpy(data, leaves, dtype, floats)
     if floats is bfloat16 and host.dtype == np.float64 and leaves <= _numbers.NUMBERS:
@@ -125,18 +123,8 @@ class _NewArray:
         return _bytes_of(self.bits)
 
 
-def _has_arrays(leaves: set[type]) -> bool:
-    if leaves <= _PLAIN:
-        return False
-    from ._array import Array  # It imports this module.
-
-    return Array in leaves
-
-
 def _arrays_in(data: object) -> Iterator[Array]:
-    from ._array import Array
-
-    if isinstance(data, Array):
+    if isinstance(data, _array.Array):
         yield data
     elif isinstance(data, (list, tuple)):
         for row in data:
@@ -147,24 +135,22 @@ def _stacked(
     recorder: Recorder, data: Any, device: str, dtype: DType | None, floats: DType
 ) -> Array:
     """Nested lists with Arrays in them, put together on the daemon."""
-    from ._array import Array, apply
-
-    if isinstance(data, Array):
+    if isinstance(data, _array.Array):
         if data._recorder is not recorder:
             raise InvalidValueError(
                 "these arrays belong to different sessions; move one with np.asarray"
             )
         if dtype in (None, data.dtype) and data.device == device:
             return data
-        return apply("astype", (data,), {"dtype": dtype or data.dtype}, device=device)
+        return _array.apply("astype", (data,), {"dtype": dtype or data.dtype}, device=device)
     if array_in(data) is None:
-        return Array(upload(recorder, data, device, dtype, floats))
+        return _array.Array(upload(recorder, data, device, dtype, floats))
     rows = [_stacked(recorder, row, device, dtype, floats)[None] for row in data]
     if any(row.shape != rows[0].shape for row in rows):
         raise InvalidValueError(_numbers.RAGGED)
     while len(rows) > 1:
         groups = [rows[at : at + _MAX_JOINED] for at in range(0, len(rows), _MAX_JOINED)]
-        rows = [apply("concat", group, {"axis": 0}) for group in groups]
+        rows = [_array.apply("concat", group, {"axis": 0}) for group in groups]
     return rows[0]
 
 

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from . import _host
-from ._dtypes import UNKNOWN, Shape
+from . import _array, _host
+from ._dtypes import UNKNOWN
 from ._errors import Error, UnavailableError
 from ._progress import Progress
 
@@ -69,19 +69,23 @@ def _values(x: Array, separator: str, prefix: str) -> str:
         host = _peek(x)
         return np.array2string(host, **layout) if prefix else str(host)
     for edge in max(options["edgeitems"], 1), 1:
-        indices = _edges(x.shape, edge)
-        if math.prod(map(len, indices)) <= MAX_SHOWN:
-            host = _peek(x[np.ix_(*indices)])
+        if math.prod(min(side, 2 * edge + 1) for side in x.shape) <= MAX_SHOWN:
+            host = _peek(_edges(x, edge))
             return np.array2string(host, threshold=0, edgeitems=edge, **layout)
     return "..."
 
 
-def _edges(shape: Shape, edge: int) -> list[list[int]]:
-    """Both ends of each axis, with one more between them for NumPy to print as an ellipsis."""
-    return [
-        [*range(edge + 1), *range(side - edge, side)] if side > 2 * edge else [*range(side)]
-        for side in shape
-    ]
+def _edges(x: Array, edge: int, axis: int = 0) -> Array:
+    """Both ends of each axis, with one more between them for NumPy to print as an ellipsis.
+
+    Only the corners are joined, so the daemon copies nothing large, whatever view x is.
+    """
+    if axis == x.ndim:
+        return x
+    if x.shape[axis] <= 2 * edge + 1:
+        return _edges(x, edge, axis + 1)
+    ends = (x[(slice(None),) * axis + (end,)] for end in (slice(edge + 1), slice(-edge, None)))
+    return _array.apply("concat", [_edges(end, edge, axis + 1) for end in ends], {"axis": axis})
 
 
 def _peek(x: Array) -> NDArray[Any]:

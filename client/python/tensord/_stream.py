@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from numpy.typing import NDArray
 
-from . import _host
+from . import _array, _host
 from ._errors import Error, InvalidTypeError, InvalidValueError
 from ._lane import Lane
 
@@ -85,15 +85,11 @@ class Stream:
 
 
 def upload_on(lane: Lane, array: NDArray[Any], device: str | None, copy: bool) -> Array:
-    from ._array import Array  # Arrays import sessions and streams.
-
-    return Array(_host.upload_async(lane, array, device, copy))
+    return _array.Array(_host.upload_async(lane, array, device, copy))
 
 
 def download_on(lane: Lane, x: Array) -> Future[NDArray[Any]]:
-    from ._array import Array
-
-    if not isinstance(x, Array):
+    if not isinstance(x, _array.Array):
         raise InvalidTypeError(f"download_async takes a tensord array, not {type(x).__name__}")
     if x._recorder is not lane.recorder:
         raise InvalidValueError("the array belongs to another session; download it there")

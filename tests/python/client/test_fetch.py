@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import psutil
@@ -96,3 +97,21 @@ def test_errors_come_from_the_await():
         asyncio.run(tensord.fetch(failed))
     with pytest.raises(tensord.InvalidTypeError, match="not ndarray"):
         tensord.fetch(np.ones(2))
+
+
+def test_threads_with_loops_of_their_own_share_a_session(session, tmp_path):
+    shared = tensord.arange(2**19)
+
+    def work(number):
+        path, total = tmp_path / f"{number}.npy", tensord.zeros((), dtype="int64")
+        for step in range(1, 6):
+            x = shared + number
+            total += x[1]
+            tensord.save(path, x[x > 9])
+            assert asyncio.run(tensord.fetch(tensord.load(path)))[0] == 10
+            assert np.from_dlpack(x)[-1] == 2**19 - 1 + number
+            assert str(total) == str(step * (1 + number))
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(work, range(4)))
+    eventually(lambda: session.stats()["live_handles"] == 1)

@@ -66,11 +66,12 @@ def test_an_interrupt_that_leaves_a_future_locked_stalls_nothing(daemon):
             if threading.get_ident() == threading.main_thread().ident:
                 raise KeyboardInterrupt
 
-        for use in "result()", "result(timeout=60)", "done()", "add_done_callback(id)":
+        uses = [lambda: future.result(), lambda: future.result(timeout=60), lambda: future.done()]
+        for use in *uses, lambda: future.add_done_callback(id):
             future = stream.download_async(tensord.ones(2**22))
             threading.Condition.__enter__ = interrupted_once_locked
             try:
-                eval(f"future.{use}")
+                use()
             except KeyboardInterrupt:
                 pass
             threading.Condition.__enter__ = enter

@@ -60,7 +60,7 @@ def test_numpys_print_options_apply(shape, options):
 @pytest.mark.parametrize("shape", [(3, 3), (1000, 1000), (10**6, 10**6)], ids=str)
 def test_only_the_edges_come_down_in_one_round_trip(session, show, shape):
     x = tensord.broadcast_to(tensord.ones(shape[1]) + 1, shape)
-    moved = counted(session, lambda: show(x))
+    moved = counted(session, lambda: show(x.T))
     assert moved["round_trips"] == 1
     assert 0 < moved["bytes_downloaded"] <= 7 * 7 * 4
 
@@ -84,7 +84,7 @@ def test_a_failed_array_shows_its_error(show, size):
     failed = tensord.take(tensord.ones((2, size)), tensord.asarray([2]), axis=0)
     assert show(failed).startswith("Array(<InvalidIndexError: ")
     assert f"shape=(1, {size}), dtype=float32, device='cpu')" in show(failed)
-    assert f"shape=(None,), dtype=float32" in show(failed[failed > 0])
+    assert "shape=(None,), dtype=float32" in show(failed[failed > 0])
 
 
 @pytest.mark.parametrize("show", [repr, str])

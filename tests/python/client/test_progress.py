@@ -98,6 +98,7 @@ def test_a_process_with_no_standard_error_transfers(monkeypatch):
 
 @pytest.mark.long
 def test_a_notebook_shows_the_bar_in_the_cell_that_transfers(daemon):
+    pytest.importorskip("ipykernel")
     manager, client = pytest.importorskip("jupyter_client.manager").start_new_kernel(env=daemon.env)
 
     def errors_of(cell):
