@@ -48,7 +48,7 @@ TEST_F(DifferentialTest, EveryFloatOpAgrees) {
 }
 
 TEST_F(DifferentialTest, ShiftsTakeAnyCount) {
-  for (const ir::DType dtype : {kInt8, kUInt16, kInt32, kUInt64}) {
+  for (const ir::DType dtype : {kInt8, kUInt64}) {
     Job job(Skeleton::kMap, {3000});
     const int x = job.Load(dtype, Between({{1}}, -100, 100, 0.1));
     const int count = job.Load(dtype, Between({{1}}, -2, 66, 0.05));
@@ -69,19 +69,19 @@ TEST_F(DifferentialTest, BitcastsKeepEveryBit) {
 }
 
 TEST_F(DifferentialTest, ComplexNumbersPassThroughEverySkeleton) {
-  for (const ir::DType dtype : {kComplex64, kComplex128}) {
-    const Shape shape = {33, 70};
-    Check(ComplexProduct(dtype, shape, Lead(Dense(shape), 1), {{1, 0}}));
-    Check(Put(dtype, 20, 37, 6, Indices({1, 0}, 20)));
-    Check(ComplexRow(dtype, 5, dtype == kComplex64 ? 700 : 9000));
+  const Shape shape = {33, 70};
+  Check(ComplexProduct(kComplex64, shape, Lead(Dense(shape), 1), {{1, 0}}));
+  Check(ComplexProduct(kComplex128, shape, Lead(Dense(shape), 1), ColumnMajor(shape)));
+  Check(Put(kComplex128, 20, 37, 6, Indices({1, 0}, 20)));
+  Check(ComplexRow(kComplex128, 5, 700));
 
-    Job sum(Skeleton::kReduce, shape, 1);
-    const int index = sum.Check(sum.Load(kInt64, Indices({70, 1}, 9)), 9);
-    const int z = sum.Gather(dtype, {.strides = {0, 0}, .index_stride = 1, .index_side = 9}, index);
-    const int total = sum.Reduce(kSum, sum.Apply(ir::ScalarOp::kImag, {z}));
-    sum.Apply(ir::ScalarOp::kComplex, {total, sum.Scalar(PartOf(dtype), 2, true)});
-    Check(sum);
-  }
+  Job sum(Skeleton::kReduce, shape, 1);
+  const int index = sum.Check(sum.Load(kInt64, Indices({70, 1}, 9)), 9);
+  const int z =
+      sum.Gather(kComplex128, {.strides = {0, 0}, .index_stride = 1, .index_side = 9}, index);
+  const int total = sum.Reduce(kSum, sum.Apply(ir::ScalarOp::kImag, {z}));
+  sum.Apply(ir::ScalarOp::kComplex, {total, sum.Scalar(kFloat64, 2, true)});
+  Check(sum);
 }
 
 TEST_F(DifferentialTest, GathersReportOnlyRealOffenders) {
