@@ -25,7 +25,7 @@ SUBMODULES = {
 HAND_WRITTEN = {
     # In _functions.py.
     *("arange", "astype", "clip", "concat", "diff", "full", "linspace", "stack", "take"),
-    "to_device",
+    *("to_device", "where"),
     # In _view_functions.py.
     *("broadcast_arrays", "broadcast_to", "expand_dims", "flip", "imag", "matrix_transpose"),
     *("moveaxis", "permute_dims", "real", "reshape", "squeeze", "transpose", "unstack"),

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import reprlib
 from collections.abc import Iterable, Sequence
-from typing import Literal
+from typing import Literal, overload
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from ._dtypes import DTypeLike, Scalar, Shape, as_dtype
 from ._errors import InvalidTypeError, InvalidValueError
 from ._inspection import operand_type, result_type
 from ._lane import Value
+from ._ops import nonzero
 from ._recorder import Recorder
 from ._session import Session, recorder_of
 from ._view_functions import broadcast_to
@@ -35,6 +36,7 @@ __all__ = [
     "stack",
     "take",
     "to_device",
+    "where",
 ]
 
 
@@ -184,6 +186,21 @@ def take(x: ArrayLike, indices: ArrayLike, /, *, axis: int | None = None) -> Arr
     return apply("take", (x, indices), {"axis": axis})
 
 
+@overload
+def where(condition: ArrayLike, /) -> tuple[Array, ...]: ...
+@overload
+def where(condition: ArrayLike, x1: ArrayLike, x2: ArrayLike, /) -> Array: ...
+def where(
+    condition: ArrayLike, x1: ArrayLike | None = None, x2: ArrayLike | None = None, /
+) -> Array | tuple[Array, ...]:
+    """x1 where condition holds, and x2 elsewhere. With neither it is `nonzero`, as in NumPy."""
+    if x1 is None and x2 is None:
+        return nonzero(condition)
+    if x1 is None or x2 is None:
+        raise InvalidValueError("where: needs both x1 and x2, or neither")
+    return apply("where", (condition, x1, x2))
+
+
 def clip(x: ArrayLike, /, min: ArrayLike | None = None, max: ArrayLike | None = None) -> Array:
     """x, raised to min and then lowered to max, in its own dtype; NaN if any of them is."""
     return apply("clip", (x, -math.inf if min is None else min, math.inf if max is None else max))
@@ -192,9 +209,9 @@ def clip(x: ArrayLike, /, min: ArrayLike | None = None, max: ArrayLike | None = 
 def diff(
     x: ArrayLike,
     /,
+    n: int = 1,  # The standard takes it by keyword, but scikit-learn passes it as NumPy allows.
     *,
     axis: int = -1,
-    n: int = 1,
     prepend: ArrayLike | None = None,
     append: ArrayLike | None = None,
 ) -> Array:

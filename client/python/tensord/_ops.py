@@ -121,7 +121,6 @@ __all__ = [
     "unique_inverse",
     "unique_values",
     "var",
-    "where",
     "zeros",
     "zeros_like",
 ]
@@ -559,11 +558,6 @@ def complex(real: ArrayLike, imag: ArrayLike, /) -> Array:
     """The complex number with these parts. Unlike real + 1j * imag, it keeps infinities and signed
     zeros."""
     return apply("complex", (real, imag))
-
-
-def where(condition: ArrayLike, x1: ArrayLike, x2: ArrayLike, /) -> Array:
-    """x1 where condition holds, and x2 elsewhere."""
-    return apply("where", (condition, x1, x2))
 
 
 def copy(x: ArrayLike, /) -> Array:

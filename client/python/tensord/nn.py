@@ -3,6 +3,7 @@
 
 from __future__ import annotations
 
+
 from ._array import Array, ArrayLike, apply
 
 __all__ = ["softmax"]

@@ -32,13 +32,13 @@ ESTIMATORS = [
     (RIDGE, {"solver": "svd"}),
     (RIDGE, {"solver": "svd", "alpha": 30.0, "fit_intercept": False}),
     (LDA, {}),
-    (LDA, {"n_components": 1, "store_covariance": True}),
+    (LDA, {"n_components": 1, "priors": [0.2, 0.3, 0.5]}),
     (SCALER, {}),
     (SCALER, {"feature_range": (-1, 2), "clip": True}),
     ("preprocessing.StandardScaler", {}),
     ("preprocessing.Normalizer", {}),
     ("preprocessing.PolynomialFeatures", {}),
-    ("linear_model.RidgeClassifier", {"solver": "svd"}),
+    ("mixture.GaussianMixture", {"n_components": 2, "init_params": "random"}),
     ("naive_bayes.GaussianNB", {}),
 ]
 FUNCTIONS = [
@@ -103,6 +103,9 @@ def check_estimator(name, options, dtype):
             model.fit(x, y)
             methods = "transform", "predict", "predict_proba"
             results = {one: getattr(model, one)(x) for one in methods if hasattr(model, one)}
+        if name == LDA:  # Each axis takes its sign from a singular vector, whose sign is arbitrary.
+            first = results["transform"][0]
+            results["transform"] *= first / abs(first)
         learnt = "components_", "explained_variance_", "coef_", "scale_"
         return results | {one: getattr(model, one) for one in learnt if hasattr(model, one)}
 
