@@ -4,11 +4,14 @@
 #include <dlfcn.h>
 
 #include <mutex>
+#include <utility>
 
 namespace tensord::kernels::cpu {
 namespace {
 
 constinit std::mutex buffers_mutex;
+thread_local bool has_lease = false;
+thread_local void* leased_buffer = nullptr;
 
 // The library's own definition of a function that this file replaces.
 template <typename Function>
@@ -28,12 +31,15 @@ extern "C" {
 // Debian's serial build hands out its packing buffers without a lock. Two threads could get the
 // same one, and with it wrong results.
 void* blas_memory_alloc(int position) {
+  if (leased_buffer != nullptr) return std::exchange(leased_buffer, nullptr);
   static const auto kAllocate = Original<void*(int)>("blas_memory_alloc");
   const std::lock_guard lock(buffers_mutex);
   return kAllocate(position);
 }
 
 void blas_memory_free(void* buffer) {
+  if (has_lease) std::swap(buffer, leased_buffer);
+  if (buffer == nullptr) return;
   static const auto kFree = Original<void(void*)>("blas_memory_free");
   const std::lock_guard lock(buffers_mutex);
   kFree(buffer);
@@ -43,5 +49,12 @@ void blas_memory_free(void* buffer) {
 void xerbla_(const char* /*routine*/, const blasint* /*argument*/, size_t /*length*/) {}
 
 }  // extern "C"
+
+PackingBufferLease::PackingBufferLease() { has_lease = true; }
+
+PackingBufferLease::~PackingBufferLease() {
+  has_lease = false;
+  blas_memory_free(std::exchange(leased_buffer, nullptr));
+}
 
 }  // namespace tensord::kernels::cpu

@@ -6,4 +6,14 @@ namespace tensord::kernels::cpu {
 // may call them at once.
 void PrepareOpenBlas();
 
+// While it lives, its thread reuses one of OpenBLAS's packing buffers. Taking one for each call
+// needs a lock, which costs more than a small matrix does.
+class PackingBufferLease {
+ public:
+  PackingBufferLease();
+  PackingBufferLease(const PackingBufferLease&) = delete;
+  PackingBufferLease& operator=(const PackingBufferLease&) = delete;
+  ~PackingBufferLease();
+};
+
 }  // namespace tensord::kernels::cpu

@@ -16,7 +16,7 @@ static std::complex<double> operator*(std::complex<double> a, std::complex<doubl
 namespace tensord::kernels::cpu {
 namespace {
 
-constexpr int64_t kMaxDirectLength = 1 << 13;
+constexpr int64_t kMaxDirectLength = 1 << 15;
 // A prime factor above 5 costs that many products for each point. Past this, a chirp costs less.
 constexpr int64_t kMaxFactor = 31;
 

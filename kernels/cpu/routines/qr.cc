@@ -13,9 +13,12 @@ class Qr final : public Solver {
     T sizes[2] = {};
     Factor(nullptr, nullptr, &sizes[0], kQuery);
     FormQ(nullptr, nullptr, &sizes[1], kQuery);
-    work_size_ = std::max({std::real(sizes[0]), std::real(sizes[1]), 1.0 * Leading(task.columns)});
     // Q is formed where the matrix was.
-    matrix_ = own.Add<T>(int64_t{task.rows} * std::max(task.columns, inner_));
+    const int64_t elements = int64_t{task.rows} * std::max(task.columns, inner_);
+    // A matrix with few rows has no use for the many times its size that LAPACK asks for.
+    const int64_t wanted = std::max(std::real(sizes[0]), std::real(sizes[1]));
+    work_size_ = std::clamp<int64_t>(wanted, 1, elements);
+    matrix_ = own.Add<T>(elements);
     r_ = own.Add<T>(int64_t{inner_} * task.columns);
     scales_ = own.Add<T>(reflectors_);
     work_ = own.Add<T>(work_size_);

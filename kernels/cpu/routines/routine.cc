@@ -90,6 +90,7 @@ class RoutineProgram final : public CpuProgram {
     std::atomic<int64_t> next = 0;
     crew.ForEach(schedule.workers, [&](int64_t worker) {
       std::byte* own = blocks + worker * solver.own.bytes();
+      const PackingBufferLease lease;
       while (crew.ShouldGoOn()) {
         const int64_t first = next.fetch_add(schedule.share);
         if (first >= failure.index()) return;
