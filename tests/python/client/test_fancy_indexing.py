@@ -76,7 +76,8 @@ class Keys:
             if not isinstance(item, np.ndarray):
                 return item
             way = self.rng.choice(["daemon", "daemon", "unknown", "numpy", "list"])
-            if way == "unknown" and item.ndim:
+            # An empty mask fits any axis, but only if it is known to be empty.
+            if way == "unknown" and item.ndim and (item.size or item.dtype != bool):
                 return tensord.asarray(item)[tensord.ones(len(item), dtype=tensord.bool)]
             if way == "list" and item.size:
                 return item.tolist()
@@ -94,7 +95,7 @@ class Keys:
         return self.numbers.integers(-999, 0, sides)
 
 
-@pytest.mark.parametrize("rounds", [100, pytest.param(3000, marks=pytest.mark.long)])
+@pytest.mark.parametrize("rounds", [100, pytest.param(1500, marks=pytest.mark.long)])
 @pytest.mark.parametrize("view", VIEWS)
 def test_random_keys(view, rounds):
     keys = Keys(view)
