@@ -12,7 +12,7 @@ import numpy as np
 
 from . import _array, _host, _operands, _shapes
 from ._dtypes import UNKNOWN, Shape, int64, tensor_type
-from ._errors import InvalidIndexError, InvalidTypeError, InvalidValueError
+from ._errors import IntegerOverflowError, InvalidIndexError, InvalidTypeError, InvalidValueError
 from ._lane import Operand, Value
 from ._views import reshaped
 
@@ -101,7 +101,10 @@ def _item(x: Array, given: Any) -> Item:
             f"cannot index with {reprlib.repr(given)}: "
             "use integers, slices, None, ..., masks or arrays of integers"
         )
-    host = _host.to_numpy(given)
+    try:
+        host = _host.to_numpy(given)
+    except (InvalidTypeError, IntegerOverflowError) as error:
+        raise InvalidIndexError(f"cannot index with {reprlib.repr(given)}: {error}") from None
     if host.size == 0 and not isinstance(given, np.ndarray):
         host = host.astype(int64.storage)
     _check_dtype(host)

@@ -30,26 +30,41 @@ _OPS = {
     "right_shift": "bitwise_right_shift",
     "rint": "round",
 }
+_REDUCTIONS = {
+    "add": "sum",
+    "logical_and": "all",
+    "logical_or": "any",
+    "maximum": "max",
+    "minimum": "min",
+    "multiply": "prod",
+}
 
 
 def dispatch(x: Array, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
     if not all(map(_operands.is_operand, inputs)):
         return NotImplemented
-    (out, *_) = options.pop("out", (None,))
-    if ufunc is np.divmod and method == "__call__" and out is None and not options:
-        return _array.apply("floor_divide", inputs), _array.apply("remainder", inputs)
     name = _OPS.get(ufunc.__name__, ufunc.__name__)
+    out = options.pop("out", (None,))[0]
+    if _operands.first_array(inputs) is None:  # Only `out` or `where` is on the daemon.
+        inputs = (_array.as_array(inputs[0], x), *inputs[1:])
     if ufunc is np.matmul and out is inputs[0]:
         options.pop("axes", None)  # `ndarray @= x` spells out the usual ones.
-    if method != "__call__" or options or not x._recorder.has_op(name):
-        called = ufunc.__name__ + ("" if method == "__call__" else f".{method}")
-        raise InvalidTypeError(
-            f"the ufunc {called}{''.join(f' with {option}=' for option in options)} "
-            "does not run on the daemon; use a function of tensord, or download with np.asarray"
-        )
-    if _operands.first_array(inputs) is None:  # Only `out` is on the daemon.
-        inputs = (_array.as_array(inputs[0], x), *inputs[1:])
-    return deliver(name, _array.apply(name, inputs), out)
+
+    if method == "reduce" and name in _REDUCTIONS:
+        attributes = {"axis": options.pop("axis", 0), "keepdims": options.pop("keepdims", False)}
+        if all(option is None for option in options.values()):
+            return deliver(name, _array.apply(_REDUCTIONS[name], inputs, attributes), out)
+    elif method == "__call__" and not options:
+        if ufunc is np.divmod and out is None:
+            return _array.apply("floor_divide", inputs), _array.apply("remainder", inputs)
+        if x._recorder.has_op(name):
+            return deliver(name, _array.apply(name, inputs), out)
+    called = ufunc.__name__ + ("" if method == "__call__" else f".{method}")
+    given = f" with {', '.join(f'{option}=' for option in options)}" if options else ""
+    raise InvalidTypeError(
+        f"the ufunc {called}{given} does not run on the daemon; "
+        "use a function of tensord, or download with np.asarray"
+    )
 
 
 def deliver(name: str, result: Array, out: Any) -> Array:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, TypeAlias
 from . import _array, _shapes
 from ._attributes import as_int, as_ints
 from ._dtypes import UNKNOWN, Shape
-from ._errors import InvalidValueError
+from ._errors import AxisError, InvalidValueError
 from ._views import View
 
 if TYPE_CHECKING:
@@ -102,7 +102,9 @@ def expand_dims(x: ArrayLike, /, axis: Ints = 0) -> Array:
     """A view of x with a side of 1 at each of the given axes of the result."""
     x, given = _array.as_array(x), as_ints("axis", axis)
     rank = len(_shapes.checked((1,) * (x.ndim + len(given))))
-    added = _shapes.axes_of((UNKNOWN,) * rank, given)
+    if not all(-rank <= one < rank for one in given):
+        raise AxisError(f"axis {axis} is out of range for a result with {rank} axes")
+    added = _shapes.axes_of((1,) * rank, given)
     kept = iter(range(x.ndim))
     return x._rearranged([None if one in added else next(kept) for one in range(rank)])
 

@@ -7,7 +7,7 @@ import pickle
 import ml_dtypes
 import numpy as np
 import pytest
-from client_helpers import assert_same
+from client_helpers import assert_same, connect
 
 import tensord
 
@@ -165,6 +165,13 @@ def test_complex_literals_keep_their_exact_value():
         x[0] = number
         for made in x, tensord.full(1, number, dtype=x.dtype):
             assert np.asarray(made).tobytes() == np.complex128(number).tobytes()
+
+
+def test_complex_numbers_take_the_precision_of_the_sessions_floats(daemon):
+    with connect(daemon, dtype="float64"):
+        assert_same(tensord.full(1, 0.1j), [0.1j])
+        assert_same(tensord.add(0.1j, 1), 1 + 0.1j)
+        assert_same(tensord.where(tensord.asarray([True]), 0.1, 1j), [0.1 + 0j])
 
 
 def test_attributes_that_python_finds_equal_are_told_apart():

@@ -41,6 +41,7 @@ HOST = np.arange(6, dtype=np.uint8).reshape(2, 3)
         ("x[[0, 1], [0, 1, 2]]", IndexError, "do not fit together"),
         ("x[[[True] * 3] * 2] = [1, 2]", ValueError, "broadcast"),
         ("x['text']", IndexError, "cannot index"),
+        ("x[[2**70]]", IndexError, "cannot index"),
         ("x[::0]", ValueError, "step"),
         ("x[0.5:]", TypeError, "slice"),
         ("x[0, -4] = 1", IndexError, "-4"),

@@ -35,7 +35,7 @@ ORDERED = """
     x.ravel()[x.argsort(None)].searchsorted([0, 1], side='right')
     np.std(x, ddof=1); np.var(x, 0); np.min(x); np.max(x, axis=1); np.argmax(x); np.argsort(x)
     np.clip(x, 0, 1); np.maximum(x, host[0]); np.arctan(x / 2); host[0, 0, 1] < x
-    divmod(host, x + 10)[0]
+    divmod(host, x + 10)[0]; np.ptp(x); np.add.reduce(x)
 """
 
 
@@ -98,7 +98,7 @@ def test_writes(program):
 @pytest.mark.parametrize(
     ("program", "kind", "words"),
     [
-        ("np.add.reduce(x)", TypeError, "add.reduce does not run on the daemon"),
+        ("np.add.outer(x, x)", TypeError, "add.outer does not run on the daemon"),
         ("np.cbrt(x)", TypeError, "cbrt does not run on the daemon"),
         ("np.add(x, 1, where=True)", TypeError, "with where="),
         ("x.ravel('K')", ValueError, "order must be one of 'C', 'F'"),

@@ -68,6 +68,13 @@ def test_an_op_that_the_daemon_types_is_asked_about_once(session, compute):
     assert trips(session, work) == 1
 
 
+@pytest.mark.parametrize("read", [np.asarray, float, bool, tensord.Array.item])
+def test_a_download_needs_no_shape_first(session, read):
+    x = tensord.asarray(HOST)
+    assert trips(session, lambda: read(x[x > 7][None].T)) == 1
+    assert read(x[x > 7]) == read(tensord.asarray(8.0))
+
+
 @pytest.mark.parametrize("read", [len, np.shape, np.size, lambda y: y.nbytes, lambda y: y.T.shape])
 def test_a_shape_waits_once(session, read):
     x = tensord.asarray(HOST)
