@@ -35,6 +35,10 @@ if(TENSORD_TESTS)
   endif()
 endif()
 
+if(TENSORD_SANITIZE)
+  include(cmake/Unity.cmake)
+endif()
+
 if(TENSORD_HAS_CUDA)
   message(STATUS "tensord back ends: cpu, cuda")
 else()

@@ -4,6 +4,8 @@ BUILD ?= build
 CMAKE_FLAGS ?=
 BIN := $(abspath $(BUILD))/bin
 PYTHON := .venv/bin/python
+CTEST := ctest --parallel $(shell nproc) --output-on-failure --no-tests=error
+PYTEST := $(PYTHON) -m pytest -q --numprocesses logical --maxprocesses 8 --dist worksteal
 export TENSORD_BIN_DIR := $(BIN)
 
 .PHONY: build demo serve test test-long test-sanitizers bench gpu-bundle lint format generate clean
@@ -21,8 +23,8 @@ serve: build
 
 test: build-all .venv/ready
 	tools/install-packages test
-	ctest --test-dir $(BUILD) --output-on-failure --no-tests=error
-	$(PYTHON) -m pytest -q
+	$(CTEST) --test-dir $(BUILD)
+	$(PYTEST)
 
 test-long: build-all .venv/ready
 	$(PYTHON) -m pytest -q -m long
@@ -33,9 +35,9 @@ test-sanitizers: export FAKE_CUDA_CACHE := $(abspath $(BUILD))/fake-cuda/cache
 test-sanitizers: .venv/ready
 	$(MAKE) build-all BUILD=$(BUILD)-sanitize \
 	  CMAKE_FLAGS="-DTENSORD_SANITIZE=address,undefined -DTENSORD_BENCHMARKS=OFF"
-	env -u TENSORD_BIN_DIR ctest --test-dir $(BUILD)-sanitize --output-on-failure --no-tests=error
+	env -u TENSORD_BIN_DIR $(CTEST) --test-dir $(BUILD)-sanitize
 	TENSORD_BIN_DIR=$(abspath $(BUILD)-sanitize)/bin \
-	  $(PYTHON) -m pytest -q tests/python/conformance tests/python/cuda tests/python/daemon
+	  $(PYTEST) tests/python/conformance tests/python/cuda tests/python/daemon
 
 bench: build-all .venv/bench-ready
 	$(PYTHON) -m bench $(ROWS)

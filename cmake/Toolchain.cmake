@@ -29,7 +29,8 @@ if(TENSORD_WERROR)
 endif()
 
 if(TENSORD_SANITIZE)
-  string(REPLACE "-O2" "-O1 -g1" CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
+  # Optimising instrumented code takes longer than it saves in the tests.
+  string(REPLACE "-O2" "-Og -g1" CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
   add_compile_options(-fsanitize=${TENSORD_SANITIZE} -fno-sanitize-recover=all
                       -fno-omit-frame-pointer -D_GLIBCXX_ASSERTIONS)
   add_link_options(-fsanitize=${TENSORD_SANITIZE})

@@ -4,6 +4,7 @@ A test fails if a daemon broke a rule of the stand-in driver, crashed, or exited
 the test did not wait for. What the daemons logged meanwhile is shown with any failure.
 """
 
+import fnmatch
 import os
 import secrets
 import select
@@ -118,8 +119,11 @@ def stand_in(bin_dir, request, tmp_path_factory):
     yield {"LD_LIBRARY_PATH": libraries}
     if not any(item.get_closest_marker("long") for item in request.session.items):
         # Every daemon's kernel cache lies under here, and names its files by their content.
-        files = tmp_path_factory.getbasetemp().rglob("kernel-" + "[0-9a-f]" * 64)
-        count = len({file.name for file in files})
+        root = tmp_path_factory.getbasetemp()
+        if "PYTEST_XDIST_WORKER" in os.environ:
+            root = root.parent
+        names = [name for _, _, files in os.walk(root) for name in files]
+        count = len(set(fnmatch.filter(names, "kernel-" + "[0-9a-f]" * 64)))
         assert count <= KERNEL_BUDGET, f"the short run compiles {count} kernels: mark tests `long`"
 
 

@@ -1,0 +1,13 @@
+# Most of a file's compile time goes into the libraries' headers. A sanitized build is made whole and
+# seldom edited, so it compiles each of these targets as one file. Two of their sources that define
+# one name in anonymous namespaces then clash: rename one, or take the target off this list.
+
+foreach(target
+    tensord_device tensord_cuda tensord_graph tensord_plan tensord_runtime tensord_rpc tensord_app
+    tensord_client tensorctl client_test fake_driver fake_cuda_test)
+  if(TARGET ${target})
+    set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+    # g++ takes an included source for a header.
+    target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
+  endif()
+endforeach()
