@@ -2,8 +2,9 @@
 
 import itertools
 import json
+import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 Json = dict[str, Any]
@@ -14,28 +15,50 @@ INTRODUCTION = """\
 
 Every op that the daemon knows, as `tensorctl ops` and the `ListOps` call publish them. These are
 the names and parameters on the wire; [python.md](python.md) lists where Python's differ.
+"""
+
+SIGNATURES = """
+## Signatures
 
 A signature has operands, then attributes. An operand is a tensor or a literal, and `*name` stands
-for any number of them. An attribute with a default may be left out, and `none` gives its absence a
-meaning of its own. Negative axes count from the end.
+for any number of them. What has a default may be left out, and `none` gives its absence a meaning
+of its own. An attribute of the type `left|right` is one of those names. Negative axes count from
+the end.
 
 | Operand type | Takes |
 | --- | --- |
-| `any`, `numeric`, `floating`, `bits` | Any dtype; all but bool; floats; integers and bool. \
-An op's operands of these types are [promoted](#promotion) together. |
+| `any` | Any dtype. An op's operands of this type and the next seven are \
+[promoted](#promotion) together, and the limit is on the outcome |
+| `numeric` | All but bool |
+| `ordered` | All but complex |
+| `real` | Integers and floats |
+| `inexact` | Floats and complex |
+| `floating` | Floats |
+| `integer` | Integers |
+| `bits` | Integers and bool |
+| `own` | Any dtype, outside promotion |
 | `assigned` | Any dtype, cast to that of the first operand |
 | `mask` | bool |
 | `index` | Integers |
-| `position` | An integer literal |"""
+| `position` | An integer literal |
+
+The last column of each table has the dtype of the first result. It is empty where that is the
+promoted dtype, and an attribute `dtype` overrides it."""
+
+RESULT_DTYPES = """
+## Result dtypes
+
+From the promoted dtype to the result's. Those not listed stay as they are.
+"""
 
 PROMOTION = """
 ## Promotion
 
-Tensors are promoted from left to right, floating ones first, and then the literals. A boolean
-literal changes no dtype. Literals with no tensor give bool, int64 or float32.
+Tensors are promoted from left to right, floating and complex ones first, and then the literals. A
+boolean literal changes no dtype. Literals with no tensor give bool, int64, float32 or complex64.
 """
 
-TITLES = {"linalg": "Linear algebra", "nn": "Neural networks"}
+TITLES = {"fft": "Fourier transforms", "linalg": "Linear algebra", "nn": "Neural networks"}
 
 
 def dtype(enum: str) -> str:
@@ -43,11 +66,17 @@ def dtype(enum: str) -> str:
 
 
 def short(enum: str) -> str:
-    return dtype(enum).replace("uint", "u").replace("int", "i").replace("float", "f")
+    return re.sub(r"(u)int|(i)nt|(f)loat|(c)omplex", r"\1\2\3\4", dtype(enum))
 
 
 def row(*cells: str) -> str:
     return f"| {' | '.join(cells)} |"
+
+
+def table(heading: list[str], rows: Iterable[list[str]]) -> Iterator[str]:
+    yield row(*heading)
+    yield row(*["---"] * len(heading))
+    yield from (row(*cells) for cells in rows)
 
 
 def prose(text: str) -> str:
@@ -70,27 +99,48 @@ def result_dtypes(op: Json) -> str:
         for result, promoted in sources.items()
         if (changed := [one for one in promoted if one != result])
     ]
-    return "; ".join(changes) or "promoted"
+    return "; ".join(changes)
 
 
 def promotion_table(registry: Json) -> Iterator[str]:
     pairs = {(one["left"], one["right"]): one["result"] for one in registry["promotions"]}
     dtypes = [one["dtype"] for one in registry["literal_promotions"]]
-    yield row("", *map(short, dtypes), "int literal", "float literal")
-    yield row(*["---"] * (len(dtypes) + 3))
-    for one in registry["literal_promotions"]:
+    heading = ["", *map(short, dtypes), "int literal", "float literal", "complex literal"]
+
+    def entry(one: Json) -> list[str]:
         results = [pairs[one["dtype"], other] for other in dtypes]
-        results += one["with_int"], one["with_float"]
-        yield row(f"**{short(one['dtype'])}**", *map(short, results))
+        results += one["with_int"], one["with_float"], one["with_complex"]
+        return [f"**{short(one['dtype'])}**", *map(short, results)]
+
+    return table(heading, map(entry, registry["literal_promotions"]))
 
 
 def reference(registry: Json) -> Iterator[str]:
+    families = {
+        TITLES.get(family, family.capitalize()): list(ops)
+        for family, ops in itertools.groupby(registry["ops"], key=lambda op: str(op["family"]))
+    }
+    # A rule that maps dtypes is spelled out once, under the name of the first op that has it.
+    models: dict[str, str] = {}
+
+    def entry(op: Json) -> list[str]:
+        rule = result_dtypes(op)
+        if "→" in rule:
+            rule = f"[as `{models.setdefault(rule, op['name'])}`](#result-dtypes)"
+        return [f"`{op['signature']}`".replace("|", "\\|"), prose(op["doc"]), rule]
+
+    def listing(title: str) -> list[str]:
+        names = ", ".join(op["name"] for op in families[title])
+        return [f"[{title}](#{title.lower().replace(' ', '-')})", names]
+
     yield INTRODUCTION
-    for family, ops in itertools.groupby(registry["ops"], key=lambda op: str(op["family"])):
-        yield f"\n## {TITLES.get(family, family.capitalize())}\n"
-        yield row("Op", "Gives", "Result dtype")
-        yield row("---", "---", "---")
-        yield from (row(f"`{op['signature']}`", prose(op["doc"]), result_dtypes(op)) for op in ops)
+    yield from table(["Family", "Ops"], map(listing, families))
+    yield SIGNATURES
+    for title, ops in families.items():
+        yield f"\n## {title}\n"
+        yield from table(["Op", "Gives", "Result dtype"], map(entry, ops))
+    yield RESULT_DTYPES
+    yield from table(["As", "Changes"], ([f"`{name}`", rule] for rule, name in models.items()))
     yield PROMOTION
     yield from promotion_table(registry)
 

@@ -33,7 +33,8 @@ Json ToJson(const OpInfo& op) {
 void ShowOp(const Options& options, const OpInfo& op) {
   if (options.json) return PrintJson(ToJson(op));
   fmt::print("{}\n{}\n", Printable(op.signature), Printable(op.doc));
-  if (op.result_count != 1) fmt::print("It has {} results.\n", op.result_count);
+  if (op.result_count == 0) fmt::print("The number of its results depends on its operands.\n");
+  if (op.result_count > 1) fmt::print("It has {} results.\n", op.result_count);
 }
 
 }  // namespace

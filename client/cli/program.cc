@@ -63,7 +63,7 @@ void CheckKeys(const json& object, std::initializer_list<std::string_view> known
   }
 }
 
-std::optional<Scalar> ToScalar(const json& value) {
+std::optional<Scalar> ToReal(const json& value) {
   if (value.is_boolean()) return value.get<bool>();
   if (value.is_number_unsigned()) return value.get<uint64_t>();
   if (value.is_number_integer()) return value.get<int64_t>();
@@ -75,11 +75,23 @@ std::optional<Scalar> ToScalar(const json& value) {
   return std::nullopt;
 }
 
+std::optional<Scalar> ToScalar(const json& value) {
+  if (!value.is_object()) return ToReal(value);
+  CheckKeys(value, {"real", "imag"});
+  const auto part = [&](const char* key) {
+    const std::optional<Scalar> number = ToReal(value.value(key, json(0)));
+    if (!number) Fail("{:?} must be a number, but is {}", key, Show(value[key]));
+    return number->As<double>();
+  };
+  return std::complex(part("real"), part("imag"));
+}
+
 Attribute ToAttribute(const std::string& name, const json& value) {
   if (const std::optional<Scalar> scalar = ToScalar(value)) return *scalar;
   const auto is_integer = [](const json& each) { return each.is_number_integer(); };
   try {
-    if (value.is_string()) return ParseDType(value.get<std::string>());
+    if (value.is_string() && name == "dtype") return ParseDType(value.get<std::string>());
+    if (value.is_string()) return value.get<std::string>();
     if (value.is_array() && std::all_of(value.begin(), value.end(), is_integer)) {
       Shape list;
       for (const json& each : value) list.push_back(ToScalar(each)->As<int64_t>());
@@ -88,7 +100,7 @@ Attribute ToAttribute(const std::string& name, const json& value) {
   } catch (const Error& error) {
     Fail("attribute {:?}: {}", name, error.what());
   }
-  Fail("attribute {:?} must be a number, a boolean, a list of integers or a dtype, but is {}", name,
+  Fail("attribute {:?} must be a number, a boolean, a list of integers or a name, but is {}", name,
        Show(value));
 }
 
@@ -194,6 +206,17 @@ void Program::CheckNames(const std::vector<std::string>& inputs,
     unread.erase(name);
   }
   if (!unread.empty()) Fail("--in names {:?}, which no op of {:?} reads", *unread.begin(), path);
+}
+
+void Program::SpellChoices(const std::vector<OpInfo>& ops) {
+  for (Step& step : steps) {
+    const auto op = std::ranges::find(ops, step.op, &OpInfo::name);
+    if (op == ops.end()) continue;
+    for (auto& [name, attribute] : step.attrs) {
+      const auto* number = std::get_if<Scalar>(&attribute);
+      if (number != nullptr && op->choices.contains(name)) attribute = ToString(*number);
+    }
+  }
 }
 
 void Program::AddTo(Batch& batch, Scope& scope) const {

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "tensord/batch.h"
+#include "tensord/daemon.h"
 
 namespace tensord::cli {
 
@@ -28,6 +29,9 @@ struct Program {
   // Throws unless each name is defined before it is read, and each input is used.
   void CheckNames(const std::vector<std::string>& inputs,
                   const std::vector<std::string>& outputs) const;
+
+  // Turns a number into its name where the op takes a choice, as for `"ord": 1` or `"inf"`.
+  void SpellChoices(const std::vector<OpInfo>& ops);
 
   // `scope` comes with the inputs, and leaves with each name's last value.
   void AddTo(Batch& batch, Scope& scope) const;

@@ -25,6 +25,8 @@ struct Job {
     }
     std::vector<std::string> inputs;
     std::vector<std::string> outputs;
+    inputs.reserve(options.inputs.size());
+    outputs.reserve(sinks.size());
     for (const std::string& text : options.inputs) {
       inputs.push_back(sources.emplace_back(Source::Parse(text)).name);
     }
@@ -37,7 +39,18 @@ struct Job {
   std::vector<Source> sources;
 };
 
-// In nested lists. NaN and the infinities are spelled as in BATCH.json.
+// Spelled as in BATCH.json.
+template <Element T>
+Json ToJson(T number) {
+  if constexpr (ComplexElement<T>) {
+    return {{"real", ToJson(number.real())}, {"imag", ToJson(number.imag())}};
+  } else {
+    if (std::isnan(+number)) return "nan";
+    return std::isinf(+number) ? Json(ToString(Scalar(number))) : Json(number);
+  }
+}
+
+// In nested lists.
 Json ToJson(const Array& array, size_t axis, int64_t& position) {
   if (axis < array.shape().size()) {
     Json list = Json::array();
@@ -46,10 +59,7 @@ Json ToJson(const Array& array, size_t axis, int64_t& position) {
     }
     return list;
   }
-  const Scalar element = array.At(position++);
-  if (std::isnan(element.As<double>())) return "nan";
-  if (std::isinf(element.As<double>())) return ToString(element);
-  return std::visit([](auto number) { return Json(number); }, element.value());
+  return std::visit([](auto number) { return ToJson(number); }, array.At(position++).value());
 }
 
 // A side of 0 hides the others from the size, but not from nested lists.
@@ -103,7 +113,8 @@ std::map<std::string, Tensor> Execute(Session& session, Job& job) {
 }  // namespace
 
 void Explain(const Options& options, const BatchOptions& batch_options) {
-  const Job job(batch_options);
+  Job job(batch_options);
+  job.program.SpellChoices(Daemon(options.connect).Ops());
   Batch batch;
   Scope scope;
   for (const Source& source : job.sources) scope[source.name] = batch.Placeholder(source.type);
@@ -122,6 +133,7 @@ void Run(const Options& options, const BatchOptions& batch_options) {
     throw UsageError(fmt::format("--in {:?} needs a file; only explain takes a type", source.name));
   }
   Session session(options.connect, batch_options.session);
+  job.program.SpellChoices(Daemon(options.connect).Ops());
   const std::map<std::string, Tensor> values = Execute(session, job);
 
   std::map<std::string, Array> arrays;

@@ -9,6 +9,7 @@
 #include <memory>
 #include <new>
 
+#include "client/cpp/formatting.h"
 #include "client/cpp/reject.h"
 
 namespace tensord {
@@ -43,8 +44,11 @@ double FromFloat16(uint16_t bits) {
 std::string Format(const Array& array, int64_t position) {
   const Scalar element = array.At(position);
   // A narrow float printed as a double would show digits that it does not have.
+  if (array.dtype() == DType::kComplex64) {
+    return client::FormatNumber(element.As<std::complex<float>>());
+  }
   const bool narrow = IsFloating(array.dtype()) && array.dtype() != DType::kFloat64;
-  return narrow ? fmt::format("{}", element.As<float>()) : ToString(element);
+  return narrow ? client::FormatNumber(element.As<float>()) : ToString(element);
 }
 
 void Print(const Array& array, size_t axis, int64_t& position, std::string& text) {
@@ -106,10 +110,12 @@ Scalar Array::At(int64_t position) const {
     case DType::kFloat16: return FromFloat16(Read<uint16_t>(at));
     case DType::kBFloat16: return std::bit_cast<float>(uint32_t{Read<uint16_t>(at)} << 16);
     case DType::kFloat32: return Read<float>(at);
-    case DType::kFloat64: break;
+    case DType::kFloat64: return Read<double>(at);
+    case DType::kComplex64: return Read<std::complex<float>>(at);
+    case DType::kComplex128: break;
   }
   // clang-format on
-  return Read<double>(at);
+  return Read<std::complex<double>>(at);
 }
 
 std::string ToString(const Array& array) {

@@ -12,7 +12,8 @@ namespace {
 
 const std::string& CheckName(const std::string& name) {
   if (!IsAscii(name)) {
-    Reject(ErrorKind::kOther, "{:?} is not ASCII, so it names no op, attribute or device", name);
+    Reject(ErrorKind::kOther, "{:?} is not ASCII, so it names no op, attribute, choice or device",
+           name);
   }
   return name;
 }
@@ -67,7 +68,10 @@ void BatchRun::WriteOp(const Batch::Op& op, v1::Batch& message) {
   v1::Op& written = *message.add_ops();
   written.set_name(CheckName(op.name));
   if (!op.device.empty()) written.set_device(Resolve(op.device));
-  for (const auto& attribute : op.attributes) CheckName(attribute.first);
+  for (const auto& [name, attribute] : op.attributes) {
+    CheckName(name);
+    if (const auto* choice = std::get_if<std::string>(&attribute)) CheckName(*choice);
+  }
   SetAttributes(op.attributes, written);
   std::string device = written.device();
   for (const Batch::Argument& argument : op.arguments) {
@@ -89,21 +93,21 @@ void BatchRun::WriteOp(const Batch::Op& op, v1::Batch& message) {
 // To the message's last op. A literal becomes an input, since another op would shift the statuses.
 void BatchRun::ApplyDefaultDType(const Batch::Op& op, const std::string& device,
                                  v1::Batch& message) {
-  const TensorType type = {core_.link().dtype};
   v1::Op& written = *message.mutable_ops()->rbegin();
-  if (core_.rules().LeavesOutFloatDType(op.name, op.attributes)) {
-    return SetAttributes({{"dtype", type.dtype}}, written);
+  if (const auto fallback = core_.rules().InexactFallback(op.name, op.attributes)) {
+    return SetAttributes({{"dtype", core_.DefaultFor(*fallback)}}, written);
   }
+  const TensorType unread;
   std::vector<OperandType> operands;
   for (const Batch::Argument& argument : op.arguments) {
     const auto* literal = std::get_if<Scalar>(&argument);
-    operands.push_back(literal != nullptr ? *literal : OperandType(&type));
+    operands.push_back(literal != nullptr ? *literal : OperandType(&unread));
   }
-  if (const auto position = core_.rules().LoneFloat(op.name, operands, op.attributes)) {
+  if (const auto position = core_.rules().LoneInexact(op.name, operands, op.attributes)) {
     const uint64_t handle = core_.handles().Reserve(1);
     v1::Input& input = *message.add_inputs();
-    SetInput(handle, type, device, input);
-    input.mutable_tensor()->add_values(written.operands(*position).float_value());
+    SetInput(handle, {core_.DefaultFor(TypeOf(operands[*position]).dtype)}, device, input);
+    SetElement(std::get<Scalar>(operands[*position]), *input.mutable_tensor());
     written.mutable_operands(*position)->set_handle(handle);
     message.add_release(handle);
   }
@@ -173,8 +177,7 @@ BatchResult BatchRun::Collect(const v1::BatchResult& answer, const Frontier& bat
     }
   };
   for_each_output(&Batch::Slot::fetch, [&](Batch::Ref ref, const v1::Output& output) {
-    const TensorType type = output.has_tensor() ? TypeOf(output.tensor()) : TypeOf(output.type());
-    Array& array = result.arrays_.emplace(ref, type).first->second;
+    Array& array = result.arrays_.emplace(ref, TypeOf(output)).first->second;
     core_.transfers().Read(HandleOf(ref), &output, array.bytes(), deadline, progress);
   });
   const auto origin = std::make_shared<Origin>(Origin{stream_, true, batches});

@@ -48,10 +48,12 @@ grpc::ByteBuffer SerializeHeader(const v1::UploadHeader& header) {
   return Serialize(request);
 }
 
-void ThrowIfError(const RawCall& call, grpc::ByteBuffer& message) {
+// For a message that is no chunk. Throws if it is an error.
+TensorType ParseType(const RawCall& call, grpc::ByteBuffer& message) {
   v1::DownloadResponse response;
   Parse(message, response);
   if (response.has_error()) call.Throw(FromWire(response.error()));
+  return TypeOf(response.type());
 }
 
 }  // namespace
@@ -86,18 +88,18 @@ void Download(const Connection& connection, Fate& fate, const v1::DownloadReques
       done += *size;
       if (progress) progress(done, to.size());
     } else {
-      ThrowIfError(call, message);
+      ParseType(call, message);
     }
   }
   call.Finish();
   if (done != to.size()) ThrowMalformed("too few bytes for a tensor");
 }
 
-void CheckDownload(const Connection& connection, Fate& fate, const v1::DownloadRequest& request,
-                   Deadline deadline) {
+TensorType DownloadType(const Connection& connection, Fate& fate,
+                        const v1::DownloadRequest& request, Deadline deadline) {
   RawCall call(connection, &fate, "Download", deadline);
   call.Write(Serialize(request), true);
-  if (grpc::ByteBuffer first; call.Read(first)) return ThrowIfError(call, first);
+  if (grpc::ByteBuffer first; call.Read(first)) return ParseType(call, first);
   call.Finish();
   ThrowMalformed("no answer");
 }

@@ -4,6 +4,7 @@
 #include <span>
 
 #include "client/cpp/raw_call.h"
+#include "tensord/types.h"
 
 namespace tensord::client {
 
@@ -25,7 +26,7 @@ class Uploader {
 void Download(const Connection& connection, Fate& fate, const v1::DownloadRequest& request,
               std::span<std::byte> to, Deadline deadline, const Progress& progress);
 // Throws what that would for a value that failed, and otherwise hangs up before the elements.
-void CheckDownload(const Connection& connection, Fate& fate, const v1::DownloadRequest& request,
-                   Deadline deadline);
+TensorType DownloadType(const Connection& connection, Fate& fate,
+                        const v1::DownloadRequest& request, Deadline deadline);
 
 }  // namespace tensord::client

@@ -14,7 +14,7 @@ namespace {
 // Empty if there is no file to read.
 std::filesystem::path Locate() {
   std::error_code error;
-  if (const std::string named = Environment("TENSORD_CLIENT_CONFIG"); !named.empty()) {
+  if (std::string named = Environment("TENSORD_CLIENT_CONFIG"); !named.empty()) {
     if (std::filesystem::exists(named, error)) return named;
     Reject(ErrorKind::kFile, "{:?}, which TENSORD_CLIENT_CONFIG names: {}", named,
            error ? error.message() : std::generic_category().message(ENOENT));

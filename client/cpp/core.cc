@@ -1,5 +1,6 @@
 #include "client/cpp/core.h"
 
+#include "client/cpp/readback.h"
 #include "client/cpp/reject.h"
 #include "client/cpp/stream_state.h"
 #include "client/cpp/wire.h"
@@ -12,7 +13,7 @@ std::vector<OperandType> TypesOf(std::span<const Operand> operands) {
   types.reserve(operands.size());
   for (const Operand& operand : operands) {
     const Tensor* tensor = operand.tensor();
-    types.push_back(tensor != nullptr ? OperandType(&tensor->type()) : *operand.literal());
+    types.push_back(tensor != nullptr ? OperandType(&tensor->known_type()) : *operand.literal());
   }
   return types;
 }
@@ -35,11 +36,16 @@ void Core::Close() noexcept {
 
 uint32_t Core::current_stream() const { return StreamState::Current(*this); }
 
+DType Core::DefaultFor(DType fallback) const {
+  if (!IsComplex(fallback)) return link_.dtype;
+  return link_.dtype == DType::kFloat64 ? DType::kComplex128 : DType::kComplex64;
+}
+
 const std::shared_ptr<const Value>& Core::ValueOf(const Tensor& tensor) const {
   const std::shared_ptr<const Value>& value = Value::Share(tensor);
   if (value->core.get() != this) {
     Reject(ErrorKind::kOther, "{} belongs to another session: download it, and upload it to this",
-           ToString(value->type));
+           ToString(value->known_type()));
   }
   return value;
 }
@@ -55,8 +61,8 @@ const std::string& Core::Place(std::string_view name, std::span<const Operand> o
     if (value.device == first->device) continue;
     Reject(ErrorKind::kValue,
            "{}: {} is on {} but {} is on {}; move one, as with ToDevice(x, {:?})", name,
-           ToString(first->type), *first->device, ToString(value.type), *value.device,
-           *first->device);
+           ToString(first->known_type()), *first->device, ToString(value.known_type()),
+           *value.device, *first->device);
   }
   return first != nullptr ? *first->device : devices_.own();
 }
@@ -65,13 +71,28 @@ std::shared_ptr<Value> Core::NewValue(TensorType type, const std::string& device
   return std::make_shared<Value>(*this, handles_.Reserve(1), std::move(type), device);
 }
 
-Tensor Core::Materialize(double number, const std::string& device) {
-  const std::shared_ptr<Value> value = NewValue({link_.dtype}, device);
+Tensor Core::Materialize(const Scalar& number, const std::string& device) {
+  const std::shared_ptr<Value> value =
+      NewValue({DefaultFor(TypeOf(OperandType(number)).dtype)}, device);
   auto input = std::make_unique<v1::Input>();
   SetInput(value->handle, value->type, device, *input);
-  input->mutable_tensor()->add_values(number);
+  SetElement(number, *input->mutable_tensor());
   recorder_.Add(current_stream(), std::move(input), value);
   return Value::Wrap(value);
+}
+
+std::vector<TensorType> Core::Infer(std::string_view name, std::span<const Operand> operands,
+                                    const Attributes& attributes) {
+  std::vector<Tensor> unknown;
+  for (const Operand& operand : operands) {
+    const Tensor* tensor = operand.tensor();
+    if (tensor != nullptr && tensor->known_type().has_unknown_side()) unknown.push_back(*tensor);
+  }
+  if (!unknown.empty()) {
+    Readback(*this, std::move(unknown), Readback::Want::kStatus, Readback::Waiter::kCaller, {})
+        .Check();
+  }
+  return types_.Infer(name, TypesOf(operands), attributes);
 }
 
 std::vector<Tensor> Core::Record(std::string_view name, std::span<const Operand> operands,
@@ -84,14 +105,14 @@ std::vector<Tensor> Core::Record(std::string_view name, std::span<const Operand>
   const std::string& place = Place(name, operands, device);
   const std::vector<OperandType> operand_types = TypesOf(operands);
   if (link_.dtype != DType::kFloat32) {
-    if (rules().LeavesOutFloatDType(name, attributes)) {
+    if (const auto fallback = rules().InexactFallback(name, attributes)) {
       Attributes named = attributes;
-      named.emplace("dtype", link_.dtype);
+      named.emplace("dtype", DefaultFor(*fallback));
       return Record(name, operands, named, device, replace);
     }
-    if (const auto position = rules().LoneFloat(name, operand_types, attributes)) {
+    if (const auto position = rules().LoneInexact(name, operand_types, attributes)) {
       std::vector<Operand> typed(operands.begin(), operands.end());
-      typed[*position] = Materialize(operands[*position].literal()->As<double>(), place);
+      typed[*position] = Materialize(*operands[*position].literal(), place);
       return Record(name, typed, attributes, device, replace);
     }
   }
@@ -110,8 +131,10 @@ std::vector<Tensor> Core::Record(std::string_view name, std::span<const Operand>
       SetLiteral(*operand.literal(), *op->add_operands());
     }
   }
+  auto result_types = rules().Apply(name, operand_types, attributes);
+  if (!result_types) result_types = Infer(name, operands, attributes);
   std::vector<std::shared_ptr<Value>> made;
-  for (TensorType& type : types_.ResultTypes(name, operand_types, attributes)) {
+  for (TensorType& type : *result_types) {
     op->add_results(made.emplace_back(NewValue(std::move(type), place))->handle);
   }
   recorder_.Add(current_stream(), std::move(op), std::move(read), made);

@@ -35,6 +35,8 @@ class Core : public std::enable_shared_from_this<Core> {
 
   // The calling thread's.
   uint32_t current_stream() const;
+  // What the session takes in place of the daemon's float32 or complex64.
+  DType DefaultFor(DType fallback) const;
   // Throws for another session's tensor.
   const std::shared_ptr<const Value>& ValueOf(const Tensor& tensor) const;
 
@@ -55,8 +57,11 @@ class Core : public std::enable_shared_from_this<Core> {
   const std::string& Place(std::string_view name, std::span<const Operand> operands,
                            std::string_view device) const;
   std::shared_ptr<Value> NewValue(TensorType type, const std::string& device);
-  // A float as a tensor of the session's dtype.
-  Tensor Materialize(double number, const std::string& device);
+  // A float or a complex number as a tensor of the session's dtype for it.
+  Tensor Materialize(const Scalar& number, const std::string& device);
+  // Asks the daemon, which needs every side of the operands: waits for any that are unknown.
+  std::vector<TensorType> Infer(std::string_view name, std::span<const Operand> operands,
+                                const Attributes& attributes);
 
   Link link_;
   const Devices devices_;

@@ -43,6 +43,11 @@ std::vector<OpInfo> Daemon::Ops() const {
   for (const v1::OpInfo& op : response.ops()) {
     ops.push_back(
         {op.name(), op.family(), op.signature(), op.doc(), static_cast<int>(op.result_count())});
+    for (const v1::AttributeInfo& attribute : op.attributes()) {
+      for (const std::string& choice : attribute.choices()) {
+        ops.back().choices[attribute.name()].push_back(choice);
+      }
+    }
   }
   return ops;
 }

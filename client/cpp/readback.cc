@@ -9,6 +9,7 @@ namespace tensord::client {
 Readback::Readback(Core& core, std::vector<Tensor> tensors, Want want, Waiter waiter,
                    const WaitOptions& options)
     : core_(core),
+      want_(want),
       tensors_(std::move(tensors)),
       deadline_(core.link().DeadlineFor(options.timeout)),
       progress_(options.progress) {
@@ -51,6 +52,17 @@ std::vector<const v1::Output*> Readback::Wait() {
       }
     }
   }
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    const Value& value = Value::Of(tensors_[i]);
+    const bool unknown = value.known_type().has_unknown_side();
+    if (outputs[i] != nullptr) {
+      if (unknown) value.Learn(TypeOf(*outputs[i]));
+    } else if (unknown) {
+      value.Learn(core_.transfers().Describe(value.handle, deadline_));
+    } else if (want_ == Want::kStatus) {
+      core_.transfers().Describe(value.handle, deadline_);
+    }
+  }
   return outputs;
 }
 
@@ -58,12 +70,7 @@ void Readback::Read(size_t position, const v1::Output* output, std::span<std::by
   core_.transfers().Read(Value::Of(tensors_[position]).handle, output, to, deadline_, progress_);
 }
 
-void Readback::Check() {
-  const std::vector<const v1::Output*> outputs = Wait();
-  for (size_t i = 0; i < outputs.size(); ++i) {
-    if (outputs[i] == nullptr) core_.transfers().Check(Value::Of(tensors_[i]).handle, deadline_);
-  }
-}
+void Readback::Check() { Wait(); }
 
 std::vector<Array> Readback::Collect() {
   const std::vector<const v1::Output*> outputs = Wait();

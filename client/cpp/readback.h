@@ -31,11 +31,12 @@ class Readback {
     Recorder::Receipt receipt;
   };
 
-  // One for each tensor; null where no batch asked for it.
+  // One for each tensor; null where no batch asked for it. Every side is known afterwards.
   std::vector<const v1::Output*> Wait();
   void Read(size_t position, const v1::Output* output, std::span<std::byte> to);
 
   Core& core_;
+  Want want_;
   std::vector<Tensor> tensors_;
   Deadline deadline_;
   Progress progress_;

@@ -119,7 +119,8 @@ Recorder::Receipt Recorder::Ask(const Question& question) {
     for (const Value* value : rest) needed.Add(value->origin->frontier);
     const bool behind_other_work = !needed.Includes(lane.sent) && !Answered(lane.sent);
     const bool too_large = question.want == Want::kElements && rest.size() == 1 &&
-                           rest[0]->type.nbytes() > limits.max_fetch_bytes();
+                           !rest[0]->known_type().has_unknown_side() &&
+                           rest[0]->known_type().nbytes() > limits.max_fetch_bytes();
     if (behind_other_work || too_large || !HasRoom(stream)) return {std::move(needed)};
   }
 

@@ -1,8 +1,10 @@
 #include "client/cpp/shape_rules.h"
 
 #include <algorithm>
+#include <array>
 #include <numeric>
 
+#include "client/cpp/formatting.h"
 #include "client/cpp/reject.h"
 #include "client/cpp/wire.h"
 
@@ -10,6 +12,10 @@ namespace tensord::client {
 namespace {
 
 int64_t ElementCount(const Shape& shape) { return TensorType{.shape = shape}.size(); }
+
+bool MayEqual(int64_t left, int64_t right) {
+  return left == right || left == kUnknownSide || right == kUnknownSide;
+}
 
 const Attribute& Require(const OpCall& call, std::string_view name) {
   const Attribute* attribute = call.Find(name);
@@ -24,6 +30,13 @@ int64_t Int(const OpCall& call, std::string_view name) {
 Shape Ints(const OpCall& call, std::string_view name) {
   const auto* list = std::get_if<Shape>(&Require(call, name));
   return list != nullptr ? *list : Shape{Int(call, name)};
+}
+
+// Refuses a negative side, which could pass for an unknown one.
+Shape Sides(const OpCall& call, std::string_view name) {
+  Shape sides = Ints(call, name);
+  ElementCount(sides);
+  return sides;
 }
 
 size_t CheckAxis(int64_t axis, const TensorType& x) {
@@ -60,26 +73,29 @@ Shape Broadcast(const Shape& left, const Shape& right) {
   auto side = result.rbegin();
   const Shape& shorter = left_longer ? right : left;
   for (auto other = shorter.rbegin(); other != shorter.rend(); ++other, ++side) {
-    if (*side == 1) *side = *other;
-    if (*other != 1 && *other != *side) {
+    if (*other == 1) continue;
+    if (*side == 1 || *side == kUnknownSide) *side = *other;
+    if (!MayEqual(*other, *side)) {
       Reject(ErrorKind::kValue,
              "cannot broadcast {} with {}: sides {} and {} differ, and neither is 1",
-             ToString(left), ToString(right), *side, *other);
+             FormatSides(left), FormatSides(right), *side, *other);
     }
   }
   return result;
 }
 
 Shape BroadcastTo(const TensorType& x, const Shape& shape) {
-  if (Broadcast(x.shape, shape) != shape) {
-    Reject(ErrorKind::kValue, "cannot broadcast {} to {}", ToString(x), ToString(shape));
+  const auto fits = [](int64_t from, int64_t to) { return from == 1 || MayEqual(from, to); };
+  if (x.shape.size() > shape.size() ||
+      !std::equal(x.shape.rbegin(), x.shape.rend(), shape.rbegin(), fits)) {
+    Reject(ErrorKind::kValue, "cannot broadcast {} to {}", ToString(x), FormatSides(shape));
   }
   return shape;
 }
 
-Shape BroadcastAll(const OpCall& call) {
+Shape BroadcastAll(std::span<const OperandType> operands) {
   Shape shape;
-  for (const OperandType& operand : call.operands) {
+  for (const OperandType& operand : operands) {
     const Shape& other = TypeOf(operand).shape;
     if (other != shape && !other.empty()) shape = Broadcast(shape, other);
   }
@@ -110,7 +126,7 @@ Shape Matmul(const TensorType& left, const TensorType& right) {
     return Shape(shape.begin(), shape.end() - std::min<int64_t>(std::ssize(shape), 2));
   };
   const int64_t depth = left.shape.back();
-  if (right.shape[batch(right.shape).size()] != depth) {
+  if (!MayEqual(right.shape[batch(right.shape).size()], depth)) {
     Reject(ErrorKind::kValue,
            "cannot multiply {} by {}: the left has {} columns, so the right needs {} rows",
            ToString(left), ToString(right), depth, depth);
@@ -129,13 +145,14 @@ Shape Reshape(const TensorType& x, const Shape& given) {
       Reject(ErrorKind::kValue, "shape {} has more than one -1", ToString(given));
     }
     const int64_t known = ElementCount(shape);
+    if (known > 0 && x.has_unknown_side()) return given;
     if (known == 0 || x.size() % known != 0) {
       Reject(ErrorKind::kValue, "cannot reshape {} to {}: no single side fits the -1", ToString(x),
              ToString(given));
     }
     *unknown = x.size() / known;
   }
-  if (ElementCount(shape) != x.size()) {
+  if (const int64_t count = ElementCount(shape); !x.has_unknown_side() && count != x.size()) {
     Reject(ErrorKind::kValue, "cannot reshape {} to {}: {} elements are not {}", ToString(x),
            ToString(given), x.size(), ElementCount(shape));
   }
@@ -153,7 +170,7 @@ Shape Transpose(const OpCall& call, const TensorType& x) {
 }
 
 bool Contains(int64_t side, int64_t start, int64_t size, int64_t step) {
-  if (size == 0) return true;
+  if (size == 0 || side == kUnknownSide) return true;
   int64_t last = 0;
   if (__builtin_mul_overflow(size - 1, step, &last) || __builtin_add_overflow(last, start, &last)) {
     return false;
@@ -190,33 +207,63 @@ Shape Concat(const OpCall& call, const TensorType& first) {
   for (const OperandType& operand : call.operands.subspan(1)) {
     const TensorType& part = TypeOf(operand);
     Shape expected = shape;
-    if (part.shape.size() == shape.size()) expected[axis] = part.shape[axis];
-    if (part.shape != expected) {
+    expected[axis] = kUnknownSide;
+    if (!std::ranges::equal(part.shape, expected, MayEqual)) {
       Reject(ErrorKind::kValue, "cannot join {} and {} along axis {}: their other sides must match",
              ToString(first), ToString(part), axis);
     }
-    shape[axis] += part.shape[axis];
+    const bool unknown = shape[axis] == kUnknownSide || part.shape[axis] == kUnknownSide;
+    shape[axis] = unknown ? kUnknownSide : shape[axis] + part.shape[axis];
   }
   return shape;
 }
 
-// What indices pick from x, for `value` to be written there if it is not null.
-Shape Pick(const OpCall& call, const TensorType& x, const TensorType& indices,
-           const TensorType* value) {
+// The first of `count` neighbouring axes of x.
+int64_t FirstAxis(const OpCall& call, const TensorType& x, int64_t count) {
+  const int64_t rank = std::ssize(x.shape);
+  if (count == 0 && Int(call, "axis") == rank) return rank;
   const auto axis = static_cast<int64_t>(CheckAxis(Int(call, "axis"), x));
-  Shape shape = x.shape;
-  shape.insert(shape.erase(shape.begin() + axis), indices.shape.begin(), indices.shape.end());
-  if (value != nullptr) BroadcastTo(*value, shape);
-  if (x.shape[axis] == 0 && indices.size() > 0) {
+  if (axis + count > rank) {
+    Reject(ErrorKind::kIndex, "cannot index {} axes of {} from axis {} on", count, ToString(x),
+           axis);
+  }
+  return axis;
+}
+
+// `shape`, with `sides` in place of `count` of its own.
+Shape Splice(Shape shape, int64_t axis, int64_t count, const Shape& sides) {
+  const auto first = shape.begin() + axis;
+  shape.insert(shape.erase(first, first + count), sides.begin(), sides.end());
+  return shape;
+}
+
+Shape Pick(const OpCall& call, const TensorType& x, std::span<const OperandType> indices) {
+  if (indices.empty()) return x.shape;
+  const int64_t count = std::ssize(indices);
+  const int64_t first = FirstAxis(call, x, count);
+  const Shape picked = BroadcastAll(indices);
+  const bool picks_some = std::ranges::all_of(picked, [](int64_t side) { return side > 0; });
+  for (int64_t axis = first; axis < first + count; ++axis) {
+    if (x.shape[axis] != 0 || !picks_some) continue;
     Reject(ErrorKind::kIndex, "axis {} of {} is empty, so no index is in range", axis, ToString(x));
   }
-  return shape;
+  return Splice(x.shape, first, count, picked);
+}
+
+Shape Mask(const OpCall& call, const TensorType& x, const TensorType& mask) {
+  const int64_t count = std::ssize(mask.shape);
+  const int64_t first = FirstAxis(call, x, count);
+  if (!std::equal(mask.shape.begin(), mask.shape.end(), x.shape.begin() + first, MayEqual)) {
+    Reject(ErrorKind::kIndex, "the mask {} does not match the sides of {} from axis {} on",
+           FormatSides(mask.shape), ToString(x), first);
+  }
+  return Splice(x.shape, first, count, {kUnknownSide});
 }
 
 Shape TopK(const OpCall& call, const TensorType& x) {
   const size_t axis = CheckAxis(Int(call, "axis"), x);
   const int64_t k = Int(call, "k");
-  if (k < 0 || k > x.shape[axis]) {
+  if (k < 0 || (k > x.shape[axis] && x.shape[axis] != kUnknownSide)) {
     Reject(ErrorKind::kValue, "k is {}, but axis {} of {} has {} elements", k, axis, ToString(x),
            x.shape[axis]);
   }
@@ -230,7 +277,7 @@ Shape TopK(const OpCall& call, const TensorType& x) {
 const TensorType& TypeOf(const OperandType& operand) {
   // In the order of Scalar::Variant.
   static const auto* const kLiterals = new std::vector<TensorType>{
-      {DType::kBool}, {DType::kInt64}, {DType::kUInt64}, {DType::kFloat32}};
+      {DType::kBool}, {DType::kInt64}, {DType::kUInt64}, {DType::kFloat32}, {DType::kComplex64}};
   const auto* literal = std::get_if<Scalar>(&operand);
   return literal != nullptr ? (*kLiterals)[literal->value().index()] : *std::get<0>(operand);
 }
@@ -248,11 +295,20 @@ std::optional<Shape> ResultShape(v1::ShapeRule rule, const OpCall& call) {
       ThrowMalformed("an op with too few operands for its rule");
     return TypeOf(call.operands[position]);
   };
+  const auto after = [&](size_t position) {
+    operand(position);
+    return call.operands.subspan(position + 1);
+  };
+  // The operand at `position` is written over a part of the first.
+  const auto update = [&](size_t position, const Shape& part) {
+    BroadcastTo(operand(position), part);
+    return operand(0).shape;
+  };
   switch (rule) {
     case v1::SHAPE_RULE_BROADCAST:
-      return BroadcastAll(call);
+      return BroadcastAll(call.operands);
     case v1::SHAPE_RULE_CREATE:
-      return Ints(call, "shape");
+      return Sides(call, "shape");
     case v1::SHAPE_RULE_REDUCE:
     case v1::SHAPE_RULE_REDUCE_NONEMPTY:
       return Reduce(call, operand(0), rule == v1::SHAPE_RULE_REDUCE);
@@ -266,19 +322,24 @@ std::optional<Shape> ResultShape(v1::ShapeRule rule, const OpCall& call) {
     case v1::SHAPE_RULE_TRANSPOSE:
       return Transpose(call, operand(0));
     case v1::SHAPE_RULE_BROADCAST_TO:
-      return BroadcastTo(operand(0), Ints(call, "shape"));
+      return BroadcastTo(operand(0), Sides(call, "shape"));
     case v1::SHAPE_RULE_SLICE:
-      return Region(call, operand(0), call.operands.subspan(1));
+      return Region(call, operand(0), after(0));
     case v1::SHAPE_RULE_SLICE_UPDATE:
-      BroadcastTo(operand(1), Region(call, operand(0), call.operands.subspan(2)));
-      return operand(0).shape;
+      return update(1, Region(call, operand(0), after(1)));
     case v1::SHAPE_RULE_CONCAT:
       return Concat(call, operand(0));
     case v1::SHAPE_RULE_TAKE:
-      return Pick(call, operand(0), operand(1), nullptr);
+    case v1::SHAPE_RULE_GATHER:
+      return Pick(call, operand(0), after(0));
     case v1::SHAPE_RULE_PUT:
-      Pick(call, operand(0), operand(1), &operand(2));
-      return operand(0).shape;
+      return update(2, Pick(call, operand(0), std::array{OperandType(&operand(1))}));
+    case v1::SHAPE_RULE_SCATTER:
+      return update(1, Pick(call, operand(0), after(1)));
+    case v1::SHAPE_RULE_MASKED_SELECT:
+      return Mask(call, operand(0), operand(1));
+    case v1::SHAPE_RULE_MASKED_UPDATE:
+      return update(2, Mask(call, operand(0), operand(1)));
     case v1::SHAPE_RULE_TOP_K:
       return TopK(call, operand(0));
     default:

@@ -13,7 +13,7 @@ namespace tensord::client {
 // What the rules see of an operand: a tensor's type, or a literal.
 using OperandType = std::variant<const TensorType*, Scalar>;
 
-// A literal is a bool, an int64 or a float32 with no axes; from 2^63 up, a uint64.
+// A literal is a bool, an int64, a float32 or a complex64 with no axes; from 2^63 up, a uint64.
 const TensorType& TypeOf(const OperandType& operand);
 
 // A use of an op whose operands and attributes are of the right number and kinds.
@@ -26,7 +26,8 @@ struct OpCall {
   const Attribute* Find(std::string_view name) const;
 };
 
-// Nothing for a rule that is unspecified or unknown. Throws if the call does not fit.
+// Nothing for a rule that is unspecified or unknown. Throws if the call does not fit, whatever its
+// unknown sides turn out to be.
 std::optional<Shape> ResultShape(v1::ShapeRule rule, const OpCall& call);
 
 }  // namespace tensord::client

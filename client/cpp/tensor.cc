@@ -135,8 +135,13 @@ std::vector<Tensor> Call(std::string_view op, std::vector<Operand> operands,
   Reject(ErrorKind::kType, "{}: no operand is a tensor, so use Session::Call", op);
 }
 
-const TensorType& Tensor::type() const { return Value::Of(*this).type; }
+const TensorType& Tensor::known_type() const { return Value::Of(*this).known_type(); }
 const std::string& Tensor::device() const { return *Value::Of(*this).device; }
+
+const TensorType& Tensor::type() const {
+  if (known_type().has_unknown_side()) Eval();
+  return known_type();
+}
 
 Tensor Tensor::At(const std::vector<Index>& indices) const& { return Tensor(*this).At(indices); }
 
@@ -163,6 +168,11 @@ void Tensor::AssignAt(Operand indices, Operand value, int64_t axis) {
   *this = Value::Of(*this).core->Record("put", operands, {{"axis", axis}}, {}, true)[0];
 }
 
+void Tensor::AssignWhere(Operand mask, Operand value, int64_t axis) {
+  const auto operands = client::Operands(Operand(*this), std::move(mask), std::move(value));
+  *this = Value::Of(*this).core->Record("masked_update", operands, {{"axis", axis}}, {}, true)[0];
+}
+
 void Tensor::Eval(const WaitOptions& options) const {
   Start(*this, Readback::Want::kStatus, Readback::Waiter::kCaller, options).Check();
 }
@@ -173,6 +183,7 @@ Array Tensor::Download(const WaitOptions& options) const {
 }
 
 void Tensor::DownloadBytes(std::span<std::byte> to, const WaitOptions& options) const {
+  if (known_type().has_unknown_side()) Eval(options);
   if (to.size() != nbytes()) {
     Reject(ErrorKind::kValue, "{} takes {} bytes, but the buffer has {}", ToString(type()),
            nbytes(), to.size());
@@ -181,11 +192,12 @@ void Tensor::DownloadBytes(std::span<std::byte> to, const WaitOptions& options) 
 }
 
 Scalar Tensor::Only(const WaitOptions& options) const {
-  if (size() != 1) {
-    Reject(ErrorKind::kValue, "{} has {} elements, so it is not one number", ToString(type()),
-           size());
+  const auto may_be_one = [](int64_t side) { return side == 1 || side == kUnknownSide; };
+  if (std::ranges::all_of(known_type().shape, may_be_one)) {
+    const Array array = Download(options);
+    if (array.size() == 1) return array.At(0);
   }
-  return Download(options).At(0);
+  Reject(ErrorKind::kValue, "{} is not one number", ToString(known_type()));
 }
 
 std::future<Array> Tensor::DownloadAsync(const WaitOptions& options) const {

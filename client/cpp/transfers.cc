@@ -87,9 +87,9 @@ void Transfers::Read(uint64_t handle, const v1::Output* output, std::span<std::b
   bytes_downloaded_ += to.size();
 }
 
-void Transfers::Check(uint64_t handle, Deadline deadline) {
+TensorType Transfers::Describe(uint64_t handle, Deadline deadline) {
   ++link_.round_trips;
-  CheckDownload(link_.connection, link_.fate, RequestFor(handle), deadline);
+  return DownloadType(link_.connection, link_.fate, RequestFor(handle), deadline);
 }
 
 void Transfers::AwaitRoomForFuture(uint32_t stream, Deadline deadline) {

@@ -33,8 +33,8 @@ class Transfers {
   // The elements of a value: from `output`, if there is one and it has them, or else by a call.
   void Read(uint64_t handle, const v1::Output* output, std::span<std::byte> to, Deadline deadline,
             const Progress& progress);
-  // Asks by a call whether a value failed, and throws its error.
-  void Check(uint64_t handle, Deadline deadline);
+  // Asks by a call for a value's type, and throws its error if it failed.
+  TensorType Describe(uint64_t handle, Deadline deadline);
 
   // For a task that completes a future. The first waits if the stream has too many.
   void AwaitRoomForFuture(uint32_t stream, Deadline deadline);

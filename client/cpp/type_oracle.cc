@@ -29,11 +29,9 @@ TypeOracle::TypeOracle(Link& link, Deadline deadline)
     : link_(link),
       rules_(link.Call<v1::ListOpsResponse>("ListOps", v1::ListOpsRequest(), deadline)) {}
 
-std::vector<TensorType> TypeOracle::ResultTypes(std::string_view name,
-                                                std::span<const OperandType> operands,
-                                                const Attributes& attributes) {
-  if (auto results = rules_.Apply(name, operands, attributes)) return std::move(*results);
-
+std::vector<TensorType> TypeOracle::Infer(std::string_view name,
+                                          std::span<const OperandType> operands,
+                                          const Attributes& attributes) {
   const v1::InferRequest request = MakeInferRequest(name, operands, attributes);
   std::string key = KeyOf(request);
   std::unique_lock lock(mutex_);

@@ -11,8 +11,8 @@
 
 namespace tensord::client {
 
-// Gives an op's result types: by the published rules, or else by asking the daemon, whose answers
-// it remembers. Thread-safe.
+// The two sources of an op's result types: the published rules and, where they cannot tell, the
+// daemon, whose answers it remembers. Thread-safe.
 class TypeOracle {
  public:
   // Fetches the rules.
@@ -21,8 +21,8 @@ class TypeOracle {
   const TypeRules& rules() const { return rules_; }
 
   // Throws if the call does not fit the op.
-  std::vector<TensorType> ResultTypes(std::string_view name, std::span<const OperandType> operands,
-                                      const Attributes& attributes);
+  std::vector<TensorType> Infer(std::string_view name, std::span<const OperandType> operands,
+                                const Attributes& attributes);
 
  private:
   Link& link_;

@@ -14,9 +14,9 @@ const v1::OperandInfo& SpecOf(const v1::OpInfo& info, size_t position) {
 
 bool IsPromoted(const v1::OperandInfo& spec) { return spec.kind() == v1::OPERAND_KIND_PROMOTED; }
 
-bool IsFloat(const Scalar* scalar) {
-  return scalar != nullptr && std::holds_alternative<double>(scalar->value());
-}
+bool IsInexact(DType dtype) { return IsFloating(dtype) || IsComplex(dtype); }
+
+DType OwnDType(const Scalar& scalar) { return TypeOf(OperandType(scalar)).dtype; }
 
 std::string Describe(const OperandType& operand) {
   const auto* literal = std::get_if<Scalar>(&operand);
@@ -24,13 +24,14 @@ std::string Describe(const OperandType& operand) {
 }
 
 void CheckOperands(const v1::OpInfo& info, std::span<const OperandType> operands) {
-  size_t least = info.operands_size();
-  const bool variadic = least > 0 && SpecOf(info, least).variadic();
-  // Promotion needs something to promote; any other list may be empty.
-  if (variadic && !IsPromoted(SpecOf(info, least))) --least;
-  if (operands.size() < least || (!variadic && operands.size() > least)) {
-    Reject(ErrorKind::kType, "takes {}{} operands, but got {}", variadic ? "at least " : "", least,
-           operands.size());
+  const size_t named = info.operands_size();
+  const bool variadic = named > 0 && SpecOf(info, named).variadic();
+  const bool optional = named > 0 && SpecOf(info, named).optional();
+  // A list may be empty unless it is all that the op has to work on.
+  const size_t least = named - (optional || (variadic && named > 1) ? 1 : 0);
+  if (operands.size() < least || (!variadic && operands.size() > named)) {
+    Reject(ErrorKind::kType, "takes {}{}{} operands, but got {}", variadic ? "at least " : "",
+           least, optional ? fmt::format(" or {}", named) : "", operands.size());
   }
   for (size_t i = 0; i < operands.size(); ++i) {
     const v1::OperandInfo& spec = SpecOf(info, i);
@@ -51,7 +52,8 @@ void CheckOperands(const v1::OpInfo& info, std::span<const OperandType> operands
 std::optional<std::string_view> Mismatch(v1::AttributeKind kind, const Attribute& attribute) {
   const auto* scalar = std::get_if<Scalar>(&attribute);
   const bool boolean = scalar != nullptr && std::holds_alternative<bool>(scalar->value());
-  const bool integer = scalar != nullptr && IsInteger(TypeOf(OperandType(*scalar)).dtype);
+  const bool integer = scalar != nullptr && IsInteger(OwnDType(*scalar));
+  const bool floating = scalar != nullptr && IsFloating(OwnDType(*scalar));
   const auto unless = [](bool met, std::string_view what) {
     return met ? std::nullopt : std::optional(what);
   };
@@ -61,7 +63,7 @@ std::optional<std::string_view> Mismatch(v1::AttributeKind kind, const Attribute
     case v1::ATTRIBUTE_KIND_INT:
       return unless(integer, "an integer");
     case v1::ATTRIBUTE_KIND_FLOAT:
-      return unless(scalar != nullptr && !boolean, "a number");
+      return unless(integer || floating, "a real number");
     case v1::ATTRIBUTE_KIND_SCALAR:
       return unless(scalar != nullptr, "a number or a bool");
     case v1::ATTRIBUTE_KIND_INTS:
@@ -71,6 +73,14 @@ std::optional<std::string_view> Mismatch(v1::AttributeKind kind, const Attribute
     default:
       return std::nullopt;
   }
+}
+
+void CheckChoice(const v1::AttributeInfo& spec, const Attribute& attribute) {
+  const auto* choice = std::get_if<std::string>(&attribute);
+  if (choice != nullptr && std::ranges::count(spec.choices(), *choice) > 0) return;
+  Reject(ErrorKind::kValue, "{} must be one of the strings {}{}", spec.name(),
+         fmt::join(spec.choices(), ", "),
+         choice != nullptr ? fmt::format(", but got {:?}", *choice) : "");
 }
 
 void CheckAttributes(const v1::OpInfo& info, const Attributes& attributes) {
@@ -83,6 +93,7 @@ void CheckAttributes(const v1::OpInfo& info, const Attributes& attributes) {
       Reject(ErrorKind::kType, "has no attribute {:?}; its signature is {}", given.first,
              info.signature());
     }
+    if (spec->kind() == v1::ATTRIBUTE_KIND_CHOICE) CheckChoice(*spec, given.second);
     if (const auto wanted = Mismatch(spec->kind(), given.second)) {
       Reject(ErrorKind::kType, "attribute {} must be {}", given.first, *wanted);
     }
@@ -115,16 +126,17 @@ TypeRules::TypeRules(const v1::ListOpsResponse& registry) {
   for (const v1::LiteralPromotion& rule : registry.literal_promotions()) {
     with_int_[FromWire(rule.dtype())] = FromWire(rule.with_int());
     with_float_[FromWire(rule.dtype())] = FromWire(rule.with_float());
+    with_complex_[FromWire(rule.dtype())] = FromWire(rule.with_complex());
   }
 }
 
 DType TypeRules::Promote(const v1::OpInfo& info, std::span<const OperandType> operands) const {
   std::optional<DType> tensors;
-  for (const bool floating : {true, false}) {
+  for (const bool inexact : {true, false}) {
     for (size_t i = 0; i < operands.size(); ++i) {
       if (std::holds_alternative<Scalar>(operands[i]) || !IsPromoted(SpecOf(info, i))) continue;
       const DType dtype = TypeOf(operands[i]).dtype;
-      if (IsFloating(dtype) != floating) continue;
+      if (IsInexact(dtype) != inexact) continue;
       tensors = tensors ? promotions_.at({*tensors, dtype}) : dtype;
     }
   }
@@ -132,23 +144,30 @@ DType TypeRules::Promote(const v1::OpInfo& info, std::span<const OperandType> op
   for (size_t i = 0; i < operands.size(); ++i) {
     if (!std::holds_alternative<Scalar>(operands[i]) || !IsPromoted(SpecOf(info, i))) continue;
     const DType own = TypeOf(operands[i]).dtype;
+    if (!tensors && IsInexact(own) && !IsInexact(promoted)) promoted = own;
     if (IsInteger(own)) promoted = with_int_.at(promoted);
-    if (IsFloating(own)) promoted = tensors ? with_float_.at(promoted) : own;
+    if (IsFloating(own)) promoted = with_float_.at(promoted);
+    if (IsComplex(own)) promoted = with_complex_.at(promoted);
   }
   return promoted;
 }
 
-DType TypeRules::ResultDType(const Op& op, const OpCall& call) const {
+std::optional<DType> TypeRules::ResultDType(const Op& op, const OpCall& call) const {
   const auto* given = std::get_if<DType>(call.Find("dtype"));
   DType promoted = Promote(op.info, call.operands);
-  if (call.operands.empty()) {
-    const auto* fill = std::get_if<Scalar>(call.Find("fill_value"));
-    if (fill != nullptr) promoted = TypeOf(OperandType(*fill)).dtype;
-    if (given != nullptr) promoted = *given;
-  }
+  const auto* fill = std::get_if<Scalar>(call.Find("fill_value"));
+  if (call.operands.empty() && fill != nullptr) promoted = OwnDType(*fill);
+
+  // Whether an op may drop an imaginary part is its own affair: `zeros_like` does, `astype` not.
+  const auto is_complex = [](const OperandType& each) { return IsComplex(TypeOf(each).dtype); };
+  const bool any_complex = IsComplex(promoted) || std::ranges::any_of(call.operands, is_complex);
+  if (any_complex && !IsComplex(given != nullptr ? *given : promoted)) return std::nullopt;
+
+  if (call.operands.empty() && given != nullptr) promoted = *given;
   const auto rule = op.result_dtypes.find(promoted);
   if (rule == op.result_dtypes.end()) {
     std::vector<std::string_view> taken;
+    taken.reserve(op.result_dtypes.size());
     for (const auto& each : op.result_dtypes) taken.push_back(Name(each.first));
     Reject(ErrorKind::kType, "cannot work in {}; it takes {}", Name(promoted),
            fmt::join(taken, ", "));
@@ -170,12 +189,13 @@ std::optional<std::vector<TensorType>> TypeRules::Apply(std::string_view name,
     CheckAttributes(op.info, attributes);
     if (rule == v1::SHAPE_RULE_UNSPECIFIED || !v1::ShapeRule_IsValid(rule)) return std::nullopt;
     const OpCall call = {operands, attributes, op.defaults};
-    const DType dtype = ResultDType(op, call);
+    const std::optional<DType> dtype = ResultDType(op, call);
+    if (!dtype) return std::nullopt;
     std::optional<Shape> shape = ResultShape(rule, call);
     if (!shape) return std::nullopt;
     std::vector<TensorType> results;
-    results.push_back({dtype, std::move(*shape)});
-    results[0].nbytes();  // Refuses a shape past the limits.
+    results.push_back({*dtype, std::move(*shape)});
+    if (!results[0].has_unknown_side()) results[0].size();  // Refuses a shape past the limits.
     if (rule == v1::SHAPE_RULE_TOP_K) results.push_back({DType::kInt64, results[0].shape});
     if (results.size() != op.info.result_count()) return std::nullopt;
     return results;
@@ -184,25 +204,31 @@ std::optional<std::vector<TensorType>> TypeRules::Apply(std::string_view name,
   }
 }
 
-bool TypeRules::LeavesOutFloatDType(std::string_view name, const Attributes& attributes) const {
+std::optional<DType> TypeRules::InexactFallback(std::string_view name,
+                                                const Attributes& attributes) const {
   const auto found = ops_.find(name);
-  if (found == ops_.end() || attributes.contains("dtype")) return false;
+  if (found == ops_.end() || attributes.contains("dtype")) return std::nullopt;
   const Op& op = found->second;
-  if (op.info.operands_size() > 0) return false;
-  if (const auto fallback = op.defaults.find("dtype"); fallback != op.defaults.end()) {
-    return fallback->second == Attribute(DType::kFloat32);
-  }
-  // As in `full` and `arange`, the dtype follows the scalars.
-  return std::ranges::any_of(op.info.attributes(), [&](const v1::AttributeInfo& spec) {
+  if (op.info.operands_size() > 0) return std::nullopt;
+  // Where it has no default, the dtype follows the scalars. `linspace` takes integers as floats.
+  const auto* fallback = std::get_if<DType>(OpCall{{}, attributes, op.defaults}.Find("dtype"));
+  DType dtype = fallback != nullptr  ? *fallback
+                : name == "linspace" ? DType::kFloat32
+                                     : DType::kBool;
+  for (const v1::AttributeInfo& spec : op.info.attributes()) {
     const auto given = attributes.find(spec.name());
-    return spec.kind() == v1::ATTRIBUTE_KIND_SCALAR && given != attributes.end() &&
-           IsFloat(std::get_if<Scalar>(&given->second));
-  });
+    if (spec.kind() != v1::ATTRIBUTE_KIND_SCALAR || given == attributes.end()) continue;
+    if (const auto* scalar = std::get_if<Scalar>(&given->second)) {
+      dtype = std::max(dtype, OwnDType(*scalar));
+    }
+  }
+  return dtype == DType::kFloat32 || dtype == DType::kComplex64 ? std::optional(dtype)
+                                                                : std::nullopt;
 }
 
-std::optional<size_t> TypeRules::LoneFloat(std::string_view name,
-                                           std::span<const OperandType> operands,
-                                           const Attributes& attributes) const {
+std::optional<size_t> TypeRules::LoneInexact(std::string_view name,
+                                             std::span<const OperandType> operands,
+                                             const Attributes& attributes) const {
   const auto found = ops_.find(name);
   if (found == ops_.end() || attributes.contains("dtype")) return std::nullopt;
   const v1::OpInfo& info = found->second.info;
@@ -211,7 +237,8 @@ std::optional<size_t> TypeRules::LoneFloat(std::string_view name,
     if (!IsPromoted(SpecOf(info, i))) continue;
     const auto* literal = std::get_if<Scalar>(&operands[i]);
     if (literal == nullptr) return std::nullopt;
-    if (IsFloat(literal)) position = i;
+    const DType own = OwnDType(*literal);
+    if (IsComplex(own) || (IsFloating(own) && !position)) position = i;
   }
   return position;
 }

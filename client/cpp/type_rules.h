@@ -19,17 +19,17 @@ class TypeRules {
   explicit TypeRules(const v1::ListOpsResponse& registry);
 
   // Nothing if only the daemon can tell. Throws if the call does not fit the op. Whether a
-  // literal's value fits is left to the daemon.
+  // literal's value or an unknown side fits is left to the daemon.
   std::optional<std::vector<TensorType>> Apply(std::string_view name,
                                                std::span<const OperandType> operands,
                                                const Attributes& attributes) const;
 
-  // The two ways in which a call comes to float32 only because it names no dtype. It makes floats
-  // from nothing, and leaves out the attribute `dtype`:
-  bool LeavesOutFloatDType(std::string_view name, const Attributes& attributes) const;
-  // Or it promotes literals alone, and this one is a float. The tensors' types are not read.
-  std::optional<size_t> LoneFloat(std::string_view name, std::span<const OperandType> operands,
-                                  const Attributes& attributes) const;
+  // The two ways in which a call comes to float32 or complex64 only because it names no dtype. It
+  // makes numbers from nothing, and this is what it gets for leaving out the attribute `dtype`:
+  std::optional<DType> InexactFallback(std::string_view name, const Attributes& attributes) const;
+  // Or it promotes literals alone, and this one decides. The tensors' types are not read.
+  std::optional<size_t> LoneInexact(std::string_view name, std::span<const OperandType> operands,
+                                    const Attributes& attributes) const;
 
  private:
   struct Op {
@@ -39,12 +39,14 @@ class TypeRules {
   };
 
   DType Promote(const v1::OpInfo& info, std::span<const OperandType> operands) const;
-  DType ResultDType(const Op& op, const OpCall& call) const;
+  // Nothing if only the daemon can tell.
+  std::optional<DType> ResultDType(const Op& op, const OpCall& call) const;
 
   std::map<std::string, Op, std::less<>> ops_;
   std::map<std::pair<DType, DType>, DType> promotions_;
   std::map<DType, DType> with_int_;
   std::map<DType, DType> with_float_;
+  std::map<DType, DType> with_complex_;
 };
 
 // The same question, for the daemon.

@@ -4,6 +4,7 @@
 #include <array>
 #include <random>
 
+#include "client/cpp/formatting.h"
 #include "client/cpp/reject.h"
 #include "tensord/tensor.h"
 
@@ -17,8 +18,8 @@ constexpr int64_t kMaxElements = int64_t{1} << 48;
 
 constexpr auto kDTypeNames = std::to_array<std::string_view>(
     {"bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64", "float16",
-     "bfloat16", "float32", "float64"});
-constexpr auto kDTypeSizes = std::to_array<size_t>({1, 1, 2, 4, 8, 1, 2, 4, 8, 2, 2, 4, 8});
+     "bfloat16", "float32", "float64", "complex64", "complex128"});
+constexpr auto kDTypeSizes = std::to_array<size_t>({1, 1, 2, 4, 8, 1, 2, 4, 8, 2, 2, 4, 8, 8, 16});
 
 constexpr auto kCodeNames = std::to_array<std::string_view>(
     {"CANCELLED", "UNKNOWN", "INVALID_ARGUMENT", "DEADLINE_EXCEEDED", "NOT_FOUND", "ALREADY_EXISTS",
@@ -52,6 +53,8 @@ DType ParseDType(std::string_view name) {
   return static_cast<DType>(found - kDTypeNames.begin() + 1);
 }
 
+bool TensorType::has_unknown_side() const { return std::ranges::count(shape, kUnknownSide) > 0; }
+
 int64_t TensorType::size() const {
   if (shape.size() > kMaxRank) {
     Reject(ErrorKind::kValue, "a shape has {} axes; the limit is {}", shape.size(), kMaxRank);
@@ -71,14 +74,26 @@ int64_t TensorType::size() const {
 std::string ToString(const Shape& shape) { return fmt::format("[{}]", fmt::join(shape, ",")); }
 
 std::string ToString(const TensorType& type) {
-  return fmt::format("{}{}", Name(type.dtype), ToString(type.shape));
+  return fmt::format("{}{}", Name(type.dtype), client::FormatSides(type.shape));
+}
+
+std::string client::FormatSides(const Shape& shape) {
+  std::vector<std::string> sides;
+  sides.reserve(shape.size());
+  for (const int64_t side : shape)
+    sides.push_back(side == kUnknownSide ? "?" : std::to_string(side));
+  return fmt::format("[{}]", fmt::join(sides, ","));
 }
 
 std::string ToString(const Scalar& scalar) {
-  return std::visit([](auto number) { return fmt::format("{}", number); }, scalar.value());
+  return std::visit([](auto number) { return client::FormatNumber(number); }, scalar.value());
 }
 
 void Scalar::ThrowUnfit(DType dtype) const {
+  if (std::holds_alternative<std::complex<double>>(value_)) {
+    Reject(ErrorKind::kType, "cannot read {} as {}: take its Real, Imag or Abs first",
+           ToString(*this), Name(dtype));
+  }
   if (std::holds_alternative<double>(value_)) {
     Reject(ErrorKind::kType, "cannot read the float {} as {}: cast it first", ToString(*this),
            Name(dtype));

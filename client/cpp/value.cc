@@ -10,7 +10,21 @@ Value::Value(Core& core, uint64_t handle, TensorType type, const std::string& de
   core.handles().Hold();
 }
 
-Value::~Value() { core->handles().Release(handle); }
+Value::~Value() {
+  core->handles().Release(handle);
+  delete learned_.load();
+}
+
+const TensorType& Value::known_type() const {
+  const TensorType* learned = learned_;
+  return learned != nullptr ? *learned : type;
+}
+
+void Value::Learn(TensorType actual) const {
+  const TensorType* none = nullptr;
+  const auto* learned = new TensorType(std::move(actual));
+  if (!learned_.compare_exchange_strong(none, learned)) delete learned;
+}
 
 const std::shared_ptr<const Value>& Value::Share(const Tensor& tensor) {
   if (!tensor.has_value()) {

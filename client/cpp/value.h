@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <memory>
 #include <string>
@@ -32,6 +33,10 @@ struct Value {
 
   static Tensor Wrap(std::shared_ptr<const Value> value);
 
+  // `type`, with its unknown sides filled in once `Learn` has told them. Both are thread-safe.
+  const TensorType& known_type() const;
+  void Learn(TensorType actual) const;
+
   const std::shared_ptr<Core> core;
   const uint64_t handle;
   // These are set before a Tensor holds the value.
@@ -39,6 +44,10 @@ struct Value {
   // One of the core's `Devices`.
   const std::string* device;
   std::shared_ptr<const Origin> origin;
+
+ private:
+  // Owned, and set at most once.
+  mutable std::atomic<const TensorType*> learned_ = nullptr;
 };
 
 }  // namespace tensord::client

@@ -13,6 +13,10 @@ void SetScalar(const Scalar& scalar, Message& message) {
   if (const auto* number = std::get_if<int64_t>(&value)) message.set_int_value(*number);
   if (const auto* number = std::get_if<uint64_t>(&value)) message.set_uint_value(*number);
   if (const auto* number = std::get_if<double>(&value)) message.set_float_value(*number);
+  if (const auto* number = std::get_if<std::complex<double>>(&value)) {
+    message.mutable_complex_value()->set_real(number->real());
+    message.mutable_complex_value()->set_imag(number->imag());
+  }
 }
 
 }  // namespace
@@ -39,6 +43,12 @@ void SetElements(std::span<const std::byte> bytes, v1::Tensor& tensor) {
   if (!bytes.empty()) tensor.set_data(bytes.data(), bytes.size());
 }
 
+void SetElement(const Scalar& number, v1::Tensor& tensor) {
+  const auto parts = number.As<std::complex<double>>();
+  tensor.add_values(parts.real());
+  if (IsComplex(FromWire(tensor.dtype()))) tensor.add_values(parts.imag());
+}
+
 void SetLiteral(const Scalar& literal, v1::Operand& operand) { SetScalar(literal, operand); }
 
 void SetAttributes(const Attributes& attributes, v1::Op& op) {
@@ -48,6 +58,8 @@ void SetAttributes(const Attributes& attributes, v1::Op& op) {
       SetScalar(*scalar, message);
     } else if (const auto* ints = std::get_if<Shape>(&attribute)) {
       message.mutable_ints()->mutable_values()->Add(ints->begin(), ints->end());
+    } else if (const auto* choice = std::get_if<std::string>(&attribute)) {
+      message.set_choice(*choice);
     } else {
       message.set_dtype(ToWire(std::get<DType>(attribute)));
     }
@@ -59,6 +71,10 @@ Attribute FromWire(const v1::Attribute& attribute) {
   if (attribute.has_int_value()) return attribute.int_value();
   if (attribute.has_uint_value()) return attribute.uint_value();
   if (attribute.has_float_value()) return attribute.float_value();
+  if (attribute.has_complex_value()) {
+    return std::complex(attribute.complex_value().real(), attribute.complex_value().imag());
+  }
+  if (attribute.has_choice()) return attribute.choice();
   if (attribute.has_dtype()) return FromWire(attribute.dtype());
   return Shape(attribute.ints().values().begin(), attribute.ints().values().end());
 }

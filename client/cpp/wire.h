@@ -22,6 +22,11 @@ TensorType TypeOf(const Message& message) {
   return {FromWire(message.dtype()), {message.shape().begin(), message.shape().end()}};
 }
 
+// For an output that is no error.
+inline TensorType TypeOf(const v1::Output& output) {
+  return output.has_tensor() ? TypeOf(output.tensor()) : TypeOf(output.type());
+}
+
 template <typename Message>
 void SetType(const TensorType& type, Message& message) {
   message.set_dtype(ToWire(type.dtype));
@@ -31,6 +36,8 @@ void SetType(const TensorType& type, Message& message) {
 // All but the elements.
 void SetInput(uint64_t handle, const TensorType& type, const std::string& device, v1::Input& input);
 void SetElements(std::span<const std::byte> bytes, v1::Tensor& tensor);
+// The only one, of a floating or complex tensor whose dtype is set.
+void SetElement(const Scalar& number, v1::Tensor& tensor);
 void SetLiteral(const Scalar& literal, v1::Operand& operand);
 void SetAttributes(const Attributes& attributes, v1::Op& op);
 Attribute FromWire(const v1::Attribute& attribute);

@@ -9,12 +9,14 @@ add_executable(client_test
   config_test.cc
   connection_test.cc
   device_test.cc
+  every_op_test.cc
   files_test.cc
   main.cc
   ops_test.cc
   session_test.cc
   stream_test.cc
-  type_rules_test.cc)
+  type_rules_test.cc
+  unknown_sides_test.cc)
 # Optimising the test macros would double the time to compile them.
 target_compile_options(client_test PRIVATE -O0)
 target_link_libraries(client_test

@@ -94,6 +94,8 @@ TEST(DefaultDTypeTest, IsThatOfFloatsWhichNothingElseTypes) {
     expect(Empty(session, {2}), dtype, 0);
     expect(Full(session, {2}, 1.5), dtype, 1.5);
     expect(Arange(session, 0, 2, {.step = 0.5}), dtype, 1.5);
+    expect(Linspace(session, 0, 3, 2), dtype, 3);
+    expect(Eye(session, 2), dtype, 1);
     expect(RandomUniform(session, {2}, {.low = 3, .high = 3}), dtype, 3);
     expect(RandomNormal(session, {2}, {.mean = 3, .std = 0}), dtype, 3);
     expect(session.Call("add", {1, 0.5})[0], dtype, 1.5);
@@ -108,6 +110,22 @@ TEST(DefaultDTypeTest, IsThatOfFloatsWhichNothingElseTypes) {
     expect(session.Call("add", {1, 2})[0], kInt64, 3);
   }
   EXPECT_ERROR(Session(SharedDaemon().connect(), {.dtype = kInt32}), ErrorKind::kType, "not int32");
+}
+
+TEST(DefaultDTypeTest, ComplexNumbersFollowIt) {
+  const std::complex<double> z(0.1, 0.2);
+  Session wide(SharedDaemon().connect(), {.dtype = kFloat64});
+  EXPECT_EQ(Full(wide, {}, z).Item<std::complex<double>>(), z);
+  EXPECT_EQ(Linspace(wide, z, 1, 1).Item<std::complex<double>>(), z);
+  EXPECT_EQ(wide.Call("add", {0.1, z})[0].Item<std::complex<double>>(), 0.1 + z);
+  Batch batch;
+  const Batch::Ref sum = batch.Add("add", {z, 0.1});
+  batch.Fetch(sum);
+  EXPECT_EQ(wide.Run(batch).array(sum).At(0), Scalar(z + 0.1));
+
+  Session narrow(SharedDaemon().connect(), {.dtype = kFloat16});
+  EXPECT_EQ(Full(narrow, {}, z).dtype(), kComplex64);
+  EXPECT_EQ(narrow.Call("add", {0.1, z})[0].dtype(), kComplex64);
 }
 
 TEST(DefaultDTypeTest, LiteralsKeepTheirPrecisionAndHandBuiltBatchesTheirStatuses) {

@@ -72,7 +72,7 @@ TEST_F(FilesTest, NamesWhatIsWrongWithAFile) {
       {npy("'<f4'", "(-1,)", ""), "negative"},
       {npy("'<f4'", "(99999999999999999999,)", ""), "damaged"},
       {npy("'|O'", "(1,)", ""), "Python objects"},
-      {npy("'<c8'", "(0,)", ""), "<c8"},
+      {npy("'<c32'", "(0,)", ""), "<c32"},
       {npy("[('a', '<f4')]", "(1,)", "1234"), "structured"},
       {Npy("'<f4'", "'shape': ()", "1234"), "lacks"},
       {"\x93NUMPY\2\0\xff\xff\xff\xff"s, "claims a header"},
@@ -110,13 +110,13 @@ TEST_F(FilesTest, PicksATensorByName) {
 TEST_F(FilesTest, WhatIsSavedLoadsAgainAndNoDamageCrashes) {
   std::mt19937 random(7);
   for (int round = 0; round < 100; ++round) {
-    TensorType type = {static_cast<DType>(1 + random() % 13), Shape(random() % 4)};
+    TensorType type = {static_cast<DType>(1 + random() % 15), Shape(random() % 4)};
     for (int64_t& side : type.shape) side = static_cast<int64_t>(random() % 4);
     Array array(type);
     for (std::byte& byte : array.bytes()) {
       byte = static_cast<std::byte>(random() % (type.dtype == DType::kBool ? 2 : 256));
     }
-    if (round % 2 == 0 && type.dtype != DType::kBFloat16) {
+    if (type.dtype == DType::kComplex128 || (round % 2 == 0 && type.dtype != DType::kBFloat16)) {
       SaveNpy(path, array);
     } else {
       SaveSafetensors(path, {{"x", &array}});
@@ -142,6 +142,8 @@ TEST_F(FilesTest, AFileIsReplacedOnlyByACommit) {
   fs::permissions(Write("old"), fs::perms::owner_read | fs::perms::owner_write);
   static_cast<void>(StageNpy(path, empty));
   EXPECT_ERROR(SaveNpy(path, Array({DType::kBFloat16, {0}})), ErrorKind::kFile, "bfloat16");
+  const Array wide({DType::kComplex128, {0}});
+  EXPECT_ERROR(SaveSafetensors(path, {{"x", &wide}}), ErrorKind::kFile, "complex128");
   EXPECT_ERROR(SaveNpy(directory.path(), empty), ErrorKind::kFile, "not a regular file");
   EXPECT_EQ(Content(), "old");
   EXPECT_EQ(std::distance(fs::directory_iterator(directory.path()), {}), 1);

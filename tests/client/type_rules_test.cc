@@ -20,9 +20,9 @@ class RandomCall {
   RandomCall(const v1::OpInfo& op, std::mt19937& random) : random_(random) {
     for (int axis = Below(4); axis > 0; --axis) base_.push_back(Side());
     for (const v1::OperandInfo& spec : op.operands()) {
-      int64_t count = 1;
+      int64_t count = spec.optional() ? Below(2) : 1;
       if (spec.variadic()) {
-        count = spec.kind() == v1::OPERAND_KIND_POSITION ? std::ssize(base_) : 1 + Below(3);
+        count = spec.kind() == v1::OPERAND_KIND_POSITION ? std::ssize(base_) : Below(4);
       }
       if (Rarely()) count += Below(3) - 1;
       for (int64_t i = 0; i < count; ++i) operands.push_back(Operand(spec.kind()));
@@ -40,6 +40,12 @@ class RandomCall {
     }
   }
 
+  void HideSides() {
+    for (TensorType& type : types_) {
+      for (int64_t& side : type.shape) side = Below(3) == 0 ? kUnknownSide : side;
+    }
+  }
+
   std::vector<OperandType> operands;
   Attributes attributes;
 
@@ -47,8 +53,8 @@ class RandomCall {
   int Below(int end) { return static_cast<int>(random_() % end); }
   bool Rarely() { return Below(40) == 0; }
   int64_t Side() { return Below(10) == 0 ? 0 : 1 + Below(3); }
-  DType AnyDType() { return static_cast<DType>(1 + Below(13)); }
-  Scalar Literal() { return std::array<Scalar, 3>{true, 1, 1.5}[Below(3)]; }
+  DType AnyDType() { return static_cast<DType>(1 + Below(15)); }
+  Scalar Literal() { return std::array<Scalar, 4>{true, 1, 1.5, std::complex(1.0, 2.0)}[Below(4)]; }
 
   Shape NearBase() {
     Shape shape = base_;
@@ -63,6 +69,7 @@ class RandomCall {
     if (Below(6) == 0) return Literal();
     DType dtype = AnyDType();
     if (kind == v1::OPERAND_KIND_MASK && Below(6) > 0) dtype = DType::kBool;
+    if (kind == v1::OPERAND_KIND_INDEX && Below(6) > 0) dtype = DType::kInt32;
     return &types_.emplace_back(TensorType{dtype, NearBase()});
   }
 
@@ -90,12 +97,15 @@ class RandomCall {
         return Below(8) == 0 ? Attribute(Below(3)) : List(spec.name());
       case v1::ATTRIBUTE_KIND_DTYPE:
         return AnyDType();
+      case v1::ATTRIBUTE_KIND_CHOICE:
+        return spec.choices(Below(spec.choices_size()));
       default:
         return Literal();
     }
   }
 
   Attribute Mistyped(v1::AttributeKind kind) {
+    if (Below(4) == 0) return "unheard_of";
     if (kind == v1::ATTRIBUTE_KIND_DTYPE || kind == v1::ATTRIBUTE_KIND_BOOL) return 1;
     return Below(2) == 0 || kind == v1::ATTRIBUTE_KIND_SCALAR ? Attribute(AnyDType()) : true;
   }
@@ -105,25 +115,22 @@ class RandomCall {
   std::deque<TensorType> types_;
 };
 
-TEST(TypeRulesTest, AgreeWithInfer) {
-  const client::Connection connection(SharedDaemon().connect());
-  const auto registry = connection.Call<v1::ListOpsResponse>("ListOps", v1::ListOpsRequest(),
-                                                             client::Deadline::max());
-  const client::TypeRules rules(registry);
-  std::mt19937 random(20240229);
-  for (const v1::OpInfo& op : registry.ops()) {
-    if (op.shape_rule() == v1::SHAPE_RULE_UNSPECIFIED) continue;
+class TypeRulesTest : public testing::Test {
+ protected:
+  void CompareWithInfer(const v1::OpInfo& op) {
+    const bool has_rule = op.shape_rule() != v1::SHAPE_RULE_UNSPECIFIED;
     int accepted = 0;
     int rejected = 0;
-    const int rounds = op.shape_rule() == v1::SHAPE_RULE_BROADCAST ? 150 : 500;
+    const int rounds = has_rule && op.shape_rule() != v1::SHAPE_RULE_BROADCAST ? 500 : 150;
     for (int round = 0; round < rounds; ++round) {
       const RandomCall call(op, random);
+      std::optional<std::vector<TensorType>> local;
+      const std::optional<Error> error =
+          ErrorOf([&] { local = rules.Apply(op.name(), call.operands, call.attributes); });
+      if (!local && !error) continue;
       const auto request = client::MakeInferRequest(op.name(), call.operands, call.attributes);
       const auto answer =
           connection.Call<v1::InferResponse>("Infer", request, client::Deadline::max());
-      std::vector<TensorType> local;
-      const std::optional<Error> error =
-          ErrorOf([&] { local = rules.Apply(op.name(), call.operands, call.attributes).value(); });
       const auto context = [&] {
         return request.ShortDebugString() + "\ndaemon: " + answer.ShortDebugString() +
                "\nclient: " + (error ? error->what() : "fits");
@@ -131,22 +138,58 @@ TEST(TypeRulesTest, AgreeWithInfer) {
       ++(error ? rejected : accepted);
       std::vector<TensorType> remote;
       for (const v1::TensorType& type : answer.results()) remote.push_back(client::TypeOf(type));
-      ASSERT_EQ(local, remote) << context();
-      if (!error) continue;
+      ASSERT_EQ(error.has_value(), answer.has_error()) << context();
+      ASSERT_EQ(local.value_or(std::vector<TensorType>()), remote) << context();
+      // With no rule, the client misses some mistakes, and the daemon may name one of those.
+      if (!error || !has_rule) continue;
       ASSERT_EQ(error->kind(), client::FromWire(answer.error()).kind()) << context();
       ASSERT_EQ(error->code(), client::FromWire(answer.error()).code()) << context();
     }
+    if (!has_rule) return;
     EXPECT_GT(accepted, 10) << op.name();
     EXPECT_GT(rejected, 0) << op.name();
   }
+
+  const client::Connection connection{SharedDaemon().connect()};
+  const v1::ListOpsResponse registry = connection.Call<v1::ListOpsResponse>(
+      "ListOps", v1::ListOpsRequest(), client::Deadline::max());
+  const client::TypeRules rules{registry};
+  std::mt19937 random{20240229};
+};
+
+TEST_F(TypeRulesTest, AgreeWithInfer) {
+  for (const v1::OpInfo& op : registry.ops()) CompareWithInfer(op);
 }
 
-TEST(TypeRulesTest, LeaveAnUnknownRuleToTheDaemon) {
-  v1::ListOpsResponse registry;
-  v1::OpInfo& op = *registry.add_ops();
+// Hiding sides of a call that fits must not get it refused, or change a side that stays known.
+TEST_F(TypeRulesTest, ClaimNothingFalseAboutUnknownSides) {
+  const auto may_be = [](int64_t claimed, int64_t side) {
+    return claimed == side || claimed == kUnknownSide;
+  };
+  int checked = 0;
+  for (const v1::OpInfo& op : registry.ops()) {
+    for (int round = 0; round < (op.shape_rule() > v1::SHAPE_RULE_BROADCAST ? 300 : 20); ++round) {
+      RandomCall call(op, random);
+      std::optional<std::vector<TensorType>> actual;
+      ErrorOf([&] { actual = rules.Apply(op.name(), call.operands, call.attributes); });
+      if (!actual) continue;
+      call.HideSides();
+      const TensorType claimed = rules.Apply(op.name(), call.operands, call.attributes).value()[0];
+      ASSERT_EQ(claimed.dtype, actual->front().dtype);
+      ASSERT_TRUE(std::ranges::equal(claimed.shape, actual->front().shape, may_be))
+          << op.name() << ": " << ToString(claimed) << " for " << ToString(actual->front());
+      ++checked;
+    }
+  }
+  EXPECT_GT(checked, 2000);
+}
+
+TEST_F(TypeRulesTest, LeaveAnUnknownRuleToTheDaemon) {
+  v1::ListOpsResponse newer;
+  v1::OpInfo& op = *newer.add_ops();
   op.set_name("new");
   op.set_shape_rule(static_cast<v1::ShapeRule>(1000));
-  EXPECT_FALSE(client::TypeRules(registry).Apply("new", {}, {}).has_value());
+  EXPECT_FALSE(client::TypeRules(newer).Apply("new", {}, {}).has_value());
 }
 
 }  // namespace

@@ -16,7 +16,7 @@ import numpy as np
 import pytest
 
 BAD_INPUT, NO_DAEMON, DENIED, TIMED_OUT = 2, 3, 4, 5
-DTYPES = ["?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8"]
+DTYPES = ["?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8", "c8", "c16"]
 COPY = [{"op": "copy", "args": ["x"], "out": "y"}]
 DOUBLE_AND_SUM = [
     {"op": "multiply", "args": ["x", 2], "out": "y"},
@@ -213,6 +213,46 @@ def test_results_that_are_not_asked_for_fuse(run):
     assert_same(np.load("y.npy"), X + 5)
 
 
+def test_complex_numbers(run):
+    ops = [
+        {"op": "multiply", "args": ["x", {"real": 1, "imag": -0.5}], "out": "y"},
+        {"op": "full", "attrs": {"shape": [], "fill_value": {"imag": "inf"}}, "out": "z"},
+    ]
+    words = ["--in", "x=x.npy", "--out", "y=y.safetensors", "--out", "z"]
+    assert run(ops, *words).stdout.endswith("z: complex64[]\n0+infj\n")
+    assert_same(read_safetensors("y.safetensors")["y"], X * (1 - 0.5j))
+    outputs = json.loads(run(ops, *words, "--json").stdout)["outputs"]
+    assert outputs[1]["values"] == {"real": 0, "imag": "inf"}
+    run(COPY, "--in", "x=y.safetensors", "--out", "y=y.npy")
+    assert_same(np.load("y.npy"), X * (1 - 0.5j))
+
+
+def test_a_choice_may_look_like_a_number(run):
+    orders = {"a": "nuc", "b": "inf", "c": -1, "d": "1"}
+    ops = [
+        {"op": "matrix_norm", "args": ["x"], "attrs": {"ord": order}, "out": name}
+        for name, order in orders.items()
+    ]
+    ops += [
+        {"op": "vector_norm", "args": ["x"], "attrs": {"ord": "inf"}, "out": "e"},
+        {"op": "stack", "args": [*orders, "e"], "out": "y"},
+    ]
+    run(ops, "--in", "x=x.npy", "--out", "y=y.npy")
+    expected = [np.linalg.norm(X, order) for order in ("nuc", np.inf, -1, 1)]
+    np.testing.assert_allclose(np.load("y.npy"), [*expected, X.max()], rtol=1e-5)
+
+
+def test_shapes_that_depend_on_data(run):
+    ops = [
+        {"op": "greater", "args": ["x", 1], "out": "mask"},
+        {"op": "nonzero", "args": ["mask"], "out": ["rows", "columns"]},
+        {"op": "gather", "args": ["x", "rows", "columns"], "out": "picked"},
+        {"op": "cumulative_sum", "args": ["picked"], "out": "y"},
+    ]
+    assert run(ops, "--in", "x=x.npy").stdout == "y: float32[4]\n[2, 5, 9, 14]\n"
+    assert "depends on data" in run(ops, "--in", "x=x.npy", command="explain").stdout
+
+
 def test_explain_takes_files_or_types(run):
     from_file = run(DOUBLE_AND_SUM, "--in", "x=x.npy", command="explain").stdout
     assert "multiply" in from_file
@@ -227,6 +267,8 @@ def test_explain_takes_files_or_types(run):
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_npy_in_any_order_and_version(run, dtype):
     x = np.random.default_rng(0).integers(0, 100, (2, 3, 4)).astype(dtype)
+    if x.dtype.kind == "c":
+        x.imag = -x.real - 1
     swapped = x.astype(x.dtype.newbyteorder(">"))
     stored = {
         "a": (np.asfortranarray(x), 1),
@@ -269,7 +311,7 @@ def test_safetensors_by_name_or_key(run, tmp_path):
     [
         (np.array([{}]), "Python objects"),
         (np.zeros(2, "i4,f4"), "structured"),
-        (np.zeros(2, complex), "<c16"),
+        (np.zeros(2, "M8[s]"), "<M8[s]"),
         (np.array(["text"]), "<U4"),
     ],
 )
@@ -297,6 +339,8 @@ def test_batch_as_people_save_it(run):
         ([{"op": "copy", "args": ["x"]}], [], 'needs "out"'),
         ([{**COPY[0], "args": [[1]]}], [], "not [1]"),
         ([{**COPY[0], "attrs": {"dtype": "float"}}], [], '"float" is not a dtype'),
+        ([{**COPY[0], "args": [{"im": 1}]}], [], 'unknown key "im"'),
+        ([{**COPY[0], "args": [{"imag": "x"}]}], [], '"imag" must be a number'),
         ([{**COPY[0], "attrs": {"axis": [0.5]}}], [], "[0.5]"),
         ([{**COPY[0], "args": ["\x1b[2J"]}], [], r'reads "\x1b[2J"'),
         (COPY, ["--out", "w=w.npy"], '--out names "w"'),
@@ -319,6 +363,8 @@ def test_mistakes_are_named(run, ops, words, message):
     [
         ({"op": "matmul", "args": ["y", "y"]}, 1, "op 1 (matmul)"),
         ({"op": "take", "args": ["y", 7]}, 1, "op 1 (take)"),
+        ({"op": "qr", "args": ["y"], "attrs": {"mode": "r"}}, 1, "one of reduced, complete"),
+        ({"op": "unstack", "args": ["y"]}, 1, "each of its 2 results"),
         ({"op": "summ", "args": ["y"]}, 1, "summ"),
         ({"op": "sum", "args": ["y"], "attrs": {"axes": 0}}, 1, "axes"),
         ({"op": "astype", "args": ["y"], "attrs": {"dtype": "bfloat16"}}, BAD_INPUT, "bfloat16"),

@@ -11,9 +11,9 @@ namespace tensord {
 namespace client {
 namespace {
 
-constexpr uint64_t kMaxHeaderBytes = 1 << 20;
+constexpr uint64_t kMaxNpyHeaderBytes = 1 << 20;
 
-constexpr auto kCodes = std::to_array<std::pair<std::string_view, DType>>({
+constexpr auto kNpyCodes = std::to_array<std::pair<std::string_view, DType>>({
     {"b1", DType::kBool},
     {"i1", DType::kInt8},
     {"i2", DType::kInt16},
@@ -26,6 +26,8 @@ constexpr auto kCodes = std::to_array<std::pair<std::string_view, DType>>({
     {"f2", DType::kFloat16},
     {"f4", DType::kFloat32},
     {"f8", DType::kFloat64},
+    {"c8", DType::kComplex64},
+    {"c16", DType::kComplex128},
 });
 
 // Reads {'descr': '<f4', 'fortran_order': False, 'shape': (2, 3), }.
@@ -69,10 +71,11 @@ class HeaderParser {
  private:
   static DType ToDType(std::string_view descr) {
     const std::string_view code = descr.substr(descr.find_first_of("<>|=") == 0 ? 1 : 0);
-    for (const auto& [known, dtype] : kCodes) {
+    for (const auto& [known, dtype] : kNpyCodes) {
       if (known == code) return dtype;
     }
-    Reject(ErrorKind::kFile, "has the dtype {}{}; tensord reads bool, integers and float16/32/64",
+    Reject(ErrorKind::kFile,
+           "has the dtype {}{}; tensord reads bool, integers, float16/32/64 and complex64/128",
            Excerpt(descr), code.starts_with('O') ? " (pickled Python objects)" : "");
   }
 
@@ -126,10 +129,10 @@ class HeaderParser {
   std::string_view rest_;
 };
 
-std::string MakeHeader(const TensorType& type) {
+std::string MakeNpyHeader(const TensorType& type) {
   const auto* code =
-      std::ranges::find(kCodes, type.dtype, &std::pair<std::string_view, DType>::second);
-  if (code == kCodes.end()) {
+      std::ranges::find(kNpyCodes, type.dtype, &std::pair<std::string_view, DType>::second);
+  if (code == kNpyCodes.end()) {
     Reject(ErrorKind::kFile, ".npy cannot hold {}: use safetensors, or convert to float32",
            Name(type.dtype));
   }
@@ -154,9 +157,9 @@ Directory ReadNpyHeader(InputFile& file) {
   constexpr uint64_t kLengthOffset = 8;
   const uint64_t length_bytes = version == 1 ? 2 : 4;
   const uint64_t length = file.ReadUnsigned(kLengthOffset, length_bytes);
-  if (length > kMaxHeaderBytes) {
+  if (length > kMaxNpyHeaderBytes) {
     Reject(ErrorKind::kFile, "claims a header of {} bytes; the limit is {}", length,
-           kMaxHeaderBytes);
+           kMaxNpyHeaderBytes);
   }
   const uint64_t start = kLengthOffset + length_bytes;
   StoredTensor stored = HeaderParser(file.ReadText(start, length)).Parse();
@@ -173,7 +176,8 @@ Directory ReadNpyHeader(InputFile& file) {
 }  // namespace client
 
 StagedFile StageNpy(const std::filesystem::path& path, const Array& array) {
-  const std::string header = client::InFile(path, [&] { return client::MakeHeader(array.type()); });
+  const std::string header =
+      client::InFile(path, [&] { return client::MakeNpyHeader(array.type()); });
   return {path, std::array{std::as_bytes(std::span(header)), array.bytes()}};
 }
 

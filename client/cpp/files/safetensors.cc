@@ -17,9 +17,10 @@ constexpr uint64_t kLengthBytes = 8;
 constexpr uint64_t kMaxHeaderBytes = 100'000'000;  // As in the reference implementation.
 constexpr std::string_view kMetadata = "__metadata__";
 
-// In the order of DType.
-constexpr auto kCodes = std::to_array<std::string_view>(
-    {"BOOL", "I8", "I16", "I32", "I64", "U8", "U16", "U32", "U64", "F16", "BF16", "F32", "F64"});
+// In the order of DType. The format has no complex128.
+constexpr auto kCodes =
+    std::to_array<std::string_view>({"BOOL", "I8", "I16", "I32", "I64", "U8", "U16", "U32", "U64",
+                                     "F16", "BF16", "F32", "F64", "C64"});
 
 Shape Counts(const json& entry, const char* key) {
   const auto is_count = [](const json& number) {
@@ -63,6 +64,10 @@ std::string MakeHeader(const Order& arrays) {
   size_t offset = 0;
   for (const auto& [name, array] : arrays) {
     if (name == kMetadata) Reject(ErrorKind::kFile, "the format reserves the name {}", kMetadata);
+    if (array->dtype() == DType::kComplex128) {
+      Reject(ErrorKind::kFile,
+             "safetensors cannot hold complex128: use .npy, or convert to complex64");
+    }
     const size_t start = std::exchange(offset, offset + array->bytes().size());
     header[name] = {{"dtype", kCodes[static_cast<size_t>(array->dtype()) - 1]},
                     {"shape", array->shape()},

@@ -67,7 +67,8 @@ client::Directory ReadHeader(client::InputFile& file) {
 }
 
 void SwapBytes(Array& array) {
-  const size_t width = SizeOf(array.dtype());
+  // The two parts of a complex number keep their order.
+  const size_t width = SizeOf(array.dtype()) / (IsComplex(array.dtype()) ? 2 : 1);
   const std::span<std::byte> bytes = array.bytes();
   for (size_t at = 0; at < bytes.size(); at += width)
     std::ranges::reverse(bytes.subspan(at, width));

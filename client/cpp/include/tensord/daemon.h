@@ -60,7 +60,10 @@ struct OpInfo {
   std::string family;
   std::string signature;
   std::string doc;
+  // 0 if it depends on the operands.
   int result_count = 1;
+  // For each attribute that is a choice, what it may be.
+  std::map<std::string, std::vector<std::string>> choices = {};
 };
 
 // What a daemon tells without a session. Thread-safe; connects at the first call.

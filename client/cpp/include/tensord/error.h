@@ -40,6 +40,7 @@ enum class ErrorKind {
   kIndex,             // An index lies outside its axis.
   kAxis,              // An axis lies outside the rank.
   kOverflow,          // A number does not fit the dtype that it meets.
+  kLinalg,            // A matrix is singular or not positive definite, or did not converge.
 };
 
 // How the SDK reports every failure. After kSessionLost or kDeviceLost, every use of the session

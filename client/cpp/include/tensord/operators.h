@@ -9,6 +9,7 @@
 
 namespace tensord {
 
+inline Tensor operator+(Tensor x) { return Positive(std::move(x)); }
 inline Tensor operator-(Tensor x) { return Negative(std::move(x)); }
 inline Tensor operator~(Tensor x) { return BitwiseInvert(std::move(x)); }
 
@@ -20,6 +21,12 @@ inline Tensor operator%(Operand a, Operand b) { return Remainder(std::move(a), s
 inline Tensor operator&(Operand a, Operand b) { return BitwiseAnd(std::move(a), std::move(b)); }
 inline Tensor operator|(Operand a, Operand b) { return BitwiseOr(std::move(a), std::move(b)); }
 inline Tensor operator^(Operand a, Operand b) { return BitwiseXor(std::move(a), std::move(b)); }
+inline Tensor operator<<(Operand a, Operand b) {
+  return BitwiseLeftShift(std::move(a), std::move(b));
+}
+inline Tensor operator>>(Operand a, Operand b) {
+  return BitwiseRightShift(std::move(a), std::move(b));
+}
 inline Tensor operator==(Operand a, Operand b) { return Equal(std::move(a), std::move(b)); }
 inline Tensor operator!=(Operand a, Operand b) { return NotEqual(std::move(a), std::move(b)); }
 inline Tensor operator<(Operand a, Operand b) { return Less(std::move(a), std::move(b)); }
@@ -35,5 +42,7 @@ inline Tensor& operator%=(Tensor& x, Operand y) { return x = x % std::move(y); }
 inline Tensor& operator&=(Tensor& x, Operand y) { return x = x & std::move(y); }
 inline Tensor& operator|=(Tensor& x, Operand y) { return x = x | std::move(y); }
 inline Tensor& operator^=(Tensor& x, Operand y) { return x = x ^ std::move(y); }
+inline Tensor& operator<<=(Tensor& x, Operand y) { return x = x << std::move(y); }
+inline Tensor& operator>>=(Tensor& x, Operand y) { return x = x >> std::move(y); }
 
 }  // namespace tensord

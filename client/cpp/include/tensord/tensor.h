@@ -69,23 +69,29 @@ class Tensor {
 
   bool has_value() const { return value_ != nullptr; }
 
-  // Known without asking the daemon.
+  // These never wait. A side that depends on data is kUnknownSide until this tensor is waited for.
+  const TensorType& known_type() const;
+  DType dtype() const { return known_type().dtype; }
+  int rank() const { return static_cast<int>(known_type().shape.size()); }
+  // Such as "cuda:0". `ToDevice` gives the value on another.
+  const std::string& device() const;
+
+  // While a side is unknown, these first call `Eval`. So do `At` and `Assign`.
   const TensorType& type() const;
-  DType dtype() const { return type().dtype; }
   const Shape& shape() const { return type().shape; }
   int64_t size() const { return type().size(); }
   size_t nbytes() const { return type().nbytes(); }
-  // Such as "cuda:0". `ToDevice` gives the value on another.
-  const std::string& device() const;
 
   // NumPy's x[i, a:b]. Axes past the indices are taken whole.
   Tensor At(const std::vector<Index>& indices) const&;
   Tensor At(const std::vector<Index>& indices) &&;
 
-  // NumPy's x[i, a:b] = value, and x[indices] = value along an axis. Copies of this tensor keep the
-  // old value. So does this one if the update fails, and then the stream's next wait throws, once.
+  // NumPy's x[i, a:b] = value, and x[indices] = value and x[mask] = value from an axis on. Copies
+  // of this tensor keep the old value. So does this one if the update fails, and then the stream's
+  // next wait throws, once.
   void Assign(const std::vector<Index>& indices, Operand value);
   void AssignAt(Operand indices, Operand value, int64_t axis = 0);
+  void AssignWhere(Operand mask, Operand value, int64_t axis = 0);
 
   // The rest send what the current stream has recorded, wait for this value, and throw if it
   // failed. They wait for no other stream's work, unless the value needs it.
@@ -100,20 +106,21 @@ class Tensor {
   // T must match the dtype, and `to` must have `size()` elements.
   template <Element T>
   void DownloadTo(std::span<T> to, const WaitOptions& options = {}) const {
-    Array::RequireDType(type(), DTypeOf<T>());
+    Array::RequireDType(known_type(), DTypeOf<T>());
     DownloadBytes(std::as_writable_bytes(to), options);
   }
 
   template <Element T>
   std::vector<T> ToVector(const WaitOptions& options = {}) const {
-    Array::RequireDType(type(), DTypeOf<T>());
-    if constexpr (std::same_as<T, bool>) {
-      return Download(options).ToVector<bool>();
-    } else {
-      std::vector<T> values(static_cast<size_t>(size()));
-      DownloadTo<T>(values, options);
-      return values;
+    Array::RequireDType(known_type(), DTypeOf<T>());
+    if constexpr (!std::same_as<T, bool>) {
+      if (!known_type().has_unknown_side()) {
+        std::vector<T> values(static_cast<size_t>(size()));
+        DownloadTo<T>(values, options);
+        return values;
+      }
     }
+    return Download(options).ToVector<T>();
   }
 
   // The only element, converted as by `Scalar::As`.
@@ -165,7 +172,7 @@ std::vector<Tensor> Call(std::string_view op, std::vector<Operand> operands,
 
 namespace client {
 
-// Moves operands, and lists of them, into one list. A braced list would copy.
+// Moves operands, optional ones and lists of them into one list. A braced list would copy.
 template <typename... Parts>
 std::vector<Operand> Operands(Parts... parts) {
   std::vector<Operand> operands;
@@ -173,6 +180,8 @@ std::vector<Operand> Operands(Parts... parts) {
   const auto append = [&operands]<typename Part>(Part& part) {
     if constexpr (std::same_as<Part, Operand>) {
       operands.push_back(std::move(part));
+    } else if constexpr (std::same_as<Part, std::optional<Operand>>) {
+      if (part) operands.push_back(std::move(*part));
     } else {
       for (auto& member : part) operands.emplace_back(std::move(member));
     }
