@@ -208,10 +208,10 @@ void Program::CheckNames(const std::vector<std::string>& inputs,
   if (!unread.empty()) Fail("--in names {:?}, which no op of {:?} reads", *unread.begin(), path);
 }
 
-void Program::SpellChoices(const std::vector<OpInfo>& ops) {
+void Program::SpellChoices(const Session& session) {
   for (Step& step : steps) {
-    const auto op = std::ranges::find(ops, step.op, &OpInfo::name);
-    if (op == ops.end()) continue;
+    const std::optional<OpInfo> op = session.FindOp(step.op);
+    if (!op) continue;
     for (auto& [name, attribute] : step.attrs) {
       const auto* number = std::get_if<Scalar>(&attribute);
       if (number != nullptr && op->choices.contains(name)) attribute = ToString(*number);

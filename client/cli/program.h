@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "tensord/batch.h"
-#include "tensord/daemon.h"
+#include "tensord/session.h"
 
 namespace tensord::cli {
 
@@ -31,7 +31,7 @@ struct Program {
                   const std::vector<std::string>& outputs) const;
 
   // Turns a number into its name where the op takes a choice, as for `"ord": 1` or `"inf"`.
-  void SpellChoices(const std::vector<OpInfo>& ops);
+  void SpellChoices(const Session& session);
 
   // `scope` comes with the inputs, and leaves with each name's last value.
   void AddTo(Batch& batch, Scope& scope) const;

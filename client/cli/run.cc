@@ -114,13 +114,14 @@ std::map<std::string, Tensor> Execute(Session& session, Job& job) {
 
 void Explain(const Options& options, const BatchOptions& batch_options) {
   Job job(batch_options);
-  job.program.SpellChoices(Daemon(options.connect).Ops());
+  Session session(options.connect, batch_options.session);
+  job.program.SpellChoices(session);
   Batch batch;
   Scope scope;
   for (const Source& source : job.sources) scope[source.name] = batch.Placeholder(source.type);
   job.program.AddTo(batch, scope);
   for (const Sink& sink : job.sinks) batch.Keep(scope.at(sink.name));
-  const Plan plan = Session(options.connect, batch_options.session).Explain(batch);
+  const Plan plan = session.Explain(batch);
   if (options.json) return PrintJson({{"text", plan.text}, {"graphviz", plan.graphviz}});
   const std::string& shown = batch_options.graphviz ? plan.graphviz : plan.text;
   fmt::print("{}{}", Printable(shown), shown.ends_with('\n') ? "" : "\n");
@@ -133,7 +134,7 @@ void Run(const Options& options, const BatchOptions& batch_options) {
     throw UsageError(fmt::format("--in {:?} needs a file; only explain takes a type", source.name));
   }
   Session session(options.connect, batch_options.session);
-  job.program.SpellChoices(Daemon(options.connect).Ops());
+  job.program.SpellChoices(session);
   const std::map<std::string, Tensor> values = Execute(session, job);
 
   std::map<std::string, Array> arrays;

@@ -1,6 +1,7 @@
 #include "tensord/daemon.h"
 
 #include "client/cpp/connection.h"
+#include "client/cpp/wire.h"
 
 namespace tensord {
 
@@ -40,15 +41,8 @@ std::vector<OpInfo> Daemon::Ops() const {
   const auto response = connection_->Call<v1::ListOpsResponse>("ListOps", v1::ListOpsRequest(),
                                                                client::After(timeout_));
   std::vector<OpInfo> ops;
-  for (const v1::OpInfo& op : response.ops()) {
-    ops.push_back(
-        {op.name(), op.family(), op.signature(), op.doc(), static_cast<int>(op.result_count())});
-    for (const v1::AttributeInfo& attribute : op.attributes()) {
-      for (const std::string& choice : attribute.choices()) {
-        ops.back().choices[attribute.name()].push_back(choice);
-      }
-    }
-  }
+  ops.reserve(response.ops_size());
+  for (const v1::OpInfo& op : response.ops()) ops.push_back(client::FromWire(op));
   return ops;
 }
 

@@ -5,6 +5,7 @@
 #include "client/cpp/readback.h"
 #include "client/cpp/reject.h"
 #include "client/cpp/stream_state.h"
+#include "client/cpp/wire.h"
 
 namespace tensord {
 
@@ -33,6 +34,11 @@ client::Core& Session::core() const {
 const std::string& Session::device() const { return core().devices().own(); }
 const std::vector<std::string>& Session::devices() const { return core().devices().names(); }
 DType Session::dtype() const { return core().link().dtype; }
+
+std::optional<OpInfo> Session::FindOp(std::string_view name) const {
+  const v1::OpInfo* op = core().rules().Find(name);
+  return op != nullptr ? std::optional(client::FromWire(*op)) : std::nullopt;
+}
 
 Stream Session::CreateStream() { return Stream(std::make_shared<client::StreamState>(core())); }
 

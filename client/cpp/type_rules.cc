@@ -130,6 +130,11 @@ TypeRules::TypeRules(const v1::ListOpsResponse& registry) {
   }
 }
 
+const v1::OpInfo* TypeRules::Find(std::string_view name) const {
+  const auto found = ops_.find(name);
+  return found != ops_.end() ? &found->second.info : nullptr;
+}
+
 DType TypeRules::Promote(const v1::OpInfo& info, std::span<const OperandType> operands) const {
   std::optional<DType> tensors;
   for (const bool inexact : {true, false}) {

@@ -18,6 +18,9 @@ class TypeRules {
  public:
   explicit TypeRules(const v1::ListOpsResponse& registry);
 
+  // Null if the daemon has no such op.
+  const v1::OpInfo* Find(std::string_view name) const;
+
   // Nothing if only the daemon can tell. Throws if the call does not fit the op. Whether a
   // literal's value or an unknown side fits is left to the daemon.
   std::optional<std::vector<TensorType>> Apply(std::string_view name,

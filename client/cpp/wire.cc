@@ -79,6 +79,16 @@ Attribute FromWire(const v1::Attribute& attribute) {
   return Shape(attribute.ints().values().begin(), attribute.ints().values().end());
 }
 
+OpInfo FromWire(const v1::OpInfo& op) {
+  OpInfo info = {op.name(), op.family(), op.signature(), op.doc(),
+                 static_cast<int>(op.result_count())};
+  for (const v1::AttributeInfo& spec : op.attributes()) {
+    if (spec.choices().empty()) continue;
+    info.choices[spec.name()].assign(spec.choices().begin(), spec.choices().end());
+  }
+  return info;
+}
+
 void CopyElements(const v1::Tensor& tensor, std::span<std::byte> to) {
   if (tensor.data().size() != to.size()) ThrowMalformed("a tensor of the wrong size");
   std::ranges::copy(std::as_bytes(std::span(tensor.data())), to.begin());

@@ -4,9 +4,11 @@
 #include <span>
 #include <string_view>
 
+#include "tensord/daemon.h"
 #include "tensord/error.h"
 #include "tensord/types.h"
 #include "tensord/v1/batch.pb.h"
+#include "tensord/v1/registry.pb.h"
 
 namespace tensord::client {
 
@@ -41,6 +43,7 @@ void SetElement(const Scalar& number, v1::Tensor& tensor);
 void SetLiteral(const Scalar& literal, v1::Operand& operand);
 void SetAttributes(const Attributes& attributes, v1::Op& op);
 Attribute FromWire(const v1::Attribute& attribute);
+OpInfo FromWire(const v1::OpInfo& op);
 
 // Throws unless the tensor's elements fill `to` exactly.
 void CopyElements(const v1::Tensor& tensor, std::span<std::byte> to);

@@ -67,6 +67,8 @@ class Session {
   const std::vector<std::string>& devices() const;
   // The default for floats.
   DType dtype() const;
+  // Nothing if the daemon has no such op. It does not wait.
+  std::optional<OpInfo> FindOp(std::string_view name) const;
 
   // Throws if the session has as many as the daemon allows.
   Stream CreateStream();
