@@ -1,6 +1,7 @@
 #include "kernels/cpu/accessor.h"
 
 #include <algorithm>
+#include <cstring>
 #include <utility>
 
 #include "kernels/cpu/cache.h"
@@ -70,6 +71,13 @@ std::byte* Accessor::FindInOneRow(Range range) const {
   return found;
 }
 
+std::optional<Block> Accessor::AsMatrix(int64_t length) const {
+  if (data_ == nullptr) return std::nullopt;
+  if (dense_) return Block{Find({}), length, 1};
+  if (shape_.size() > 2 || shape_.back() != length || strides_.back() != 1) return std::nullopt;
+  return BlockAt(offset_);
+}
+
 void Accessor::Load(Range range, std::byte* tile) const {
   ForEachBlock(range, [&](int64_t offset, int64_t position, int64_t rows, int64_t columns) {
     copy_({tile + position * element_size_, columns, 1}, BlockAt(offset), rows, columns);
@@ -101,7 +109,32 @@ void Accessor::LoadPositions(Range range, int64_t* tile) const {
   ForEachElement(range, [tile](int64_t offset, int64_t i) { tile[i] = offset; });
 }
 
+void Accessor::TakeIndicesFrom(const Accessor& indices) {
+  gathers_rows_ = strides_.back() == 1 && shape_.back() * element_size_ >= kCacheLine / 2 &&
+                  indices.strides_.back() == 0 && indices.shape_.back() % shape_.back() == 0;
+}
+
+void Accessor::GatherRows(Range range, const int64_t* indices, std::byte* tile) const {
+  // The processor cannot guess where a row starts, but follows one that is longer than this.
+  constexpr int64_t kLeadBytes = 512;
+  constexpr int64_t kRowsAhead = 8;
+  const int64_t row_stride = strides_[strides_.size() - 2];
+  ForEachBlock(range, [&](int64_t offset, int64_t position, int64_t rows, int64_t columns) {
+    const int64_t bytes = columns * element_size_;
+    const auto source = [&](int64_t row) {
+      const int64_t index = indices[position + row * columns];
+      return data_ + (offset + row * row_stride + index * index_stride_) * element_size_;
+    };
+    for (int64_t row = 0; row < rows; ++row) {
+      const std::byte* later = source(std::min(row + kRowsAhead, rows - 1));
+      Prefetch(later, std::min(bytes, kLeadBytes));
+      std::memcpy(tile + position * element_size_ + row * bytes, source(row), bytes);
+    }
+  });
+}
+
 void Accessor::Gather(Range range, const int64_t* indices, std::byte* tile) const {
+  if (gathers_rows_) return GatherRows(range, indices, tile);
   DispatchBits(element_size_, [&]<typename T>(T) {
     ForEachElement(range, [to = reinterpret_cast<T*>(tile), from = reinterpret_cast<T*>(data_),
                            indices, stride = index_stride_](int64_t offset, int64_t i) {

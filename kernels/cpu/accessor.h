@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 
 #include "kernels/cpu/loops/loops.h"
 #include "kernels/cpu/range.h"
@@ -28,6 +29,9 @@ class Accessor {
     return tile;
   }
 
+  // The tensor itself, if it is a matrix whose rows are dense and have `length` elements.
+  std::optional<Block> AsMatrix(int64_t length) const;
+
   void Store(Range range, std::byte* tile) const;
   // The same, past the cache where it can, as StreamCopy does.
   void Stream(Range range, std::byte* tile) const;
@@ -36,6 +40,9 @@ class Accessor {
   // As Read and Store, with each element moved by its index times the argument's index stride.
   void Gather(Range range, const int64_t* indices, std::byte* tile) const;
   void Scatter(Range range, const int64_t* indices, const std::byte* tile) const;
+  // Tells Gather where its indices are loaded from, so that it copies whole the rows that share
+  // one.
+  void TakeIndicesFrom(const Accessor& indices);
 
  private:
   void Load(Range range, std::byte* tile) const;
@@ -44,6 +51,7 @@ class Accessor {
   void ForEachBlock(Range range, Visitor visit) const;
   template <typename Visitor>
   void ForEachElement(Range range, Visitor visit) const;
+  void GatherRows(Range range, const int64_t* indices, std::byte* tile) const;
   Block BlockAt(int64_t offset) const;
 
   std::byte* data_ = nullptr;
@@ -55,6 +63,7 @@ class Accessor {
   ir::Shape shape_;
   ir::Strides strides_;
   bool dense_ = false;
+  bool gathers_rows_ = false;
 };
 
 }  // namespace tensord::kernels::cpu

@@ -30,6 +30,9 @@ class Translator {
       for (const uint16_t arg : instruction.args) ++uses[arg];
     }
     for (size_t position = 0; position < program_.size(); ++position) {
+      if (IsCount(program_[position]) && uses[program_[position].args[0]] == 1) {
+        absorbed_[program_[position].args[0]] = true;
+      }
       const Arithmetic second = ArithmeticOf(program_[position]);
       if (second == Arithmetic::kNone || second == Arithmetic::kDivide) continue;
       for (const int side : {0, 1}) {
@@ -61,6 +64,7 @@ class Translator {
       step.loop = FindLoop(instruction);
       if (instruction.op == ScalarOp::kCheckIndex) step.args[2] = program_.size() + step.operand;
     } else if (step.kind == Kind::kReduce) {
+      if (absorbed(step.args[0])) step.args[0] = program_[step.args[0]].args[0];
       step.reducer = FindReducer(instruction.reduction, program_[step.args[0]].dtype);
     }
     return step;
@@ -68,6 +72,14 @@ class Translator {
 
  private:
   static constexpr int kAlone = -1;
+
+  // A sum of booleans that were cast to integers.
+  bool IsCount(const Instruction& sum) const {
+    if (sum.kind != Kind::kReduce || sum.reduction != ir::ReduceOp::kSum) return false;
+    const Instruction& term = program_[sum.args[0]];
+    return term.kind == Kind::kScalar && term.op == ScalarOp::kCast && IsInteger(term.dtype) &&
+           program_[term.args[0]].dtype == ir::DType::kBool;
+  }
 
   void TranslateArithmetic(Step& step) const {
     const Instruction& instruction = program_[step.result];

@@ -5,6 +5,8 @@
 #include <mutex>
 
 #include "absl/status/status.h"
+#include "kernels/arithmetic.h"
+#include "kernels/cpu/range.h"
 #include "kernels/device.h"
 #include "kernels/thread_pool.h"
 
@@ -23,6 +25,11 @@ class Crew {
     pool_.ParallelFor(tasks, [&](int64_t task) {
       if (ShouldGoOn()) body(task);
     });
+  }
+
+  // Cuts `total` into parts of `size`, one task each.
+  void ForEachPart(int64_t total, int64_t size, absl::FunctionRef<void(Range)> body) {
+    ForEach(CeilDiv(total, size), [&](int64_t task) { body(Part(task, size, total)); });
   }
 
   // A long task asks this as it goes.

@@ -51,6 +51,7 @@ const char* InstructionSet() {
 }
 
 int64_t ScratchBytes(const ir::Kernel& kernel, const Geometry& geometry) {
+  if (kernel.skeleton == ir::Skeleton::kReduce) return ReduceScratchBytes(kernel, geometry);
   if (kernel.skeleton == ir::Skeleton::kNonzero) return NonzeroScratchBytes(geometry);
   return 0;
 }

@@ -1,8 +1,12 @@
 // Cuts a fused kernel's launch into tasks and tiles for the interpreter.
 #include <algorithm>
+#include <optional>
 
+#include "kernels/cpu/bands.h"
+#include "kernels/cpu/cache.h"
 #include "kernels/cpu/interpreter.h"
-#include "kernels/cpu/partials_table.h"
+#include "kernels/cpu/memory.h"
+#include "kernels/cpu/patches.h"
 #include "kernels/cpu/program.h"
 
 namespace tensord::kernels::cpu {
@@ -12,12 +16,7 @@ namespace {
 constexpr int64_t kTile = 512;
 constexpr int64_t kReduceTile = 2048;
 // A reduction's rows are cut into chunks until it has about this many tasks.
-constexpr int64_t kReduceTasks = 64;
-
-// How many pieces of this many elements make a task.
-int64_t PiecesPerTask(const Launch& launch, int64_t elements) {
-  return CeilDiv(kTaskWork, std::max<int64_t>(elements, 1) * (launch.code.instruction_count + 1));
-}
+constexpr int64_t kWantedTasks = 64;
 
 int64_t TileLength(const Bytecode& code) {
   // A single pass keeps nothing in cache but its constants.
@@ -26,106 +25,125 @@ int64_t TileLength(const Bytecode& code) {
 }
 
 // Every tile is a few whole rows. A map is the case of rows with one element.
-void RunByRows(const Launch& launch, Crew& crew) {
+void RunByRows(const Launch& launch, int64_t tile_length, Crew& crew) {
   const int64_t columns = std::max<int64_t>(launch.columns, 1);
-  const int64_t tile = std::clamp<int64_t>(TileLength(launch.code) / columns, 1, launch.rows);
+  const int64_t tile = std::clamp<int64_t>(tile_length / columns, 1, launch.rows);
+  const int64_t tile_work = tile * columns * (launch.code.instruction_count + 1);
   // A scatter keeps its order, so that the last of equal indices wins.
   const bool one_task = launch.code.skeleton == ir::Skeleton::kScatter;
-  const int64_t task = one_task ? launch.rows : tile * PiecesPerTask(launch, tile * columns);
-  crew.ForEach(CeilDiv(launch.rows, task), [&](int64_t index) {
+  const int64_t task = one_task ? launch.rows : tile * CeilDiv(kTaskWork, tile_work);
+  crew.ForEachPart(launch.rows, task, [&](Range rows) {
     Interpreter interpreter(launch, tile * columns, tile);
-    const Range rows = Part(index, task, launch.rows);
     for (int64_t done = 0; done < rows.count && (!one_task || crew.ShouldGoOn()); done += tile) {
       interpreter.RunRows({rows.first + done, std::min(tile, rows.count - done)});
     }
   });
 }
 
-// A reduction that takes its rows a tile at a time. A band of rows advances together: one row, with
-// vectors along it, or in column-major order many, with vectors across them.
+// Whether a reduction's rows are too long for a tile, or do not lie along memory.
+bool NeedsBands(const Geometry& geometry) {
+  return ColumnCount(geometry) > kReduceTile || OrderOf(geometry) == Order::kColumnMajor;
+}
+
+Bands BandsOf(const Bytecode& code, const Geometry& geometry) {
+  return {geometry,
+          {.longest_tile = code.passes == 1 ? 8 * kReduceTile : 2 * kReduceTile,
+           .widest_band = 2 * kReduceTile,
+           .cost = code.instruction_count + 1,
+           .enough_bands = code.steps[code.reduction].reducer.in_order ? 1 : kWantedTasks,
+           .most_tasks = kWantedTasks}};
+}
+
+// Of one band. Each has whole cache lines, since it has its own thread.
+int64_t PartialsBytes(const Bands& bands) {
+  return 2 * RoundUp(bands.width() * int64_t{sizeof(uint64_t)}, kCacheLine);
+}
+
+// A reduction that takes its rows a tile at a time.
 class RunningReduction {
  public:
-  RunningReduction(const Launch& launch, Order order, Crew& crew)
-      : launch_(launch),
-        crew_(crew),
-        reducer_(launch.code.steps[launch.code.reduction].reducer),
-        across_(order == Order::kColumnMajor),
-        band_(across_ ? std::min(launch.rows, kReduceTile / 2) : 1),
-        bands_(CeilDiv(launch.rows, band_)),
-        chunk_(ChunkLength()),
-        chunks_(CeilDiv(launch.columns, chunk_)) {}
+  RunningReduction(const Bytecode& code, const LaunchArgs& args, Crew& crew)
+      : crew_(crew),
+        scratch_(args.scratch),
+        reducer_(code.steps[code.reduction].reducer),
+        bands_(BandsOf(code, args)),
+        launch_(code, args, bands_.order()) {}
 
-  void Run() const { chunks_ == 1 ? RunWhole() : RunInChunks(); }
+  void Run() const { bands_.chunks() == 1 ? RunWhole() : RunInChunks(); }
 
  private:
-  int64_t ChunkLength() const {
-    if (reducer_.in_order) return launch_.columns;
-    const int64_t length = std::max(PiecesPerTask(launch_, band_),
-                                    CeilDiv(launch_.columns, CeilDiv(kReduceTasks, bands_)));
-    return across_ ? length : RoundUp(length, kReduceTile);
-  }
-
-  Range Band(int64_t index) const { return Part(index, band_, launch_.rows); }
-
   void RunWhole() const {
-    const int64_t task = PiecesPerTask(launch_, band_ * launch_.columns);
-    crew_.ForEach(CeilDiv(bands_, task), [&](int64_t index) {
-      Interpreter interpreter(launch_, kReduceTile, band_);
-      const Range bands = Part(index, task, bands_);
-      for (int64_t band = bands.first; band < bands.first + bands.count; ++band) {
-        Accumulate(interpreter, interpreter.partials(), Band(band), {0, launch_.columns});
-        interpreter.RunEpilogue(Band(band));
+    crew_.ForEachPart(bands_.count(), bands_.per_task(), [&](Range mine) {
+      Interpreter interpreter(launch_, bands_.tile_length(), bands_.width());
+      for (int64_t band = mine.first; band < mine.end(); ++band) {
+        Accumulate(interpreter, interpreter.partials(), band, 0);
+        interpreter.RunEpilogue(bands_.Rows(band));
       }
     });
   }
 
   void RunInChunks() const {
-    PartialsTable partials(bands_ * chunks_, band_);
-    crew_.ForEach(bands_ * chunks_, [&](int64_t index) {
-      const int64_t band = index % bands_;
-      const int64_t chunk = index / bands_;
-      Interpreter interpreter(launch_, kReduceTile, band_);
-      Accumulate(interpreter, partials[index], Band(band), Part(chunk, chunk_, launch_.columns));
+    crew_.ForEach(bands_.count() * bands_.chunks(), [&](int64_t index) {
+      const int64_t band = index % bands_.count();
+      const int64_t chunk = index / bands_.count();
+      Interpreter interpreter(launch_, bands_.tile_length(), bands_.width());
+      Accumulate(interpreter, PartialsOf(band, chunk), band, chunk);
     });
-    Interpreter interpreter(launch_, band_, band_);
-    for (int64_t band = 0; band < bands_; ++band) {
-      reducer_.start(interpreter.partials(), Band(band).count);
-      for (int64_t chunk = 0; chunk < chunks_; ++chunk) {
-        reducer_.merge(interpreter.partials(), partials[chunk * bands_ + band], Band(band).count);
+    if (!crew_.ShouldGoOn()) return;
+    Interpreter interpreter(launch_, bands_.width(), bands_.width());
+    for (int64_t band = 0; band < bands_.count(); ++band) {
+      const Range rows = bands_.Rows(band);
+      reducer_.start(interpreter.partials(), rows.count);
+      for (int64_t chunk = 0; chunk < bands_.chunks(); ++chunk) {
+        reducer_.merge(interpreter.partials(), PartialsOf(band, chunk), rows.count);
       }
-      interpreter.RunEpilogue(Band(band));
+      interpreter.RunEpilogue(rows);
     }
   }
 
-  void Accumulate(Interpreter& interpreter, Partials partials, Range rows, Range columns) const {
+  Partials PartialsOf(int64_t band, int64_t chunk) const {
+    const int64_t bytes = PartialsBytes(bands_);
+    std::byte* data = Data(*scratch_) + (chunk * bands_.count() + band) * bytes;
+    return {data, data + bytes / 2};
+  }
+
+  void Accumulate(Interpreter& interpreter, Partials partials, int64_t band, int64_t chunk) const {
+    const Range rows = bands_.Rows(band);
     reducer_.start(partials, rows.count);
-    const int64_t end = columns.first + columns.count;
-    if (!across_) {
-      for (int64_t column = columns.first; column < end && crew_.ShouldGoOn();
-           column += kReduceTile) {
-        const Range tile = {rows.first * launch_.columns + column,
-                            std::min(kReduceTile, end - column)};
-        reducer_.fold(partials, interpreter.RunPrologue(tile), 1, tile.count, column);
-      }
-      return;
+    if (const std::optional<Block> operand = BareOperand()) {
+      return AbsorbInPlace(*operand, partials, rows, bands_.Columns(chunk));
     }
-    // A band of all the rows is followed by its next column, so one tile can hold several.
-    const int64_t step = bands_ == 1 ? kReduceTile / band_ : 1;
-    for (int64_t column = columns.first; column < end && crew_.ShouldGoOn(); column += step) {
-      const int64_t count = std::min(step, end - column);
-      const Range tile = {column * launch_.rows + rows.first, count * rows.count};
-      reducer_.absorb(partials, interpreter.RunPrologue(tile), rows.count, count, column);
+    bands_.ForEachTile(band, chunk, [&](Range elements, Range columns) {
+      bands_.Take(reducer_, partials, interpreter.RunPrologue(elements), band, columns);
+      return crew_.ShouldGoOn();
+    });
+  }
+
+  // What is reduced across, if nothing is computed first and it is a matrix in memory.
+  std::optional<Block> BareOperand() const {
+    const Bytecode& code = launch_.code;
+    const Bytecode::Step& load = code.steps[0];
+    if (!bands_.across() || code.reduction != 1 || load.kind != Bytecode::Step::Kind::kLoad) {
+      return std::nullopt;
+    }
+    return launch_.inputs[load.operand].AsMatrix(launch_.rows);
+  }
+
+  // With no register to fill, a tile can be as long as a task.
+  void AbsorbInPlace(Block x, Partials partials, Range rows, Range columns) const {
+    const int64_t step = CeilDiv(kTaskWork, rows.count);
+    for (int64_t at = columns.first; at < columns.end() && crew_.ShouldGoOn(); at += step) {
+      const int64_t offset = (at * x.row_stride + rows.first) * launch_.code.steps[0].element_size;
+      reducer_.absorb(partials, static_cast<std::byte*>(x.data) + offset, x.row_stride, rows.count,
+                      std::min(step, columns.end() - at), at);
     }
   }
 
-  const Launch& launch_;
   Crew& crew_;
+  Memory* scratch_;
   const Reducer& reducer_;
-  const bool across_;
-  const int64_t band_;
-  const int64_t bands_;
-  const int64_t chunk_;
-  const int64_t chunks_;
+  const Bands bands_;
+  const Launch launch_;
 };
 
 class FusedProgram final : public CpuProgram {
@@ -137,14 +155,14 @@ class FusedProgram final : public CpuProgram {
   }
 
   void Run(const LaunchArgs& args, Crew& crew) const override {
-    const bool reduces = code_.skeleton == ir::Skeleton::kReduce;
-    const Order order = reduces ? OrderOf(args) : Order::kRowMajor;
-    const Launch launch(code_, args, order);
-    if (order == Order::kColumnMajor || (reduces && launch.columns > kReduceTile)) {
-      RunningReduction(launch, order, crew).Run();
-    } else {
-      RunByRows(launch, crew);
+    if (code_.skeleton == ir::Skeleton::kReduce && NeedsBands(args)) {
+      return RunningReduction(code_, args, crew).Run();
     }
+    const auto run = [&](const Geometry& geometry, int64_t tile_length) {
+      RunByRows(Launch(code_, geometry, Order::kRowMajor), tile_length, crew);
+    };
+    if (code_.skeleton == ir::Skeleton::kMap && ForEachPatchwork(args, run)) return;
+    run(args, TileLength(code_));
   }
 
  private:
@@ -152,6 +170,14 @@ class FusedProgram final : public CpuProgram {
 };
 
 }  // namespace
+
+int64_t ReduceScratchBytes(const ir::Kernel& kernel, const Geometry& geometry) {
+  const int64_t cost = std::ssize(kernel.program) + 1;
+  const bool one_task = ir::ElementCount(geometry.shape) <= kTaskWork / cost;
+  if (one_task || !NeedsBands(geometry)) return 0;
+  const Bands bands = BandsOf(Bytecode(kernel), geometry);
+  return bands.chunks() == 1 ? 0 : bands.chunks() * bands.count() * PartialsBytes(bands);
+}
 
 std::unique_ptr<CpuProgram> CompileFused(const ir::Kernel& kernel) {
   return std::make_unique<FusedProgram>(kernel);

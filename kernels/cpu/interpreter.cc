@@ -1,9 +1,6 @@
 #include "kernels/cpu/interpreter.h"
 
-#include <hwy/cache_control.h>
-
 #include <algorithm>
-#include <numeric>
 #include <utility>
 
 #include "kernels/cpu/cache.h"
@@ -27,10 +24,6 @@ std::byte* ThreadScratch(int64_t bytes) {
   return reinterpret_cast<std::byte*>(scratch.data());
 }
 
-int64_t Product(const int64_t* begin, const int64_t* end) {
-  return std::accumulate(begin, end, int64_t{1}, std::multiplies());
-}
-
 Accessor Bind(const Bytecode::Step& step, const Argument& argument, const Geometry& args,
               Order order) {
   if (!step.per_row) return Bind(argument, step.element_size, args, order);
@@ -42,21 +35,27 @@ Accessor Bind(const Bytecode::Step& step, const Argument& argument, const Geomet
 
 }  // namespace
 
-Launch::Launch(const Bytecode& code, const LaunchArgs& args, Order order)
+Launch::Launch(const Bytecode& code, const Geometry& args, Order order)
     : code(code),
       operands(args.operands),
-      rows(Product(args.shape.begin(), args.shape.begin() + args.row_rank)),
-      columns(Product(args.shape.begin() + args.row_rank, args.shape.end())),
+      rows(RowCount(args)),
+      columns(ColumnCount(args)),
       inputs(operands.size()),
       output(Bind(code.output, args.output, args, order)) {
+  const bool prefetches =
+      code.passes > 1 && order == Order::kRowMajor && rows * columns >= kPrefetchElements;
   for (const Bytecode::Step& step : code.steps) {
     if (step.kind == Kind::kLoad || step.kind == Kind::kGather) {
       inputs[step.operand] = Bind(step, operands[step.operand], args, order);
     }
-    if (step.kind != Kind::kLoad || step.per_row || operands[step.operand].memory == nullptr)
-      continue;
-    if (code.passes < 2 || order != Order::kRowMajor || rows * columns < kPrefetchElements)
-      continue;
+    if (step.kind == Kind::kGather) {
+      const auto index = std::ranges::find(code.steps, step.args[0], &Bytecode::Step::result);
+      if (index != code.steps.end() && index->kind == Kind::kLoad) {
+        inputs[step.operand].TakeIndicesFrom(inputs[index->operand]);
+      }
+    }
+    const bool reads_memory = step.kind == Kind::kLoad && operands[step.operand].memory != nullptr;
+    if (!prefetches || !reads_memory || step.per_row) continue;
     if (const std::byte* data = inputs[step.operand].Find({0, rows * columns})) {
       feeds.push_back({data, step.element_size});
     }
@@ -136,11 +135,7 @@ inline std::byte* Interpreter::Load(const Bytecode::Step& step, Range range,
 
 inline void Interpreter::Prefetch(int64_t first_element) const {
   for (const auto& [data, size] : launch_.feeds) {
-    const std::byte* end = data + (first_element + prefetch_part_) * size;
-    for (const std::byte* line = data + first_element * size; line < end; line += kCacheLine) {
-      hwy::Prefetch(line);
-      asm volatile("");  // g++ deletes a loop that only prefetches.
-    }
+    cpu::Prefetch(data + first_element * size, prefetch_part_ * size);
   }
 }
 

@@ -16,7 +16,7 @@ namespace tensord::kernels::cpu {
 
 // Bytecode, tied to the tensors of one launch. Threads share it.
 struct Launch {
-  Launch(const Bytecode& code, const LaunchArgs& args, Order order);
+  Launch(const Bytecode& code, const Geometry& args, Order order);
 
   const Bytecode& code;
   std::span<const Argument> operands;

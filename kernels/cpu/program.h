@@ -25,6 +25,9 @@ std::unique_ptr<CpuProgram> CompileScan(const ir::Kernel& kernel);
 // For kSort and kArgSort.
 std::unique_ptr<CpuProgram> CompileSort(const ir::Kernel& kernel);
 std::unique_ptr<CpuProgram> CompileNonzero();
+
+// What a launch of those needs for itself.
+int64_t ReduceScratchBytes(const ir::Kernel& kernel, const Geometry& geometry);
 int64_t NonzeroScratchBytes(const Geometry& geometry);
 
 // Elements times instructions: about 50 microseconds, well above the cost of waking a thread.

@@ -1,124 +1,127 @@
-// Running sums and products. A band of rows advances together, a tile at a time. Where bands are
-// too few to share, they are cut into chunks, and a first pass finds what each chunk starts from.
+// Running sums and products.
 #include <algorithm>
+#include <atomic>
+#include <condition_variable>
+#include <mutex>
 
 #include "kernels/cpu/accessor.h"
+#include "kernels/cpu/bands.h"
 #include "kernels/cpu/cache.h"
-#include "kernels/cpu/partials_table.h"
 #include "kernels/cpu/program.h"
-#include "kernels/cpu/traversal.h"
 
 namespace tensord::kernels::cpu {
 namespace {
 
 constexpr int64_t kTile = 2048;
 constexpr int64_t kWidestBand = 1024;
-// With this many bands, the first pass would cost more than it gains.
+
+// With this many bands, adding up each chunk first would cost more than it gains.
 constexpr int64_t kEnoughBands = 4;
-constexpr int64_t kMostChunks = 64;
-// A scan's work on an element, in instructions of a fused kernel.
-constexpr int64_t kCost = 8;
+
+// Chunks stay short, so that they are still in cache when they are read for the second time.
+Bands BandsOf(const Scanner& scanner, const Geometry& geometry) {
+  return {geometry,
+          {.longest_tile = kTile,
+           .widest_band = kWidestBand,
+           .cost = 32,
+           .enough_bands = scanner.in_order ? 1 : kEnoughBands,
+           .most_tasks = ir::kMaxElements}};
+}
+
+// A band's partials.
+struct alignas(kCacheLine) State {
+  uint64_t value[kWidestBand];
+  uint64_t extra[kWidestBand];
+
+  Partials partials() { return {value, extra}; }
+};
 
 class Scan {
  public:
   Scan(const Scanner& scanner, int element_size, const LaunchArgs& args, Crew& crew)
       : scanner_(scanner),
         crew_(crew),
-        columns_(args.shape.back()),
-        rows_(ir::ElementCount(args.shape) / columns_),
-        order_(OrderOf(args)),
-        input_(Bind(args.operands[0], element_size, args, order_)),
-        output_(Bind(args.output, element_size, args, order_)),
-        streams_(rows_ * columns_ * element_size >= kStreamingBytes),
-        band_(std::clamp<int64_t>(across() ? rows_ : kTile / columns_, 1, kWidestBand)),
-        bands_(CeilDiv(rows_, band_)),
-        // Only a band of all the rows is followed by its own next column.
-        step_(across() && bands_ > 1 ? 1 : kTile / band_) {}
+        bands_(BandsOf(scanner, args)),
+        input_(Bind(args.operands[0], element_size, args, bands_.order())),
+        output_(Bind(args.output, element_size, args, bands_.order())),
+        streams_(ir::ElementCount(args.shape) * element_size >= kStreamingBytes) {}
 
-  void Run() const {
-    const int64_t chunk =
-        RoundUp(std::max(kTaskWork / kCost / band_, CeilDiv(columns_, kMostChunks)), step_);
-    const bool whole = scanner_.in_order || bands_ >= kEnoughBands || columns_ < 2 * chunk;
-    whole ? RunWhole() : RunInChunks(chunk);
-  }
+  void Run() const { bands_.chunks() == 1 ? RunWhole() : RunInChunks(); }
 
  private:
-  bool across() const { return order_ == Order::kColumnMajor; }
-  Range Band(int64_t index) const { return Part(index, band_, rows_); }
-
   void RunWhole() const {
-    const int64_t task = CeilDiv(kTaskWork, kCost * band_ * columns_);
-    crew_.ForEach(CeilDiv(bands_, task), [&](int64_t index) {
-      alignas(kCacheLine) uint64_t state[2][kWidestBand];
-      const Partials partials = {state[0], state[1]};
-      const Range bands = Part(index, task, bands_);
-      for (int64_t band = bands.first; band < bands.end(); ++band) {
-        scanner_.start(partials, Band(band).count);
-        Write(partials, Band(band), {0, columns_});
+    crew_.ForEachPart(bands_.count(), bands_.per_task(), [&](Range mine) {
+      State state;
+      const Partials partials = state.partials();
+      for (int64_t band = mine.first; band < mine.end(); ++band) {
+        scanner_.start(partials, bands_.width());
+        Write(partials, band, 0);
       }
     });
   }
 
-  void RunInChunks(int64_t chunk) const {
-    const int64_t chunks = CeilDiv(columns_, chunk);
-    PartialsTable totals(bands_ * chunks, band_);
-    PartialsTable starts(bands_ * chunks, band_);
-    crew_.ForEach(bands_ * (chunks - 1), [&](int64_t index) {
-      Total(totals[index], Band(index % bands_), Part(index / bands_, chunk, columns_));
-    });
-    for (int64_t index = 0; index < bands_ * chunks; ++index) {
-      scanner_.start(starts[index], band_);
-      if (index < bands_) continue;
-      scanner_.merge(starts[index], starts[index - bands_], band_);
-      scanner_.merge(starts[index], totals[index - bands_], band_);
-    }
-    crew_.ForEach(bands_ * chunks, [&](int64_t index) {
-      Write(starts[index], Band(index % bands_), Part(index / bands_, chunk, columns_));
-    });
-  }
-
-  // Calls visit(a tile's elements, their range, how many columns they span).
-  template <typename Visitor>
-  void ForEachTile(Range rows, Range columns, Visitor visit) const {
-    alignas(kCacheLine) std::byte tile[kTile * sizeof(double)];
-    for (int64_t at = columns.first; at < columns.end() && crew_.ShouldGoOn(); at += step_) {
-      const int64_t count = std::min(step_, columns.end() - at);
-      const Range range = {across() ? at * rows_ + rows.first : rows.first * columns_ + at,
-                           rows.count * count};
-      visit(input_.Read(range, tile), range, count);
-    }
-  }
-
-  void Total(Partials partials, Range rows, Range columns) const {
-    scanner_.start(partials, rows.count);
-    ForEachTile(rows, columns, [&](const std::byte* x, Range /*range*/, int64_t count) {
-      (across() ? scanner_.absorb : scanner_.fold)(partials, x, rows.count, count, 0);
+  // A thread adds up a chunk, waits its turn to add that to all before it, and then writes the
+  // chunk. Whoever it waits for has already started, and always takes its turn.
+  void RunInChunks() const {
+    const int64_t width = bands_.width();
+    const int64_t tasks = bands_.count() * bands_.chunks();
+    State so_far[kEnoughBands - 1];
+    for (State& state : so_far) scanner_.start(state.partials(), width);
+    std::atomic<int64_t> next = 0;
+    std::mutex mutex;
+    std::condition_variable turned;
+    int64_t turn = 0;
+    crew_.ForEach(std::min<int64_t>(tasks, crew_.size()), [&](int64_t /*thread*/) {
+      State total;
+      State before;
+      for (int64_t task = 0; crew_.ShouldGoOn() && (task = next++) < tasks;) {
+        const int64_t band = task % bands_.count();
+        const int64_t chunk = task / bands_.count();
+        AddUp(total.partials(), band, chunk);
+        scanner_.start(before.partials(), width);
+        std::unique_lock lock(mutex);
+        turned.wait(lock, [&] { return turn == task; });
+        scanner_.merge(before.partials(), so_far[band].partials(), width);
+        scanner_.merge(so_far[band].partials(), total.partials(), width);
+        ++turn;
+        lock.unlock();
+        turned.notify_all();
+        Write(before.partials(), band, chunk);
+      }
     });
   }
 
-  void Write(Partials partials, Range rows, Range columns) const {
-    alignas(kCacheLine) std::byte tile[kTile * sizeof(double)];
-    ForEachTile(rows, columns, [&](const std::byte* x, Range range, int64_t count) {
-      std::byte* place = streams_ ? nullptr : output_.Find(range);
-      (across() ? scanner_.across : scanner_.along)(partials, place != nullptr ? place : tile, x,
-                                                    rows.count, count);
-      if (place == nullptr) streams_ ? output_.Stream(range, tile) : output_.Store(range, tile);
+  void AddUp(Partials partials, int64_t band, int64_t chunk) const {
+    alignas(kCacheLine) std::byte loaded[kTile * sizeof(double)];
+    scanner_.start(partials, bands_.width());
+    bands_.ForEachTile(band, chunk, [&](Range elements, Range columns) {
+      bands_.Take(scanner_, partials, input_.Read(elements, loaded), band, columns);
+      return true;
+    });
+  }
+
+  void Write(Partials partials, int64_t band, int64_t chunk) const {
+    alignas(kCacheLine) std::byte loaded[kTile * sizeof(double)];
+    alignas(kCacheLine) std::byte results[kTile * sizeof(double)];
+    const auto scan = bands_.across() ? scanner_.across : scanner_.along;
+    bands_.ForEachTile(band, chunk, [&](Range elements, Range columns) {
+      std::byte* place = streams_ ? nullptr : output_.Find(elements);
+      scan(partials, place != nullptr ? place : results, input_.Read(elements, loaded),
+           bands_.Rows(band).count, columns.count);
+      if (place == nullptr) {
+        streams_ ? output_.Stream(elements, results) : output_.Store(elements, results);
+      }
+      return crew_.ShouldGoOn();
     });
     if (streams_) FinishStreaming();
   }
 
   const Scanner& scanner_;
   Crew& crew_;
-  const int64_t columns_;
-  const int64_t rows_;
-  const Order order_;
+  const Bands bands_;
   const Accessor input_;
   const Accessor output_;
   const bool streams_;
-  const int64_t band_;
-  const int64_t bands_;
-  // Columns in a tile.
-  const int64_t step_;
 };
 
 class ScanProgram final : public CpuProgram {

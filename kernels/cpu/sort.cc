@@ -33,9 +33,8 @@ class Ranking {
 
   void Run() {
     const int shift = Unfitted(Unfitted(kKeyBits) > 0 ? MeasureKeys() : kKeyBits);
-    crew_.ForEach(chunks_, [&](int64_t index) {
-      ForEachRow(Part(index, kChunk, std::ssize(words_)),
-                 [&](int64_t row_start, Range part) { Pack(row_start, part, shift); });
+    crew_.ForEachPart(std::ssize(words_), kChunk, [&](Range chunk) {
+      ForEachRow(chunk, [&](int64_t row_start, Range part) { Pack(row_start, part, shift); });
     });
     sorter_.SortRows(words_.data(), words_.data(), std::ssize(words_) / columns_, columns_);
     if (!crew_.ShouldGoOn()) return;
@@ -59,8 +58,7 @@ class Ranking {
   int MeasureKeys() {
     std::mutex mutex;
     Key greatest = least_ = keys_[0];
-    crew_.ForEach(chunks_, [&](int64_t index) {
-      const Range chunk = Part(index, kChunk, std::ssize(words_));
+    crew_.ForEachPart(std::ssize(words_), kChunk, [&](Range chunk) {
       Key low = keys_[0];
       Key high = low;
       for (const Key key : std::span(keys_ + chunk.first, chunk.count)) {

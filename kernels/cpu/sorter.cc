@@ -67,9 +67,7 @@ std::vector<Swap> PlanSwaps(std::span<const int64_t> lows, int64_t block, int64_
 
 template <typename Key>
 void Sorter<Key>::SortRows(const Key* from, Key* keys, int64_t rows, int64_t columns) const {
-  const int64_t task = CeilDiv(kShortestPart, columns);
-  crew_.ForEach(CeilDiv(rows, task), [&](int64_t index) {
-    const Range mine = Part(index, task, rows);
+  crew_.ForEachPart(rows, CeilDiv(kShortestPart, columns), [&](Range mine) {
     const int64_t first = mine.first * columns;
     if (columns <= kShortRow) {
       return loops_.sort_short_rows(keys + first, from + first, mine.count, columns);

@@ -2,9 +2,22 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <functional>
+#include <numeric>
 #include <utility>
 
 namespace tensord::kernels::cpu {
+
+int64_t RowCount(const Geometry& geometry) {
+  const ir::Shape& shape = geometry.shape;
+  return std::reduce(shape.begin(), shape.begin() + geometry.row_rank, int64_t{1},
+                     std::multiplies());
+}
+
+int64_t ColumnCount(const Geometry& geometry) {
+  const ir::Shape& shape = geometry.shape;
+  return std::reduce(shape.begin() + geometry.row_rank, shape.end(), int64_t{1}, std::multiplies());
+}
 
 Order OrderOf(const Geometry& geometry) {
   constexpr int64_t kFewestLanes = 8;

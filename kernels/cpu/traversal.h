@@ -8,6 +8,9 @@
 
 namespace tensord::kernels::cpu {
 
+int64_t RowCount(const Geometry& geometry);
+int64_t ColumnCount(const Geometry& geometry);
+
 // How a launch's elements are numbered.
 enum class Order : uint8_t { kRowMajor, kColumnMajor };
 

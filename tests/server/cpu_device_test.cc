@@ -109,18 +109,20 @@ TEST(CpuDevice, SortsAreStableAtEveryRowLength) {
   }
 }
 
+// It is cancelled once it has asked `patience` times.
+Job Impatient(Skeleton skeleton, int64_t count, int patience) {
+  const auto left = std::make_shared<std::atomic<int>>(patience);
+  return {
+      .skeleton = skeleton,
+      .shape = {count},
+      .interruption = [left] { return --*left < 0 ? absl::CancelledError() : absl::OkStatus(); },
+      .outcome = absl::StatusCode::kCancelled};
+}
+
 TEST(CpuDevice, ACancelledSortStopsAtAnyStage) {
   const auto keys = Draw<uint64_t>(300'000, kSpreads[3]);
   for (int patience = 1; patience < 200; patience += 13) {
-    std::atomic<int> asked = 0;
-    const auto interruption = [&] {
-      return ++asked > patience ? absl::CancelledError() : absl::OkStatus();
-    };
-    Job{.skeleton = Skeleton::kArgSort,
-        .shape = {std::ssize(keys)},
-        .interruption = interruption,
-        .outcome = absl::StatusCode::kCancelled}
-        .Run<int64_t>(keys);
+    Impatient(Skeleton::kArgSort, std::ssize(keys), patience).Run<int64_t>(keys);
   }
 }
 
@@ -133,6 +135,13 @@ std::vector<Job> Scans() {
     jobs.push_back({Skeleton::kScan, {rows, columns}, {1, rows}});
   }
   return jobs;
+}
+
+TEST(CpuDevice, ACancelledScanLeavesNoThreadWaiting) {
+  const std::vector<float> x(400'000);
+  for (int patience = 1; patience < 150; patience += 13) {
+    Impatient(Skeleton::kScan, std::ssize(x), patience).Run<float>(x);
+  }
 }
 
 TEST(CpuDevice, ScansOfIntegersWrapInEveryLayout) {

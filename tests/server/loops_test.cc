@@ -212,6 +212,59 @@ TEST_P(Loops, ReductionsAreRightAtEveryLength) {
   CheckReductions<double>();
 }
 
+// Every count of columns leaves another remainder, and the gap between them holds NaN.
+TEST_P(Loops, ColumnsAreReducedWhereTheyLie) {
+  constexpr int64_t kRows = 37;
+  constexpr int64_t kPitch = 40;
+  std::mt19937 random(7);
+  for (int64_t columns = 1; columns < 14; ++columns) {
+    std::vector<float> x(columns * kPitch, std::numeric_limits<float>::quiet_NaN());
+    std::vector<float> sums(kRows);
+    std::vector<int64_t> firsts(kRows);
+    for (int64_t column = 0; column < columns; ++column) {
+      for (int64_t row = 0; row < kRows; ++row) {
+        const float element = x[column * kPitch + row] = static_cast<float>(random() % 5);
+        sums[row] += element;
+        if (element > x[firsts[row] * kPitch + row]) firsts[row] = column;
+      }
+    }
+    const auto absorb = [&]<typename Out>(ReduceOp op, Out /*zero*/) {
+      const Reducer reducer = FindReducer(op, DType::kFloat32);
+      uint64_t state[2][kRows];
+      std::vector<Out> results(kRows);
+      reducer.start({state[0], state[1]}, kRows);
+      reducer.absorb({state[0], state[1]}, x.data(), kPitch, kRows, columns, 0);
+      reducer.finish(results.data(), {state[0], state[1]}, kRows);
+      return results;
+    };
+    EXPECT_EQ(absorb(ReduceOp::kSum, float{}), sums);
+    EXPECT_EQ(absorb(ReduceOp::kArgMax, int64_t{}), firsts);
+  }
+}
+
+template <typename T>
+void CheckTransposes() {
+  const CopyLoop copy = FindCopy(sizeof(T));
+  for (const auto& [rows, columns] : {std::pair(16, 32), {35, 19}, {3, 50}}) {
+    std::vector<T> x(rows * columns);
+    std::iota(x.begin(), x.end(), 0);
+    std::vector<T> expected(x.size());
+    for (int i = 0; i < rows * columns; ++i) expected[i % columns * rows + i / columns] = x[i];
+    std::vector<T> loaded(x.size());
+    std::vector<T> stored(x.size());
+    copy({loaded.data(), rows, 1}, {x.data(), 1, columns}, columns, rows);
+    copy({stored.data(), 1, rows}, {x.data(), columns, 1}, rows, columns);
+    EXPECT_TRUE(loaded == expected && stored == expected) << rows << " by " << columns;
+  }
+}
+
+TEST_P(Loops, CopiesTransposeEveryWidth) {
+  CheckTransposes<uint8_t>();
+  CheckTransposes<uint16_t>();
+  CheckTransposes<uint32_t>();
+  CheckTransposes<uint64_t>();
+}
+
 TEST_P(Loops, ShiftsPastTheWidthLeaveOnlyTheSign) {
   std::vector<int8_t> counts(256);
   std::iota(counts.begin(), counts.end(), INT8_MIN);

@@ -73,19 +73,23 @@ struct Reducer {
   void (*start)(Partials partials, int64_t count);
   // Reduction r takes the whole of dense row r, whose first element is at `position`.
   void (*fold)(Partials partials, const void* x, int64_t rows, int64_t columns, int64_t position);
-  // The same, for a matrix whose columns are dense.
-  void (*absorb)(Partials partials, const void* x, int64_t rows, int64_t columns, int64_t position);
+  // The same, for a matrix of dense columns that start `pitch` elements apart.
+  void (*absorb)(Partials partials, const void* x, int64_t pitch, int64_t rows, int64_t columns,
+                 int64_t position);
   void (*merge)(Partials partials, Partials later, int64_t count);
   void (*finish)(void* out, Partials partials, int64_t count);
   // Merging could change more than the rounding, so a row must not be cut.
   bool in_order;
 };
 
+// A sum of booleans is an int64.
 Reducer FindReducer(ir::ReduceOp op, ir::DType dtype);
+// Its part for the ops that compare.
+Reducer FindExtreme(ir::ReduceOp op, ir::DType dtype);
 
 // A reducer that also gives its result so far after each element.
 struct Scanner : Reducer {
-  // As `fold` and as `absorb`, with `out` laid out like x.
+  // Over dense rows, and over dense columns. `out` is laid out like x.
   void (*along)(Partials partials, void* out, const void* x, int64_t rows, int64_t columns);
   void (*across)(Partials partials, void* out, const void* x, int64_t rows, int64_t columns);
 };

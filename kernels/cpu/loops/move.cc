@@ -1,6 +1,7 @@
 // Casts and copies.
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 #include "kernels/cpu/cache.h"
 #include "kernels/cpu/loops/loops.h"
@@ -37,8 +38,67 @@ Loop ChooseCast(ir::DType from, ir::DType to) {
   });
 }
 
+// A square whose rows are vectors of 16 bytes, which every processor can interleave.
+template <typename T, size_t... kLane>
+HWY_INLINE void TransposeSquare(T* to, int64_t to_pitch, const T* from, int64_t from_pitch,
+                                std::index_sequence<kLane...> /*lanes*/) {
+  constexpr size_t kSide = sizeof...(kLane);
+  using Row [[gnu::vector_size(16)]] = T;
+  Row rows[kSide];
+  (std::memcpy(&rows[kLane], from + int64_t{kLane} * from_pitch, sizeof(Row)), ...);
+#pragma GCC unroll 4
+  for (size_t round = 1; round < kSide; round *= 2) {
+    Row mixed[kSide];
+#pragma GCC unroll 8
+    for (size_t i = 0; i < kSide / 2; ++i) {
+      const Row a = rows[i], b = rows[i + kSide / 2];
+      mixed[2 * i] = __builtin_shufflevector(a, b, (kLane / 2 + kLane % 2 * kSide)...);
+      mixed[2 * i + 1] =
+          __builtin_shufflevector(a, b, ((kLane + kSide) / 2 + kLane % 2 * kSide)...);
+    }
+    ((rows[kLane] = mixed[kLane]), ...);
+  }
+  (std::memcpy(to + int64_t{kLane} * to_pitch, &rows[kLane], sizeof(Row)), ...);
+}
+
+// Each of the dense `lines` of `from` becomes a column of `to`.
+template <typename T>
+void Transpose(void* out, int64_t to_pitch, const void* in, int64_t from_pitch, int64_t lines,
+               int64_t length) {
+  constexpr int64_t kSide = 16 / sizeof(T);
+  constexpr int64_t kAhead = std::max<int64_t>(kSide, 8);
+  auto* to = static_cast<T*>(out);
+  const auto* from = static_cast<const T*>(in);
+  for (int64_t line = 0; line < lines; line += kSide) {
+    // Far apart, lines are too short for the processor to see the next ones coming.
+    if (from_pitch > 2 * length) {
+      for (int64_t i = line + kAhead; i < std::min(lines, line + kAhead + kSide); ++i) {
+        Prefetch(from + i * from_pitch, length * int64_t{sizeof(T)});
+      }
+    }
+    int64_t at = 0;
+    if constexpr (kSide > 1) {
+      for (; line + kSide <= lines && at + kSide <= length; at += kSide) {
+        TransposeSquare(to + at * to_pitch + line, to_pitch, from + line * from_pitch + at,
+                        from_pitch, std::make_index_sequence<kSide>());
+      }
+    }
+    for (int64_t i = line; i < std::min(lines, line + kSide) && at < length; ++i) {
+      for (int64_t j = at; j < length; ++j) to[j * to_pitch + i] = from[i * from_pitch + j];
+    }
+  }
+}
+
 template <typename T>
 void Copy(Block to, Block from, int64_t rows, int64_t columns) {
+  if (std::min(rows, columns) * sizeof(T) >= 16) {
+    if (to.stride == 1 && from.row_stride == 1 && from.stride > 1) {
+      return Transpose<T>(to.data, to.row_stride, from.data, from.stride, columns, rows);
+    }
+    if (from.stride == 1 && to.row_stride == 1 && to.stride > 1) {
+      return Transpose<T>(to.data, to.stride, from.data, from.row_stride, rows, columns);
+    }
+  }
   for (int64_t row = 0; row < rows; ++row) {
     T* out = static_cast<T*>(to.data) + row * to.row_stride;
     const T* in = static_cast<const T*>(from.data) + row * from.row_stride;

@@ -88,6 +88,7 @@ int64_t CountOnes(const uint8_t* mask, int64_t count) {
   int64_t total = 0;
   int64_t i = 0;
   for (; i + lanes <= count; i += lanes) {
+    ReadAhead(mask + i, lanes);
     total += hn::CountTrue(d, hn::Ne(hn::LoadU(d, mask + i), hn::Zero(d)));
   }
   for (; i < count; ++i) total += mask[i] != 0 ? 1 : 0;
@@ -112,6 +113,7 @@ int64_t ListOnes(int64_t* out, const uint8_t* mask, int64_t count, int64_t first
   int64_t* next = out;
   int64_t i = 0;
   for (; i + kGroup <= count; i += kGroup) {
+    ReadAhead(mask + i, kGroup);
     uint64_t bits = 0;
     for (size_t lane = 0; lane < kGroup; lane += hn::Lanes(bytes)) {
       uint64_t part = 0;
