@@ -4,28 +4,21 @@ The binaries come from TENSORD_BIN_DIR, or else build/bin. The exit status is 1 
 gives a wrong result. A missed target only shows in the table.
 """
 
-import argparse
 import signal
 import sys
 
 from . import report
+from .arguments import RowParser
 from .contest import Pace
 from .outcome import run_gauge, run_race
-from .rows import DEFAULT_ROWS, ROWS, UNTUNED_ROWS, Gauge
+from .rows import GROUPS, ROWS, Gauge
 from .work import WORK
 
 ROUNDS = 11
-GROUPS = {"default": list(DEFAULT_ROWS), "untuned": list(UNTUNED_ROWS)}
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(
-        prog="python -m bench",
-        description=__doc__,
-        epilog=" ".join(f"Group {name}: {', '.join(rows)}." for name, rows in GROUPS.items()),
-    )
-    parser.add_argument("rows", nargs="*", metavar="ROW", help="a row or a group")
-    parser.add_argument("--no-peers", action="store_true", help="time tensord and the limits alone")
+    parser = RowParser("bench", __doc__, GROUPS, ["default"])
     parser.add_argument("--json", action="store_true", help="print JSON in place of Markdown")
     parser.add_argument(
         "--seconds", type=float, default=0.12, help="length of a turn (default: %(default)s)"
@@ -33,9 +26,7 @@ def main() -> int:
     options = parser.parse_args()
     if not 0 <= options.seconds <= 60:
         parser.error("--seconds must be from 0 to 60")
-    names = [name for word in options.rows or ["default"] for name in GROUPS.get(word, [word])]
-    if unknown := [name for name in names if name not in ROWS]:
-        parser.error(f"no row or group is named {unknown[0]!r}; --help lists them")
+    names = parser.row_names(options)
 
     if not options.json:
         print(report.markdown_head(), flush=True)

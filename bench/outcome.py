@@ -50,7 +50,7 @@ def run_gauge(name: str, gauge: Gauge) -> Outcome:
     except Failure as failure:
         return Outcome(name, gauge.title, gauge.unit, str(failure), [Comparison(gauge.target)])
     ratio = value / gauge.amount
-    comparison = Comparison(gauge.target, ratio, None, gauge.amount_name, ratio < gauge.bound)
+    comparison = Comparison(gauge.target, ratio, None, gauge.amount_name, ratio <= gauge.bound)
     return Outcome(name, gauge.title, gauge.unit, value, [comparison])
 
 

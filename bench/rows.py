@@ -1,11 +1,11 @@
 """The table's rows and their targets."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
+from . import client_costs, footprint
 from . import contenders as who
-from . import footprint
 from .contenders import Contender
 from .work import TRANSFER_BYTES, UNTUNED, recurrence
 
@@ -41,7 +41,7 @@ class Race:
 
 @dataclass(frozen=True)
 class Gauge:
-    """A figure that must stay under `bound` times a fixed amount."""
+    """A figure that must not pass `bound` times a fixed amount."""
 
     title: str
     measure: Callable[[], float]
@@ -67,14 +67,26 @@ def _compute(title: str, work: str, *limits: Contender, bound: float = 1.3) -> R
     return Race(title, work, who.TENSORD_ARRAYS, who.LIBRARIES, limits, (target,))
 
 
+def _against_numpy(title: str, work: str, bound: float = 1) -> Race:
+    peers = _numpy_spellings(work)
+    target = Target(f"at most {bound}x NumPy", peers, bound)
+    return Race(title, work, who.TENSORD_ARRAYS, peers, targets=(target,))
+
+
+def _numpy_spellings(work: str) -> tuple[Contender, ...]:
+    if not work.startswith("mask"):
+        return (who.NUMPY,)
+    return who.NUMPY, replace(who.NUMPY, name="np.compress", case="compress")
+
+
 def _untuned(work: str) -> Race:
     shapes = ", ".join("x".join(map(str, shape)) for shape in UNTUNED[work].shapes)
-    return Race(shapes, work, who.TENSORD_ARRAYS, (who.NUMPY,))
+    return Race(shapes, work, who.TENSORD_ARRAYS, _numpy_spellings(work))
 
 
 _SHORT_BATCH = who.sdk("2,000 ops", "plan-2000", partial(recurrence, ops=2_000))
 
-DEFAULT_ROWS: dict[str, Race | Gauge] = {
+CORE_ROWS: dict[str, Race | Gauge] = {
     "tiny-cpp": Race(
         "Tiny op and its result, C++",
         "tiny",
@@ -131,5 +143,56 @@ DEFAULT_ROWS: dict[str, Race | Gauge] = {
     ),
 }
 
+ARRAY_API_ROWS: dict[str, Race | Gauge] = {
+    "import": Gauge(
+        "`import tensord`", client_costs.import_seconds, "seconds", "under 0.2 s", "the bound", 0.2
+    ),
+    "import-memory": Gauge(
+        "Python's memory after it",
+        client_costs.import_bytes,
+        "bytes",
+        "under 60 MiB",
+        "the bound",
+        60 << 20,
+    ),
+    "record": Gauge(
+        "Recording an op, Python",
+        client_costs.recording_seconds,
+        "seconds",
+        "under 4 µs",
+        "the bound",
+        4e-6,
+    ),
+    "loop": Gauge(
+        "Round trips for each read of a repeated loop body",
+        client_costs.round_trips_per_read,
+        "count",
+        "one",
+        "the bound",
+        1,
+    ),
+    **{
+        row.work: row
+        for row in (
+            _against_numpy("Unstable sort, 16M", "sort", 1.2),
+            _against_numpy("Stable sort, 16M", "sort-stable"),
+            _against_numpy("Cumulative sum, 16M", "cumsum"),
+            _against_numpy("16M random elements of 16M", "gather"),
+            _against_numpy("A random half of 16M, by a mask", "mask"),
+            _against_numpy("Transposed copy, 4096²", "transposed-copy"),
+            *(
+                _against_numpy(f"`{name}` of each {line}, 4096²", f"{name}-{line}s")
+                for name in ("sum", "max", "argmax")
+                for line in ("row", "column")
+            ),
+        )
+    },
+}
+
 UNTUNED_ROWS = {work: _untuned(work) for work in UNTUNED}
-ROWS = {**DEFAULT_ROWS, **UNTUNED_ROWS}
+ROWS = {**CORE_ROWS, **ARRAY_API_ROWS, **UNTUNED_ROWS}
+GROUPS = {
+    "default": [*CORE_ROWS, *ARRAY_API_ROWS],
+    "array-api": list(ARRAY_API_ROWS),
+    "untuned": list(UNTUNED_ROWS),
+}

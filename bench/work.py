@@ -1,7 +1,7 @@
 """What is computed: inputs and a formula, written once for every library."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
 
 import numpy as np
@@ -63,14 +63,20 @@ class Work:
     dtype: str = "float32"
     # Adds an input: this many indices of rows of the first.
     indices: int = 0
+    # Turns each array of normal numbers into the input.
+    prepare: Callable[[Array], Array] = field(default=lambda x: x)
+    # Adds an input: a random mask of the first, with this share true.
+    density: float = 0
     # What is compared, where the elements themselves may differ.
     summary: Callable[[Array], Any] = field(default=lambda result: result)
 
     def inputs(self) -> list[Array]:
         rng = np.random.default_rng(0)
-        arrays: list[Array] = [rng.standard_normal(s, np.dtype(self.dtype)) for s in self.shapes]
+        arrays = [self.prepare(rng.standard_normal(s, np.dtype(self.dtype))) for s in self.shapes]
         if self.indices:
             arrays.append(rng.integers(0, len(arrays[0]), self.indices))
+        if self.density:
+            arrays.append(rng.random(arrays[0].shape) < self.density)
         return arrays
 
     def expected(self, inputs: list[Array]) -> Array:
@@ -86,8 +92,8 @@ class Work:
         )
 
 
-def _exact(shapes: list[Shape], formula: Callable[..., Any], indices: int = 0) -> Work:
-    return Work(shapes, formula, rtol=0, atol=0, indices=indices)
+def _exact(shapes: list[Shape], formula: Callable[..., Any], **options: Any) -> Work:
+    return Work(shapes, formula, rtol=0, atol=0, **options)
 
 
 def _product(left: Shape, right: Shape, dtype: str = "float32") -> Work:
@@ -98,8 +104,29 @@ def _reduction(name: str, shape: Shape, axis: int | None) -> Work:
     return Work([shape], lambda lib, x: getattr(lib.xp, name)(x, axis=axis), atol=1e-3)
 
 
-def _argmax(shape: Shape, axis: int) -> Work:
-    return _exact([shape], lambda lib, x: lib.xp.argmax(x, axis=axis))
+def _along(name: str, shape: Shape, axis: int = -1, **options: Any) -> Work:
+    return _exact([shape], lambda lib, x: getattr(lib.xp, name)(x, axis=axis, **options))
+
+
+def _as(dtype: str, work: Work, scale: float = 1) -> Work:
+    return replace(work, dtype="float64", prepare=lambda x: (x * scale).astype(dtype))
+
+
+def _cumsum(shape: Shape, axis: int) -> Work:
+    """Of whole numbers, since NumPy's float32 sums of any others are too far off to check."""
+    return replace(_along("cumulative_sum", shape, axis), prepare=np.round)
+
+
+def _take(shape: Shape, count: int) -> Work:
+    return _exact([shape], lambda lib, x, i: lib.xp.take(x, i, axis=0), indices=count)
+
+
+def _mask(density: float) -> Work:
+    return _exact([LARGE], lambda _, x, mask: x[mask], density=density)
+
+
+def _transposed(shape: Shape) -> Work:
+    return _exact([shape], lambda lib, x: lib.xp.reshape(x.T, (-1,)))
 
 
 def _top_ten(queries: int) -> Work:
@@ -146,6 +173,20 @@ TUNED = {
     "top1": _top_ten(1),
     "top32": _top_ten(32),
     "plan": Work([(8, 8), (8, 8), (8,)], lambda _, *x: recurrence(*x, ops=20_000), rtol=2e-4),
+    "sort": _along("sort", LARGE, stable=False),
+    "sort-stable": _along("sort", LARGE, stable=True),
+    "cumsum": _cumsum(LARGE, 0),
+    "gather": _take(LARGE, LARGE[0]),
+    "mask": _mask(0.5),
+    # NumPy's other way to a mask's elements, which is faster at most densities.
+    "compress": _exact([LARGE], lambda _, x, mask: np.compress(mask, x), density=0.5),
+    "transposed-copy": _transposed(SQUARE),
+    "sum-rows": _reduction("sum", SQUARE, 1),
+    "sum-columns": _reduction("sum", SQUARE, 0),
+    "max-rows": _along("max", SQUARE, 1),
+    "max-columns": _along("max", SQUARE, 0),
+    "argmax-rows": _along("argmax", SQUARE, 1),
+    "argmax-columns": _along("argmax", SQUARE, 0),
 }
 
 UNTUNED = {
@@ -156,14 +197,19 @@ UNTUNED = {
     "broadcast-row": _exact([SQUARE, (4096,)], lambda _, x, row: x + row),
     "broadcast-column": _exact([SQUARE, (4096, 1)], lambda _, x, column: x + column),
     "broadcast-short": _exact([SHORT_ROWS, (8,)], lambda _, x, row: x + row),
-    "transposed-copy": _exact([SQUARE], lambda lib, x: lib.xp.reshape(x.T, (-1,))),
+    "transposed-odd": _transposed((4099, 4093)),
+    "transposed-short": _transposed(SHORT_ROWS),
+    "transposed-f64": _as("float64", _transposed(SQUARE)),
+    "transposed-i8": _as("int8", _transposed(SQUARE), 20),
+    "transposed-add": _exact([SQUARE] * 2, lambda _, a, b: a + b.T),
     "sum-all": _reduction("sum", SQUARE, None),
-    "sum-rows": _reduction("sum", SQUARE, 1),
-    "sum-columns": _reduction("sum", SQUARE, 0),
     "sum-short": _reduction("sum", SHORT_ROWS, 1),
-    "argmax-rows": _argmax(SQUARE, 1),
-    "argmax-columns": _argmax(SQUARE, 0),
-    "argmax-short": _argmax(SHORT_ROWS, 1),
+    "sum-tall": replace(_along("sum", SHORT_ROWS, 0), prepare=np.round),
+    "sum-wide": _reduction("sum", (128, 1 << 17), 0),
+    "sum-rows-f64": _as("float64", _reduction("sum", SQUARE, 1)),
+    "sum-columns-f64": _as("float64", _reduction("sum", SQUARE, 0)),
+    "sum-columns-i32": _as("int32", _along("sum", SQUARE, 0), 1e6),
+    "argmax-short": _along("argmax", SHORT_ROWS, 1),
     "var-rows": _reduction("var", SQUARE, 1),
     "var-columns": _reduction("var", SQUARE, 0),
     "matmul-f64": _product((1024, 1024), (1024, 1024), "float64"),
@@ -171,8 +217,21 @@ UNTUNED = {
     "matmul-deep": _product((16, 50_000), (50_000, 16)),
     "matmul-vector": _product(SQUARE, (4096,)),
     "matmul-batched": _product((10_000, 16, 16), (10_000, 16, 16)),
-    "take-rows": _exact([(200_000, 64)], lambda lib, x, i: lib.xp.take(x, i, axis=0), 100_000),
-    "take-elements": _exact([LARGE], lambda lib, x, i: lib.xp.take(x, i, axis=0), 1 << 21),
+    "take-rows": _take((200_000, 64), 100_000),
+    "take-elements": _take(LARGE, 1 << 21),
+    "mask-sparse": _mask(0.01),
+    "mask-dense": _mask(0.99),
+    "sort-f64": _as("float64", _along("sort", LARGE, stable=False)),
+    "sort-i32": _as("int32", _along("sort", LARGE, stable=False), 1e8),
+    "sort-repeats": _as("int32", _along("sort", LARGE, stable=False), 4),
+    "sort-rows": _along("sort", SQUARE, stable=False),
+    "sort-short": _along("sort", SHORT_ROWS, stable=False),
+    "argsort-f64": _as("float64", _along("argsort", (1 << 22,), stable=False)),
+    "cumsum-rows": _cumsum(SQUARE, 1),
+    "cumsum-columns": _cumsum(SQUARE, 0),
+    "cumsum-short": _cumsum(SHORT_ROWS, 1),
+    "cumsum-f64": replace(_cumsum(LARGE, 0), dtype="float64"),
+    "cumsum-i64": _as("int64", _cumsum(LARGE, 0), 1e6),
     "random-normal": Work(
         [],
         lambda lib: lib.normal(LARGE),

@@ -5,13 +5,13 @@ gives a wrong result. A missed target only shows in the table. On an emulated GP
 small, the peers run on the CPU, and no target is judged.
 """
 
-import argparse
 import signal
 import sys
 from dataclasses import replace
 from pathlib import Path
 
 from .. import report
+from ..arguments import RowParser
 from ..contest import Pace
 from ..outcome import run_race
 from ..process import Failure
@@ -24,18 +24,10 @@ REHEARSAL = Pace(rounds=1, seconds=0)
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(
-        prog="python -m bench.gpu",
-        description=__doc__,
-        epilog=" ".join(f"Group {name}: {', '.join(rows)}." for name, rows in GROUPS.items()),
-    )
-    parser.add_argument("rows", nargs="*", metavar="ROW", help="a row or a group; by default, all")
-    parser.add_argument("--no-peers", action="store_true", help="time tensord and the limits alone")
+    parser = RowParser("bench.gpu", __doc__, GROUPS, list(GROUPS))
     parser.add_argument("--save", type=Path, metavar="FILE", help="also write the rows as JSON")
     options = parser.parse_args()
-    names = [name for word in options.rows or GROUPS for name in GROUPS.get(word, [word])]
-    if unknown := [name for name in names if not any(name in group for group in GROUPS.values())]:
-        parser.error(f"no row or group is named {unknown[0]!r}; --help lists them")
+    names = parser.row_names(options)
     try:
         card = find_cards("cuda")[0]
     except Failure as failure:
