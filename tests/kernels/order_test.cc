@@ -118,6 +118,8 @@ TEST_F(OrderTest, ScansAcrossMemory) {
                              {5, 40, 7}}) {
     CheckScans(shape);
   }
+  // More pieces than a block merges in a step.
+  CheckScans({1, 3300, 65});
 }
 
 TEST_F(OrderTest, Float64SumsCarryTheirErrorsAndKeepNegativeZeros) {
