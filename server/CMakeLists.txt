@@ -1,7 +1,7 @@
 # Dependencies run one way: app -> rpc -> runtime -> {ops, plan} -> graph -> ir.
 
 add_library(tensord_graph STATIC
-  graph/complex.cc graph/compute.cc graph/error.cc graph/graph.cc graph/literal.cc graph/views.cc)
+  graph/complex.cc graph/compute.cc graph/error.cc graph/graph.cc graph/literal.cc graph/locate.cc graph/views.cc)
 target_link_libraries(tensord_graph PUBLIC tensord_ir absl::flat_hash_map absl::strings)
 
 add_library(tensord_ops STATIC

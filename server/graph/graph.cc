@@ -8,9 +8,7 @@ namespace tensord::graph {
 namespace {
 
 bool IsRowMajor(const Graph& graph, const Node& node) {
-  if (node.primitive == Primitive::kInput) {
-    return node.dims.size() == node.type.shape.size() && ir::IsDense(node.type.shape, node.dims);
-  }
+  if (node.primitive == Primitive::kInput) return ir::IsDense(node.type.shape, node.dims);
   if (node.primitive == Primitive::kReshape || IsUpdate(node.primitive)) {
     return graph[node.inputs[0]].row_major;
   }

@@ -70,6 +70,7 @@ bool Fits(const Literal& literal, DType dtype) {
 }
 
 uint64_t Encode(const Literal& literal, DType dtype) {
+  if (IsComplex(literal) && dtype == DType::kBool) return ToComplex(literal) != 0.0 ? 1 : 0;
   if (!Fits(literal, dtype)) {
     Reject(ErrorKind::kOverflow, "{} does not fit in {}", ToString(literal), Name(dtype));
   }

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "server/graph/locate.h"
 #include "server/ops/formula.h"
 
 namespace tensord::ops {
@@ -70,30 +71,60 @@ int FirstAxis(Call& call, Value x, int count) {
   return axis;
 }
 
-Selection ByIndices(Call& call) {
-  const Value x = call.Input("x");
-  const Values indices = call.Inputs("indices");
-  const int count = std::ssize(indices);
-  const int axis = FirstAxis(call, x, count);
-  Shape shape;
-  for (const Value index : indices) shape = graph::BroadcastShapes(shape, index.shape());
-  Value positions = CheckIndex(Broadcast(indices[0], shape), x, axis);
-  for (int i = 1; i < count; ++i) {
-    positions = positions * Like(positions, x.shape()[axis + i]) +
-                CheckIndex(Broadcast(indices[i], shape), x, axis + i);
+// The call's indices, checked and of one shape, for the axes of x from `axis` on.
+struct Indices {
+  Indices(Call& call, Value x)
+      : checked(call.Inputs("indices")),
+        count(std::ssize(checked)),
+        axis(FirstAxis(call, x, count)) {
+    for (const Value index : checked) shape = graph::BroadcastShapes(shape, index.shape());
+    for (int i = 0; i < count; ++i)
+      checked[i] = CheckIndex(Broadcast(checked[i], shape), x, axis + i);
   }
-  return {x, axis, count, positions};
-}
+
+  Selection Into(Value x) const {
+    Value positions = checked[0];
+    for (int i = 1; i < count; ++i)
+      positions = positions * Like(positions, x.shape()[axis + i]) + checked[i];
+    return {x, axis, count, positions};
+  }
+
+  // On every axis of x, for each element of the result.
+  Values Coordinates(Value x) const {
+    const Shape ones = Splice(Shape(x.rank(), 1), axis, count, Shape(shape.size(), 1));
+    Values coordinates;
+    for (int own = 0; own < x.rank(); ++own) {
+      if (own >= axis && own < axis + count) {
+        coordinates.push_back(
+            Reshape(checked[own - axis], Splice(ones, axis, std::ssize(shape), shape)));
+      } else {
+        const int place = own < axis ? own : own - count + std::ssize(shape);
+        coordinates.push_back(Iota(x.graph(), WithSide(ones, place, x.shape()[own])));
+      }
+    }
+    return coordinates;
+  }
+
+  Values checked;
+  int count;
+  int axis;
+  Shape shape;
+};
 
 // No indices select the whole of x.
 Values ReadByIndices(Call& call) {
-  return {call.HasInput("indices") ? ByIndices(call).Read() : call.Input("x")};
+  const Value x = call.Input("x");
+  if (!call.HasInput("indices")) return {x};
+  const Indices indices(call, x);
+  const bool merges_freely = indices.count == 1 || x.node().row_major || x.type().size() == 0;
+  return {merges_freely ? indices.Into(x).Read() : ElementsAt(x, indices.Coordinates(x))};
 }
 
 Values WriteByIndices(Call& call) {
   const Value x = call.Input("x");
   const Value value = call.Input("value");
-  return {call.HasInput("indices") ? ByIndices(call).Write(value) : Update(x, value, WholeOf(x))};
+  if (!call.HasInput("indices")) return {Update(x, value, WholeOf(x))};
+  return {Indices(call, x).Into(x).Write(value)};
 }
 
 int MaskAxis(Call& call, Value x, Value mask) {
@@ -145,7 +176,7 @@ Values TakeAlongAxis(Call& call) {
   return {Gather(x, CheckIndex(indices, x, axis), axis)};
 }
 
-Values Coordinates(Call& call) {
+Values NonzeroCoordinates(Call& call) {
   const Value x = call.Input("x");
   if (x.rank() == 0) Reject(ErrorKind::kValue, "{} needs at least one axis", ToString(x.type()));
   Value mask = Cast(x, DType::kBool);
@@ -195,7 +226,7 @@ constexpr Op kOps[] = {
      ShapeRule::kMaskedUpdate, WriteByMask},
     {"nonzero(x: any)",
      "For each axis, the coordinates of the elements that are not 0, in row-major order.",
-     ShapeRule::kAsk, Coordinates, kVariadic},
+     ShapeRule::kAsk, NonzeroCoordinates, kVariadic},
 };
 
 }  // namespace

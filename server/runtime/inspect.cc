@@ -26,7 +26,8 @@ absl::StatusOr<std::vector<ir::TensorType>> Infer(
     if (type == types.end()) {
       return absl::NotFoundError(fmt::format("handle {} has no type", std::get<Handle>(operand)));
     }
-    operands.emplace_back(graph::Input(graph, 0, type->second, {}));
+    operands.emplace_back(
+        graph::Input(graph, 0, type->second, ir::DenseStrides(type->second.shape)));
   }
   return (*registered)->Infer(graph, operands, op.attributes);
 }

@@ -49,6 +49,11 @@ class Generator {
     return low + static_cast<int64_t>(random_() % (high - low + 1));
   }
 
+  template <typename List>
+  const typename List::value_type& AnyOf(const List& list) {
+    return list[Between(0, std::ssize(list) - 1)];
+  }
+
   Handle Recent() {
     const int64_t reach = std::min<int64_t>(std::ssize(live_), Between(0, 3) == 0 ? 100 : 3);
     return live_[live_.size() - Between(1, reach)];
@@ -62,7 +67,8 @@ class Generator {
 
   ops::Attribute Guess(const ops::AttributeSpec& spec, const ir::Shape& first) {
     if (spec.type == ops::AttributeType::kBool) return Literal(Between(0, 3) > 0);
-    if (spec.type == ops::AttributeType::kDType) return ir::kDTypes[Between(0, 12)].dtype;
+    if (spec.type == ops::AttributeType::kDType) return AnyOf(ir::kDTypes).dtype;
+    if (spec.type == ops::AttributeType::kChoice) return AnyOf(spec.choices);
     if (spec.type != ops::AttributeType::kInts) return Literal(Between(-1, 3));
     if (spec.name == "shape") return AnyShape();
     ir::Dims dims = first;
@@ -100,9 +106,8 @@ class Generator {
 
   // The many elementwise and creation ops must not crowd out the rest.
   const ops::RegisteredOp& AnyOp() {
-    const auto all = ops::AllOps();
     while (true) {
-      const ops::RegisteredOp& op = all[Between(0, std::ssize(all) - 1)];
+      const ops::RegisteredOp& op = AnyOf(ops::AllOps());
       const bool common = op.family == "elementwise" || op.signature.operands.empty();
       if (!common || Between(0, 3) == 0) return op;
     }
@@ -120,7 +125,10 @@ class Generator {
       }
     }
     const auto results = runtime::InferTypes(op, types_);
-    if (!results.ok() || results->front().size() > kMostElements) return;
+    const auto unfit = [](const ir::TensorType& type) {
+      return type.size() > kMostElements || std::ranges::count(type.shape, ops::kUnknownSide) > 0;
+    };
+    if (!results.ok() || results->size() > 8 || std::ranges::any_of(*results, unfit)) return;
     for (const ir::TensorType& type : *results) {
       op.results.push_back(types_.size() + 1);
       types_[op.results.back()] = type;

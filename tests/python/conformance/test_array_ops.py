@@ -77,6 +77,15 @@ def test_a_running_sum_of_float32_does_not_stall(session):
     assert session.get(last) == 20_000_000
 
 
+def test_a_few_elements_of_a_huge_view_cost_no_copy_of_it(session):
+    row = session.op("arange", start=0, stop=10**6)
+    view = session.op("transpose", session.op("broadcast_to", row, shape=[10**6, 10**6]))
+    picked = session.op("gather", session.op("flip", view), np.array([0, 7]), np.array([[3], [-1]]))
+    assert_matches(session.get(picked), np.array([[999_999, 999_992]] * 2))
+    stray = session.op("gather", session.op("broadcast_to", 1, shape=[4, 4]), 0, np.array([4]))
+    assert session.error(stray).kind == pb.ERROR_KIND_INDEX
+
+
 def test_integers_that_promote_to_a_float_are_still_found_exactly(session):
     unsigned = np.array([2**63, 2**64 - 1, 2**62 + 1, 5], np.uint64)
     signed = np.array([-(2**63), -1, 2**62, 5], np.int64)

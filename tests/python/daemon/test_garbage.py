@@ -23,6 +23,11 @@ CLIENT_FAULTS = {
 }
 
 
+def guessed(described):
+    """With a guess for each side that depends on data."""
+    return pb.TensorType(dtype=described.dtype, shape=map(abs, described.shape))
+
+
 class Garbage(random.Random):
     def __init__(self, seed, client):
         super().__init__(seed)
@@ -45,6 +50,7 @@ class Garbage(random.Random):
                 {"int_value": self.integer()},
                 {"uint_value": self.choice([0, 2, 2**63, 2**64 - 1])},
                 {"float_value": self.choice(FLOATS)},
+                {"complex_value": {"real": self.choice(FLOATS), "imag": self.choice(FLOATS)}},
             ]
         )
 
@@ -58,11 +64,10 @@ class Garbage(random.Random):
         return self.handle() if self.random() < 0.001 else self.last_handle
 
     def dtype(self):
-        return self.choice([0, 14, -1] if self.rarely() else [*DTYPE_OF_CODE])
+        return self.choice([0, 16, -1] if self.rarely() else [*DTYPE_OF_CODE])
 
-    def attribute(self, kind, rank):
-        if self.rarely():
-            kind = self.randint(0, pb.ATTRIBUTE_KIND_DTYPE)
+    def attribute(self, spec, rank):
+        kind = self.randint(0, pb.ATTRIBUTE_KIND_CHOICE) if self.rarely() else spec.kind
         count = self.choice([0, 1, 2, rank, rank, rank, rank, 33 if self.rarely() else 3])
         return {
             pb.ATTRIBUTE_KIND_UNSPECIFIED: {},
@@ -70,6 +75,7 @@ class Garbage(random.Random):
             pb.ATTRIBUTE_KIND_INT: {"int_value": self.integer()},
             pb.ATTRIBUTE_KIND_INTS: {"ints": {"values": [self.integer() for _ in range(count)]}},
             pb.ATTRIBUTE_KIND_DTYPE: {"dtype": self.dtype()},
+            pb.ATTRIBUTE_KIND_CHOICE: {"choice": self.choice([*spec.choices, "{}\n"])},
         }.get(kind, self.literal())
 
     def input(self):
@@ -86,6 +92,8 @@ class Garbage(random.Random):
         op = pb.Op(name=self.randbytes(4).hex() if self.rarely() else info.name)
         op.replace = self.random() < (0.5 if info.update else 0.01)
         for spec in info.operands:
+            if spec.optional and self.random() < 0.5:
+                break
             for _ in range(self.randint(0, 3) if self.rarely() else rank if spec.variadic else 1):
                 if spec.kind == pb.OPERAND_KIND_POSITION and not self.rarely():
                     op.operands.add(int_value=self.integer())
@@ -95,8 +103,8 @@ class Garbage(random.Random):
                     op.operands.add(handle=self.handle() if op.operands else first)
         for spec in self.choice(self.catalog).attributes if self.rarely() else info.attributes:
             if not self.rarely() and (spec.required or self.random() < 0.5):
-                op.attributes[spec.name].MergeFrom(pb.Attribute(**self.attribute(spec.kind, rank)))
-        count = self.randint(0, 3) if self.rarely() else info.result_count
+                op.attributes[spec.name].MergeFrom(pb.Attribute(**self.attribute(spec, rank)))
+        count = self.randint(0, 3) if self.rarely() else info.result_count or rank
         op.results.extend(self.new_handle() for _ in range(count))
         return op
 
@@ -109,7 +117,7 @@ class Garbage(random.Random):
             sizes = [math.prod(max(side, 1) for side in result.shape) for result in results]
             if all(size <= MOST_ELEMENTS or 0 in results[0].shape for size in sizes):
                 if max(sizes, default=0) <= MOST_ELEMENTS:
-                    self.types.update(zip(op.results, results, strict=False))
+                    self.types.update(zip(op.results, map(guessed, results), strict=False))
                 return op
 
     def batch(self):

@@ -76,7 +76,7 @@ def test_a_region_that_wraps_or_leaves_the_tensor_is_refused(session, start, siz
     ("fields", "words"),
     [
         ({"dtype": 0, "data": bytes(4)}, "dtype 0"),
-        ({"dtype": 14, "data": bytes(4)}, "dtype 14"),
+        ({"dtype": 16, "data": bytes(4)}, "dtype 16"),
         ({"dtype": -1, "data": bytes(4)}, "dtype -1"),
         ({"shape": [3], "data": bytes(11)}, "12 bytes, but data has 11"),
         ({"shape": [3], "data": bytes(13)}, "12 bytes, but data has 13"),

@@ -66,7 +66,7 @@ def _fields(value):
         return {"float_value": value}
     if isinstance(value, complex):
         return {"complex_value": {"real": value.real, "imag": value.imag}}
-    if isinstance(value, str):
+    if isinstance(value, str) and value not in map(str, DTYPE_CODES):
         return {"choice": value}
     if isinstance(value, list | tuple):
         return {"ints": {"values": value}}

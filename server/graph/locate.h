@@ -1,0 +1,11 @@
+#pragma once
+
+#include "server/graph/graph.h"
+
+namespace tensord::graph {
+
+// The elements of x at int64 coordinates, one for each axis, which are in range and broadcast
+// together. It reads through x's views, where merging their axes for a Gather would copy all of x.
+Value ElementsAt(Value x, Values coordinates);
+
+}  // namespace tensord::graph
