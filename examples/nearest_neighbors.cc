@@ -74,6 +74,7 @@ Tensor Taint(const Tensor& x) { return Sum(x * 0); }
 
 void Run(const Arguments& arguments) {
   std::vector<Array> files;
+  files.reserve(arguments.files.size());
   for (const std::string& path : arguments.files) files.push_back(tensord::Load(path));
   tensord::Session session;
   const auto start = std::chrono::steady_clock::now();

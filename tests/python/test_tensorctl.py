@@ -213,14 +213,14 @@ def test_results_that_are_not_asked_for_fuse(run):
     assert_same(np.load("y.npy"), X + 5)
 
 
-def test_complex_numbers(run):
+def test_complex_numbers(run, tmp_path):
     ops = [
         {"op": "multiply", "args": ["x", {"real": 1, "imag": -0.5}], "out": "y"},
         {"op": "full", "attrs": {"shape": [], "fill_value": {"imag": "inf"}}, "out": "z"},
     ]
     words = ["--in", "x=x.npy", "--out", "y=y.safetensors", "--out", "z"]
     assert run(ops, *words).stdout.endswith("z: complex64[]\n0+infj\n")
-    assert_same(read_safetensors("y.safetensors")["y"], X * (1 - 0.5j))
+    assert_same(read_safetensors(tmp_path / "y.safetensors")["y"], X * (1 - 0.5j))
     outputs = json.loads(run(ops, *words, "--json").stdout)["outputs"]
     assert outputs[1]["values"] == {"real": 0, "imag": "inf"}
     run(COPY, "--in", "x=y.safetensors", "--out", "y=y.npy")
