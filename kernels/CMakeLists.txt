@@ -21,7 +21,11 @@ target_link_libraries(tensord_cpu
 # Buffers are moved as integers of the right width and computed on as their own type. We read
 # neither errno nor the floating-point flags, and keeping them right would stop vectorisation.
 target_compile_options(tensord_cpu PRIVATE -fno-strict-aliasing -fno-math-errno -fno-trapping-math)
-target_compile_options(tensord_cpu PRIVATE $<IF:$<BOOL:${TENSORD_SANITIZE}>,-O1,-O3>)
+if(TENSORD_SANITIZE)
+  target_compile_options(tensord_cpu PRIVATE -O1)
+else()
+  target_compile_options(tensord_cpu PRIVATE -O3)
+endif()
 # AVX-512, AVX2 or NEON, and a portable fallback. Each further target adds a third to the build.
 target_compile_definitions(tensord_cpu PRIVATE
   "HWY_DISABLED_TARGETS=~(HWY_AVX3|HWY_AVX2|HWY_NEON|HWY_EMU128|HWY_SCALAR)")
