@@ -79,4 +79,4 @@ def deliver(name: str, result: Array, out: Any) -> Array:
         np.copyto(out, np.asarray(result))
     else:
         raise InvalidTypeError(f"{name}: out must be an array, not {type(out).__name__}")
-    return out  # type: ignore[return-value]
+    return out  # type: ignore[no-any-return]

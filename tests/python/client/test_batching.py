@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import psutil
 import pytest
-from client_helpers import assert_same, counted
+from client_helpers import assert_same, connect, counted
 
 import tensord
 from tensord._scheduler import MAX_PENDING_OPS
@@ -108,6 +108,15 @@ def test_a_loop_that_never_reads_stays_bounded(session):
     tracemalloc.stop()
     assert peak < 64 * 2**20
     assert_same(total, host * 300)
+
+
+def test_a_loop_that_never_reads_fits_a_small_daemon(start_daemon):
+    with connect(start_daemon("--host-memory", "16MiB")):
+        x = tensord.ones(2**16)
+        for _ in range(300):  # Each makes over 1 MiB of temporaries.
+            x[x > 0] += 1
+            x = tensord.flip(x).copy()
+        assert_same(x, np.full(2**16, 301, np.float32))
 
 
 def test_a_loop_of_small_ops_flushes_by_itself(session):
