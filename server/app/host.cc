@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "absl/strings/str_split.h"
+#include "kernels/arithmetic.h"
 
 namespace tensord::app {
 namespace {
@@ -55,7 +56,7 @@ int UsableCores(const fs::path& root) {
       std::ranges::copy(Numbers(group / name), std::back_inserter(share));
     }
     if (share.size() == 2 && share[0] > 0 && share[1] > 0) {
-      cores = std::min(cores, (share[0] + share[1] - 1) / share[1]);
+      cores = std::min(cores, kernels::CeilDiv(share[0], share[1]));
     }
   }
   return static_cast<int>(cores);

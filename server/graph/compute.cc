@@ -66,7 +66,15 @@ Value Transfer(Value x) {
       {.primitive = Primitive::kTransfer, .type = x.type(), .inputs = {stored.id()}});
 }
 
-Value Widen(Value x) { return IsHalf(x.dtype()) ? Cast(x, DType::kFloat32) : x; }
+Value Widen(Value x) {
+  if (!IsHalf(x.dtype())) return x;
+  if (x.node().primitive != Primitive::kConstant) return Cast(x, DType::kFloat32);
+  // Here and now, since broadcasting a computed value would end a kernel.
+  const auto bits = static_cast<uint16_t>(x.graph().scalars()[x.node().slot]);
+  const double number =
+      x.dtype() == DType::kFloat16 ? ir::Float16{bits}.Widen() : ir::BFloat16{bits}.Widen();
+  return Constant(x.graph(), number, DType::kFloat32, x.shape());
+}
 
 Value Map(ScalarOp op, std::initializer_list<Value> operands) {
   const DType dtype = std::rbegin(operands)->dtype();

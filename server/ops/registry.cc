@@ -50,6 +50,7 @@ absl::StatusOr<std::vector<ir::TensorType>> Try(const RegisteredOp& op, ir::DTyp
 
 std::vector<ir::TensorType> TypesOf(const graph::Values& values) {
   std::vector<ir::TensorType> types;
+  types.reserve(values.size());
   for (const graph::Value value : values) types.push_back(value.type());
   return types;
 }

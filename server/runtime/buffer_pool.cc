@@ -6,6 +6,8 @@
 #include <bit>
 #include <utility>
 
+#include "kernels/arithmetic.h"
+
 namespace tensord::runtime {
 namespace {
 
@@ -16,7 +18,7 @@ constexpr int64_t kSlackBytes = 64 << 20;
 // memory.
 int64_t CapacityFor(int64_t bytes) {
   const int64_t unit = std::max<int64_t>(std::bit_floor(static_cast<uint64_t>(bytes)) / 16, 64);
-  return (std::max<int64_t>(bytes, 1) + unit - 1) / unit * unit;
+  return kernels::RoundUp(std::max<int64_t>(bytes, 1), unit);
 }
 
 }  // namespace

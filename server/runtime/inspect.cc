@@ -51,6 +51,7 @@ plan::Explanation ExplainBatch(const Batch& batch, const Scope& scope, const Set
                    op.cause ? std::string(op.cause->status.message()) : ""});
   }
   std::vector<std::string> inputs;
+  inputs.reserve(lowering.inputs.size());
   for (const Lowering::Input& input : lowering.inputs) {
     inputs.push_back(fmt::format("handle {}", input.handle));
   }

@@ -39,7 +39,7 @@ absl::StatusOr<BatchResult> Execute(Session& session, Batch batch, CancelFlag ca
 
 // A NaN's sign and payload, and the sign of a zero that ties in min or max, are unspecified.
 std::string Canonical(BatchResult::Elements elements) {
-  ir::Dispatch(elements.type.dtype, [&]<typename T>(T element) {
+  ir::Dispatch(PartOf(elements.type.dtype), [&]<typename T>(T element) {
     for (size_t at = 0; at < elements.data.size(); at += sizeof element) {
       std::memcpy(&element, &elements.data[at], sizeof element);
       const auto value = ir::Convert<double>(element);

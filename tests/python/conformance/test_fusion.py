@@ -106,3 +106,12 @@ def test_the_greatest_rank_and_the_most_operands(session):
         Call("sum", [x], {"axis": (0, 8, 31)}),
     ]
     check_results(session, [*calls, Call("concat", [np.array([i]) for i in range(4096)])])
+
+
+@pytest.mark.parametrize("dtype", ["f2", "f4", "c8"])
+def test_a_literal_takes_no_kernel_of_its_own(session, dtype):
+    x = np.arange(9).astype(dtype)
+    with session.counting() as growth:
+        y = session.get(session.op("add", session.op("multiply", x, 0.5), 3))
+    assert_matches(y, x * 0.5 + 3)
+    assert growth["kernel_launches"] == 1
