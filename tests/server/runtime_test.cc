@@ -75,7 +75,7 @@ Trace RunProgram(Runtime& runtime, uint64_t seed, bool optimize) {
       if (auto* elements = std::get_if<BatchResult::Elements>(&value)) {
         trace.fetched[{index, handle}] = Canonical(std::move(*elements));
       } else if (const auto* cause = std::get_if<CausePtr>(&value)) {
-        if (absl::IsOutOfRange((*cause)->status)) trace.fetched[{index, handle}] = "out of range";
+        if (!absl::IsResourceExhausted((*cause)->status)) trace.fetched[{index, handle}] = "failed";
       }
     }
     ++index;
@@ -122,6 +122,7 @@ TEST(RandomPrograms, SessionsSideBySideDoNotMeet) {
   const auto runtime = MakeRuntime(3);
   const auto run = [&](uint64_t seed) { return RunProgram(*runtime, seed, true); };
   std::vector<std::future<Trace>> traces;
+  traces.reserve(24);
   for (uint64_t seed = 0; seed < 24; ++seed)
     traces.push_back(std::async(std::launch::async, run, seed / 2));
   for (uint64_t seed = 0; seed < 24; ++seed) ExpectAgrees(traces[seed].get(), run(seed / 2));
