@@ -23,9 +23,10 @@ SUBMODULES = {
 
 # Python gives these, and the family "random", as views or in another form than the registry's.
 HAND_WRITTEN = {
+    # In _creation.py.
+    *("arange", "eye", "full", "linspace"),
     # In _functions.py.
-    *("arange", "astype", "clip", "concat", "diff", "full", "linspace", "stack", "take"),
-    *("to_device", "where"),
+    *("astype", "clip", "concat", "diff", "stack", "take", "to_device", "where"),
     # In _view_functions.py.
     *("broadcast_arrays", "broadcast_to", "expand_dims", "flip", "imag", "matrix_transpose"),
     *("moveaxis", "permute_dims", "real", "reshape", "squeeze", "transpose", "unstack"),
@@ -33,8 +34,8 @@ HAND_WRITTEN = {
     *("diagonal", "matrix_norm", "tensordot"),
 }
 
-# How many attributes the Array API passes by position alone, for the ops that have any.
-POSITIONAL_ONLY = {"eye": 2, "fftfreq": 1, "matrix_power": 1, "rfftfreq": 1, "tile": 1}
+# The Array API passes these ops' required attribute by position alone.
+POSITIONAL_ONLY = {"fftfreq", "matrix_power", "rfftfreq", "tile"}
 
 # The Array API's named tuples: each one's class, and its fields.
 NAMED_RESULTS = {
@@ -95,15 +96,11 @@ def placement(op: Json) -> dict[str, str]:
 
 def parameters(op: Json) -> list[str]:
     """As in the Array API: operands by position alone, and whatever is optional by keyword."""
-    positional, required, starred, keywords = [], [], [], []
-    for place, attribute in enumerate(op.get("attributes", [])):
-        if place < POSITIONAL_ONLY.get(op["name"], 0):
-            positional.append(attribute_parameter(attribute))
-        elif attribute.get("required"):
-            required.append(attribute_parameter(attribute))
-        else:
-            keywords.append(attribute_parameter(attribute))
-    for operand in reversed(op.get("operands", [])):
+    attributes = op.get("attributes", [])
+    required = [attribute_parameter(one) for one in attributes if one.get("required")]
+    keywords = [attribute_parameter(one) for one in attributes if not one.get("required")]
+    positional, starred = [], []
+    for operand in op.get("operands", []):
         annotation = "int" if operand["kind"] == "OPERAND_KIND_POSITION" else "ArrayLike"
         parameter = f"{operand['name']}: {annotation}"
         if operand.get("variadic"):
@@ -111,9 +108,11 @@ def parameters(op: Json) -> list[str]:
         elif operand.get("optional"):
             keywords.append(f"{parameter} | None = None")
         else:
-            positional.insert(0, parameter)
+            positional.append(parameter)
     keywords += [f"{name}: {type} | None = None" for name, type in placement(op).items()]
 
+    if op["name"] in POSITIONAL_ONLY:
+        positional.append(required.pop())
     if positional:
         positional.append("/")
     if starred:

@@ -19,6 +19,7 @@ from . import linalg as linalg
 from . import nn as nn
 from . import random as random
 from ._array import Array as Array
+from ._creation import *  # noqa: F403
 from ._devices import Device as Device
 from ._dtypes import DType as DType
 from ._dtypes import bfloat16 as bfloat16

@@ -15,7 +15,7 @@ from ._attributes import as_int
 from ._devices import device_name
 from ._dtypes import DTypeLike, Scalar, Shape, as_dtype
 from ._errors import InvalidTypeError, InvalidValueError
-from ._inspection import operand_type, result_type
+from ._inspection import result_type
 from ._lane import Value
 from ._ops import nonzero
 from ._recorder import Recorder
@@ -23,7 +23,6 @@ from ._session import Session, recorder_of
 from ._view_functions import broadcast_to
 
 __all__ = [
-    "arange",
     "asarray",
     "astype",
     "clip",
@@ -31,13 +30,13 @@ __all__ = [
     "diff",
     "eval",
     "explain",
-    "full",
-    "linspace",
     "stack",
     "take",
     "to_device",
     "where",
 ]
+
+_MAX_OPERANDS = 4096  # The daemon's limit for one op.
 
 
 def asarray(
@@ -100,61 +99,6 @@ def explain(*arrays: Array, format: Literal["text", "graphviz"] = "text") -> str
     return plan.text if format == "text" else plan.graphviz
 
 
-def arange(
-    start: Scalar,
-    /,
-    stop: Scalar | None = None,
-    step: Scalar = 1,
-    *,
-    dtype: DTypeLike | None = None,
-    device: str | None = None,
-    session: Session | None = None,
-) -> Array:
-    """The numbers from start (or 0) up to, but without, stop; floats if any is a float."""
-    if stop is None:
-        start, stop = 0, start
-    numbers = (start, stop, step)
-    typed = dtype is None and any(isinstance(one, np.generic) for one in numbers)
-    if typed and any(isinstance(one, (float, np.floating)) for one in numbers):
-        dtype = np.result_type(*numbers)
-    attributes = {"start": start, "stop": stop, "step": step, "dtype": dtype}
-    return apply("arange", (), attributes, session, device)
-
-
-def full(
-    shape: int | Sequence[int],
-    fill_value: Scalar | np.generic,
-    *,
-    dtype: DTypeLike | None = None,
-    device: str | None = None,
-    session: Session | None = None,
-) -> Array:
-    """An array with fill_value in every element, by default in the dtype of `asarray`."""
-    if dtype is None and isinstance(fill_value, np.generic):
-        dtype = fill_value.dtype
-    attributes = {"shape": shape, "fill_value": fill_value, "dtype": dtype}
-    return apply("full", (), attributes, session, device)
-
-
-def linspace(
-    start: Scalar,
-    stop: Scalar,
-    /,
-    num: int,
-    *,
-    dtype: DTypeLike | None = None,
-    device: str | None = None,
-    endpoint: bool = True,
-    session: Session | None = None,
-) -> Array:
-    """num evenly spaced numbers from start to stop, or with no endpoint to a step short of it."""
-    if dtype is None:
-        ends = [one for one in (start, stop) if isinstance(one, (np.inexact, complex))]
-        dtype = recorder_of(session).promote([1.0, *map(operand_type, ends)])
-    attributes = {"start": start, "stop": stop, "num": num, "dtype": dtype, "endpoint": endpoint}
-    return apply("linspace", (), attributes, session, device)
-
-
 def astype(
     x: ArrayLike, dtype: DTypeLike, /, *, copy: bool = True, device: str | None = None
 ) -> Array:
@@ -169,12 +113,12 @@ def concat(arrays: Sequence[ArrayLike], /, *, axis: int | None = 0) -> Array:
     parts = _parts("concat", arrays)
     if axis is None:
         parts, axis = [_flat(as_array(part, *parts)) for part in parts], 0
-    return apply("concat", parts, {"axis": axis})
+    return _join("concat", parts, axis)
 
 
 def stack(arrays: Sequence[ArrayLike], /, *, axis: int = 0) -> Array:
     """The arrays, which have one shape, joined along a new axis."""
-    return apply("stack", _parts("stack", arrays), {"axis": axis})
+    return _join("stack", _parts("stack", arrays), axis)
 
 
 def take(x: ArrayLike, indices: ArrayLike, /, *, axis: int | None = None) -> Array:
@@ -240,6 +184,14 @@ def _parts(name: str, arrays: Sequence[ArrayLike]) -> list[ArrayLike]:
     if not (parts := list(arrays)):
         raise InvalidValueError(f"{name}: needs at least one array")
     return parts
+
+
+def _join(name: str, parts: Sequence[ArrayLike], axis: int) -> Array:
+    if len(parts) <= _MAX_OPERANDS:
+        return apply(name, parts, {"axis": axis})
+    starts = range(0, len(parts), _MAX_OPERANDS)
+    groups = [_join(name, parts[start : start + _MAX_OPERANDS], axis) for start in starts]
+    return _join("concat", groups, axis)
 
 
 def _flat(x: Array) -> Array:

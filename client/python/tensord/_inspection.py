@@ -28,6 +28,8 @@ __all__ = [
 
 Kind: TypeAlias = DType | str | tuple[DType | str, ...]
 
+TYPED = (Array, np.ndarray, np.generic)  # What has a dtype of its own.
+
 _KINDS = {
     "bool": "b",
     "signed integer": "i",
@@ -164,4 +166,4 @@ def operand_type(given: DTypeLike | Array | Scalar) -> OperandType:
 
 
 def _dtype_of(given: DTypeLike | Array) -> DType:
-    return as_dtype(given.dtype if isinstance(given, (Array, np.ndarray, np.generic)) else given)
+    return as_dtype(given.dtype if isinstance(given, TYPED) else given)

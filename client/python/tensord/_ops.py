@@ -47,7 +47,6 @@ __all__ = [
     "equal",
     "exp",
     "expm1",
-    "eye",
     "floor",
     "floor_divide",
     "full_like",
@@ -157,26 +156,6 @@ def empty(
 ) -> Array:
     """A tensor to be overwritten. It holds zeros, never what the memory held before."""
     return apply("empty", (), {"shape": shape, "dtype": dtype}, device=device, session=session)
-
-
-def eye(
-    n_rows: int,
-    n_cols: int | None = None,
-    /,
-    *,
-    k: int = 0,
-    dtype: DTypeLike | None = None,
-    device: str | None = None,
-    session: Session | None = None,
-) -> Array:
-    """A matrix with ones on the diagonal k above the main one, and zeros elsewhere."""
-    return apply(
-        "eye",
-        (),
-        {"n_rows": n_rows, "n_cols": n_cols, "k": k, "dtype": dtype},
-        device=device,
-        session=session,
-    )
 
 
 def zeros_like(

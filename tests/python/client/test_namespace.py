@@ -31,7 +31,7 @@ def test_every_op_has_a_documented_function(bin_dir):
 @pytest.mark.parametrize(
     ("function", "parameters"),
     [
-        (tensord.eye, "n_rows, n_cols=None, /, *, k=0, dtype=None, device=None, session=None"),
+        (tensord.fft.fftfreq, "n, /, *, d=1.0, dtype=None, device=None, session=None"),
         (tensord.full_like, "x, /, fill_value, *, dtype=None, device=None"),
         (tensord.meshgrid, "*arrays, indexing='xy'"),
         (tensord.roll, "x, /, shift, *, axis=None"),
@@ -71,6 +71,7 @@ def test_a_write_through_a_view_reaches_its_base(view):
     [
         lambda xp, x: xp.stack([x, BLOCK], axis=-1),
         lambda xp, x: xp.stack(x),
+        lambda xp, x: xp.stack([x + 1, x * 2, -x] * 1400, axis=-2),
         lambda xp, x: xp.broadcast_arrays(x, [[1], [2], [3]])[1],
         lambda xp, x: xp.clip(x, 4, 100),
         lambda xp, x: xp.clip(x, max=x[0]),
@@ -78,6 +79,11 @@ def test_a_write_through_a_view_reaches_its_base(view):
         lambda xp, x: xp.diff(x, axis=2, n=2, prepend=x[:, :, 1:], append=0.1),
         lambda xp, x: xp.diff(x[0, 0, 0], 2, append=[0.1, 0.2]),
         lambda xp, x: xp.diff(xp.astype(x, xp.int64), prepend=0),
+        lambda xp, x: xp.eye(2, 3, k=1, dtype=xp.int8),
+        lambda xp, x: xp.eye(2, k=2**90, dtype=xp.int8),
+        lambda xp, x: xp.full(2, x[0, 0, 0, 1] / 3),
+        lambda xp, x: xp.arange(x.max() + 1e9, 1e9 + 600),
+        lambda xp, x: xp.linspace(1e9, x.max() + 1e9, 3),
         lambda xp, x: xp.linspace(np.float64(1e9), 1e9 + 1, 5),
         lambda xp, x: xp.searchsorted(xp.flip(x[0, 0, 0]), 4, side="right", sorter=[3, 2, 1, 0]),
         lambda xp, x: xp.where(x > 99)[2],
