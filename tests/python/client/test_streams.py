@@ -4,7 +4,7 @@ import gc
 import random
 import sys
 import threading
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import ThreadPoolExecutor, as_completed
 
 import numpy as np
 import pytest
@@ -430,7 +430,7 @@ def test_a_future_times_out_and_serves_the_standard_library(session, held_downlo
         with pytest.raises(TimeoutError):
             future.result(timeout=0.01)
         assert future.running() and not future.cancel()
-    assert wait([future], PATIENCE).done == {future}
+    assert list(as_completed([future], PATIENCE)) == [future]
     assert future.exception() is None and future.result(timeout=0).all()
 
 
