@@ -34,7 +34,7 @@ def to_numpy(
 
     Python floats default to `floats`. NumPy has no bfloat16, so those stay as they are.
     """
-    if any(leaf.__name__ in ("MaskedArray", "MaskedConstant") for leaf in leaves):
+    if any(issubclass(leaf, np.ma.MaskedArray) for leaf in leaves - NUMBERS - {np.ndarray}):
         raise InvalidTypeError("a masked array would lose its mask; pass its .filled(value)")
     try:
         host = np.asarray(memoryview(data) if isinstance(data, bytes) else data)
