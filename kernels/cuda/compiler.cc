@@ -70,6 +70,7 @@ absl::StatusOr<std::string> Compiler::Translate(const std::string& text) const {
   TENSORD_TRY(rtc.nvrtcCreateProgram(&program, text.c_str(), "kernel.cu", 0, nullptr, nullptr));
   const absl::Cleanup destroy = [&] { rtc.nvrtcDestroyProgram.raw(&program); };
   std::vector<const char*> options;
+  options.reserve(options_.size());
   for (const std::string& option : options_) options.push_back(option.c_str());
   const absl::Status status = rtc.nvrtcCompileProgram(program, std::ssize(options), options.data());
   if (!status.ok()) {

@@ -124,6 +124,7 @@ absl::Status Copier::Write(const Parcel<const std::byte>& parcel, CUstream strea
   }
   TENSORD_TRY(cu.cuMemcpyHtoDAsync(block->twin, block->host, parcel.bytes, stream));
   std::vector<Move> moves;
+  moves.reserve(parcel.runs.size());
   for (const auto& run : parcel.runs) {
     moves.push_back({block->twin + run.offset, run.address, run.bytes});
   }
@@ -144,8 +145,10 @@ absl::Status Copier::Read(const Parcel<std::byte>& parcel, CUstream stream, Ship
   if (parcel.runs.size() > 1) {
     source = block->twin;
     std::vector<Move> moves;
-    for (const auto& run : parcel.runs)
+    moves.reserve(parcel.runs.size());
+    for (const auto& run : parcel.runs) {
       moves.push_back({run.address, source + run.offset, run.bytes});
+    }
     TENSORD_TRY(Launch(moves, stream));
   }
   TENSORD_TRY(cu.cuMemcpyDtoHAsync(block->host, source, parcel.bytes, stream));
