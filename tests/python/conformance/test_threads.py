@@ -21,7 +21,7 @@ def rounded_results(session):
         ]:
             a, b = (sample(rng, dtype, shape) for shape in shapes)
             results += [session.op("matmul", layout(session, a), b) for layout in LAYOUTS[:2]]
-        noise = session.op("random_normal", shape=500_000, seed=1, dtype=dtype)
+        noise = session.op("random_normal", shape=500_000, seed=1, dtype=np.dtype(dtype))
         indices = session.op("random_integers", shape=500_000, seed=2, high=99)
         results += [noise, session.op("put", np.zeros(99, dtype), indices, noise)]
     return session.outcomes(results)
