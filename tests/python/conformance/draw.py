@@ -173,7 +173,8 @@ class Draw(random.Random):
 
     def assigned(self, x, shape):
         value = self.partner(x, shape)
-        return 1 if isinstance(value, float | complex) and x.dtype not in INEXACT else value
+        fraction = isinstance(value, float) and x.dtype not in INEXACT
+        return 1 if fraction or (np.iscomplexobj(value) and x.dtype not in COMPLEXES) else value
 
     def slice_update(self, x):
         starts, attributes = self.region(x)

@@ -10,8 +10,9 @@ import pytest
 from daemon.wire import DTYPE_OF_CODE
 
 from .draw import Draw
+from .elementwise import FUNCTIONS
 from .layouts import LAYOUTS, broadcast
-from .numerics import DTYPES, FLOAT32, FLOATS, INT64, sample, special_values
+from .numerics import COMPLEXES, DTYPES, FLOAT32, FLOATS, INT64, sample, special_values
 from .programs import THEMES, Generator
 from .table import BINARY, TABLE, UNARY, Call, check, check_results
 from .verify import verify_program
@@ -70,8 +71,16 @@ def check_fused(session, calls):
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
 def test_every_elementwise_op_on_special_values(session, dtype):
     x, y = (grid.ravel() for grid in np.meshgrid(*[special_values(dtype)] * 2))
-    calls = [Call(name, [x]) for name in UNARY] + [Call(name, [x, y]) for name in BINARY]
+    unary = [name for name in UNARY if name not in FUNCTIONS or dtype not in COMPLEXES]
+    calls = [Call(name, [x]) for name in unary] + [Call(name, [x, y]) for name in BINARY]
     check_fused(session, calls)
+
+
+@pytest.mark.parametrize("number", range(4))
+def test_every_function_of_special_complex_numbers(session, number):
+    """Their formulas are long, so a kernel holds only a few. The dtypes take turns."""
+    z = special_values(nth(COMPLEXES, number))
+    check_fused(session, [Call(name, [z]) for name in [*FUNCTIONS][number::4]])
 
 
 def test_every_cast_of_special_values(session):

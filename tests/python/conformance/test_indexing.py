@@ -49,6 +49,13 @@ def test_one_stray_index_among_many_is_found(session, place):
         assert "index 3 " in error.message
 
 
+def test_a_real_tensor_takes_no_complex_value(session):
+    x = np.ones(3)
+    for value in (1j, np.ones(1, "c8")):
+        calls = [Call("put", [x, 0, value]), Call("slice_update", [x, value, 0], {"sizes": [1]})]
+        assert not check(session, calls)
+
+
 def test_of_equal_indices_the_last_wins(session):
     indices = np.random.default_rng(0).integers(0, 50, 1_500_000, np.int8)
     expected = np.zeros(50, np.int64)
