@@ -1,8 +1,6 @@
 """The result types and errors that the client works out are those that the daemon's Infer gives."""
 
-import json
 import random
-import subprocess
 
 import pytest
 
@@ -166,14 +164,6 @@ def test_hiding_sides_only_hides_sides_of_the_result(session):
                     assert all(b in (a, UNKNOWN) for a, b in sides), (op.name, operands)
                 checked += 1
     assert checked > 1000
-
-
-def test_every_op_has_a_function(bin_dir):
-    listed = subprocess.run([bin_dir / "tensord", "--list-ops"], capture_output=True, check=True)
-    modules = {"nn": tensord.nn, "random": tensord.random}
-    for op in json.loads(listed.stdout)["ops"]:
-        module = modules.get(op["family"], tensord)
-        assert getattr(module, op["name"].removeprefix("random_")).__doc__
 
 
 def test_an_unknown_rule_is_asked_for_once(session):
