@@ -1,4 +1,4 @@
-"""The ops that LAPACK runs: against NumPy where the result is unique, and else by reconstruction."""
+"""The ops that LAPACK runs: against NumPy where the result is unique, else by reconstruction."""
 
 import itertools
 
@@ -191,7 +191,9 @@ def test_16_bit_floats_keep_their_dtype(session, name):
 def test_integers_and_booleans_become_float64(session, name):
     for x in (np.array([[5, 1], [1, 3]], "int8"), np.eye(3, dtype=bool)):
         actual, expected = (run_on_itself(session, name, each) for each in (x, precise(x)))
-        for pair in zip(actual, expected) if isinstance(actual, list) else [(actual, expected)]:
+        if not isinstance(actual, list):
+            actual, expected = [actual], [expected]
+        for pair in zip(actual, expected, strict=True):
             assert_matches(*pair)
 
 
