@@ -176,8 +176,8 @@ class General final : public Solver {
 }  // namespace
 
 std::unique_ptr<Solver> MakeEigenSolver(const MatrixTask& task) {
-  if (task.routine <= Routine::kEighValues) return MakeForDType<Hermitian>(task);
-  return MakeForDType<General>(task);
+  const bool hermitian = task.routine == Routine::kEigh || task.routine == Routine::kEighValues;
+  return hermitian ? MakeForDType<Hermitian>(task) : MakeForDType<General>(task);
 }
 
 }  // namespace tensord::kernels::cpu

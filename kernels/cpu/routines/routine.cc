@@ -24,10 +24,22 @@ std::unique_ptr<Solver> MakeSolver(const ir::Kernel& kernel, const Geometry& geo
   PrepareOpenBlas();
   const MatrixTask task = {kernel.routine, dtype, static_cast<int>(shape[shape.size() - 2]),
                            static_cast<int>(shape.back()), geometry.k};
-  if (task.routine == Routine::kCholesky) return MakeCholeskySolver(task);
-  if (task.routine <= Routine::kSlogdet) return MakeLuSolver(task);
-  if (task.routine == Routine::kQr) return MakeQrSolver(task);
-  return task.routine <= Routine::kSvdValues ? MakeSvdSolver(task) : MakeEigenSolver(task);
+  switch (task.routine) {
+    case Routine::kCholesky:
+      return MakeCholeskySolver(task);
+    case Routine::kInverse:
+    case Routine::kSolve:
+    case Routine::kDet:
+    case Routine::kSlogdet:
+      return MakeLuSolver(task);
+    case Routine::kQr:
+      return MakeQrSolver(task);
+    case Routine::kSvd:
+    case Routine::kSvdValues:
+      return MakeSvdSolver(task);
+    default:
+      return MakeEigenSolver(task);
+  }
 }
 
 struct RoutineSchedule : Schedule {

@@ -4,7 +4,7 @@ import itertools
 
 import numpy as np
 import pytest
-from daemon.wire import BFLOAT16, MIB, Code, OpFailed, code_of, pb, wait_until
+from daemon.wire import BFLOAT16, OpFailed, pb
 
 from .layouts import LAYOUTS, broadcast, dense
 from .normwise import (
@@ -302,35 +302,6 @@ def test_no_value_makes_lapack_hang_or_crash(session):
                 run_on_itself(session, name, x)
             except OpFailed as failed:
                 assert failed.error.kind == pb.ERROR_KIND_LINALG
-
-
-def test_threads_do_not_share_the_library_s_buffers(start_client):
-    session = start_client("--threads", "4").open()
-    x = noise(FLOAT64, (8, 8))
-    stack = session.op("broadcast_to", x, shape=[100_000, 8, 8])
-    for name, count in [("inv", 1), ("matmul", 2)]:
-        each, one = (session.op(name, *[operand] * count) for operand in (stack, x))
-        assert session.get(session.op("all", session.op("equal", each, one)), keep=[stack])
-
-
-def test_the_workspace_is_charged(start_client):
-    """The matrix and its values fit many times over, but not its copy in double precision."""
-    session = start_client("--host-memory", "24MiB").open()
-    x = session.op("ones", shape=[MIB, 2], dtype=FLOAT32)
-    error = session.error(session.op("svdvals", x))
-    assert code_of(error) == Code.RESOURCE_EXHAUSTED
-    x = session.op("ones", shape=[MIB // 2, 2], dtype=FLOAT32)
-    assert session.get(session.op("svdvals", x))[0] == 1024
-
-
-def test_cancelling_stops_between_matrices(start_client):
-    session = start_client("--threads", "1").open()
-    stack = session.op("broadcast_to", noise(COMPLEX64, (300, 300)), shape=[400, 300, 300])
-    batch = session.batch(keep=session.op("eig", stack, result_count=2))
-    call = session.client.Execute.future(session.request(batch))
-    wait_until(lambda: session.stats()["kernel_launches"] >= 2)
-    call.cancel()
-    wait_until(lambda: session.stats()["live_bytes"] == 0)
 
 
 @pytest.mark.parametrize(

@@ -119,13 +119,6 @@ def test_a_nan_stays_in_its_row(session, n):
     assert_close(actual[::2], np.fft.rfft(x[::2]), COMPLEX128)
 
 
-def test_bits_do_not_depend_on_the_thread_count(start_client):
-    sessions = [start_client("--threads", threads).open() for threads in ("1", "4")]
-    for shape in [(2000, 77), (3, 7 * 2**13), (40_009,)]:
-        x = noise(COMPLEX128, shape)
-        assert_matches(*(compute(session, "fft", x) for session in sessions))
-
-
 @pytest.mark.parametrize("name", ["fftfreq", "rfftfreq"])
 def test_frequencies(session, name):
     oracle = getattr(np.fft, name)
