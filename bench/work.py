@@ -205,6 +205,8 @@ UNTUNED = {
     "sum-all": _reduction("sum", SQUARE, None),
     "sum-short": _reduction("sum", SHORT_ROWS, 1),
     "sum-tall": replace(_along("sum", SHORT_ROWS, 0), prepare=np.round),
+    "prod-columns": replace(_reduction("prod", SQUARE, 0), prepare=lambda x: 1 + x / 1000),
+    "max-columns-i8": _as("int8", _along("max", SQUARE, 0), 20),
     "sum-wide": _reduction("sum", (128, 1 << 17), 0),
     "sum-rows-f64": _as("float64", _reduction("sum", SQUARE, 1)),
     "sum-columns-f64": _as("float64", _reduction("sum", SQUARE, 0)),

@@ -46,11 +46,13 @@ bool NeedsBands(const Geometry& geometry) {
 }
 
 Bands BandsOf(const Bytecode& code, const Geometry& geometry) {
+  // Then only narrower bands give threads something to share.
+  const bool uncut = code.steps[code.reduction].reducer.in_order;
   return {geometry,
           {.longest_tile = code.passes == 1 ? 8 * kReduceTile : 2 * kReduceTile,
-           .widest_band = 2 * kReduceTile,
+           .widest_band = uncut ? kReduceTile / 2 : 2 * kReduceTile,
            .cost = code.instruction_count + 1,
-           .enough_bands = code.steps[code.reduction].reducer.in_order ? 1 : kWantedTasks,
+           .enough_bands = uncut ? 1 : kWantedTasks,
            .most_tasks = kWantedTasks}};
 }
 

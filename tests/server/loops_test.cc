@@ -67,7 +67,8 @@ std::vector<T> Samples(uint64_t seed) {
   // Around where functions overflow, or have a pole or the end of their domain.
   for (const T edge :
        {T{1}, std::log(Limits::max()), std::sqrt(Limits::max()), Limits::max() / 2}) {
-    for (T gap = Limits::epsilon(); gap < 1; gap *= 1.5F) {
+    for (int step = 1; step < 2 * Limits::digits; ++step) {
+      const T gap = std::exp2(static_cast<T>(-step) / 2);
       for (const T x : {edge * (1 - gap), edge * (1 + gap)}) samples.insert(samples.end(), {x, -x});
     }
   }

@@ -69,9 +69,16 @@ struct Extreme {
         return {hn::GetLane(extreme), static_cast<int64_t>(hn::GetLane(hn::MinOfLanes(d, from)))};
       }
     }
-    T best = kStart;
-    for (int64_t i = 0; i < count; ++i) best = Pick(best, x[i]);
-    return {best, 0};
+    constexpr int64_t kBlock = 1024 / sizeof(T);
+    Found found = {kStart, 0};
+    for (int64_t at = 0; at < count; at += kBlock) {
+      const int64_t length = std::min(kBlock, count - at);
+      ReadAhead(x + at, length * int64_t{sizeof(T)});
+      T best = found.value;
+      for (int64_t i = 0; i < length; ++i) best = Pick(best, x[at + i]);
+      found = {best, best == found.value ? found.from : at};
+    }
+    return found;
   }
 
   static void Absorb(T& best, Extra& /*none*/, T x, int64_t /*position*/) { best = Pick(best, x); }

@@ -29,6 +29,8 @@ struct Loops {
   using Element = typename Rule::Element;
   using Value = typename Rule::Value;
   using Extra = typename Rule::Extra;
+  static constexpr bool kAnyOrder = requires { requires Rule::kAnyOrder; };
+  static constexpr bool kInOrder = requires { requires Rule::kInOrder; };
 
   static Value* Values(Partials partials) { return static_cast<Value*>(partials.value); }
   static Extra* Extras(Partials partials) { return static_cast<Extra*>(partials.extra); }
@@ -83,11 +85,13 @@ struct Loops {
                                   int64_t columns, int64_t position) {
     const auto* elements = static_cast<const Element*>(x);
     int64_t at = 0;
-    if constexpr (requires { requires Rule::kAnyOrder; }) {
+    if constexpr (kAnyOrder) {
       // A core reads four distant streams of memory twice as fast as one.
       const int64_t quarter = columns / 4;
       for (; at < quarter; ++at) AbsorbSome<4>(p, elements + at * pitch, quarter * pitch, rows, 0);
       at = 4 * quarter;
+    } else if constexpr (kInOrder) {
+      for (; at + 4 <= columns; at += 4) AbsorbSome<4>(p, elements + at * pitch, pitch, rows, 0);
     }
     for (; at < columns; ++at) AbsorbSome<1>(p, elements + at * pitch, 0, rows, position + at);
   }
@@ -128,7 +132,6 @@ struct Loops {
     }
   }
 
-  static constexpr bool kInOrder = requires { requires Rule::kInOrder; };
   static constexpr Reducer kReducer = {Start, Fold, Absorb, Merge, Finish, kInOrder};
   static constexpr Scanner kScanner = {
       {StartScan, Fold, Absorb, Merge, Finish, kInOrder}, Along, Across};
