@@ -157,10 +157,12 @@ def module(doc: str, ops: list[Json]) -> Iterator[str]:
     yield f'"""{doc}"""\n'
     yield "from __future__ import annotations\n"
     for group in IMPORTS:
-        for source, names in group.items():
-            if needed := [name for name in names if name in used]:
-                yield f"from {source} import {', '.join(needed)}"
-        yield ""
+        lines = [
+            f"from {source} import {', '.join(needed)}"
+            for source, names in group.items()
+            if (needed := [name for name in names if name in used])
+        ]
+        yield from (*lines, "") if lines else ()
     yield f"__all__ = {sorted((op['name'] for op in ops), key=natural_order)}"
     yield wrappers
 

@@ -3,7 +3,6 @@
 
 from __future__ import annotations
 
-
 from ._array import Array, ArrayLike, apply
 
 __all__ = ["softmax"]
