@@ -22,12 +22,15 @@ class Foreign:
     """Shows nothing of an array but DLPack."""
 
     def __init__(self, array):
-        self.__dlpack__ = array.__dlpack__
+        self._array = array
+
+    def __dlpack__(self, **options):
+        return self._array.__dlpack__(**options)
 
 
-class Legacy:
-    def __init__(self, array):
-        self.__dlpack__ = lambda stream=None: array.__dlpack__()
+class Legacy(Foreign):
+    def __dlpack__(self, stream=None):
+        return super().__dlpack__()
 
 
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
