@@ -5,11 +5,7 @@ namespace tensord::ops {
 namespace {
 
 // From the operand as it came: promotion could overflow a literal, or round one to 0.
-Value Truth(Call& call, std::string_view name) {
-  const auto* literal = std::get_if<Literal>(&call.Raw(name));
-  if (literal == nullptr) return call.Input(name, DType::kBool);
-  return Constant(call.graph(), graph::ToComplex(*literal) != 0.0, DType::kBool);
-}
+Value Truth(Call& call, std::string_view name) { return call.Input(name, DType::kBool); }
 
 template <ScalarOp kOp>
 Values Logical(Call& call) {

@@ -87,7 +87,7 @@ def round_to(x, dtype):
 def cast(x, dtype):
     """A tensor or a literal as a tensor of `dtype`."""
     dtype = np.dtype(dtype)
-    if np.iscomplexobj(x) and dtype not in COMPLEXES and not (is_tensor(x) and dtype == BOOL):
+    if np.iscomplexobj(x) and dtype not in [BOOL, *COMPLEXES]:
         raise TypeError(dtype)
     if not is_tensor(x):
         if dtype in INTEGERS:
