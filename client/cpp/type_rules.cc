@@ -106,6 +106,14 @@ void CheckAttributes(const v1::OpInfo& info, const Attributes& attributes) {
   }
 }
 
+// Throws for too many axes or elements, whatever an unknown side turns out to be.
+void CheckLimits(const TensorType& type) {
+  if (!type.has_unknown_side()) return static_cast<void>(type.size());
+  TensorType least = type;
+  std::ranges::replace(least.shape, kUnknownSide, 1);
+  least.size();
+}
+
 }  // namespace
 
 TypeRules::TypeRules(const v1::ListOpsResponse& registry) {
@@ -200,7 +208,7 @@ std::optional<std::vector<TensorType>> TypeRules::Apply(std::string_view name,
     if (!shape) return std::nullopt;
     std::vector<TensorType> results;
     results.push_back({*dtype, std::move(*shape)});
-    if (!results[0].has_unknown_side()) results[0].size();  // Refuses a shape past the limits.
+    CheckLimits(results[0]);
     if (rule == v1::SHAPE_RULE_TOP_K) results.push_back({DType::kInt64, results[0].shape});
     if (results.size() != op.info.result_count()) return std::nullopt;
     return results;
@@ -217,9 +225,8 @@ std::optional<DType> TypeRules::InexactFallback(std::string_view name,
   if (op.info.operands_size() > 0) return std::nullopt;
   // Where it has no default, the dtype follows the scalars. `linspace` takes integers as floats.
   const auto* fallback = std::get_if<DType>(OpCall{{}, attributes, op.defaults}.Find("dtype"));
-  DType dtype = fallback != nullptr  ? *fallback
-                : name == "linspace" ? DType::kFloat32
-                                     : DType::kBool;
+  DType dtype = name == "linspace" ? DType::kFloat32 : DType::kBool;
+  if (fallback != nullptr) dtype = *fallback;
   for (const v1::AttributeInfo& spec : op.info.attributes()) {
     const auto given = attributes.find(spec.name());
     if (spec.kind() != v1::ATTRIBUTE_KIND_SCALAR || given == attributes.end()) continue;
@@ -227,8 +234,8 @@ std::optional<DType> TypeRules::InexactFallback(std::string_view name,
       dtype = std::max(dtype, OwnDType(*scalar));
     }
   }
-  return dtype == DType::kFloat32 || dtype == DType::kComplex64 ? std::optional(dtype)
-                                                                : std::nullopt;
+  if (dtype != DType::kFloat32 && dtype != DType::kComplex64) return std::nullopt;
+  return dtype;
 }
 
 std::optional<size_t> TypeRules::LoneInexact(std::string_view name,

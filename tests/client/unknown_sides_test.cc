@@ -47,6 +47,8 @@ TEST_F(UnknownSidesTest, WhatNeedsTheSidesWaitsForThem) {
 
 TEST_F(UnknownSidesTest, AMistakeIsThrownAsSoonAsItIsCertain) {
   EXPECT_ERROR(rows + Ones(session, {3}), ErrorKind::kValue, "[?,2] with [3]");
+  EXPECT_ERROR(Gather(rows, {Zeros(session, Shape(32, 1), {.dtype = DType::kInt8})}, {.axis = 1}),
+               ErrorKind::kValue, "33 axes");
   const Tensor wrong = rows + x;
   EXPECT_ERROR(wrong.Eval(), ErrorKind::kValue, "[2,2] with [3,2]");
   const Tensor failed = UniqueValues(Take(x, 7));
