@@ -92,7 +92,7 @@ class CpuDevice final : public Device {
       case kSort:
       case kArgSort: return CompileSort(kernel);
       case kNonzero: return CompileNonzero();
-      case kRoutine: return CompileRoutine();
+      case kRoutine: return CompileRoutine(kernel);
       default: return CompileFused(kernel);
     }
     // clang-format on

@@ -33,15 +33,26 @@ Value Divide(const Parts& a, const Parts& b) {
 
 // The products of neighbours, scanned in turn, give every second result: linear work, in a
 // logarithmic number of kernels.
-Value RunningProduct(Value x, int axis) {
+Value PairwiseProducts(Value x, int axis) {
+  if (x.shape()[axis] <= 1) return x;
   const int64_t pairs = x.shape()[axis] / 2;
   const int64_t rest = (x.shape()[axis] - 1) / 2;
   const Region odd = Along(x, axis, 1, pairs, 2);
   const Region even = Along(x, axis, 2, rest, 2);
-  const Value at_odd =
-      Scan(ReduceOp::kProduct, SliceAxis(x, axis, 0, pairs, 2) * Slice(x, odd), axis);
+  const Value at_odd = PairwiseProducts(SliceAxis(x, axis, 0, pairs, 2) * Slice(x, odd), axis);
   const Value at_even = SliceAxis(at_odd, axis, 0, rest) * Slice(x, even);
   return Update(Update(x, at_odd, odd), at_even, even);
+}
+
+// A product of later factors may overflow where no running product does. Wider parts make that
+// rare, and it never spoils the zero that follows a factor of 0.
+Value RunningProduct(Value x, int axis) {
+  const Value product = PairwiseProducts(Cast(x, ir::DType::kComplex128), axis);
+  const auto so_far = [&](Value holds) {
+    return Cast(Scan(ReduceOp::kSum, Cast(holds, ir::DType::kInt64), axis), ir::DType::kBool);
+  };
+  const Value is_zero = so_far(Equal(x, Like(x, 0.0))) & ~so_far(IsNan(x - x));
+  return Cast(Select(is_zero & IsNan(product), Like(product, 0.0), product), x.dtype());
 }
 
 }  // namespace

@@ -27,7 +27,7 @@ Values Behind(Value view, const Values& coordinates) {
   return behind;
 }
 
-// From the outermost in memory to the innermost. An input has no gaps, but may be transposed.
+// From the outermost in memory to the innermost. An input may be stored transposed.
 ir::Dims AxesInMemory(Value x) {
   ir::Dims order(x.rank());
   std::iota(order.begin(), order.end(), 0);

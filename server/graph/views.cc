@@ -91,7 +91,7 @@ Value Constant(Graph& graph, const Literal& literal, ir::DType dtype, const Shap
 }
 
 Value Storable(Value x) {
-  if (x.node().primitive != Primitive::kConstant) return x;
+  if (x.node().primitive != Primitive::kConstant && !IsComplexConstant(x)) return x;
   return x.graph().Add({.primitive = Primitive::kBroadcast, .type = x.type(), .inputs = {x.id()}});
 }
 

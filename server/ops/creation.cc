@@ -71,7 +71,7 @@ Values Meshgrid(Call& call) {
 // In float64, with both ends exact.
 Value Spaced(Call& call, double start, double stop) {
   const int64_t count = call.Int("num");
-  const auto steps = static_cast<double>(call.Bool("endpoint") ? count - 1 : count);
+  const auto steps = static_cast<double>(count) - (call.Bool("endpoint") ? 1 : 0);
   const Value position = Cast(Iota(call.graph(), {count}), DType::kFloat64);
   // Halves keep the span finite.
   const double scale = std::isfinite(stop - start) ? 1 : 2;

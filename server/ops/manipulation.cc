@@ -179,6 +179,10 @@ Values Repeat(Call& call) {
   const int64_t total =
       call.Measure(Cast(Select(Less(least, Like(least, 0.0)), least, sum), DType::kInt64));
   if (total < 0) Reject(ErrorKind::kValue, "cannot repeat {} times", total);
+  const Shape shape = WithSide(x.shape(), axis, total);
+  if (x.type().size() == 0) return {Constant(call.graph(), false, x.dtype(), shape)};
+  if (call.Input("repeats").type().size() == 1)
+    return {Duplicate(x, axis, total / x.shape()[axis], false)};
   const Value ends = Scan(ReduceOp::kSum, Cast(counts, DType::kInt64), 0);
   const Value sources = InsertionPoints(ends, Iota(call.graph(), {total}), Side::kRight);
   return {Gather(x, Reshape(sources, WithSide(Shape(x.rank(), 1), axis, total)), axis)};

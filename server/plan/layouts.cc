@@ -48,7 +48,7 @@ std::vector<bool> MustBeGapless(const Dag& dag) {
     if (IsUpdate(node.primitive)) needs[node.inputs[0]] = true;
   }
   for (const Result& result : dag.results) {
-    if (!result.dense) needs[result.node] = true;
+    if (result.layout == Layout::kGapless) needs[result.node] = true;
   }
   return needs;
 }
@@ -72,8 +72,8 @@ class LayoutPass {
     origin_ = graph::kNoNode;
     for (const Result& result : dag.results) {
       const NodeId id = moved[result.node];
-      const bool fit = !result.dense || IsDenseInMemory(id);
-      out_.results.push_back({fit ? id : Copy(id), result.dense});
+      const bool fit = result.layout == Layout::kRowMajor ? IsDenseInMemory(id) : InMemory(id);
+      out_.results.push_back({fit ? id : Copy(id), result.layout});
     }
     dag = std::move(out_);
     return std::move(strides_);

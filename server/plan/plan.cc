@@ -70,7 +70,7 @@ std::string PlanKey(const graph::Graph& graph, std::span<const Result> results, 
     key.AddList(node.inputs);
     key.AddList(node.dims);
   }
-  for (const Result& result : results) key.Add(result.node, result.dense);
+  for (const Result& result : results) key.Add(result.node, result.layout);
   return std::move(key).Finish();
 }
 

@@ -107,7 +107,7 @@ struct Plan {
   std::vector<OffsetRule> offsets;
   // By error slot.
   std::vector<Check> checks;
-  // One for each Result: a buffer, with no gaps between the elements and none repeated.
+  // One for each Result, in a buffer.
   std::vector<View> results;
   // For each node of the graph, the equal node that is computed in its place (usually itself), or
   // kNoNode if nothing needs it.
@@ -117,11 +117,18 @@ struct Plan {
   int64_t bytes() const;
 };
 
+enum class Layout : uint8_t {
+  kRowMajor,
+  // With no gaps between the elements and none repeated, and its axes in any order.
+  kGapless,
+  // Any view of a buffer.
+  kAny,
+};
+
 // A value that is wanted once the graph has run.
 struct Result {
   NodeId node;
-  // In row-major order. Otherwise its axes may lie in any order.
-  bool dense = false;
+  Layout layout;
 };
 
 // With `optimize` off, every primitive is a kernel of its own and writes a new buffer.

@@ -50,7 +50,7 @@ Dag Simplify(const graph::Graph& graph, std::span<const Result> results, bool op
     }
     representatives[id] = dag.origins[moved[id]];
   }
-  for (const Result& result : results) dag.results.push_back({moved[result.node], result.dense});
+  for (const Result& result : results) dag.results.push_back({moved[result.node], result.layout});
   return dag;
 }
 

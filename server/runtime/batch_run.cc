@@ -48,7 +48,7 @@ BatchRun::BatchRun(Batch& batch, Scope& scope, Lanes& lanes, graph::DeviceId hom
 
 Pause BatchRun::Advance(Task::Turn turn) {
   if (Pause pause = RunSegment(turn)) return pause;
-  if (!lowering_.barrier.empty()) {
+  if (!lowering_.is_last()) {
     CrossBarrier(Judge());
     return kernels::Fence();
   }
@@ -76,7 +76,7 @@ Pause BatchRun::RunSegment(Task::Turn turn) {
   }
   if (!std::exchange(started_, true)) result_.queued = Clock::now() - arrival_ - *planning_;
   if (Pause pause = execution_->done() ? std::nullopt : RunSteps()) return pause;
-  if (!std::exchange(reading_, true)) lowering_.barrier.empty() ? ReadOutputs() : ReadSize();
+  if (!std::exchange(reading_, true)) lowering_.is_last() ? ReadOutputs() : ReadSize();
   return execution_->Finish();
 }
 
@@ -84,7 +84,7 @@ void BatchRun::Plan() {
   planning_since_ = Clock::now();
   lowering_ = Lower(batch_, scope_, {lanes_.machine(), home_}, progress_, interruption_());
   // From here the lowering may be a buffer's only holder, which lets a kernel overwrite it.
-  if (lowering_.barrier.empty()) scope_.DropCells();
+  if (lowering_.is_last()) scope_.DropCells();
   for (const size_t name : lowering_.spent) scope_.names[name].cell.reset();
   preparation_.emplace(lanes_.machine(), lowering_.graph, lowering_.results, batch_.optimize,
                        lanes_.account());
@@ -135,9 +135,9 @@ Pause BatchRun::RunSteps() {
   }
 }
 
-Tensor BatchRun::ResultTensor(const Binding& binding, size_t result) const {
-  const plan::View& view = preparation_->executable()->plan.results[result];
-  return {lowering_.graph[std::get<graph::NodeId>(binding)].type, view.strides,
+Tensor BatchRun::ResultTensor(const Lowering::Stored& value) const {
+  const plan::View& view = preparation_->executable()->plan.results[value.result];
+  return {lowering_.graph[std::get<graph::NodeId>(value.binding)].type, view.strides,
           execution_->Locate(view)};
 }
 
@@ -145,11 +145,11 @@ Tensor BatchRun::ResultTensor(const Binding& binding, size_t result) const {
 void BatchRun::ReadOutputs() {
   result_.outputs.resize(lowering_.outputs.size());
   for (size_t i = 0; i < lowering_.outputs.size(); ++i) {
-    const auto& [want, binding, position] = lowering_.outputs[i];
+    const auto& [want, value] = lowering_.outputs[i];
     BatchResult::Output& output = result_.outputs[i];
     output.handle = scope_.names[batch_.outputs[i].handle].handle;
-    if (std::holds_alternative<CausePtr>(binding)) continue;
-    Tensor tensor = ResultTensor(binding, position);
+    if (std::holds_alternative<CausePtr>(value.binding)) continue;
+    Tensor tensor = ResultTensor(value);
     if (tensor.storage.buffer == nullptr) continue;
     const graph::DeviceId device = tensor.storage.buffer->device();
     if (want == Batch::Want::kTensor) {
@@ -167,7 +167,7 @@ void BatchRun::ReadOutputs() {
 }
 
 void BatchRun::ReadSize() {
-  const Tensor size = ResultTensor(lowering_.barrier[0].binding, lowering_.barrier[0].result);
+  const Tensor size = ResultTensor(lowering_.barrier[0]);
   if (size.storage.buffer == nullptr) return;
   queues_[size.storage.buffer->device()].Read(
       {std::as_writable_bytes(std::span(&progress_.size, 1)), RangeOf(size)});
@@ -188,22 +188,22 @@ Verdicts BatchRun::Judge() {
   }
   Verdicts verdicts(batch_, lowering_, preparation_->executable()->plan, faults);
   verdicts.Report(failures_);
-  for (const auto& [name, binding, position] : lowering_.kept) {
+  for (const auto& [name, value] : lowering_.kept) {
     std::shared_ptr<Cell>& cell = scope_.names[name].cell;
     if (cell == nullptr) cell = std::make_shared<Cell>();
-    cell->entry = EntryOf(binding, position, verdicts);
+    cell->entry = EntryOf(value, verdicts);
   }
   return verdicts;
 }
 
-Entry BatchRun::EntryOf(const Binding& binding, size_t result, const Verdicts& verdicts) const {
-  const CausePtr cause = verdicts.Of(binding);
-  return cause ? Entry(cause) : Entry(ResultTensor(binding, result));
+Entry BatchRun::EntryOf(const Lowering::Stored& value, const Verdicts& verdicts) const {
+  const CausePtr cause = verdicts.Of(value.binding);
+  return cause ? Entry(cause) : Entry(ResultTensor(value));
 }
 
 void BatchRun::CrossBarrier(const Verdicts& verdicts) {
-  for (const auto& [want, binding, position] : lowering_.barrier) {
-    progress_.measured.push_back(EntryOf(binding, position, verdicts));
+  for (const Lowering::Stored& value : lowering_.barrier) {
+    progress_.measured.push_back(EntryOf(value, verdicts));
   }
   // The size never arrived.
   if (const absl::Status broken = queues_.status(); !broken.ok()) {
@@ -219,7 +219,7 @@ void BatchRun::Conclude(const Verdicts& verdicts) {
   const absl::Status broken = queues_.status();
   for (size_t i = 0; i < lowering_.outputs.size(); ++i) {
     auto& value = result_.outputs[i].value;
-    if (CausePtr cause = verdicts.Of(lowering_.outputs[i].binding)) {
+    if (CausePtr cause = verdicts.Of(lowering_.outputs[i].value.binding)) {
       value = std::move(cause);
     } else if (!broken.ok()) {
       value = std::make_shared<Cause>(Cause{broken, batch_.sequence});

@@ -29,9 +29,7 @@ class BatchRun {
 
   Pause Advance(Task::Turn turn);
   // It has made its last call to the lanes' streams, and only waits.
-  bool in_flight() const {
-    return reading_ && lowering_.barrier.empty() && queues_.all_submitted();
-  }
+  bool in_flight() const { return reading_ && lowering_.is_last() && queues_.all_submitted(); }
   // Once it has finished.
   BatchResult TakeResult() { return std::move(result_); }
 
@@ -42,11 +40,11 @@ class BatchRun {
   void Start();
   absl::StatusOr<Storage> Store(const Batch::Input& input, graph::DeviceId device);
   Pause RunSteps();
-  Tensor ResultTensor(const Binding& binding, size_t result) const;
+  Tensor ResultTensor(const Lowering::Stored& value) const;
   void ReadOutputs();
   void ReadSize();
   Verdicts Judge();
-  Entry EntryOf(const Binding& binding, size_t result, const Verdicts& verdicts) const;
+  Entry EntryOf(const Lowering::Stored& value, const Verdicts& verdicts) const;
   void CrossBarrier(const Verdicts& verdicts);
   void Conclude(const Verdicts& verdicts);
 

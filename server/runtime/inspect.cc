@@ -58,7 +58,7 @@ plan::Explanation ExplainBatch(const Batch& batch, const Scope& scope, const Set
   const plan::Plan plan = plan::MakePlan(lowering.graph, lowering.results, batch.optimize);
   plan::Explanation explanation =
       plan::Explain(lowering.graph, plan, ops, inputs, setting.machine.names(), setting.home);
-  if (!lowering.barrier.empty()) {
+  if (!lowering.is_last()) {
     explanation.text += fmt::format(
         "op {} ({}) has a shape that depends on data: the rest is planned when that is known\n",
         progress.next_op, ops.back().name);

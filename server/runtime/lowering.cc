@@ -17,6 +17,7 @@ using graph::DeviceId;
 using graph::ErrorKind;
 using graph::kNoNode;
 using graph::NodeId;
+using plan::Layout;
 using Kind = Scope::Name::Kind;
 
 // For each name, the last op that reads it. An output counts as one past the last op.
@@ -58,16 +59,16 @@ class Lowerer {
   }
 
   absl::StatusOr<Lowering> Run() && {
-    if (progress_.measured.empty()) {
+    if (!progress_.resumes()) {
       out_.ops.reserve(batch_.ops.size());
       bound_.reserve(scope_.names.size());
       for (const Batch::Input& input : batch_.inputs) AddInput(input);
     }
-    for (int op = out_.first_op; op < std::ssize(batch_.ops) && out_.barrier.empty(); ++op) {
+    for (int op = out_.first_op; op < std::ssize(batch_.ops) && out_.is_last(); ++op) {
       if (absl::Status status = AddOp(op); !status.ok()) return status;
     }
     progress_.measured.clear();
-    if (out_.barrier.empty()) {
+    if (out_.is_last()) {
       AddOutputs();
     } else {
       progress_.next_op += std::ssize(out_.ops) - 1;
@@ -141,7 +142,7 @@ class Lowerer {
     lowered.cause = doom_ ? doom_ : Build(index, lowered.results);
     const std::optional<Binding> old = lowered.cause && op.replace ? OldValue(op) : std::nullopt;
     lowered.end = out_.graph.size();
-    for (size_t i = 0; i < op.results.size() && out_.barrier.empty(); ++i) {
+    for (size_t i = 0; i < op.results.size() && out_.is_last(); ++i) {
       Define(op.results[i], lowered.cause ? old.value_or(lowered.cause) : lowered.results[i]);
     }
     if (op.replace && !lowered.results.empty()) {
@@ -209,7 +210,7 @@ class Lowerer {
       operands_.emplace_back(graph::Value(out_.graph, std::get<NodeId>(*binding)));
     }
     std::optional<ops::Measurement> measurement;
-    if (index == out_.first_op && !progress_.measured.empty()) {
+    if (index == out_.first_op && progress_.resumes()) {
       if (CausePtr cause = Resume(measurement.emplace())) return cause;
     }
     if (const absl::Status status = Place(op); !status.ok()) return Blame(batch_, index, status);
@@ -225,7 +226,7 @@ class Lowerer {
     }
     for (const graph::Value value : lowered->values) {
       if (lowered->waits) {
-        out_.barrier.push_back({Batch::Want::kTensor, value.id(), AddResult(value.id(), false)});
+        out_.barrier.push_back(Store(value.id(), Layout::kAny));
       } else {
         results.push_back(value.id());
       }
@@ -245,11 +246,11 @@ class Lowerer {
     return nullptr;
   }
 
-  size_t AddResult(const Binding& binding, bool dense) {
+  Lowering::Stored Store(const Binding& binding, Layout layout) {
     const auto* node = std::get_if<NodeId>(&binding);
-    if (node == nullptr) return 0;
-    out_.results.push_back({*node, dense});
-    return out_.results.size() - 1;
+    if (node == nullptr) return {binding};
+    out_.results.push_back({*node, layout});
+    return {binding, out_.results.size() - 1};
   }
 
   void AddOutputs() {
@@ -267,19 +268,22 @@ class Lowerer {
           want = Batch::Want::kType;
         }
       }
-      out_.outputs.push_back({want, binding, AddResult(binding, want != Batch::Want::kType)});
+      out_.outputs.push_back(
+          {want,
+           Store(binding, want == Batch::Want::kType ? Layout::kGapless : Layout::kRowMajor)});
     }
   }
 
   // In the order of their definitions, so that equal batches give equal plans.
   void AddKept() {
-    const bool goes_on = !out_.barrier.empty();
     for (const auto& [name, defined] : bound_) {
-      const bool lasts = scope_.names[name].kind == Kind::kKept ||
-                         (goes_on && progress_.last_reads[name] >= progress_.next_op);
-      if (defined && lasts)
-        out_.kept.push_back({name, bindings_[name], AddResult(bindings_[name], false)});
-      if (goes_on && !lasts) out_.spent.push_back(name);
+      const bool kept = scope_.names[name].kind == Kind::kKept;
+      if (kept || (!out_.is_last() && progress_.last_reads[name] >= progress_.next_op)) {
+        const Layout layout = kept ? Layout::kGapless : Layout::kAny;
+        if (defined) out_.kept.push_back({name, Store(bindings_[name], layout)});
+      } else if (!out_.is_last()) {
+        out_.spent.push_back(name);
+      }
     }
   }
 

@@ -40,21 +40,26 @@ struct Lowering {
     CausePtr cause;
   };
 
-  // A handle that the segment defines, and that outlasts it.
-  struct Kept {
-    // In the scope.
-    size_t name;
+  // A value that is wanted once the segment has run.
+  struct Stored {
     Binding binding;
     // Its place in `results`, unless it failed.
     size_t result = 0;
   };
 
-  struct Output {
-    Batch::Want want;
-    Binding binding;
-    size_t result = 0;
+  // A handle that the segment defines, and that outlasts it.
+  struct Kept {
+    // In the scope.
+    size_t name;
+    Stored value;
   };
 
+  struct Output {
+    Batch::Want want;
+    Stored value;
+  };
+
+  bool is_last() const { return barrier.empty(); }
   // The position in the batch of the op that made a node, if one did.
   std::optional<int> OpOf(graph::NodeId node) const;
 
@@ -68,7 +73,7 @@ struct Lowering {
   // In the last segment.
   std::vector<Output> outputs;
   // In any other: the size that its last op waits for, and then what that op carries.
-  std::vector<Output> barrier;
+  std::vector<Stored> barrier;
   // Likewise: the names that it reads for the last time.
   std::vector<size_t> spent;
   std::vector<plan::Result> results;
@@ -76,6 +81,8 @@ struct Lowering {
 
 // What one segment of a batch leaves to the next, besides the scope's cells.
 struct Progress {
+  bool resumes() const { return !measured.empty(); }
+
   int next_op = 0;
   // What that op waited for, as Lowering::barrier lists it, and the number in the first.
   std::vector<Entry> measured;

@@ -8,6 +8,8 @@
 
 #include "kernels/cpu/memory.h"
 #include "kernels/cpu/openblas.h"
+#include "kernels/ir/key.h"
+#include "kernels/lru_cache.h"
 
 namespace tensord::kernels::cpu {
 namespace {
@@ -15,6 +17,7 @@ namespace {
 using ir::Routine;
 
 bool IsFft(Routine routine) { return routine >= Routine::kFft; }
+int ProblemRank(Routine routine) { return IsFft(routine) ? 1 : 2; }
 
 std::unique_ptr<Solver> MakeSolver(const ir::Kernel& kernel, const Geometry& geometry) {
   const ir::DType dtype = kernel.operands[0].dtype;
@@ -42,8 +45,21 @@ std::unique_ptr<Solver> MakeSolver(const ir::Kernel& kernel, const Geometry& geo
   }
 }
 
+// Schedules do not keep their solvers: a batch of many transforms would hold the tables of all.
+std::shared_ptr<const Solver> FindSolver(const ir::Kernel& kernel, const Geometry& geometry) {
+  constexpr int64_t kCacheBytes = 32 << 20;
+  static LruCache<const Solver> cache(kCacheBytes);
+  ir::KeyWriter writer;
+  writer.Add(kernel.routine, kernel.operands[0].dtype, geometry.k);
+  writer.AddList(std::span(geometry.shape).last(ProblemRank(kernel.routine)));
+  std::string key = std::move(writer).Finish();
+  if (auto solver = cache.Find(key)) return solver;
+  std::shared_ptr<const Solver> solver = MakeSolver(kernel, geometry);
+  cache.Insert(std::move(key), solver, solver->bytes);
+  return solver;
+}
+
 struct RoutineSchedule : Schedule {
-  std::unique_ptr<Solver> solver;
   // The axes that count the problems.
   ir::Shape stack;
   // How many problems a worker takes at a time.
@@ -88,11 +104,14 @@ class FirstFailure {
 
 class RoutineProgram final : public CpuProgram {
  public:
+  explicit RoutineProgram(ir::Kernel kernel) : kernel_(std::move(kernel)) {}
+
   int64_t bytes() const override { return sizeof(*this); }
 
   void Run(const LaunchArgs& args, Crew& crew) const override {
     const auto& schedule = static_cast<const RoutineSchedule&>(args.schedule);
-    const Solver& solver = *schedule.solver;
+    const std::shared_ptr<const Solver> held = FindSolver(kernel_, args);
+    const Solver& solver = *held;
     const int64_t count = ir::ElementCount(schedule.stack);
     std::byte* shared = Data(*args.scratch);
     std::byte* blocks = shared + solver.shared.bytes();
@@ -113,6 +132,9 @@ class RoutineProgram final : public CpuProgram {
     });
     crew.Report(failure.Describe(schedule.stack));
   }
+
+ private:
+  ir::Kernel kernel_;
 };
 
 }  // namespace
@@ -122,18 +144,18 @@ std::shared_ptr<const Schedule> FitRoutine(const ir::Kernel& kernel, const Geome
   // Either kind of routine costs at least this much for each byte of its workspace.
   constexpr int64_t kWorkPerByte = 8;
   auto schedule = std::make_shared<RoutineSchedule>();
-  schedule->solver = MakeSolver(kernel, geometry);
-  const Solver& solver = *schedule->solver;
-  schedule->stack = {geometry.shape.begin(),
-                     geometry.shape.end() - (IsFft(kernel.routine) ? 1 : 2)};
-  schedule->share = CeilDiv(kTaskWork, kWorkPerByte * solver.own.bytes());
+  const std::shared_ptr<const Solver> solver = FindSolver(kernel, geometry);
+  schedule->stack = {geometry.shape.begin(), geometry.shape.end() - ProblemRank(kernel.routine)};
+  schedule->share = CeilDiv(kTaskWork, kWorkPerByte * solver->own.bytes());
   schedule->workers =
       std::min<int64_t>(CeilDiv(ir::ElementCount(schedule->stack), schedule->share), threads);
-  schedule->scratch_bytes = solver.shared.bytes() + schedule->workers * solver.own.bytes();
-  schedule->bytes = sizeof(RoutineSchedule) + solver.bytes;
+  schedule->scratch_bytes = solver->shared.bytes() + schedule->workers * solver->own.bytes();
+  schedule->bytes = sizeof(RoutineSchedule);
   return schedule;
 }
 
-std::unique_ptr<CpuProgram> CompileRoutine() { return std::make_unique<RoutineProgram>(); }
+std::unique_ptr<CpuProgram> CompileRoutine(const ir::Kernel& kernel) {
+  return std::make_unique<RoutineProgram>(kernel);
+}
 
 }  // namespace tensord::kernels::cpu

@@ -84,9 +84,9 @@ std::unique_ptr<Solver> MakeEigenSolver(const MatrixTask& task);
 std::unique_ptr<Solver> MakeFftSolver(ir::Routine routine, ir::DType dtype, int64_t side,
                                       int64_t parameter);
 
-// The schedule has the solver, and asks for a workspace for each thread that it can use.
+// The schedule asks for a workspace for each thread that it can use.
 std::shared_ptr<const Schedule> FitRoutine(const ir::Kernel& kernel, const Geometry& geometry,
                                            int threads);
-std::unique_ptr<CpuProgram> CompileRoutine();
+std::unique_ptr<CpuProgram> CompileRoutine(const ir::Kernel& kernel);
 
 }  // namespace tensord::kernels::cpu

@@ -77,6 +77,21 @@ def test_a_running_sum_of_float32_does_not_stall(session):
     assert session.get(last) == 20_000_000
 
 
+@pytest.mark.parametrize("dtype", ["c8", "c16"])
+def test_a_complex_product_does_not_overflow_where_no_running_product_does(session, dtype):
+    x = np.array([0, *[2] * 3000], dtype)
+    assert not session.get(session.op("cumulative_prod", x)).any()
+    assert session.get(session.op("prod", x)) == 0
+    assert np.isnan(session.get(session.op("prod", np.array([0, 1, np.inf], dtype))))
+    far = np.array([1, 2.0**-100, 2.0**100, 2.0**60], dtype)
+    assert session.get(session.op("prod", far)) == 2.0**60
+
+
+def test_repeating_nothing_costs_nothing(session):
+    repeated = session.op("repeat", np.ones((2, 0)), np.array([2**40, 1]), axis=0)
+    assert session.run(describe=[repeated]).outputs[0].type.shape == [2**40 + 1, 0]
+
+
 def test_a_few_elements_of_a_huge_view_cost_no_copy_of_it(session):
     row = session.op("arange", start=0, stop=10**6)
     view = session.op("transpose", session.op("broadcast_to", row, shape=[10**6, 10**6]))

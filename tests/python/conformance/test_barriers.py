@@ -95,10 +95,22 @@ def test_what_a_segment_no_longer_needs_is_freed(start_client):
 
 
 def test_an_op_does_not_sort_again_after_its_barrier(session):
+    x = np.arange(100)
+    before = session.explain(keep=[session.op("unique_values", x)]).text
     with session.counting() as growth:
-        session.run(keep=session.op("unique_all", np.arange(10_000), result_count=4))
-    # Ten tensors of this size serve, and the sort takes three more for its keys and scratch.
-    assert growth["allocated_bytes"] < 16 * 80_000
+        session.run(keep=[session.op("unique_values", x)])
+    # It only has to find the first of each run, and gather those.
+    assert f"kernel launches: {growth['kernel_launches'] - 2}," in before
+
+
+@pytest.mark.sanitize
+def test_a_view_crosses_a_barrier_as_a_view(session):
+    huge = session.op("broadcast_to", X, shape=[10**6, 10**6, 5])
+    backwards = session.op("flip", session.op("negative", X))
+    positive(session, session.input(X))
+    row = session.op("slice", huge, 7, 7, 0, sizes=[1, 1, 5])
+    updated = session.op("put", backwards, 0, 9.0, replace=True)
+    assert_matches(session.get(session.op("add", row, updated)), np.array([[[12.0, 0, 0, 0, 2]]]))
 
 
 @pytest.mark.large

@@ -58,3 +58,13 @@ def test_cancelling_stops_between_matrices(start_session):
     wait_until(lambda: session.stats()["kernel_launches"] >= 2)
     call.cancel()
     wait_until(lambda: session.stats()["live_bytes"] == 0)
+
+
+def test_a_batch_of_many_transforms_does_not_hold_the_tables_of_all(start_session):
+    session = start_session()
+    x = session.op("ones", shape=32_768, dtype=COMPLEX64)
+    for _ in range(300):
+        x = session.op("ifft", session.op("fft", x))
+    assert session.get(session.op("sum", x)) == 32_768
+    # The plan pays for what it holds, and each table has 512 KiB.
+    assert session.client.stats()["plan_cache_bytes"] in range(1, 8 * MIB)
