@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from . import _array, _operands, _wire, _writes
+from ._dtypes import Shape
 from ._lane import Value
 from ._origins import stamped
 from ._recorder import literal_class
-from ._views import overwriting
 
 if TYPE_CHECKING:
     from ._array import Array, ArrayLike
@@ -63,8 +64,8 @@ def _in_place(name: str) -> Operator:
     compute = binary(name)
 
     def method(self: Array, other: Any, /) -> Array:
-        recorder = self._recorder
-        recorder.make_room()
+        recorder = (self._value or self._stored).lane.recorder
+        recorder.scheduler.make_room(recorder.current.lane)
         if isinstance(other, _operands.HOST_ARRAYS):  # An upload may wait, so it precedes the lock.
             (uploaded,) = _operands.convert(recorder, (other,), (self,))
             assert isinstance(uploaded, Value)
@@ -74,11 +75,28 @@ def _in_place(name: str) -> Operator:
             if result is NotImplemented:
                 return NotImplemented  # type: ignore[no-any-return]
             old, new = self._value, result._value
-            if old is not None and new is not None and new.type is old.type and old.type.is_known:
-                self._value = overwriting(old.type.shape).record(old, new)
+            if old and new and new.type is old.type and new.lane is old.lane and new.type.is_known:
+                self._value = _overwritten(old, new)
             else:
                 _writes.store_result(name, self, result)
             del old, new, result  # Released in this batch, they let the write be in place.
         return self
 
     return method
+
+
+def _overwritten(old: Value, new: Value) -> Value:
+    """Records the update that stores `new` in all of `old`. Both are of the current stream."""
+    template, starts = _overwriting(old.type.shape)
+    lane = old.lane
+    result = Value(lane, old.type)
+    lane.pending.append(stamped(template % (old.handle, new.handle, *starts, result.handle)))
+    result.batch = lane.batch
+    return result
+
+
+@functools.lru_cache(maxsize=1024)
+def _overwriting(shape: Shape) -> tuple[bytes, tuple[bytes, ...]]:
+    tags = (_wire.HANDLE, _wire.HANDLE, *[_wire.INT] * len(shape))
+    template = _wire.op_template("slice_update", tags, _wire.attribute("sizes", shape), 1, True)
+    return template, (_wire.literal(0)[1],) * len(shape)

@@ -26,13 +26,12 @@ class Step(NamedTuple):
     starts: tuple[bytes, ...]
     shape: Shape
 
-    def record(self, source: Value, *value: Value) -> Value:
+    def record(self, source: Value) -> Value:
         scheduler = source.lane.recorder.scheduler
-        lane, type = scheduler.current.lane, source.type
-        result = Value(lane, type if type.shape == self.shape else type.with_shape(self.shape))
-        handles = (source.handle, value[0].handle) if value else (source.handle,)
-        encoded = self.template % (*handles, *self.starts, result.handle)
-        scheduler.append(lane, encoded, (source, *value), (result,))
+        lane = scheduler.current.lane
+        result = Value(lane, source.type.with_shape(self.shape))
+        encoded = self.template % (source.handle, *self.starts, result.handle)
+        scheduler.append(lane, encoded, (source,), (result,))
         return result
 
 
@@ -204,14 +203,6 @@ class View(NamedTuple):
 
 def reshaped(value: Value, shape: Shape) -> Value:
     return value if value.type.shape == shape else _shaping("reshape", shape).record(value)
-
-
-@functools.lru_cache(maxsize=1024)
-def overwriting(shape: Shape) -> Step:
-    """The update that stores a value in all of a base."""
-    tags = (_wire.HANDLE, _wire.HANDLE, *[_wire.INT] * len(shape))
-    template = _wire.op_template("slice_update", tags, _wire.attribute("sizes", shape), 1, True)
-    return Step(template, (_wire.literal(0)[1],) * len(shape), shape)
 
 
 def _follow(steps: Iterable[Step], value: Value) -> Value:
