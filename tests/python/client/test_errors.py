@@ -81,7 +81,7 @@ def test_errors_come_at_the_calling_line_as_in_numpy(session, program, kind, wor
         (lambda x: tensord.asarray(np.ma.masked_equal(HOST, 1)), "mask"),
         (lambda x: tensord.exp("text"), "array or a number"),
         (lambda x: tensord.eval([x]), "list"),
-        (lambda x: tensord.concat([x] * 5000), "limit is 4096"),
+        (lambda x: tensord.gather(x, *[0] * 5000), "limit is 4096"),
         (lambda x: x[(None,) * 31], "limit is 32"),
         (pickle.dumps, "np.asarray"),
     ],
