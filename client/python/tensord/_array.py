@@ -30,7 +30,7 @@ from ._dtypes import UNKNOWN, DType, Scalar, Shape, TensorType, real_of, tensor_
 from ._errors import InvalidTypeError, InvalidValueError
 from ._lane import Value
 from ._origins import stamped
-from ._recorder import Recorder, literal_class
+from ._recorder import Recorder, add_attributes, literal_class
 from ._session import Session, recorder_of
 from ._stream import Stream
 from ._views import View
@@ -39,6 +39,7 @@ ArrayLike: TypeAlias = "Array | NDArray[Any] | np.generic | Scalar | Sequence[An
 Part: TypeAlias = Literal["real", "imag"]
 
 API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
+_MAX_OPERANDS = 4096  # The daemon's limit for one op.
 
 
 class Link(NamedTuple):
@@ -194,11 +195,8 @@ class Array:
         matches = self == item
         return isinstance(matches, Array) and bool(matches.any())
 
-    def __copy__(self) -> Array:
-        return apply("copy", (self,))
-
     def __deepcopy__(self, memo: object) -> Array:
-        return self.__copy__()
+        return self.copy()
 
     def __reduce__(self) -> NoReturn:
         raise InvalidTypeError("an array belongs to its session; pickle np.asarray(x) instead")
@@ -229,19 +227,19 @@ class Array:
     __setitem__ = _writes.write
     __array_ufunc__ = _ufuncs.dispatch
 
-    __add__, __radd__, __iadd__ = _operators.forms("add")
-    __sub__, __rsub__, __isub__ = _operators.forms("subtract")
-    __mul__, __rmul__, __imul__ = _operators.forms("multiply")
-    __truediv__, __rtruediv__, __itruediv__ = _operators.forms("divide")
-    __floordiv__, __rfloordiv__, __ifloordiv__ = _operators.forms("floor_divide")
-    __mod__, __rmod__, __imod__ = _operators.forms("remainder")
-    __pow__, __rpow__, __ipow__ = _operators.forms("pow")
-    __matmul__, __rmatmul__, __imatmul__ = _operators.forms("matmul")
-    __and__, __rand__, __iand__ = _operators.forms("bitwise_and")
-    __or__, __ror__, __ior__ = _operators.forms("bitwise_or")
-    __xor__, __rxor__, __ixor__ = _operators.forms("bitwise_xor")
-    __lshift__, __rlshift__, __ilshift__ = _operators.forms("bitwise_left_shift")
-    __rshift__, __rrshift__, __irshift__ = _operators.forms("bitwise_right_shift")
+    __add__, __radd__, __iadd__ = _operators.forms("add", "+")
+    __sub__, __rsub__, __isub__ = _operators.forms("subtract", "-")
+    __mul__, __rmul__, __imul__ = _operators.forms("multiply", "*")
+    __truediv__, __rtruediv__, __itruediv__ = _operators.forms("divide", "/")
+    __floordiv__, __rfloordiv__, __ifloordiv__ = _operators.forms("floor_divide", "//")
+    __mod__, __rmod__, __imod__ = _operators.forms("remainder", "%")
+    __pow__, __rpow__, __ipow__ = _operators.forms("pow", "**")
+    __matmul__, __rmatmul__, __imatmul__ = _operators.forms("matmul", "@")
+    __and__, __rand__, __iand__ = _operators.forms("bitwise_and", "&")
+    __or__, __ror__, __ior__ = _operators.forms("bitwise_or", "|")
+    __xor__, __rxor__, __ixor__ = _operators.forms("bitwise_xor", "^")
+    __lshift__, __rlshift__, __ilshift__ = _operators.forms("bitwise_left_shift", "<<")
+    __rshift__, __rrshift__, __irshift__ = _operators.forms("bitwise_right_shift", ">>")
     __eq__ = _operators.binary("equal")  # type: ignore[assignment]
     __ne__ = _operators.binary("not_equal")  # type: ignore[assignment]
     __lt__ = _operators.binary("less")
@@ -259,7 +257,7 @@ class Array:
         return apply("negative", (self,))
 
     def __pos__(self) -> Array:
-        return self.__copy__()
+        return self.copy()
 
     def __abs__(self) -> Array:
         return apply("abs", (self,))
@@ -275,7 +273,7 @@ class Array:
     astype = _methods.astype
     clip = _methods.clip
     conj = conjugate = _methods.conj
-    copy = _methods.copy
+    copy = __copy__ = _methods.copy
     cumprod = _methods.cumprod
     cumsum = _methods.cumsum
     diagonal = _methods.diagonal
@@ -419,7 +417,7 @@ def apply(
     """Records an op of the registry that has one result. See `record`."""
     # A short cut, for an op seen before on numbers and on bases of the current stream.
     key: list[object] = [name]
-    pieces = []
+    pieces: list[bytes] = []
     lane = None
     for operand in operands:
         if type(operand) is Array:
@@ -441,8 +439,7 @@ def apply(
         lane = lane or recorder_of(session).current.lane
         recorder = lane.recorder
         if attributes:
-            key += attributes.items()
-            key += map(type, attributes.values())
+            add_attributes(key, pieces, name, attributes)
         if device is not None:
             key += False, device
         try:
@@ -483,4 +480,16 @@ def record(
     casts = attributes is not None and attributes.get("dtype") is not None
     target = None if device is None else recorder.devices.resolve(device)
     values = _operands.convert(recorder, operands, operands, casts, target)
-    return recorder.record(name, values, attributes, False, target)
+    results = recorder.record(name, values, attributes, False, target)
+    if name in ("take", "take_along_axis") and attributes:
+        _indexing.check_taken(values[0], operands[1], attributes["axis"])
+    return results
+
+
+def join(name: str, parts: Sequence[ArrayLike], axis: int) -> Array:
+    """The op `concat` or `stack`, of any number of parts."""
+    if len(parts) <= _MAX_OPERANDS:
+        return apply(name, parts, {"axis": axis})
+    starts = range(0, len(parts), _MAX_OPERANDS)
+    groups = [join(name, parts[start : start + _MAX_OPERANDS], axis) for start in starts]
+    return join("concat", groups, axis)

@@ -14,6 +14,7 @@ from . import _protocol as pb
 from . import _wire
 from ._connection import SERVICE, Connection
 from ._errors import DATA_LOSS, Error
+from ._failures import LostWrites
 from ._lane import MAX_FAILURES, Failure, Lane
 from ._latch import Latch
 from ._origins import Origins
@@ -26,17 +27,24 @@ MAX_FAILED_OPS = 1 << 14  # Whose lines are kept, for the arrays that still hold
 class Ticket:
     """A batch that has been sent. Any thread may wait for it, and Ctrl-C loses nothing."""
 
-    __slots__ = ("_connection", "answered", "batch", "lane", "origins", "outputs", "sequence")
     outputs: Sequence[pb.Output]
 
     def __init__(
-        self, connection: Connection, lane: Lane, batch: int, sequence: int, origins: Origins
+        self,
+        connection: Connection,
+        lane: Lane,
+        batch: int,
+        sequence: int,
+        parts: list[bytes],
+        origins: Origins,
     ) -> None:
         self._connection = connection
         self.lane = lane
         self.batch = batch  # Counted within its lane,
         self.sequence = sequence  # and within the session.
+        self.parts = parts
         self.origins = origins
+        self.uploaded_bytes = lane.uploaded_bytes
         self.answered = Latch()
 
     def wait(self) -> None:
@@ -61,6 +69,7 @@ class BatchStream:
     def __init__(self, connection: Connection) -> None:
         self.connection = connection
         self.sent = 0
+        self.lost_writes = LostWrites(connection.decode)
         self._lock = threading.Lock()  # Orders sending against the call's end.
         self._requests: queue.SimpleQueue[bytes | None] | None = None  # None while it is down.
         self._tickets: dict[int, Ticket] = {}  # The unanswered, by sequence number.
@@ -88,7 +97,7 @@ class BatchStream:
             self.connection.shield.run(lambda _: self._open())
 
     def send(self, lane: Lane, batch: int, parts: list[bytes], origins: Origins) -> Ticket:
-        ticket = Ticket(self.connection, lane, batch, self.sent + 1, origins)
+        ticket = Ticket(self.connection, lane, batch, self.sent + 1, parts, origins)
         request = _wire.field(2, b"".join([_wire.position(ticket.sequence, lane.number), *parts]))
         with self._lock:
             if self._requests is None:
@@ -142,10 +151,10 @@ class BatchStream:
             failures.append(Failure(error, ticket.sequence))
         for failure in result.failures:
             self._name_origin(failure.error)
-            is_lost = failure.update_lost or failure.error.code == DATA_LOSS
-            if is_lost and len(failures) < MAX_FAILURES:
-                context = "a write failed, and its array keeps the old value: "
-                failures.append(Failure(decode(failure.error, context), ticket.sequence))
+            is_fatal = failure.error.code == DATA_LOSS and not failure.update_lost
+            if is_fatal and len(failures) < MAX_FAILURES:
+                failures.append(Failure(decode(failure.error), ticket.sequence))
+        self.lost_writes.take(ticket, result.failures)
         for output in result.outputs:
             if output.HasField("error"):
                 self._name_origin(output.error)

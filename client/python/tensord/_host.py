@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from . import _array, _numbers, _shapes
+from . import _array, _numbers, _operands, _shapes
 from ._dtypes import DType, TensorType, as_dtype, bfloat16, float32, float64, real_of, tensor_type
 from ._errors import InvalidTypeError, InvalidValueError, ResourceExhaustedError
 from ._lane import Lane, Value
@@ -20,8 +20,6 @@ if TYPE_CHECKING:
 
     from ._array import Array
 
-_MAX_JOINED = 1024  # Rows in one op, which is well within the daemon's limit on operands.
-
 
 def to_numpy(data: object, dtype: DType | None = None, floats: DType = float32) -> NDArray[Any]:
     """As `_numbers.to_numpy`. Any Array among `data` is downloaded."""
@@ -30,7 +28,7 @@ def to_numpy(data: object, dtype: DType | None = None, floats: DType = float32) 
 
 def array_in(data: object) -> Array | None:
     """The first Array in nested lists."""
-    if not isinstance(data, (list, tuple)) or _array.Array not in _numbers.leaf_types(data):
+    if not isinstance(data, _numbers.SEQUENCES) or _array.Array not in _numbers.leaf_types(data):
         return None
     return next(_arrays_in(data))
 
@@ -57,6 +55,13 @@ def upload(
     if dtype is None or dtype is given:
         return value
     return recorder.record("astype", (value,), {"dtype": dtype})[0]
+
+
+def upload_scalar(recorder: Recorder, number: np.number[Any], device: str) -> Value:
+    """A short cut of `upload`."""
+    type = tensor_type(as_dtype(number.dtype), (), device)
+    data = np.asarray(number, type.dtype.storage).tobytes()
+    return recorder.transfers.upload_inline(recorder.current.lane, type, data)
 
 
 def upload_bits(recorder: Recorder, bits: NDArray[Any], dtype: DType, device: str) -> Value:
@@ -126,7 +131,7 @@ class _NewArray:
 def _arrays_in(data: object) -> Iterator[Array]:
     if isinstance(data, _array.Array):
         yield data
-    elif isinstance(data, (list, tuple)):
+    elif isinstance(data, _numbers.SEQUENCES):
         for row in data:
             yield from _arrays_in(row)
 
@@ -136,10 +141,7 @@ def _stacked(
 ) -> Array:
     """Nested lists with Arrays in them, put together on the daemon."""
     if isinstance(data, _array.Array):
-        if data._recorder is not recorder:
-            raise InvalidValueError(
-                "these arrays belong to different sessions; move one with np.asarray"
-            )
+        _operands.check_session(recorder, data._stored)
         if dtype in (None, data.dtype) and data.device == device:
             return data
         return _array.apply("astype", (data,), {"dtype": dtype or data.dtype}, device=device)
@@ -148,10 +150,7 @@ def _stacked(
     rows = [_stacked(recorder, row, device, dtype, floats)[None] for row in data]
     if any(row.shape != rows[0].shape for row in rows):
         raise InvalidValueError(_numbers.RAGGED)
-    while len(rows) > 1:
-        groups = [rows[at : at + _MAX_JOINED] for at in range(0, len(rows), _MAX_JOINED)]
-        rows = [_array.apply("concat", group, {"axis": 0}) for group in groups]
-    return rows[0]
+    return _array.join("concat", rows, 0)
 
 
 def _bits_of(host: NDArray[Any]) -> tuple[DType, NDArray[Any]]:

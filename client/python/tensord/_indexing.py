@@ -9,12 +9,13 @@ from types import EllipsisType
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from . import _array, _host, _operands, _shapes
 from ._dtypes import UNKNOWN, Shape, int64, tensor_type
 from ._errors import IntegerOverflowError, InvalidIndexError, InvalidTypeError, InvalidValueError
 from ._lane import Operand, Value
-from ._views import reshaped
+from ._views import View, reshaped
 
 if TYPE_CHECKING:
     from ._array import Array
@@ -26,6 +27,7 @@ class Index(NamedTuple):
     array: Array
     is_mask: bool
     trues: int = UNKNOWN  # How many a mask has.
+    extremes: Shape = ()  # The least and the greatest of integers from the host.
 
     @property
     def sides(self) -> Shape:
@@ -63,6 +65,12 @@ def read(x: Array, key: Any, /) -> Array:
     if type(key) is _array.Array and (shape := key._type.shape) and 0 not in shape:
         _check_dtype(key)  # The commonest keys with an array are one op.
         return _array.apply("masked_select" if key.dtype.kind == "b" else "gather", (x, key))
+    if position := element_of(x, key):
+        return _array.apply("gather", (x, *position))
+    if type(key) is int and (value := x._value) and value.type.size > 1:
+        shape = value.type.shape
+        if -shape[0] <= key < shape[0]:
+            return x._show(View.row(shape, key % shape[0]))
     items = _items(x, key)
     integers = sum(map(_is_integer, items))
     # NumPy gives a copy of a single element, so `x[0], x[1] = x[1], x[0]` swaps.
@@ -71,10 +79,35 @@ def read(x: Array, key: Any, /) -> Array:
     if integers and not is_element and _has_only_integers(items):
         items = [int(item.array) if isinstance(item, Index) else item for item in items]
     shown, picks = _select(x, items)
-    if picks is None and not is_element:
+    keys = key if isinstance(key, tuple) else (key,)
+    if picks is None and not is_element and np.ndarray not in map(type, keys):
         return shown
     x._recorder.make_room()
     return _array.Array(shown._read() if picks is None else picks.read(shown._read()))
+
+
+def element_of(x: Array, key: Any) -> Shape | None:
+    """For the short cuts: the position, if Python integers name one element of a base."""
+    if (value := x._value) is None:
+        return None
+    shape = value.type.shape
+    if type(key) is int:
+        fits = len(shape) == 1 and -shape[0] <= key < shape[0]
+        return (key % shape[0],) if fits else None
+    if type(key) is not tuple or len(key) != len(shape):
+        return None
+    for index, side in zip(key, shape, strict=True):
+        if type(index) is not int or not -side <= index < side:
+            return None
+    return tuple(map(operator.mod, key, shape))
+
+
+def check_taken(source: Operand, indices: object, axis: int) -> None:
+    """Raises if `indices` are on the host, and one is out of range."""
+    is_on_host = isinstance(indices, _operands.HOST_ARRAYS) and _host.array_in(indices) is None
+    if is_on_host and isinstance(source, Value) and (shape := source.type.shape):
+        axis = _shapes.axis_of(shape, axis)
+        _check_range(_extremes(np.asarray(indices)), axis, shape[axis])
 
 
 def select(x: Array, key: Any) -> tuple[Array, Picks | None]:
@@ -108,9 +141,21 @@ def _item(x: Array, given: Any) -> Item:
     if host.size == 0 and not isinstance(given, np.ndarray):
         host = host.astype(int64.storage)
     _check_dtype(host)
-    is_mask = host.dtype.kind == "b"
-    trues = int(np.count_nonzero(host)) if is_mask else UNKNOWN
-    return Index(_array.as_array(host, x), is_mask, trues)
+    if host.dtype.kind == "b":
+        return Index(_array.as_array(host, x), True, int(np.count_nonzero(host)))
+    if not host.ndim:
+        return int(host)
+    return Index(_array.as_array(host, x), False, extremes=_extremes(host))
+
+
+def _extremes(indices: NDArray[Any]) -> Shape:
+    return (int(indices.min()), int(indices.max())) if indices.size else ()
+
+
+def _check_range(indices: Shape, axis: int, side: int) -> None:
+    for index in indices:
+        if side != UNKNOWN and not -side <= index < side:
+            raise InvalidIndexError(f"index {index} is out of range for axis {axis} of {side}")
 
 
 def _check_dtype(indices: Any) -> None:
@@ -195,13 +240,13 @@ def _expand(items: list[Item], shape: Shape) -> tuple[list[int | range | None], 
             index.append(_range(item, shape[axis]))
             axis += 1
         elif isinstance(item, int):
-            if not -shape[axis] <= item < shape[axis]:
-                raise InvalidIndexError(
-                    f"index {item} is out of range for axis {axis} of {shape[axis]}"
-                )
+            _check_range((item,), axis, shape[axis])
             index.append(item % shape[axis])
             axis, dropped = axis + 1, dropped + 1
         else:
+            # As in NumPy, arrays that pick nothing between them may hold any index.
+            if item.extremes and not any(type(one) is Index and 0 in one.sides for one in items):
+                _check_range(item.extremes, axis, shape[axis])
             sides = _masked(item.array, shape, axis) if item.is_mask else shape[axis : axis + 1]
             first = len(index) - dropped
             index += map(range, sides) if sides else [None]  # A lone bool masks an axis of its own.

@@ -16,7 +16,7 @@ from ._wire import Handle
 if TYPE_CHECKING:
     from ._recorder import Recorder
 
-MAX_FAILURES = 1000  # That a lane keeps until a wait raises the first.
+MAX_FAILURES = 1000  # That a lane keeps for each thread, until a wait raises the first.
 
 
 class Value:
@@ -50,6 +50,7 @@ class Failure(NamedTuple):
 
     error: Error
     sequence: float = math.inf  # Of the batch whose answer told of it, if one did.
+    writer: threading.Thread | None = None  # Of a write.
 
 
 class Transfer(NamedTuple):
@@ -91,6 +92,7 @@ class Lane:
 
         self.pending: list[Entry] = []  # Inputs and ops.
         self.pending_bytes = 0
+        self.uploaded_bytes = 0  # Outside any batch, since its last one.
         self.room = room  # For this many of them: less as handles run short, and 0 once lost.
         self.batch = 1  # The one that is being recorded.
         self.last_sent = 0

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import deque
 from typing import Any
 
 import numpy as np
@@ -12,17 +13,20 @@ from ._errors import IntegerOverflowError, InvalidTypeError, InvalidValueError
 from ._shapes import MAX_RANK
 
 NUMBERS = {bool, int, float, complex}
+SEQUENCES = (list, tuple, range, deque)
 RAGGED = "cannot make an array from ragged (inhomogeneous) lists; give every row the same length"
 
 
 def leaf_types(data: object, depth: int = 0) -> set[type]:
-    """The types of what nested lists and tuples hold."""
-    if not isinstance(data, (list, tuple)):
+    """The types of what nested sequences hold."""
+    if not isinstance(data, SEQUENCES):
         return {type(data)}
+    if isinstance(data, range):
+        return {int} if data else set()
     if depth == MAX_RANK:
         raise InvalidValueError(f"lists are nested too deep; the limit is {MAX_RANK} axes")
     types = set(map(type, data))
-    if types <= NUMBERS or not any(issubclass(one, (list, tuple)) for one in types):
+    if types <= NUMBERS or not any(issubclass(one, SEQUENCES) for one in types):
         return types
     return set().union(*[leaf_types(row, depth + 1) for row in data])
 
@@ -49,7 +53,9 @@ def to_numpy(
         if host.dtype == object:
             host = _from_objects(host, dtype)
         if not leaves <= NUMBERS:
-            return host
+            # Beside NumPy's numbers, Python's must still fit.
+            checks = dtype and dtype.kind in "iu" and leaves & NUMBERS and host.dtype.kind in "iuf"
+            return _in_dtype(data, host, dtype) if dtype and checks else host
         if dtype is None:
             return _in_default_dtype(data, leaves, host, floats)
         return _in_dtype(data, host, dtype)

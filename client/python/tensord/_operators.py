@@ -6,7 +6,9 @@ import functools
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from . import _array, _operands, _wire, _writes
+import numpy as np
+
+from . import _array, _host, _operands, _wire, _writes
 from ._dtypes import Shape
 from ._lane import Value
 from ._origins import stamped
@@ -18,9 +20,9 @@ if TYPE_CHECKING:
 Operator: TypeAlias = "Callable[[Array, ArrayLike], Array]"
 
 
-def forms(name: str) -> tuple[Operator, Operator, Operator]:
+def forms(name: str, symbol: str) -> tuple[Operator, Operator, Operator]:
     """The plain, reflected and in-place ones."""
-    return binary(name), binary(name, reflected=True), _in_place(name)
+    return binary(name), binary(name, reflected=True), _in_place(name, symbol)
 
 
 def binary(name: str, reflected: bool = False) -> Operator:
@@ -33,7 +35,10 @@ def binary(name: str, reflected: bool = False) -> Operator:
         elif (kind is int and -(2**63) <= other < 2**63) or kind is bool or kind is complex:
             kind, piece = literal_class(other), _wire.literal(other)[1]
         elif kind is not _array.Array:
-            return in_full(self, other)
+            if not isinstance(other, np.number):
+                return in_full(self, other)
+            kind = _array.Array
+            other = kind(_host.upload_scalar(self._recorder, other, self._type.device))
         value = self._value or self._read()
         lane = value.lane
         if kind is _array.Array:
@@ -60,27 +65,31 @@ def binary(name: str, reflected: bool = False) -> Operator:
     return method
 
 
-def _in_place(name: str) -> Operator:
+def _in_place(name: str, symbol: str) -> Operator:
     compute = binary(name)
+    advice = f"; for a new array, write `x = x {symbol} y` in place of `x {symbol}= y`"
 
     def method(self: Array, other: Any, /) -> Array:
-        recorder = (self._value or self._stored).lane.recorder
-        recorder.scheduler.make_room(recorder.current.lane)
-        if isinstance(other, _operands.HOST_ARRAYS):  # An upload may wait, so it precedes the lock.
-            (uploaded,) = _operands.convert(recorder, (other,), (self,))
-            assert isinstance(uploaded, Value)
-            other = _array.Array(uploaded)
-        with recorder.scheduler.lock:
-            result = compute(self, other)
-            if result is NotImplemented:
+        if not isinstance(other, (int, _array.Array)) and type(other) is not float:
+            if not _operands.is_operand(other):
                 return NotImplemented  # type: ignore[no-any-return]
-            old, new = self._value, result._value
-            if old and new and new.type is old.type and new.lane is old.lane and new.type.is_known:
-                self._value = _overwritten(old, new)
-            else:
-                _writes.store_result(name, self, result)
-            del old, new, result  # Released in this batch, they let the write be in place.
-        return self
+            if isinstance(other, _operands.HOST_ARRAYS):  # Once, however often it is computed.
+                (uploaded,) = _operands.convert(self._recorder, (other,), (self,))
+                assert isinstance(uploaded, Value)
+                other = _array.Array(uploaded)
+        while True:  # As in `_writes.update`, with a short cut for a base of the current stream.
+            old = self._value or self._stored
+            result = compute(self, other)
+            new = result._value or result._stored
+            is_plain = old is self._value and new.type is old.type and new.lane is old.lane
+            if is_plain and new.type.is_known:
+                with old.lane.recorder.scheduler.lock:
+                    if old is self._value:
+                        self._value = _overwritten(old, new)
+                        del old, new, result  # Released in this batch, they let it be in place.
+                        return self
+            elif _writes.store_result(name, self, result, old.handle, advice):
+                return self
 
     return method
 

@@ -2,6 +2,7 @@
 
 import os
 import sys
+import threading
 from collections.abc import Sequence
 from types import CodeType
 from typing import TypeAlias
@@ -10,9 +11,9 @@ import numpy as np
 
 from . import _wire
 
-# An encoded input or op, with the code that recorded it and an offset into that code. Finding the
-# offset's line takes time in proportion to the function's length, so that waits for an error.
-Entry: TypeAlias = tuple[bytes, CodeType, int]
+# An encoded input or op, with the thread and the code that recorded it, and an offset into that
+# code. Finding its line takes time in proportion to the code's length, so that waits for an error.
+Entry: TypeAlias = tuple[bytes, threading.Thread, CodeType, int]
 
 # NumPy stands between the user and us in `np.sum(x)`.
 _LIBRARIES = (os.path.dirname(__file__) + os.sep, os.path.dirname(np.__file__) + os.sep)
@@ -22,7 +23,7 @@ def stamped(encoded: bytes) -> Entry:
     frame = sys._getframe(2)
     while (code := frame.f_code).co_filename.startswith(_LIBRARIES) and frame.f_back:
         frame = frame.f_back
-    return encoded, code, frame.f_lasti
+    return encoded, threading.current_thread(), code, frame.f_lasti
 
 
 class Origins:
@@ -35,7 +36,13 @@ class Origins:
         self._ops: list[Entry] = []
 
     def __getitem__(self, position: int) -> str:
-        self._ops = self._ops or [entry for entry in self._entries if _wire.is_op(entry[0])]
-        _, code, offset = self._ops[position]
+        _, _, code, offset = self._op(position)
         lines = (line for start, end, line in code.co_lines() if start <= offset < end)
         return f"{code.co_filename}:{next(lines, code.co_firstlineno)}"
+
+    def thread(self, position: int) -> threading.Thread:
+        return self._op(position)[1]
+
+    def _op(self, position: int) -> Entry:
+        self._ops = self._ops or [entry for entry in self._entries if _wire.is_op(entry[0])]
+        return self._ops[position]

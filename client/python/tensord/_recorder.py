@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from . import _protocol as pb
@@ -22,6 +22,21 @@ if TYPE_CHECKING:
 
 derived_template = functools.lru_cache(maxsize=1024)(_wire.op_template)
 
+# Numbers that move from call to call, and whose values decide nothing about a result's type. They
+# have holes in a template, as literal operands do.
+_FREE_ATTRIBUTES = {
+    "eye": ("k",),
+    "full": ("fill_value",),
+    "full_like": ("fill_value",),
+    "linspace": ("start", "stop"),
+    "random_integers": ("seed",),
+    "random_normal": ("seed", "mean", "std"),
+    "random_uniform": ("seed", "low", "high"),
+    "roll": ("shift",),
+    "tril": ("k",),
+    "triu": ("k",),
+}
+
 
 @dataclasses.dataclass(slots=True)
 class Form:
@@ -34,9 +49,9 @@ class Form:
 class Recorder:
     """The ops of one session. Each goes to the calling thread's current lane.
 
-    The key of a form is flat: the op's name; each operand's type or `literal_class`; the
-    attributes as the caller gave them, and then their types; and `replace` and `device`, if either
-    is set. The short cuts in `apply` and the operators build the same keys.
+    The key of a form is flat: the op's name; each operand's type or `literal_class`; what
+    `add_attributes` adds; and `replace` and `device`, if either is set. The short cuts in `apply`
+    and the operators build the same keys.
     """
 
     def __init__(self, batches: BatchStream, optimize: bool, default_float: DType) -> None:
@@ -82,7 +97,7 @@ class Recorder:
         if self.default_float is not float32:
             operands = self._with_default_float(name, operands, device)
         classes: list[object] = [name]
-        pieces = []
+        pieces: list[bytes] = []
         for operand in operands:
             if isinstance(operand, Value):
                 classes.append(operand.type)
@@ -91,8 +106,7 @@ class Recorder:
                 classes.append(literal_class(operand))
                 pieces.append(_wire.literal(operand)[1])
         if attributes:
-            classes += attributes.items()
-            classes += map(type, attributes.values())
+            add_attributes(classes, pieces, name, attributes)
         key = (*classes, replace, device) if replace or device else tuple(classes)
         try:
             form = self.forms.get(key)
@@ -194,10 +208,13 @@ class Recorder:
         """Under a second key, which holds the attributes encoded, and so takes any."""
         rules = self._registry[name]
         attributes = rules.attributes(given)
-        exact_key = (*key[: 1 + len(operands)], _encoded(attributes), replace, device)
+        free = {one: given[one] for one in given if _is_free(name, one, given[one])}
+        classes = [*key[: 1 + len(operands)], _encoded(attributes, free), replace, device]
+        add_attributes(classes, [], name, free)
+        exact_key = tuple(classes)
         if form := self.forms.get(exact_key):
             return form
-        form = self._make_form(name, operands, attributes, replace, device)
+        form = self._make_form(name, operands, attributes, free, replace, device)
         # An operand that was measured meanwhile no longer has the type in the key.
         types = _types(operands)
         measured = any(
@@ -205,7 +222,8 @@ class Recorder:
             for now, before in zip(types, key[1:], strict=False)
         )
         if not (measured or rules.reads_literals(types)):
-            best_key = key if rules.are_keys(given) else exact_key
+            fixed = {one: given[one] for one in given if one not in free}
+            best_key = key if rules.are_keys(fixed) else exact_key
             self.forms.remember(best_key, form, len(operands) + len(form.result_types))
         return form
 
@@ -214,6 +232,7 @@ class Recorder:
         name: str,
         operands: Sequence[Operand],
         attributes: dict[str, _wire.Attribute],
+        free: Mapping[str, Scalar],
         replace: bool,
         device: str | None,
     ) -> Form:
@@ -224,11 +243,12 @@ class Recorder:
             if wanted is not results[0].dtype:
                 attributes["dtype"] = wanted
                 results = self._result_types(name, operands, attributes)
-        encoded = _encoded(attributes) + (_wire.placement(device) if device else b"")
+        encoded = _encoded(attributes, free) + (_wire.placement(device) if device else b"")
         tags = [
             _wire.HANDLE if isinstance(one, Value) else _wire.literal(one)[0] for one in operands
         ]
-        template = _wire.op_template(name, tuple(tags), encoded, len(results), replace)
+        holes = [(one, _wire.literal(number)[0]) for one, number in free.items()]
+        template = _wire.op_template(name, tuple(tags), encoded, len(results), replace, holes)
         return Form(template, [tensor_type(one.dtype, one.shape, home) for one in results])
 
     def _result_types(
@@ -239,6 +259,26 @@ class Recorder:
             self.scheduler.measure(operands)
             results = self.infer(name, _types(operands), _encoded(attributes))
         return results
+
+
+def add_attributes(
+    key: list[object], pieces: list[bytes], op: str, attributes: Mapping[str, Any]
+) -> None:
+    """Adds them to a form's key as they were given, with their types, since 2 equals 2.0."""
+    for name, given in attributes.items():
+        if op in _FREE_ATTRIBUTES and _is_free(op, name, given):
+            tag, piece = _wire.literal(given)
+            key += name, (tag, literal_class(given) if name == "fill_value" else None)
+            pieces.append(piece)
+        else:
+            key += name, given, type(given)
+            if isinstance(given, tuple):
+                key += map(type, given)
+
+
+def _is_free(op: str, name: str, given: Any) -> bool:
+    is_literal = type(given) is float or (type(given) is int and -(2**63) <= given < 2**64)
+    return is_literal and name in _FREE_ATTRIBUTES.get(op, ())
 
 
 def literal_class(number: Scalar) -> object:
@@ -252,5 +292,5 @@ def _types(operands: Sequence[Operand]) -> list[OperandType]:
     return [operand.type if isinstance(operand, Value) else operand for operand in operands]
 
 
-def _encoded(attributes: Mapping[str, _wire.Attribute]) -> bytes:
-    return b"".join(map(_wire.attribute, attributes, attributes.values()))
+def _encoded(attributes: Mapping[str, _wire.Attribute], but: Container[str] = ()) -> bytes:
+    return b"".join(_wire.attribute(*one) for one in attributes.items() if one[0] not in but)

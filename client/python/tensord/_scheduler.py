@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from . import _protocol as pb
 from . import _wire
 from ._errors import ResourceExhaustedError, copy_of
-from ._lane import MAX_FAILURES, CurrentLane, Lane, Operand, Value
+from ._lane import MAX_FAILURES, CurrentLane, Failure, Lane, Operand, Value
 from ._origins import Origins, stamped
 
 if TYPE_CHECKING:
@@ -23,6 +23,8 @@ MAX_PENDING_OPS = 1 << 15
 MAX_PENDING_BYTES = 8 << 20
 # For each stream. With one more, the daemon could stop reading, and hold up the other streams.
 MAX_UNANSWERED_BATCHES = 3
+# Uploads run ahead of the work that reads them by at most this part of a device's memory.
+MEMORY_AHEAD = 1 / 4
 # Left free for the temporaries of one call, and so that a full session can still be read.
 SPARE_HANDLES = 1 << 14
 
@@ -38,16 +40,20 @@ class Releases(NamedTuple):
 class Reader:
     """Whom a read concerns. It holds no value, and so delays no release."""
 
-    __slots__ = ("_thread", "batches")
+    __slots__ = ("batches", "handles", "thread")
 
     def __init__(self, lane: Lane, sources: Sequence[Value]) -> None:
-        self._thread = threading.get_ident()
+        self.thread = threading.current_thread()
+        self.handles = [source.handle for source in sources]
         self.batches = {lane: 0}  # On each lane, the last that makes one of the sources.
         for source in sources:
             self.batches[source.lane] = max(source.batch, self.batches.get(source.lane, 0))
 
-    def is_told_of(self, lane: Lane) -> bool:
-        return lane in self.batches or lane.thread == self._thread
+    def is_told_of(self, lane: Lane, failure: Failure, missing: frozenset[Failure]) -> bool:
+        """`missing` has the lost writes on which the sources depend."""
+        if (writer := failure.writer) is None:
+            return lane in self.batches or lane.thread == self.thread.ident
+        return writer is self.thread or failure in missing or not writer.is_alive()
 
 
 class Scheduler:
@@ -64,12 +70,14 @@ class Scheduler:
         self.connection = connection = batches.connection
         self.round_trips = 0
         # Held to send and to rebind an array, so that no batch ends in the middle of a write.
-        # Never held to wait for a batch.
+        # Never held to wait for a batch, so whatever may make room or measure comes before it.
         self.lock = threading.RLock()
 
         self._limits = limits = connection.opened.limits
         self._max_ops = min(MAX_PENDING_OPS, limits.max_ops_per_batch // 2)
-        self.max_pending_bytes = min(MAX_PENDING_BYTES, limits.max_message_bytes // 4)
+        memory = min(device.memory_limit_bytes for device in connection.opened.devices)
+        self._max_bytes_ahead = ahead = int(memory * MEMORY_AHEAD)
+        self.max_pending_bytes = min(MAX_PENDING_BYTES, limits.max_message_bytes // 4, ahead)
         self._last_usable_handle = limits.max_handles_per_session - SPARE_HANDLES
         self._options = b"" if optimize else _wire.UNOPTIMIZED
         self._batches = batches
@@ -139,12 +147,19 @@ class Scheduler:
         with self.lock:
             self._submit(lane)
 
-    def offer_releases(self, lane: Lane) -> None:
-        """Sends the lane's work if that would free memory, and the lane has nothing else to do."""
-        with self.lock:
-            self._batches.ensure_open()
-            if self._releases(lane) and not self._batches.unanswered(lane):
-                self._submit(lane)
+    def admit_upload(self, lane: Lane, size: int) -> None:
+        """Call before an upload outside a batch, so that uploads cannot outrun the work on them."""
+        self._batches.ensure_open()
+        dead = lane.released.copy()
+        for other in self.lanes:
+            if not other.borrowed.isdisjoint(dead):  # The lane's arrays are read there.
+                self.flush(other)
+                self._await_memory(other, size)
+        if self._releases(lane):
+            is_full = lane.uploaded_bytes + size > self.max_pending_bytes
+            if is_full or not self._batches.unanswered(lane):
+                self.flush(lane)
+        self._await_memory(lane, size)
 
     def may_free_memory(self) -> bool:
         """Whether `settle` could."""
@@ -188,10 +203,12 @@ class Scheduler:
         for other in self._batches.unanswered():
             if other.batch <= reader.batches.get(other.lane, 0):
                 other.wait()
-        for lane in self.lanes:
-            if lane.failures:
-                _report(filter(reader.is_told_of, self.lanes), last)
-                break
+        if any(lane.failures for lane in self.lanes):
+            missing = self._batches.lost_writes.missing_from(reader.handles)
+            _report(
+                self.lanes,
+                lambda lane, one: one.sequence <= last and reader.is_told_of(lane, one, missing),
+            )
         return ticket.result()
 
     def evaluate(self, values: Sequence[Value]) -> None:
@@ -233,7 +250,7 @@ class Scheduler:
     def sync(self, lanes: Sequence[Lane]) -> None:
         self.round_trips += 1
         self.settle(lanes)
-        _report(lanes)
+        _report(lanes, lambda *_: True)
 
     def explain(self) -> pb.ExplainResponse:
         lane = self.current.lane
@@ -268,6 +285,17 @@ class Scheduler:
             self.round_trips += 1
             tickets[-MAX_UNANSWERED_BATCHES].wait()
 
+    def _await_memory(self, lane: Lane, size: int) -> None:
+        """Counts an upload towards the lane's next batch, once the earlier ones leave it room."""
+        ahead = size
+        for ticket in reversed(self._batches.unanswered(lane)):
+            ahead += ticket.uploaded_bytes
+            if ticket.uploaded_bytes and ahead > self._max_bytes_ahead:
+                self.round_trips += 1
+                ticket.wait()
+                break
+        lane.uploaded_bytes += size
+
     def _releases(self, carrier: Lane) -> list[Releases]:
         """What the next batch of `carrier` may release: all that no unsent op can still use."""
         found = []
@@ -298,7 +326,7 @@ class Scheduler:
         finally:
             if batches.sent > sent:  # Other threads may have appended more.
                 del lane.pending[:entry_count]
-                lane.last_sent, lane.pending_bytes = batch, 0
+                lane.last_sent, lane.pending_bytes, lane.uploaded_bytes = batch, 0, 0
                 lane.borrowed.clear()
                 self._forget(releases)
 
@@ -318,12 +346,12 @@ class Scheduler:
             self._set_room(0)
 
 
-def _report(lanes: Iterable[Lane], last: float = math.inf) -> None:
+def _report(lanes: Iterable[Lane], is_due: Callable[[Lane, Failure], bool]) -> None:
     """Raises, once, for the writes and uploads that failed and the batches that were refused."""
     failures = []
     for lane in lanes:
         for failure in lane.failures.copy():
-            if failure.sequence <= last:
+            if is_due(lane, failure):
                 with contextlib.suppress(ValueError):  # Another thread may be taking them too.
                     lane.failures.remove(failure)
                     failures.append(failure.error)

@@ -6,6 +6,7 @@ import atexit
 import contextlib
 import os
 import threading
+import warnings
 from typing import TYPE_CHECKING, Any
 
 from numpy.typing import NDArray
@@ -101,7 +102,10 @@ class Session:
         }
 
     def close(self) -> None:
-        """Frees the session's arrays and drops its unfinished work. Closing twice is harmless."""
+        """Frees the session's arrays and drops its unfinished work. Closing twice is harmless.
+
+        It warns of a failed write that no read or sync has raised.
+        """
         try:
             _open_sessions.remove(self)
         except ValueError:
@@ -110,6 +114,9 @@ class Session:
         self._recorder.transfers.await_end()
         if self._daemon is not None:
             self._daemon.stop()
+        failures = [one for lane in self._scheduler.lanes for one in lane.failures if one.writer]
+        if failures:
+            warnings.warn(str(failures[0].error), RuntimeWarning, stacklevel=2)
 
     def __enter__(self) -> Session:
         return self

@@ -44,21 +44,28 @@ class Transfers:
 
     def upload(self, lane: Lane, type: TensorType, data: Source, progress: Progress) -> Value:
         """`data` may change as soon as this returns."""
+        if type.nbytes <= MAX_INLINE_BYTES:
+            value = self.upload_inline(lane, type, data[:])
+            progress.done += type.nbytes
+            return value
         self._scheduler.make_room(lane)
         value = Value(lane, type)
-        if type.nbytes <= MAX_INLINE_BYTES:
-            entry = _wire.input_entry(value.handle, type, data[:])
-            self._scheduler.append(lane, entry, (), (value,))
-            progress.done += type.nbytes
-        else:
-            self._define(value, lambda: self._connection.upload(value, data, progress))
+        self._define(value, lambda: self._connection.upload(value, data, progress))
+        self.bytes_uploaded += type.nbytes
+        return value
+
+    def upload_inline(self, lane: Lane, type: TensorType, data: bytes | memoryview) -> Value:
+        """As an input of the lane's next batch."""
+        self._scheduler.make_room(lane)
+        value = Value(lane, type)
+        self._scheduler.append(lane, _wire.input_entry(value.handle, type, data), (), (value,))
         self.bytes_uploaded += type.nbytes
         return value
 
     def upload_async(self, lane: Lane, type: TensorType, take: Callable[[], memoryview]) -> Value:
         """Calls `take` once there is room. Those bytes must stay as they are until a sync."""
         if type.nbytes <= MAX_INLINE_BYTES:
-            return self.upload(lane, type, take(), Progress("uploading"))
+            return self.upload_inline(lane, type, take())
         self._scheduler.make_room(lane)
         self._await_room(lane.uploads, type.nbytes)
         value, data = Value(lane, type), take()
@@ -80,7 +87,12 @@ class Transfers:
         scheduler.round_trips += 1
         download.receive(scheduler.receive(ticket, _Bystander(lane, [x._stored])))
         reader = Reader(lane, [x._stored])
-        return lambda: scheduler.receive(ticket, reader, last=ticket.sequence)
+
+        def report() -> None:
+            reader.thread = threading.current_thread()
+            scheduler.receive(ticket, reader, last=ticket.sequence)
+
+        return report
 
     def download_async(
         self, lane: Lane, x: Array, room: Room, finish: Callable[[], Result]
@@ -118,7 +130,7 @@ class Transfers:
         """An upload overtakes the batches, and may need the memory that they are to free."""
         scheduler = self._scheduler
         value.batch = 0
-        scheduler.offer_releases(value.lane)
+        scheduler.admit_upload(value.lane, value.type.nbytes)
         overtaking = scheduler.may_free_memory()
         scheduler.round_trips += 1
         try:
@@ -189,7 +201,7 @@ class _Bystander(Reader):
 
     __slots__ = ()
 
-    def is_told_of(self, lane: Lane) -> bool:
+    def is_told_of(self, lane: Lane, failure: Failure, missing: frozenset[Failure]) -> bool:
         return False
 
 

@@ -109,6 +109,12 @@ class View(NamedTuple):
                 axes.append(axis)
         return View(*self[:5], tuple(starts), tuple(sizes), tuple(steps), tuple(axes))
 
+    @staticmethod
+    def row(shape: Shape, index: int) -> View:
+        """A short cut of `select`, for an index on the first axis of a whole base."""
+        first = _first_row(shape)
+        return View._make((*first[:5], (index, *first.starts[1:]), *first[6:]))
+
     def rearrange(self, order: Sequence[int | None]) -> View:
         """With the given axes. None adds one, and any that are left out must have sides of 1."""
         return View(*self[:8], tuple([None if axis is None else self.axes[axis] for axis in order]))
@@ -203,6 +209,23 @@ class View(NamedTuple):
 
 def reshaped(value: Value, shape: Shape) -> Value:
     return value if value.type.shape == shape else _shaping("reshape", shape).record(value)
+
+
+def write_element(base: Value, number: Operand, position: Shape) -> Value:
+    """A short cut of `View.write`."""
+    operands, region = (base, number, *position), _one_element(len(position))
+    record = base.lane.recorder.record_unchecked
+    return record("slice_update", operands, region, base.type, replace=True)[0]
+
+
+@functools.cache
+def _one_element(rank: int) -> bytes:
+    return _region((1,) * rank, (1,) * rank)
+
+
+@functools.lru_cache(maxsize=1024)
+def _first_row(shape: Shape) -> View:
+    return View.whole(shape).select([0, *map(range, shape[1:])])
 
 
 def _follow(steps: Iterable[Step], value: Value) -> Value:

@@ -9,7 +9,7 @@ import functools
 import itertools
 import operator
 import struct
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TypeAlias
 
 from ._dtypes import DType, Scalar, Shape, TensorType
@@ -117,20 +117,32 @@ def _attribute_entry(name: str, value: bytes) -> bytes:
     return field(3, field(1, name.encode()) + field(2, value))
 
 
+def _attribute_lead(name: str, tag: Tag) -> bytes:
+    """An entry of `Op.attributes`, up to the value of a literal."""
+    return _attribute_entry(name, tag + bytes(_WIDTHS[tag]))[: -_WIDTHS[tag]]
+
+
 def placement(device: str) -> bytes:
     """`Op.device`, which a template takes with the attributes."""
     return field(6, device.encode())
 
 
 def op_template(
-    name: str, operands: tuple[Tag, ...], attributes: bytes, results: int, replace: bool
+    name: str,
+    operands: tuple[Tag, ...],
+    attributes: bytes,
+    results: int,
+    replace: bool,
+    free: Sequence[tuple[str, Tag]] = (),
 ) -> bytes:
-    """One entry of `Batch.ops`, with a %b for each operand and then for each result."""
-    leads = [_header(2, 1 + _WIDTHS[tag]) + tag for tag in operands] + [b"\x20"] * results
-    holes = sum(_WIDTHS[tag] for tag in operands) + HANDLE_BYTES * results
+    """One entry of `Batch.ops`, with a %b for each operand, each `free` attribute and result."""
+    leads = [_header(2, 1 + _WIDTHS[tag]) + tag for tag in operands]
+    leads += [_attribute_lead(*one) for one in free] + [b"\x20"] * results
+    tags = [*operands, *[tag for _, tag in free]]
+    holes = sum(_WIDTHS[tag] for tag in tags) + HANDLE_BYTES * results
     fixed = field(1, name.encode()) + attributes + (b"\x28\x01" if replace else b"")
     start = _header(3, len(fixed) + sum(map(len, leads)) + holes) + fixed
-    return start.replace(b"%", b"%%") + b"".join(lead + b"%b" for lead in leads)
+    return start.replace(b"%", b"%%") + b"".join(one.replace(b"%", b"%%") + b"%b" for one in leads)
 
 
 def is_op(entry: bytes) -> bool:
@@ -138,12 +150,18 @@ def is_op(entry: bytes) -> bool:
     return entry.startswith(b"\x1a")
 
 
-def input_entry(handle: Handle, type: TensorType, data: memoryview) -> bytes:
-    """One entry of `Batch.inputs`. A `Tensor` begins as its `TensorType` does."""
-    tensor = type.to_message().SerializeToString() + _header(3, len(data))
-    start = b"\x08" + handle + field(3, type.device.encode())
-    start += _header(2, len(tensor) + len(data)) + tensor
-    return b"".join((_header(2, len(start) + len(data)), start, data))
+def input_entry(handle: Handle, type: TensorType, data: bytes | memoryview) -> bytes:
+    """One entry of `Batch.inputs`."""
+    before, after = _around_input_handle(type)
+    return b"".join((before, handle, after, data))
+
+
+@functools.lru_cache(maxsize=1024)
+def _around_input_handle(type: TensorType) -> tuple[bytes, bytes]:
+    """A `Tensor` begins as its `TensorType` does."""
+    tensor = type.to_message().SerializeToString() + _header(3, type.nbytes)
+    after = field(3, type.device.encode()) + _header(2, len(tensor) + type.nbytes) + tensor
+    return _header(2, 1 + HANDLE_BYTES + len(after) + type.nbytes) + b"\x08", after
 
 
 def position(sequence: int, stream: int) -> bytes:

@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 import math
+import reprlib
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from . import _array, _host, _indexing, _operands, _shapes, _wire
 from ._devices import require_same
 from ._dtypes import UNKNOWN, Shape, fits, int64, tensor_type
 from ._errors import IntegerOverflowError, InvalidTypeError, InvalidValueError
 from ._lane import Operand, Value
-from ._views import View, reshaped
+from ._views import View, reshaped, write_element
 
 if TYPE_CHECKING:
     from ._array import Array, ArrayLike
@@ -22,7 +26,13 @@ _SCATTER_COST = 4
 
 
 def write(x: Array, key: Any, source: ArrayLike, /) -> None:
-    x._recorder.make_room()
+    recorder = x._recorder
+    recorder.make_room()
+    if type(source) in (int, float) and (position := _indexing.element_of(x, key)):
+        number = _number_for(x, source)
+        with recorder.scheduler.lock:
+            x._value = write_element(x._stored, number, position)
+        return
     target, picks = _indexing.select(x, key)
     if picks is not None:
         _store(target, _assignable(target, source, picks.shape), picks)
@@ -30,18 +40,30 @@ def write(x: Array, key: Any, source: ArrayLike, /) -> None:
         _store(target, _assignable(target, source, target.shape))
 
 
-def store_result(name: str, x: Array, result: Array) -> None:
+def update(name: str, x: Array, compute: Callable[[], Array]) -> None:
+    """Stores in x what `compute` makes of it, as one step among threads.
+
+    Computing may wait, so it takes no lock, and starts again if another write came between.
+    """
+    while True:
+        version = x._stored.handle
+        if store_result(name, x, compute(), version):
+            return
+
+
+def store_result(
+    name: str, x: Array, result: Array, version: _wire.Handle | None = None, advice: str = ""
+) -> bool:
     """Stores in x what the op `name` gave, if that has x's shape and no later kind of dtype."""
-    value, old = result._read(), x._value
-    narrows = _KINDS.index(value.type.dtype.kind) > _KINDS.index(x.dtype.kind)
-    if narrows or not _shapes.agree(value.type.shape, x._type.shape):
+    value, type = result._read(), x._type
+    narrows = _KINDS.index(value.type.dtype.kind) > _KINDS.index(type.dtype.kind)
+    if narrows or not _shapes.agree(value.type.shape, type.shape):
         error = InvalidTypeError if narrows else InvalidValueError
-        raise error(f"{name}: cannot store {value.type} in {x._type}")
-    if old is not None and not old.type.is_known:
+        raise error(f"{name}: cannot store {value.type} in {type}{advice}")
+    if x._value is not None and not type.is_known:
         # Unlike a slice, a scatter with no indices needs no sizes.
-        _store(x, value, _indexing.Picks(0, [], False, old.type.shape))
-    else:
-        _store(x, _assignable(x, result, x.shape))
+        return _store(x, value, _indexing.Picks(0, [], False, type.shape), version)
+    return _store(x, _assignable(x, result, x.shape), None, version)
 
 
 def _is_same_view(source: object, target: Array) -> bool:
@@ -57,15 +79,15 @@ def _assignable(x: Array, source: ArrayLike, shape: Shape) -> Operand:
     recorder = x._recorder
     if isinstance(source, (list, tuple, range)):
         operand: Operand = _host.upload(recorder, source, x._type.device, x.dtype)
+    elif isinstance(source, (float, np.floating)) and x.dtype.kind in "iu":
+        operand = float(source)
     else:
         (operand,) = _operands.convert(recorder, (source,), (x,))
     is_complex = operand.type.dtype.kind == "c" if isinstance(operand, Value) else False
     if (is_complex or type(operand) is complex) and x.dtype.kind not in "bc":
         raise InvalidTypeError(f"cannot write complex numbers to {x._type}; take a part first")
     if not isinstance(operand, Value):
-        if isinstance(operand, int) and not fits(operand, x.dtype):
-            raise IntegerOverflowError(f"{operand} does not fit in {x.dtype}")
-        return operand
+        return _number_for(x, operand)
 
     require_same("write", x._type.device, operand.type.device)
     given = operand.type.shape
@@ -79,12 +101,28 @@ def _assignable(x: Array, source: ArrayLike, shape: Shape) -> Operand:
     return reshaped(operand, given)
 
 
-def _store(x: Array, operand: Operand, picks: Picks | None = None) -> None:
+def _number_for(x: Array, number: Any) -> Operand:
+    """As in NumPy, an integer dtype takes only a number that it can hold, once truncated."""
+    dtype = x._type.dtype
+    if dtype.kind not in "iu":
+        return number if type(number) is float else _operands.convert(x._recorder, [number], [x])[0]
+    if number != number:
+        raise InvalidValueError(f"cannot write NaN to {x._type}")
+    if abs(number) == math.inf or not fits(whole := int(number), dtype):
+        raise IntegerOverflowError(f"{reprlib.repr(number)} does not fit in {dtype}")
+    return whole
+
+
+def _store(
+    x: Array, operand: Operand, picks: Picks | None = None, version: _wire.Handle | None = None
+) -> bool:
+    """False, with nothing stored, if `version` is no longer the handle of the base's value."""
     base, lock = x._base, x._recorder.scheduler.lock
     if x is base and picks is not None:
         with lock:
-            base._value = picks.write(base._stored, operand, replace=True)
-        return
+            if is_current := version in (None, base._stored.handle):
+                base._value = picks.write(base._stored, operand, replace=True)
+        return is_current
     view = x._as_view()
     if view.read_only:
         raise InvalidValueError(
@@ -93,6 +131,8 @@ def _store(x: Array, operand: Operand, picks: Picks | None = None) -> None:
         )
     positions = _positions(x, view, picks) if _is_sparse(view, picks) else None
     with lock:
+        if version not in (None, base._stored.handle):
+            return False
         if x._part is not None:
             operand = _with_other_part(x, operand, picks)
         if positions is not None:
@@ -103,6 +143,7 @@ def _store(x: Array, operand: Operand, picks: Picks | None = None) -> None:
         else:
             base._value = view.write(base._stored, operand)
         del operand  # Released in the same batch, it is never stored.
+    return True
 
 
 def _with_other_part(x: Array, operand: Operand, picks: Picks | None) -> Value:

@@ -74,7 +74,7 @@ def test_each_wait_is_counted(session):
 def test_eval_takes_more_arrays_than_one_batch_describes():
     x = tensord.asarray([1.0])
     with pytest.raises(IndexError):
-        tensord.eval(*[x] * 5000, x[[1]])
+        tensord.eval(*[x] * 5000, x[tensord.asarray([1])])
 
 
 def test_explain_shows_pending_work_without_running_it(session):
@@ -117,6 +117,62 @@ def test_a_loop_that_never_reads_fits_a_small_daemon(start_daemon):
             x[x > 0] += 1
             x = tensord.flip(x).copy()
         assert_same(x, np.full(2**16, 301, np.float32))
+
+
+@pytest.mark.parametrize("memory", ["40MiB", "1GiB"])
+@pytest.mark.parametrize(
+    "source", ["asarray", "operand", "from_dlpack", "load", "upload_async", "other stream"]
+)
+def test_uploads_do_not_outrun_the_work_on_them(start_daemon, tmp_path, memory, source):
+    host = np.ones((768, 768), np.float32)
+    np.save(tmp_path / "x.npy", host)
+    with connect(start_daemon("--host-memory", memory)) as session:
+        stream = session.create_stream()
+        upload = {
+            "asarray": lambda: tensord.asarray(host),
+            "operand": lambda: host,
+            "from_dlpack": lambda: tensord.from_dlpack(host),
+            "load": lambda: tensord.load(tmp_path / "x.npy"),
+            "upload_async": lambda: session.upload_async(host),
+            "other stream": lambda: stream.upload_async(host),
+        }[source]
+        identity, total, most = tensord.eye(768), tensord.zeros(host.shape), 0
+        for _ in range(28):
+            total += upload() @ identity
+            most = max(most, session.devices()[-1].memory_used_bytes)
+        assert_same(total, host * 28)
+        assert most < 20 * host.nbytes
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda xp, x, i: xp.roll(x, i - 9),
+        lambda xp, x, i: xp.linspace(-i, i / 2, 3, dtype=xp.float64),
+        lambda xp, x, i: xp.full(2, -i / 2, dtype=xp.float64),
+        lambda xp, x, i: xp.full_like(x, i / 2),
+        lambda xp, x, i: xp.tril(x, k=i - 9) + xp.triu(x, k=i - 9),
+        lambda xp, x, i: xp.eye(3, k=i - 9, dtype=xp.float64),
+    ],
+)
+def test_a_number_that_decides_no_type_moves_for_free(session, make):
+    host = np.arange(9.0).reshape(3, 3)
+    x = tensord.asarray(host)
+    make(tensord, x, 0)
+    forms = len(session._recorder.forms)
+
+    def loop():
+        for i in range(1, 20):
+            assert_same(make(tensord, x, i), make(np, host, i))
+
+    assert counted(session, loop)["round_trips"] == 19
+    assert len(session._recorder.forms) == forms
+
+
+def test_seeds_do_not_fill_the_cache(session):
+    draws = [tensord.random.normal((2,), std=1 + seed, seed=seed) for seed in range(100)]
+    assert len(session._recorder.forms) == 1
+    assert_same(draws[7], np.asarray(tensord.random.normal((2,), std=8.0, seed=np.int64(7))))
 
 
 def test_a_loop_of_small_ops_flushes_by_itself(session):
@@ -210,7 +266,7 @@ def test_nothing_leaks_with_the_cycle_collector_off(session, no_collector, round
         view += 1
         assert np.asarray(x * 2)[-1] == 4
         try:
-            float(x[[size]])
+            float(x[tensord.asarray([size])])
         except IndexError:
             return
         pytest.fail("no error")

@@ -33,6 +33,26 @@ HOST = np.arange(6, dtype=np.uint8).reshape(2, 3)
         ("xp.asarray(2**64, dtype=xp.int64)", OverflowError, "too large"),
         ("x + 2**64", OverflowError, "65 bits"),
         ("x[2]", IndexError, "index 2 is out of range"),
+        ("x[[0, 7]]", IndexError, "index 7 is out of range for axis 0 of 2"),
+        ("x[:, np.array([[-4, 0]])]", IndexError, "index -4 is out of range for axis 1 of 3"),
+        ("x.T[[0], None, range(3)] = 1", IndexError, "index 2 is out of range for axis 1"),
+        ("x[[7]] = 1", IndexError, "index 7"),
+        ("x[np.array(2)]", IndexError, "index 2"),
+        ("x[1, 3]", IndexError, "index 3"),
+        ("x.take([6])", IndexError, "index 6"),
+        ("xp.take(x, np.array([3]), axis=-1)", IndexError, "index 3"),
+        ("x[0, 0] = float('nan')", ValueError, "NaN"),
+        ("x[0] = np.nan", ValueError, "NaN"),
+        ("x[0, 0] = 1e30", OverflowError, "does not fit"),
+        ("x[[0]] = -np.inf", OverflowError, "does not fit"),
+        ("x.fill(1e30)", OverflowError, "does not fit"),
+        ("x[0] = [1, np.nan, 2]", ValueError, "NaN"),
+        ("x[0] = [np.int8(1), 300, 2]", OverflowError, "300"),
+        ("x[0] = range(299, 302)", OverflowError, "299"),
+        ("xp.asarray([range(-1, 2)], dtype=xp.uint8)", OverflowError, "-1"),
+        ("xp.zeros((2, 3)); xp.zeros((2.0, 3.0))", TypeError, "shape"),
+        ("x.sum(axis=(0,)); x.sum(axis=(0.0,))", TypeError, "axis"),
+        ("n = (x > 0).sum(); n = n[None]; n /= 2", TypeError, "write `x = x / y`"),
         ("x[0, 0, 0]", IndexError, "too many"),
         ("x[..., ...]", IndexError, "ellipsis"),
         ("x[1.0]", IndexError, "cannot index"),
@@ -64,10 +84,10 @@ HOST = np.arange(6, dtype=np.uint8).reshape(2, 3)
 )
 def test_errors_come_at_the_calling_line_as_in_numpy(session, program, kind, words):
     with pytest.raises(kind):
-        exec(program, {"x": HOST.copy(), "xp": np})
+        exec(program, {"x": HOST.copy(), "xp": np, "np": np})
     x = tensord.asarray(HOST)
     with pytest.raises(kind, match=words) as raised:
-        exec(program, {"x": x, "xp": tensord})
+        exec(program, {"x": x, "xp": tensord, "np": np})
     assert isinstance(raised.value, tensord.Error)
     assert session.stats()["round_trips"] == 0
     assert_same(x, HOST)
@@ -113,7 +133,7 @@ def test_a_literal_that_does_not_fit_is_refused_after_one_that_does(session):
 @pytest.mark.parametrize("size", [4, 2**20])
 def test_a_failure_stays_with_its_dependents_and_names_the_first_cause(session, size):
     x = tensord.ones((2, size))
-    failed = x[[2]]
+    failed = x[tensord.asarray([2])]
     for _ in range(1000):
         failed = failed + 1
     assert float(tensord.sum(x)) == 2 * size

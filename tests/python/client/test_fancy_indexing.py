@@ -182,7 +182,33 @@ def test_a_write_costs_what_it_touches(session, write):
 @pytest.mark.parametrize("index", [9, -10])
 def test_an_index_outside_a_view_does_not_reach_its_base(index):
     x = tensord.zeros((12, 12), dtype=tensord.int8)
-    x[1:10, 1:10][[0, index], [0, 0]] = 1
+    x[1:10, 1:10][tensord.asarray([0, index]), [0, 0]] = 1
     with pytest.raises(IndexError, match="keeps the old value"):
         tensord.eval(x)
     assert not x.any()
+
+
+@pytest.mark.parametrize("key", [np.array(1), (np.array(1), ...), (slice(None), np.array(-1))])
+def test_a_numpy_array_with_no_axes_gives_a_copy_and_takes_a_write(session, key):
+    def run(x):
+        part = x[key]
+        part += 10
+        x[key] *= 2
+        return x, part
+
+    host = np.arange(6).reshape(2, 3)
+    ours = run(tensord.asarray(host))
+    assert session.stats()["round_trips"] == 0
+    for actual, expected in zip(ours, run(host), strict=True):
+        assert_same(actual, expected)
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "int64", "float32", "bool", "complex64"])
+def test_single_elements_are_read_and_written_as_in_numpy(session, dtype):
+    def run(x):
+        x[0, -1], x[-1, 0], x[1][1] = 255.9, -0.5, 7
+        x[0, 0], x[1, 2] = x[1, 1], x[0, 0]
+        return x
+
+    host = np.arange(6).reshape(2, 3).astype(dtype)
+    assert_same(run(tensord.asarray(host)), run(host))

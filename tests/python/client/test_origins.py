@@ -9,7 +9,7 @@ import tensord
 
 def run(program, **names):
     """Runs `program` from line 2 of user.py, and gives its y."""
-    scope = {"x": tensord.ones((3, 3)), "xp": tensord, "np": np, **names}
+    scope = {"x": tensord.ones((3, 3)), "xp": tensord, "np": np, "index": tensord.asarray, **names}
     exec(compile("before = x + [1, 2, 3]\n" + program, "user.py", "exec"), scope)
     return scope.get("y", scope["x"])
 
@@ -17,11 +17,11 @@ def run(program, **names):
 @pytest.mark.parametrize(
     ("program", "kind"),
     [
-        ("y = x[[3]]", IndexError),
+        ("y = x[index([3])]", IndexError),
         ("y = xp.take(x, xp.asarray([3]), axis=0)", IndexError),
-        ("y = np.take(x, [9])", IndexError),
-        ("x[[3]] = 0", IndexError),
-        ("x.T[1:][[2], [0]] = 0", IndexError),
+        ("y = np.take(x, index([9]))", IndexError),
+        ("x[index([3])] = 0", IndexError),
+        ("x.T[1:][index([2]), [0]] = 0", IndexError),
         ("y = x[x > 0] + x[0]", ValueError),
         ("y = x[x > 1].max()", ValueError),
         ("y = xp.linalg.inv(x)", np.linalg.LinAlgError),
@@ -41,7 +41,7 @@ def test_the_line_of_an_op_that_found_no_memory(start_daemon):
 
 
 def test_the_line_outlasts_its_batch_and_crosses_streams(session):
-    first, second = run("y = x[[3]]"), run("\n\ny = x[[4]]")
+    first, second = run("y = x[index([3])]"), run("\n\ny = x[index([4])]")
     with session.create_stream(), pytest.raises(IndexError, match=r"user\.py:2"):
         tensord.eval(first + 1)
     for _ in range(5):

@@ -224,8 +224,8 @@ def test_a_failed_write_is_raised_once_by_a_sync_that_covers_it(session):
     x = tensord.asarray([1, 2])
     for wait in failing.sync, session.sync, tensord.sync, lambda: np.asarray(x):
         with failing:
-            x[[5]] = 0
-            held = x[[5]]  # Its failure stays behind its handle.
+            x[tensord.asarray([5])] = 0
+            held = x[tensord.asarray([5])]  # Its failure stays behind its handle.
         other.sync()
         with pytest.raises(IndexError, match="a write failed"):
             wait()
@@ -241,7 +241,7 @@ def test_a_failed_write_fails_the_next_download_and_no_earlier_one(session, held
     with held_uploads, stream:
         x += sum_of_upload(stream)  # All the answers then come at once.
         before = stream.download_async(x)
-        x[[size]] = 0
+        x[tensord.asarray([size])] = 0
         after = stream.download_async(x)
     assert (before.result() == LARGE).all()
     with pytest.raises(IndexError, match="a write failed"):

@@ -200,19 +200,19 @@ def test_slices_of_slices_stay_one_slice(session):
 
 
 def write_out_of_range(x):
-    x[[0, 3]] = 9
+    x[tensord.asarray([0, 3])] = 9
 
 
 def write_out_of_range_through_a_view(x):
-    tensord.reshape(x[1:], -1)[::2][[0, 4]] = 9
+    tensord.reshape(x[1:], -1)[::2][tensord.asarray([0, 4])] = 9
 
 
 def add_a_failed_value(x):
-    x += x[[0, 1, -4]]
+    x += x[tensord.asarray([0, 1, -4])]
 
 
 def assign_a_failed_value(x):
-    x.T[1:] = x[[3]].T[1:]
+    x.T[1:] = x[tensord.asarray([3])].T[1:]
 
 
 @pytest.mark.parametrize(
