@@ -2,7 +2,7 @@
 
 add_library(tensord_graph STATIC
   graph/complex.cc graph/compute.cc graph/error.cc graph/graph.cc graph/literal.cc graph/locate.cc graph/views.cc)
-target_link_libraries(tensord_graph PUBLIC tensord_ir absl::flat_hash_map absl::strings)
+target_link_libraries(tensord_graph PUBLIC tensord_ir absl::flat_hash_map absl::function_ref absl::strings)
 
 add_library(tensord_ops STATIC
   ops/call.cc ops/registry.cc ops/signature.cc

@@ -173,19 +173,28 @@ Value Nonzero(Value mask, int64_t count) {
                            .inputs = {Flatten(mask).id()}});
 }
 
+Value OnHost(Value x, absl::FunctionRef<Value(Value)> build) {
+  Target& target = x.graph().target;
+  if (target.device == target.host) return build(x);
+  const Target own =
+      std::exchange(target, {.device = target.host, .host = target.host, .falls_back = true});
+  const Value result = build(Transfer(x));
+  target = own;
+  return Transfer(result);
+}
+
 Value RunRoutine(ir::Routine routine, std::initializer_list<Value> operands,
                  const ir::TensorType& result, int64_t parameter) {
-  CheckShape(result.shape);
-  Graph& graph = operands.begin()->graph();
-  const DeviceId device = std::exchange(graph.target.device, graph.target.host);
-  Node node = {.primitive = Primitive::kRoutine,
-               .fallback = device != graph.target.host,
-               .type = result,
-               .dims = {static_cast<int64_t>(routine), parameter}};
-  for (const Value operand : operands) node.inputs.push_back(Transfer(operand).id());
-  const Value value = graph.Add(std::move(node));
-  graph.target.device = device;
-  return Transfer(value);
+  return OnHost(*operands.begin(), [&](Value first) {
+    Node node = {.primitive = Primitive::kRoutine,
+                 .fallback = first.graph().target.falls_back,
+                 .type = result,
+                 .inputs = {first.id()},
+                 .dims = {static_cast<int64_t>(routine), parameter}};
+    for (const Value other : std::span(operands).subspan(1))
+      node.inputs.push_back(Transfer(other).id());
+    return first.graph().Add(std::move(node));
+  });
 }
 
 Value CheckIndex(Value index, Value x, int axis) {

@@ -5,6 +5,7 @@
 
 #include <initializer_list>
 
+#include "absl/functional/function_ref.h"
 #include "kernels/ir/routine.h"
 #include "server/graph/graph.h"
 #include "server/graph/literal.h"
@@ -74,6 +75,8 @@ Value SortKeys(Value keys);
 Value ArgSortKeys(Value keys);
 // The row-major positions where `mask` is true. Exactly `count` must be.
 Value Nonzero(Value mask, int64_t count);
+// Moves x to the host, builds a result from it there, and brings that back.
+Value OnHost(Value x, absl::FunctionRef<Value(Value)> build);
 // On the host, to which the operands are moved and from which the result returns. `parameter`
 // reaches the routine as LaunchArgs::k.
 Value RunRoutine(ir::Routine routine, std::initializer_list<Value> operands,

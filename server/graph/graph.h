@@ -24,6 +24,8 @@ struct Target {
   bool multiplies_halves = false;
   // Where routines run.
   DeviceId host = 0;
+  // The device is the host, in place of the one that the op is for.
+  bool falls_back = false;
 };
 
 enum class Primitive : uint8_t {

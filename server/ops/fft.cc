@@ -1,4 +1,4 @@
-// Fourier transforms. A routine transforms one axis; padding, scaling and the rest are formulas.
+// Fourier transforms. A routine transforms one axis; the rest is formulas.
 #include <algorithm>
 #include <cmath>
 #include <vector>
@@ -108,6 +108,16 @@ Value RealSignal(Value x, Line line, Direction direction) {
                   line.axis, line.length);
 }
 
+Value TransformLines(Value x, const Lines& lines, Direction direction, RealSide real) {
+  // The last line has the half spectrum, so it is transformed while the signal is real.
+  for (auto line = lines.rbegin(); line != lines.rend(); ++line) {
+    const bool halved = real != RealSide::kNeither && line == lines.rbegin();
+    if (halved && real == RealSide::kOutput) continue;
+    x = Spectrum(x, *line, direction, halved ? HalfSpectrum(line->length) : line->length);
+  }
+  return real == RealSide::kOutput ? RealSignal(x, lines.back(), direction) : x;
+}
+
 Value Normalize(Value x, const Lines& lines, Direction direction, std::string_view norm) {
   if (norm == (direction == Direction::kForward ? "backward" : "forward")) return x;
   double points = 1;
@@ -123,13 +133,8 @@ Values Transform(Call& call) {
   Value x = Widen(call.Input("x", dtype));
   const Lines lines = kFindLines(call, x, kReal);
   CheckLines(x, lines, kReal);
-  // The last line has the half spectrum, so it is transformed while the signal is real.
-  for (auto line = lines.rbegin(); line != lines.rend(); ++line) {
-    const bool halved = kReal != RealSide::kNeither && line == lines.rbegin();
-    if (halved && kReal == RealSide::kOutput) continue;
-    x = Spectrum(x, *line, kDirection, halved ? HalfSpectrum(line->length) : line->length);
-  }
-  if (kReal == RealSide::kOutput) x = RealSignal(x, lines.back(), kDirection);
+  // Every axis in one visit, so that a GPU's tensor crosses the bus once each way.
+  x = OnHost(x, [&](Value y) { return TransformLines(y, lines, kDirection, kReal); });
   x = Normalize(x, lines, kDirection, call.Choice("norm"));
   return {Cast(x, kReal == RealSide::kOutput ? PartOf(dtype) : ComplexOf(dtype))};
 }

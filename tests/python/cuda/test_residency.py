@@ -51,3 +51,10 @@ def test_shapes_that_depend_on_data_bring_back_only_their_sizes(rig):
     downloads = [copy for copy in rig.trace("copy") if copy["direction"] == "download"]
     assert sum(copy["bytes"] for copy in downloads) < expected.nbytes
     np.testing.assert_array_equal(session.download(result), expected, strict=True)
+
+
+def test_a_transform_of_several_axes_crosses_the_bus_once_each_way(session):
+    x = np.arange(24).reshape(2, 3, 4).astype(np.complex128)
+    with session.counting() as growth:
+        np.testing.assert_allclose(session.get(session.op("fftn", x)), np.fft.fftn(x), atol=1e-9)
+    assert growth["bytes_between_devices"] == 2 * x.nbytes
