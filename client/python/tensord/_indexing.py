@@ -67,10 +67,8 @@ def read(x: Array, key: Any, /) -> Array:
         return _array.apply("masked_select" if key.dtype.kind == "b" else "gather", (x, key))
     if position := element_of(x, key):
         return _array.apply("gather", (x, *position))
-    if type(key) is int and (value := x._value) and value.type.size > 1:
-        shape = value.type.shape
-        if -shape[0] <= key < shape[0]:
-            return x._show(View.row(shape, key % shape[0]))
+    if (rows := _rows_of(x, key)) is not None:
+        return rows
     items = _items(x, key)
     integers = sum(map(_is_integer, items))
     # NumPy gives a copy of a single element, so `x[0], x[1] = x[1], x[0]` swaps.
@@ -112,7 +110,20 @@ def check_taken(source: Operand, indices: object, axis: int) -> None:
 
 def select(x: Array, key: Any) -> tuple[Array, Picks | None]:
     """x or a view of it, and the entries of that which the key's arrays pick."""
-    return _select(x, _items(x, key))
+    rows = _rows_of(x, key)
+    return _select(x, _items(x, key)) if rows is None else (rows, None)
+
+
+def _rows_of(x: Array, key: Any) -> Array | None:
+    """A short cut, for a view of a base by one integer or slice."""
+    if (value := x._value) is None or value.type.size <= 1:
+        return None
+    shape = value.type.shape
+    if type(key) is int and len(shape) > 1 and -shape[0] <= key < shape[0]:
+        return x._show(View.rows(shape, key % shape[0]))
+    if type(key) is slice and len(rows := _range(key, shape[0])) > 1:
+        return x._show(View.rows(shape, rows))
+    return None
 
 
 def _items(x: Array, key: Any) -> list[Item]:

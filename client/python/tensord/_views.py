@@ -110,10 +110,15 @@ class View(NamedTuple):
         return View(*self[:5], tuple(starts), tuple(sizes), tuple(steps), tuple(axes))
 
     @staticmethod
-    def row(shape: Shape, index: int) -> View:
-        """A short cut of `select`, for an index on the first axis of a whole base."""
-        first = _first_row(shape)
-        return View._make((*first[:5], (index, *first.starts[1:]), *first[6:]))
+    def rows(shape: Shape, index: int | range) -> View:
+        """A short cut of `select`, for a row of a whole base, or for two or more."""
+        whole = View.whole(shape)
+        if isinstance(index, int):
+            start, size, step, axes = index, 1, 1, whole.axes[1:]
+        else:
+            start, size, step, axes = index.start, len(index), index.step, whole.axes
+        region = (start, *whole.starts[1:]), (size, *shape[1:]), (step, *whole.steps[1:])
+        return View._make((*whole[:5], *region, axes))
 
     def rearrange(self, order: Sequence[int | None]) -> View:
         """With the given axes. None adds one, and any that are left out must have sides of 1."""
@@ -213,19 +218,10 @@ def reshaped(value: Value, shape: Shape) -> Value:
 
 def write_element(base: Value, number: Operand, position: Shape) -> Value:
     """A short cut of `View.write`."""
-    operands, region = (base, number, *position), _one_element(len(position))
+    ones = (1,) * len(position)
+    operands, region = (base, number, *position), _region(ones, ones)
     record = base.lane.recorder.record_unchecked
     return record("slice_update", operands, region, base.type, replace=True)[0]
-
-
-@functools.cache
-def _one_element(rank: int) -> bytes:
-    return _region((1,) * rank, (1,) * rank)
-
-
-@functools.lru_cache(maxsize=1024)
-def _first_row(shape: Shape) -> View:
-    return View.whole(shape).select([0, *map(range, shape[1:])])
 
 
 def _follow(steps: Iterable[Step], value: Value) -> Value:
@@ -266,6 +262,7 @@ def _transposing(shape: Shape, order: Shape) -> Step:
     return _step("transpose", _wire.attribute("axes", order), tuple(shape[axis] for axis in order))
 
 
+@functools.lru_cache(maxsize=1024)
 def _region(sizes: Shape, steps: Shape) -> bytes:
     return _wire.attribute("sizes", sizes) + _wire.attribute("steps", steps)
 

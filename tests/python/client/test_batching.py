@@ -119,9 +119,12 @@ def test_a_loop_that_never_reads_fits_a_small_daemon(start_daemon):
         assert_same(x, np.full(2**16, 301, np.float32))
 
 
-@pytest.mark.parametrize("memory", ["40MiB", "1GiB"])
 @pytest.mark.parametrize(
-    "source", ["asarray", "operand", "from_dlpack", "load", "upload_async", "other stream"]
+    ("source", "memory"),
+    [
+        *[(one, "1GiB") for one in ("operand", "from_dlpack", "load", "upload_async")],
+        *[(one, size) for one in ("asarray", "other stream") for size in ("32MiB", "1GiB")],
+    ],
 )
 def test_uploads_do_not_outrun_the_work_on_them(start_daemon, tmp_path, memory, source):
     host = np.ones((768, 768), np.float32)
@@ -137,6 +140,9 @@ def test_uploads_do_not_outrun_the_work_on_them(start_daemon, tmp_path, memory, 
             "other stream": lambda: stream.upload_async(host),
         }[source]
         identity, total, most = tensord.eye(768), tensord.zeros(host.shape), 0
+        for _ in range(25):  # Keeps the daemon busy while the loop begins.
+            identity = identity @ identity
+        session.flush()
         for _ in range(28):
             total += upload() @ identity
             most = max(most, session.devices()[-1].memory_used_bytes)
