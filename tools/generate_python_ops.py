@@ -26,7 +26,8 @@ HAND_WRITTEN = {
     # In _creation.py.
     *("arange", "eye", "full", "linspace"),
     # In _functions.py.
-    *("astype", "clip", "concat", "diff", "stack", "take", "to_device", "where"),
+    *("argsort", "astype", "clip", "concat", "diff", "put", "round", "sort", "stack", "std"),
+    *("take", "to_device", "var", "where"),
     # In _view_functions.py.
     *("broadcast_arrays", "broadcast_to", "expand_dims", "flip", "imag", "matrix_transpose"),
     *("moveaxis", "permute_dims", "real", "reshape", "squeeze", "transpose", "unstack"),
@@ -36,6 +37,24 @@ HAND_WRITTEN = {
 
 # The Array API passes these ops' required attribute by position alone.
 POSITIONAL_ONLY = {"fftfreq", "matrix_power", "rfftfreq", "tile"}
+
+# Optional parameters that may also come by position, since NumPy has them at the same one.
+ALSO_POSITIONAL = {
+    "axes": "fftshift ifftshift",
+    "axis": "all any argmax argmin count_nonzero max mean min repeat roll take_along_axis",
+    "axis dtype": "prod sum",
+    "d": "fftfreq rfftfreq",
+    "dtype": "empty empty_like full_like ones ones_like zeros zeros_like",
+    "full_matrices": "svd",
+    "k": "tril triu",
+    "mode": "qr",
+    "n axis norm": "fft hfft ifft ihfft irfft rfft",
+    "s axes norm": "fftn ifftn irfftn rfftn",
+    "side sorter": "searchsorted",
+}
+
+# NumPy's names for these ops over the last two axes.
+PLANAR = {"fftn": "fft2", "ifftn": "ifft2", "irfftn": "irfft2", "rfftn": "rfft2"}
 
 # The Array API's named tuples: each one's class, and its fields.
 NAMED_RESULTS = {
@@ -95,10 +114,12 @@ def placement(op: Json) -> dict[str, str]:
 
 
 def parameters(op: Json) -> list[str]:
-    """As in the Array API: operands by position alone, and whatever is optional by keyword."""
+    """As in the Array API: operands by position alone, and most that is optional by keyword."""
     attributes = op.get("attributes", [])
     required = [attribute_parameter(one) for one in attributes if one.get("required")]
-    keywords = [attribute_parameter(one) for one in attributes if not one.get("required")]
+    keywords = {
+        one["name"]: attribute_parameter(one) for one in attributes if not one.get("required")
+    }
     positional, starred = [], []
     for operand in op.get("operands", []):
         annotation = "int" if operand["kind"] == "OPERAND_KIND_POSITION" else "ArrayLike"
@@ -106,18 +127,31 @@ def parameters(op: Json) -> list[str]:
         if operand.get("variadic"):
             starred.append(f"*{parameter}")
         elif operand.get("optional"):
-            keywords.append(f"{parameter} | None = None")
+            keywords[operand["name"]] = f"{parameter} | None = None"
         else:
             positional.append(parameter)
-    keywords += [f"{name}: {type} | None = None" for name, type in placement(op).items()]
+    keywords |= {name: f"{name}: {type} | None = None" for name, type in placement(op).items()}
+    leading = next((key for key, ops in ALSO_POSITIONAL.items() if op["name"] in ops.split()), "")
+    either = [keywords.pop(name) for name in leading.split()]
 
     if op["name"] in POSITIONAL_ONLY:
         positional.append(required.pop())
     if positional:
         positional.append("/")
     if starred:
-        return [*positional, *starred, *required, *keywords]
-    return [*positional, *required, *(["*", *keywords] if keywords else [])]
+        return [*positional, *starred, *required, *keywords.values()]
+    return [*positional, *required, *either, *(["*", *keywords.values()] if keywords else [])]
+
+
+def planar(op: Json) -> Json:
+    last_two = {"default_value": {"ints": {"values": [-2, -1]}}}
+    return op | {
+        "function": PLANAR[op["name"]],
+        "doc": f"{op['name']}, by default over the last two axes.",
+        "attributes": [
+            one | last_two if one["name"] == "axes" else one for one in op["attributes"]
+        ],
+    }
 
 
 def wrapper(op: Json) -> Iterator[str]:
@@ -146,7 +180,7 @@ def wrapper(op: Json) -> Iterator[str]:
         returns = f"tuple[{', '.join(['Array'] * count)}]"
         results = ", ".join(f"Array(results[{i}])" for i in range(count))
         body += f"results = record({call})", f"return {results}"
-    yield f"def {name}({', '.join(parameters(op))}) -> {returns}:"
+    yield f"def {op['function']}({', '.join(parameters(op))}) -> {returns}:"
     yield from (f"    {line}" for line in body)
 
 
@@ -163,7 +197,7 @@ def module(doc: str, ops: list[Json]) -> Iterator[str]:
             if (needed := [name for name in names if name in used])
         ]
         yield from (*lines, "") if lines else ()
-    yield f"__all__ = {sorted((op['name'] for op in ops), key=natural_order)}"
+    yield f"__all__ = {sorted((op['function'] for op in ops), key=natural_order)}"
     yield wrappers
 
 
@@ -178,11 +212,12 @@ def main() -> None:
         parser.add_argument(f"--{name}", dest="family", action="store_const", const=name)
     family = parser.parse_args().family
     ops = [
-        op
+        op | {"function": op["name"]}
         for op in json.load(sys.stdin)["ops"]
         if op["name"] not in HAND_WRITTEN
         and (op["family"] == family if family else op["family"] not in (*SUBMODULES, "random"))
     ]
+    ops += [planar(op) for op in ops if op["name"] in PLANAR]
     print(*module(SUBMODULES.get(family, "The ops of the registry."), ops), sep="\n")
 
 

@@ -13,7 +13,9 @@ from math import e as e
 from math import inf as inf
 from math import nan as nan
 from math import pi as pi
+from typing import TYPE_CHECKING as _TYPE_CHECKING
 
+from . import _numpy_names
 from . import fft as fft
 from . import linalg as linalg
 from . import nn as nn
@@ -23,7 +25,7 @@ from ._creation import *  # noqa: F403
 from ._devices import Device as Device
 from ._dtypes import DType as DType
 from ._dtypes import bfloat16 as bfloat16
-from ._dtypes import bool_ as _bool
+from ._dtypes import bool_ as bool_
 from ._dtypes import complex64 as complex64
 from ._dtypes import complex128 as complex128
 from ._dtypes import float16 as float16
@@ -44,6 +46,7 @@ from ._files import save as save
 from ._functions import *  # noqa: F403
 from ._inspection import *  # noqa: F403
 from ._interchange import from_dlpack as from_dlpack
+from ._numpy_names import *  # noqa: F403
 from ._ops import *  # noqa: F403
 from ._progress import show_progress as show_progress
 from ._session import Session as Session
@@ -62,5 +65,8 @@ from .linalg import vecdot as vecdot
 __version__ = "0.1.0"
 __array_api_version__ = "2025.12"
 
-bool = _bool
+bool = bool_
 newaxis = None
+
+if not _TYPE_CHECKING:  # It would hide every misspelling from a type checker.
+    __getattr__ = _numpy_names.refuse

@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import functools
 import math
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike as NumpyDTypeLike
 
 from . import _protocol as pb
 from ._errors import InvalidTypeError
+
+if TYPE_CHECKING:
+    from ._array import Array
 
 Scalar: TypeAlias = bool | int | float | complex
 Shape: TypeAlias = tuple[int, ...]
@@ -35,6 +38,12 @@ class DType:
             self.dtype = np.dtype(name)  # NumPy looks for this.
         self._hash = hash(self.storage)
         BY_CODE[code] = _BY_NAME[name] = self
+
+    def __call__(self, value: object = 0, /) -> Array:
+        """`value` as an array of this dtype, as NumPy's `float32(1.5)` is a scalar of that one."""
+        from ._functions import asarray  # Which needs this module.
+
+        return asarray(value, self)
 
     def __eq__(self, other: object) -> bool:
         if isinstance(other, DType):

@@ -2,27 +2,26 @@
 
 from __future__ import annotations
 
-import math
 import reprlib
 from collections.abc import Iterable, Sequence
 from typing import Literal, overload
 
-import numpy as np
-
-from . import _host, _shapes
+from . import _host, _methods, _shapes
 from ._array import Array, ArrayLike, apply, as_array
 from ._attributes import as_int
 from ._devices import device_name
-from ._dtypes import DTypeLike, Scalar, Shape, as_dtype
+from ._dtypes import DTypeLike, Scalar, Shape, as_dtype, bool_, int64
 from ._errors import InvalidTypeError, InvalidValueError
 from ._inspection import result_type
 from ._lane import Value
+from ._methods import Axes
 from ._ops import nonzero
 from ._recorder import Recorder
 from ._session import Session, recorder_of
-from ._view_functions import broadcast_to
+from ._view_functions import as_arrays, broadcast_to
 
 __all__ = [
+    "argsort",
     "asarray",
     "astype",
     "clip",
@@ -30,9 +29,14 @@ __all__ = [
     "diff",
     "eval",
     "explain",
+    "put",
+    "round",
+    "sort",
     "stack",
+    "std",
     "take",
     "to_device",
+    "var",
     "where",
 ]
 
@@ -42,8 +46,8 @@ _MAX_OPERANDS = 4096  # The daemon's limit for one op.
 def asarray(
     obj: object,
     /,
-    *,
     dtype: DTypeLike | None = None,
+    *,
     device: str | None = None,
     copy: bool | None = None,
     session: Session | None = None,
@@ -108,26 +112,88 @@ def astype(
     return apply("astype", (x,), {"dtype": dtype}, device=device)
 
 
-def concat(arrays: Sequence[ArrayLike], /, *, axis: int | None = 0) -> Array:
+def concat(arrays: Sequence[ArrayLike], /, axis: int | None = 0) -> Array:
     """The arrays, joined along an axis that they have; with None, flattened and joined."""
     parts = _parts("concat", arrays)
     if axis is None:
-        parts, axis = [_flat(as_array(part, *parts)) for part in parts], 0
+        parts, axis = [_methods.flat(part) for part in as_arrays(*parts)], 0
     return _join("concat", parts, axis)
 
 
-def stack(arrays: Sequence[ArrayLike], /, *, axis: int = 0) -> Array:
+def stack(arrays: Sequence[ArrayLike], /, axis: int = 0) -> Array:
     """The arrays, which have one shape, joined along a new axis."""
     return _join("stack", _parts("stack", arrays), axis)
 
 
-def take(x: ArrayLike, indices: ArrayLike, /, *, axis: int | None = None) -> Array:
+def take(x: ArrayLike, indices: ArrayLike, /, axis: int | None = None) -> Array:
     """The entries of x at indices along axis, or of x flattened. Negatives count from the end."""
-    if isinstance(indices, (list, tuple)) and not indices:
-        indices = np.empty(0, np.int64)
-    if axis is None:
-        x, axis = _flat(as_array(x, indices)), 0
-    return apply("take", (x, indices), {"axis": axis})
+    return as_array(x, indices).take(indices, axis)
+
+
+def put(x: Array, indices: ArrayLike, values: ArrayLike, /) -> None:
+    """Writes values, repeated as needed, to x itself, at indices into its flattened elements."""
+    if not isinstance(x, Array):
+        raise InvalidTypeError(f"put changes a tensord array in place, not a {type(x).__name__}")
+    places = _methods.flat(as_array(indices, x))
+    if places.dtype.kind in "biu" or not places.size:  # Bools are no mask here.
+        places = places.astype(int64, copy=False)
+    source = _methods.flat(as_array(values, x, dtype=x.dtype))
+    if not source.size:
+        return
+    if source.size not in (1, places.size):
+        source = apply("tile", (source,), {"repetitions": places.size // source.size + 1})
+    inner: list[Array] = []
+    for side in reversed(x.shape[1:]):
+        places, coordinate = divmod(places, side)
+        inner.insert(0, coordinate)
+    (x if x.ndim else x[None])[places, *inner] = source[: places.size]
+
+
+def sort(
+    x: ArrayLike, /, axis: int | None = -1, *, descending: bool = False, stable: bool = True
+) -> Array:
+    """The elements in order along axis, or with None those of x flattened. NaN is greatest."""
+    x, axis = _methods.along(as_array(x), axis)
+    return apply("sort", (x,), {"axis": axis, "descending": descending, "stable": stable})
+
+
+def argsort(
+    x: ArrayLike, /, axis: int | None = -1, *, descending: bool = False, stable: bool = True
+) -> Array:
+    """The positions that `sort` takes. Of equals the earliest always comes first."""
+    x, axis = _methods.along(as_array(x), axis)
+    return apply("argsort", (x,), {"axis": axis, "descending": descending, "stable": stable})
+
+
+def var(
+    x: ArrayLike,
+    /,
+    axis: Axes = None,
+    *,
+    correction: float = 0.0,
+    ddof: float = 0.0,
+    keepdims: bool = False,
+) -> Array:
+    """The variance over the axes, dividing by the count less correction, which is NumPy's ddof."""
+    return _spread("var", x, axis, correction, ddof, keepdims)
+
+
+def std(
+    x: ArrayLike,
+    /,
+    axis: Axes = None,
+    *,
+    correction: float = 0.0,
+    ddof: float = 0.0,
+    keepdims: bool = False,
+) -> Array:
+    """The square root of `var`."""
+    return _spread("std", x, axis, correction, ddof, keepdims)
+
+
+def round(x: ArrayLike, /, decimals: int = 0) -> Array:
+    """x at the given number of decimals, in its own dtype. A half goes to the even neighbour."""
+    return apply("round", (x,)) if decimals == 0 else as_array(x).round(decimals)
 
 
 @overload
@@ -142,20 +208,24 @@ def where(
         return nonzero(condition)
     if x1 is None or x2 is None:
         raise InvalidValueError("where: needs both x1 and x2, or neither")
+    if not isinstance(condition, Array) or condition.dtype is not bool_:
+        condition = as_array(condition, x1, x2, dtype=bool_).astype(bool_, copy=False)
     return apply("where", (condition, x1, x2))
 
 
 def clip(x: ArrayLike, /, min: ArrayLike | None = None, max: ArrayLike | None = None) -> Array:
-    """x, raised to min and then lowered to max, in its own dtype; NaN if any of them is."""
-    return apply("clip", (x, -math.inf if min is None else min, math.inf if max is None else max))
+    """x, raised to min and then lowered to max, and promoted with both; NaN if any of them is."""
+    if not isinstance(x, Array):
+        x = as_arrays(x, *(bound for bound in (min, max) if bound is not None))[0]
+    return x.clip(min, max)
 
 
 def diff(
     x: ArrayLike,
     /,
-    n: int = 1,  # The standard takes it by keyword, but scikit-learn passes it as NumPy allows.
-    *,
+    n: int = 1,
     axis: int = -1,
+    *,
     prepend: ArrayLike | None = None,
     append: ArrayLike | None = None,
 ) -> Array:
@@ -194,9 +264,12 @@ def _join(name: str, parts: Sequence[ArrayLike], axis: int) -> Array:
     return _join("concat", groups, axis)
 
 
-def _flat(x: Array) -> Array:
-    """Unlike a view, this does not wait for a side that is unknown."""
-    return x if x.ndim == 1 else apply("reshape", (x,), {"shape": -1})
+def _spread(
+    name: str, x: ArrayLike, axis: Axes, correction: float, ddof: float, keepdims: bool
+) -> Array:
+    if correction and ddof:
+        raise InvalidValueError(f"{name}: correction and ddof mean the same; give only one")
+    return apply(name, (x,), {"axis": axis, "keepdims": keepdims, "correction": ddof or correction})
 
 
 def _is_on(x: Array, device: str | None) -> bool:

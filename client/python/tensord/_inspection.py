@@ -51,6 +51,11 @@ class FloatInfo:
     smallest_normal: float
     dtype: DType
 
+    @property
+    def tiny(self) -> float:
+        """NumPy's name for `smallest_normal`."""
+        return self.smallest_normal
+
 
 @dataclasses.dataclass(frozen=True)
 class IntegerInfo:

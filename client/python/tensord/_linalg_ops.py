@@ -116,7 +116,7 @@ class QRResult(NamedTuple):
     R: Array
 
 
-def qr(x: ArrayLike, /, *, mode: Literal["reduced", "complete"] = "reduced") -> QRResult:
+def qr(x: ArrayLike, /, mode: Literal["reduced", "complete"] = "reduced") -> QRResult:
     """Q with orthonormal columns, and an upper triangular R, whose product is each matrix. A
     complete Q is square."""
     return QRResult._make(map(Array, record("qr", (x,), {"mode": mode})))
@@ -128,7 +128,7 @@ class SVDResult(NamedTuple):
     Vh: Array
 
 
-def svd(x: ArrayLike, /, *, full_matrices: bool = True) -> SVDResult:
+def svd(x: ArrayLike, /, full_matrices: bool = True) -> SVDResult:
     """U, the descending singular values S, and Vh of each matrix. With full_matrices, U and Vh are
     square."""
     return SVDResult._make(map(Array, record("svd", (x,), {"full_matrices": full_matrices})))

@@ -24,6 +24,7 @@ Axes: TypeAlias = int | Sequence[int] | None
 Out: TypeAlias = "Array | NDArray[Any] | None"
 Order: TypeAlias = Literal["C", "F", "A", "K"]
 
+_LAYOUTS = ("C", "F", "A", "K")
 _SORT_KINDS = ("quicksort", "heapsort", "mergesort", "stable")
 
 
@@ -125,7 +126,7 @@ def cumsum(
     x: Array, /, axis: int | None = None, dtype: DTypeLike | None = None, out: Out = None
 ) -> Array:
     """The running sums along axis, or of the flattened array."""
-    x, axis = _along(x, axis)
+    x, axis = along(x, axis)
     return _run("cumulative_sum", x, {"axis": axis, "dtype": dtype}, out)
 
 
@@ -133,7 +134,7 @@ def cumprod(
     x: Array, /, axis: int | None = None, dtype: DTypeLike | None = None, out: Out = None
 ) -> Array:
     """The running products along axis, or of the flattened array."""
-    x, axis = _along(x, axis)
+    x, axis = along(x, axis)
     return _run("cumulative_prod", x, {"axis": axis, "dtype": dtype}, out)
 
 
@@ -171,7 +172,7 @@ def argsort(
     """The indices that would sort along axis, or the flattened array."""
     if order is not None:
         raise InvalidValueError("argsort: order names fields, and a tensord array has none")
-    x, axis = _along(x, axis)
+    x, axis = along(x, axis)
     return _array.apply("argsort", (x,), {"axis": axis, "stable": _is_stable(kind, stable)})
 
 
@@ -192,7 +193,7 @@ def take(
 ) -> Array:
     """The entries at indices along axis, or of the flattened array."""
     as_choice(("raise",), "take: mode", mode)
-    x, axis = _along(x, axis)
+    x, axis = along(x, axis)
     if isinstance(indices, (list, tuple)) and not indices:
         indices = np.empty(0, np.int64)
     return deliver("take", _array.apply("take", (x, indices), {"axis": axis}), out)
@@ -218,7 +219,7 @@ def dot(x: Array, b: ArrayLike, /, out: Out = None) -> Array:
 def clip(
     x: Array, /, min: ArrayLike | None = None, max: ArrayLike | None = None, out: Out = None
 ) -> Array:
-    """The elements, held between min and max. Unlike `tensord.clip`, it promotes with them."""
+    """The elements, held between min and max, and promoted with both."""
     if x.dtype.kind in "iu":  # A bound beyond the dtype's range is none.
         limits = np.iinfo(x.dtype.storage)
         min = None if type(min) is int and min <= limits.min else min
@@ -247,15 +248,19 @@ def conj(x: Array, /) -> Array:
     return _array.apply("conj", (x,)) if x.dtype.kind == "c" else x
 
 
-def astype(x: Array, dtype: DTypeLike, /, order: Order = "K", *, copy: bool = True) -> Array:
+def astype(x: Array, /, dtype: DTypeLike, order: Order = "K", *, copy: bool = True) -> Array:
     """The elements as another dtype. With copy=False, the array itself if it has that one."""
+    if order != "K" and _is_column_major(order, _LAYOUTS):
+        return astype(x.T, dtype, copy=copy).T
     if not copy and x.dtype is as_dtype(dtype):
         return x
     return _array.apply("astype", (x,), {"dtype": dtype})
 
 
 def copy(x: Array, /, order: Order = "C") -> Array:
-    """An array with elements of its own. The daemon chooses the layout, whatever the order."""
+    """An array with elements of its own, which count as column-major only if order is "F"."""
+    if order != "C" and _is_column_major(order, _LAYOUTS):
+        return copy(x.T).T
     return _array.apply("copy", (x,))
 
 
@@ -322,6 +327,16 @@ def tolist(x: Array, /) -> Any:
     return np.asarray(x).tolist() if x.ndim else x._item()
 
 
+def flat(x: Array) -> Array:
+    """x as a vector, for reading. Unlike `ravel`, it does not wait for a side that is unknown."""
+    return x if x.ndim == 1 else flatten(x)
+
+
+def along(x: Array, axis: int | None) -> tuple[Array, int]:
+    """No axis means that of the flattened array."""
+    return (x, axis) if axis is not None and x.ndim else (flat(x), axis or 0)
+
+
 def _run(name: str, x: Array, attributes: dict[str, Any], out: Out) -> Array:
     result = _array.apply(name, (x,), attributes)
     return result if out is None else deliver(name, result, out)
@@ -338,19 +353,12 @@ def _statistic(
     return deliver(name, result if working is wanted else astype(result, wanted), out)
 
 
-def _along(x: Array, axis: int | None) -> tuple[Array, int]:
-    """No axis means that of the flattened array."""
-    if axis is not None and x.ndim:
-        return x, axis
-    return x if x.ndim == 1 else flatten(x), axis or 0
-
-
 def _is_stable(kind: str | None, stable: bool | None) -> bool:
     if kind is None:
         return bool(stable)
     return as_choice(_SORT_KINDS, "kind", kind) in ("mergesort", "stable")
 
 
-def _is_column_major(order: str) -> bool:
+def _is_column_major(order: str, allowed: Sequence[str] = ("C", "F")) -> bool:
     """NumPy's "A" and "K" follow the layout in memory, which is the daemon's own business."""
-    return as_choice(("C", "F"), "order", order) == "F"
+    return as_choice(allowed, "order", order) == "F"

@@ -19,7 +19,6 @@ __all__ = [
     "any",
     "argmax",
     "argmin",
-    "argsort",
     "asin",
     "asinh",
     "atan",
@@ -87,12 +86,10 @@ __all__ = [
     "positive",
     "pow",
     "prod",
-    "put",
     "reciprocal",
     "remainder",
     "repeat",
     "roll",
-    "round",
     "scatter",
     "searchsorted",
     "sign",
@@ -101,10 +98,8 @@ __all__ = [
     "sinh",
     "slice",
     "slice_update",
-    "sort",
     "sqrt",
     "square",
-    "std",
     "subtract",
     "sum",
     "take_along_axis",
@@ -119,7 +114,6 @@ __all__ = [
     "unique_counts",
     "unique_inverse",
     "unique_values",
-    "var",
     "zeros",
     "zeros_like",
 ]
@@ -127,8 +121,8 @@ __all__ = [
 
 def zeros(
     shape: int | Sequence[int],
-    *,
     dtype: DTypeLike | None = None,
+    *,
     device: str | None = None,
     session: Session | None = None,
 ) -> Array:
@@ -138,8 +132,8 @@ def zeros(
 
 def ones(
     shape: int | Sequence[int],
-    *,
     dtype: DTypeLike | None = None,
+    *,
     device: str | None = None,
     session: Session | None = None,
 ) -> Array:
@@ -149,8 +143,8 @@ def ones(
 
 def empty(
     shape: int | Sequence[int],
-    *,
     dtype: DTypeLike | None = None,
+    *,
     device: str | None = None,
     session: Session | None = None,
 ) -> Array:
@@ -159,21 +153,21 @@ def empty(
 
 
 def zeros_like(
-    x: ArrayLike, /, *, dtype: DTypeLike | None = None, device: str | None = None
+    x: ArrayLike, /, dtype: DTypeLike | None = None, *, device: str | None = None
 ) -> Array:
     """Zeros in the shape of x."""
     return apply("zeros_like", (x,), {"dtype": dtype}, device=device)
 
 
 def ones_like(
-    x: ArrayLike, /, *, dtype: DTypeLike | None = None, device: str | None = None
+    x: ArrayLike, /, dtype: DTypeLike | None = None, *, device: str | None = None
 ) -> Array:
     """Ones in the shape of x."""
     return apply("ones_like", (x,), {"dtype": dtype}, device=device)
 
 
 def empty_like(
-    x: ArrayLike, /, *, dtype: DTypeLike | None = None, device: str | None = None
+    x: ArrayLike, /, dtype: DTypeLike | None = None, *, device: str | None = None
 ) -> Array:
     """A tensor to be overwritten, in the shape of x. It holds zeros."""
     return apply("empty_like", (x,), {"dtype": dtype}, device=device)
@@ -183,20 +177,20 @@ def full_like(
     x: ArrayLike,
     /,
     fill_value: Scalar,
-    *,
     dtype: DTypeLike | None = None,
+    *,
     device: str | None = None,
 ) -> Array:
     """fill_value in the shape of x."""
     return apply("full_like", (x,), {"fill_value": fill_value, "dtype": dtype}, device=device)
 
 
-def tril(x: ArrayLike, /, *, k: int = 0) -> Array:
+def tril(x: ArrayLike, /, k: int = 0) -> Array:
     """x with zeros above the diagonal k of its last two axes."""
     return apply("tril", (x,), {"k": k})
 
 
-def triu(x: ArrayLike, /, *, k: int = 0) -> Array:
+def triu(x: ArrayLike, /, k: int = 0) -> Array:
     """x with zeros below the diagonal k of its last two axes."""
     return apply("triu", (x,), {"k": k})
 
@@ -288,12 +282,6 @@ def ceil(x: ArrayLike, /) -> Array:
 def trunc(x: ArrayLike, /) -> Array:
     """x rounded toward 0 to a whole number, in the same dtype."""
     return apply("trunc", (x,))
-
-
-def round(x: ArrayLike, /) -> Array:
-    """The whole number nearest to x, in the same dtype; of two, the even one. Each part of a
-    complex number is rounded."""
-    return apply("round", (x,))
 
 
 def equal(x1: ArrayLike, x2: ArrayLike, /) -> Array:
@@ -547,10 +535,10 @@ def copy(x: ArrayLike, /) -> Array:
 def sum(
     x: ArrayLike,
     /,
-    *,
     axis: int | Sequence[int] | None = None,
-    keepdims: bool = False,
     dtype: DTypeLike | None = None,
+    *,
+    keepdims: bool = False,
 ) -> Array:
     """The sum over the axes, or over all. Integers add up as 64 bits unless dtype is given."""
     return apply("sum", (x,), {"axis": axis, "keepdims": keepdims, "dtype": dtype})
@@ -559,10 +547,10 @@ def sum(
 def prod(
     x: ArrayLike,
     /,
-    *,
     axis: int | Sequence[int] | None = None,
-    keepdims: bool = False,
     dtype: DTypeLike | None = None,
+    *,
+    keepdims: bool = False,
 ) -> Array:
     """The product over the axes, or over all. Integers multiply as 64 bits unless dtype is
     given."""
@@ -570,80 +558,56 @@ def prod(
 
 
 def all(
-    x: ArrayLike, /, *, axis: int | Sequence[int] | None = None, keepdims: bool = False
+    x: ArrayLike, /, axis: int | Sequence[int] | None = None, *, keepdims: bool = False
 ) -> Array:
     """Whether no element over the axes is 0."""
     return apply("all", (x,), {"axis": axis, "keepdims": keepdims})
 
 
 def any(
-    x: ArrayLike, /, *, axis: int | Sequence[int] | None = None, keepdims: bool = False
+    x: ArrayLike, /, axis: int | Sequence[int] | None = None, *, keepdims: bool = False
 ) -> Array:
     """Whether some element over the axes is not 0."""
     return apply("any", (x,), {"axis": axis, "keepdims": keepdims})
 
 
 def count_nonzero(
-    x: ArrayLike, /, *, axis: int | Sequence[int] | None = None, keepdims: bool = False
+    x: ArrayLike, /, axis: int | Sequence[int] | None = None, *, keepdims: bool = False
 ) -> Array:
     """How many elements over the axes are not 0."""
     return apply("count_nonzero", (x,), {"axis": axis, "keepdims": keepdims})
 
 
 def mean(
-    x: ArrayLike, /, *, axis: int | Sequence[int] | None = None, keepdims: bool = False
+    x: ArrayLike, /, axis: int | Sequence[int] | None = None, *, keepdims: bool = False
 ) -> Array:
     """The mean over the axes; float64 for integers, and NaN of nothing."""
     return apply("mean", (x,), {"axis": axis, "keepdims": keepdims})
 
 
-def var(
-    x: ArrayLike,
-    /,
-    *,
-    axis: int | Sequence[int] | None = None,
-    keepdims: bool = False,
-    correction: float = 0.0,
-) -> Array:
-    """The variance over the axes, dividing by the count less correction."""
-    return apply("var", (x,), {"axis": axis, "keepdims": keepdims, "correction": correction})
-
-
-def std(
-    x: ArrayLike,
-    /,
-    *,
-    axis: int | Sequence[int] | None = None,
-    keepdims: bool = False,
-    correction: float = 0.0,
-) -> Array:
-    """The square root of the variance."""
-    return apply("std", (x,), {"axis": axis, "keepdims": keepdims, "correction": correction})
-
-
 def min(
-    x: ArrayLike, /, *, axis: int | Sequence[int] | None = None, keepdims: bool = False
+    x: ArrayLike, /, axis: int | Sequence[int] | None = None, *, keepdims: bool = False
 ) -> Array:
     """The least element over the axes; NaN if there is one."""
     return apply("min", (x,), {"axis": axis, "keepdims": keepdims})
 
 
 def max(
-    x: ArrayLike, /, *, axis: int | Sequence[int] | None = None, keepdims: bool = False
+    x: ArrayLike, /, axis: int | Sequence[int] | None = None, *, keepdims: bool = False
 ) -> Array:
     """The greatest element over the axes; NaN if there is one."""
     return apply("max", (x,), {"axis": axis, "keepdims": keepdims})
 
 
 def argmin(
-    x: ArrayLike, /, *, axis: int | Sequence[int] | None = None, keepdims: bool = False
+    x: ArrayLike, /, axis: int | Sequence[int] | None = None, *, keepdims: bool = False
 ) -> Array:
     """The position of the first least element or NaN, counted row-major over the axes."""
     return apply("argmin", (x,), {"axis": axis, "keepdims": keepdims})
 
 
 def argmax(
-    x: ArrayLike, /, *, axis: int | Sequence[int] | None = None, keepdims: bool = False
+    x: ArrayLike, /, axis: int | Sequence[int] | None = None, *, keepdims: bool = False
 ) -> Array:
     """The position of the first greatest element or NaN, counted row-major over the axes."""
     return apply("argmax", (x,), {"axis": axis, "keepdims": keepdims})
@@ -679,26 +643,10 @@ def cumulative_prod(
     )
 
 
-def sort(
-    x: ArrayLike, /, *, axis: int = -1, descending: bool = False, stable: bool = True
-) -> Array:
-    """x in order along axis, with NaN greatest, and complex numbers by their real parts first.
-    Floats sort much faster if not stable, which may swap 0 and -0."""
-    return apply("sort", (x,), {"axis": axis, "descending": descending, "stable": stable})
-
-
-def argsort(
-    x: ArrayLike, /, *, axis: int = -1, descending: bool = False, stable: bool = True
-) -> Array:
-    """The positions that put x in order along axis. Of equals the earliest always comes first."""
-    return apply("argsort", (x,), {"axis": axis, "descending": descending, "stable": stable})
-
-
 def searchsorted(
     x1: ArrayLike,
     x2: ArrayLike,
     /,
-    *,
     side: Literal["left", "right"] = "left",
     sorter: ArrayLike | None = None,
 ) -> Array:
@@ -758,7 +706,7 @@ def isin(x1: ArrayLike, x2: ArrayLike, /, *, invert: bool = False) -> Array:
 
 
 def roll(
-    x: ArrayLike, /, shift: int | Sequence[int], *, axis: int | Sequence[int] | None = None
+    x: ArrayLike, /, shift: int | Sequence[int], axis: int | Sequence[int] | None = None
 ) -> Array:
     """x shifted along the axes, or in row-major order. What leaves one end enters the other."""
     return apply("roll", (x,), {"shift": shift, "axis": axis})
@@ -769,7 +717,7 @@ def tile(x: ArrayLike, repetitions: int | Sequence[int], /) -> Array:
     return apply("tile", (x,), {"repetitions": repetitions})
 
 
-def repeat(x: ArrayLike, repeats: ArrayLike, /, *, axis: int | None = None) -> Array:
+def repeat(x: ArrayLike, repeats: ArrayLike, /, axis: int | None = None) -> Array:
     """Each entry of x along axis, or each element, so many times. With a tensor of counts, that
     side depends on data."""
     return apply("repeat", (x, repeats), {"axis": axis})
@@ -799,13 +747,7 @@ def slice_update(
     return apply("slice_update", (x, value, *starts), {"sizes": sizes, "steps": steps})
 
 
-def put(x: ArrayLike, indices: ArrayLike, value: ArrayLike, /, *, axis: int = 0) -> Array:
-    """x, with value broadcast into the entries that take would read. Of equal indices the last
-    wins."""
-    return apply("put", (x, indices, value), {"axis": axis})
-
-
-def take_along_axis(x: ArrayLike, indices: ArrayLike, /, *, axis: int = -1) -> Array:
+def take_along_axis(x: ArrayLike, indices: ArrayLike, /, axis: int = -1) -> Array:
     """In each line of x along axis, the elements at that line's indices. The other axes
     broadcast."""
     return apply("take_along_axis", (x, indices), {"axis": axis})

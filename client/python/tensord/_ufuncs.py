@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from . import _array, _operands, _writes
+from . import _array, _operands, _view_functions, _writes
 from ._devices import require_same
 from ._errors import InvalidTypeError
 
@@ -58,7 +58,8 @@ def dispatch(x: Array, ufunc: np.ufunc, method: str, *inputs: Any, **options: An
         if ufunc is np.divmod and out is None:
             return _array.apply("floor_divide", inputs), _array.apply("remainder", inputs)
         if x._recorder.has_op(name):
-            return deliver(name, _array.apply(name, inputs), out)
+            result = _array.apply(name, inputs)
+            return deliver(name, result if ufunc.signature else _stretched(result, out), out)
     called = ufunc.__name__ + ("" if method == "__call__" else f".{method}")
     given = f" with {', '.join(f'{option}=' for option in options)}" if options else ""
     raise InvalidTypeError(
@@ -80,3 +81,10 @@ def deliver(name: str, result: Array, out: Any) -> Array:
     else:
         raise InvalidTypeError(f"{name}: out must be an array, not {type(out).__name__}")
     return out  # type: ignore[no-any-return]
+
+
+def _stretched(result: Array, out: Any) -> Array:
+    """The operands of an elementwise ufunc broadcast to its `out`."""
+    if not isinstance(out, _array.Array) or result._type.shape == out._type.shape:
+        return result
+    return _view_functions.broadcast_to(result, out.shape)

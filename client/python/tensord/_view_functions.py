@@ -6,10 +6,12 @@ import functools
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, TypeAlias
 
-from . import _array, _shapes
+from . import _array, _operands, _shapes
 from ._attributes import as_int, as_ints
 from ._dtypes import UNKNOWN, Shape
 from ._errors import AxisError, InvalidValueError
+from ._lane import Value
+from ._session import recorder_of
 from ._views import View
 
 if TYPE_CHECKING:
@@ -142,7 +144,7 @@ def broadcast_to(x: ArrayLike, /, shape: Ints) -> Array:
 
 def broadcast_arrays(*arrays: ArrayLike) -> tuple[Array, ...]:
     """The arrays in one shape. Those that had another become read-only views."""
-    given = [_array.as_array(x, *arrays) for x in arrays]
+    given = as_arrays(*arrays)
     shape = _shapes.broadcast(*[x.shape for x in given])
     return tuple(x if x.shape == shape else broadcast_to(x, shape) for x in given)
 
@@ -165,6 +167,24 @@ def real(x: ArrayLike, /) -> Array:
 def imag(x: ArrayLike, /) -> Array:
     """A view of the imaginary parts of x; for a real x, read-only zeros."""
     return _array.as_array(x).imag
+
+
+def as_arrays(*given: ArrayLike) -> list[Array]:
+    """Arrays of one session. Python's floats keep the digits that the others have room for."""
+    first = _operands.first_array(given)
+    recorder = recorder_of(None) if first is None else first._recorder
+
+    def convert(one: ArrayLike) -> Array:
+        if isinstance(one, _array.Array):
+            _operands.check_session(recorder, one._stored)
+            return one
+        if isinstance(one, (int, float, complex)):
+            return convert([one])[0]
+        (value,) = _operands.convert(recorder, (one,), given)
+        assert isinstance(value, Value)
+        return _array.Array(value)
+
+    return [convert(one) for one in given]
 
 
 @functools.lru_cache(maxsize=1024)

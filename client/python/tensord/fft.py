@@ -12,17 +12,21 @@ from ._session import Session
 
 __all__ = [
     "fft",
+    "fft2",
     "fftfreq",
     "fftn",
     "fftshift",
     "hfft",
     "ifft",
+    "ifft2",
     "ifftn",
     "ifftshift",
     "ihfft",
     "irfft",
+    "irfft2",
     "irfftn",
     "rfft",
+    "rfft2",
     "rfftfreq",
     "rfftn",
 ]
@@ -31,7 +35,6 @@ __all__ = [
 def fft(
     x: ArrayLike,
     /,
-    *,
     n: int | None = None,
     axis: int = -1,
     norm: Literal["backward", "ortho", "forward"] = "backward",
@@ -44,7 +47,6 @@ def fft(
 def ifft(
     x: ArrayLike,
     /,
-    *,
     n: int | None = None,
     axis: int = -1,
     norm: Literal["backward", "ortho", "forward"] = "backward",
@@ -56,7 +58,6 @@ def ifft(
 def fftn(
     x: ArrayLike,
     /,
-    *,
     s: int | Sequence[int] | None = None,
     axes: int | Sequence[int] | None = None,
     norm: Literal["backward", "ortho", "forward"] = "backward",
@@ -68,7 +69,6 @@ def fftn(
 def ifftn(
     x: ArrayLike,
     /,
-    *,
     s: int | Sequence[int] | None = None,
     axes: int | Sequence[int] | None = None,
     norm: Literal["backward", "ortho", "forward"] = "backward",
@@ -80,7 +80,6 @@ def ifftn(
 def rfft(
     x: ArrayLike,
     /,
-    *,
     n: int | None = None,
     axis: int = -1,
     norm: Literal["backward", "ortho", "forward"] = "backward",
@@ -92,7 +91,6 @@ def rfft(
 def irfft(
     x: ArrayLike,
     /,
-    *,
     n: int | None = None,
     axis: int = -1,
     norm: Literal["backward", "ortho", "forward"] = "backward",
@@ -104,7 +102,6 @@ def irfft(
 def rfftn(
     x: ArrayLike,
     /,
-    *,
     s: int | Sequence[int] | None = None,
     axes: int | Sequence[int] | None = None,
     norm: Literal["backward", "ortho", "forward"] = "backward",
@@ -116,7 +113,6 @@ def rfftn(
 def irfftn(
     x: ArrayLike,
     /,
-    *,
     s: int | Sequence[int] | None = None,
     axes: int | Sequence[int] | None = None,
     norm: Literal["backward", "ortho", "forward"] = "backward",
@@ -128,7 +124,6 @@ def irfftn(
 def hfft(
     x: ArrayLike,
     /,
-    *,
     n: int | None = None,
     axis: int = -1,
     norm: Literal["backward", "ortho", "forward"] = "backward",
@@ -141,7 +136,6 @@ def hfft(
 def ihfft(
     x: ArrayLike,
     /,
-    *,
     n: int | None = None,
     axis: int = -1,
     norm: Literal["backward", "ortho", "forward"] = "backward",
@@ -153,8 +147,8 @@ def ihfft(
 def fftfreq(
     n: int,
     /,
-    *,
     d: float = 1.0,
+    *,
     dtype: DTypeLike | None = None,
     device: str | None = None,
     session: Session | None = None,
@@ -166,8 +160,8 @@ def fftfreq(
 def rfftfreq(
     n: int,
     /,
-    *,
     d: float = 1.0,
+    *,
     dtype: DTypeLike | None = None,
     device: str | None = None,
     session: Session | None = None,
@@ -176,11 +170,55 @@ def rfftfreq(
     return apply("rfftfreq", (), {"n": n, "d": d, "dtype": dtype}, device=device, session=session)
 
 
-def fftshift(x: ArrayLike, /, *, axes: int | Sequence[int] | None = None) -> Array:
+def fftshift(x: ArrayLike, /, axes: int | Sequence[int] | None = None) -> Array:
     """Rolls the zero frequency to the middle of each of the axes, or of all."""
     return apply("fftshift", (x,), {"axes": axes})
 
 
-def ifftshift(x: ArrayLike, /, *, axes: int | Sequence[int] | None = None) -> Array:
+def ifftshift(x: ArrayLike, /, axes: int | Sequence[int] | None = None) -> Array:
     """The inverse of fftshift."""
     return apply("ifftshift", (x,), {"axes": axes})
+
+
+def fft2(
+    x: ArrayLike,
+    /,
+    s: int | Sequence[int] | None = None,
+    axes: int | Sequence[int] = (-2, -1),
+    norm: Literal["backward", "ortho", "forward"] = "backward",
+) -> Array:
+    """fftn, by default over the last two axes."""
+    return apply("fftn", (x,), {"s": s, "axes": axes, "norm": norm})
+
+
+def ifft2(
+    x: ArrayLike,
+    /,
+    s: int | Sequence[int] | None = None,
+    axes: int | Sequence[int] = (-2, -1),
+    norm: Literal["backward", "ortho", "forward"] = "backward",
+) -> Array:
+    """ifftn, by default over the last two axes."""
+    return apply("ifftn", (x,), {"s": s, "axes": axes, "norm": norm})
+
+
+def rfft2(
+    x: ArrayLike,
+    /,
+    s: int | Sequence[int] | None = None,
+    axes: int | Sequence[int] = (-2, -1),
+    norm: Literal["backward", "ortho", "forward"] = "backward",
+) -> Array:
+    """rfftn, by default over the last two axes."""
+    return apply("rfftn", (x,), {"s": s, "axes": axes, "norm": norm})
+
+
+def irfft2(
+    x: ArrayLike,
+    /,
+    s: int | Sequence[int] | None = None,
+    axes: int | Sequence[int] = (-2, -1),
+    norm: Literal["backward", "ortho", "forward"] = "backward",
+) -> Array:
+    """irfftn, by default over the last two axes."""
+    return apply("irfftn", (x,), {"s": s, "axes": axes, "norm": norm})

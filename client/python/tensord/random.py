@@ -1,17 +1,22 @@
 """Random arrays, drawn on the daemon. A seed fixes the numbers, which are not NumPy's.
 
 `default_rng(seed)` gives a `Generator` with NumPy's signatures, and the functions named as in
-`numpy.random` draw from one that `seed` resets. `uniform`, `normal` and `integers` here differ:
-they take the shape first.
+`numpy.random` draw from one that `seed` resets. `uniform`, `normal` and `integers` also take a
+tuple first, as the shape: `normal((4, 8), seed=1)`.
 """
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable
+from typing import Any, ParamSpec
+
+import numpy as np
 
 from ._array import Array, ArrayLike, apply
-from ._dtypes import DTypeLike
-from ._generator import Generator, Size
+from ._dtypes import DTypeLike, Shape
+from ._errors import InvalidTypeError
+from ._generator import NUMBERS, Generator, Size, as_shape
 from ._session import Session
 
 __all__ = [
@@ -32,6 +37,8 @@ __all__ = [
     "uniform",
 ]
 
+_P = ParamSpec("_P")
+
 _shared = Generator()
 
 
@@ -51,51 +58,96 @@ def seed(seed: int | None = None) -> None:
     _shared = Generator(seed)
 
 
+def _or_shape_first(*parameters: str) -> Callable[[Callable[_P, Array]], Callable[_P, Array]]:
+    """Lets a tuple that comes first be the size.
+
+    `parameters` are the two that `np.random`'s function of that name has there, if there is one.
+    """
+
+    def decorate(draw: Callable[..., Array]) -> Callable[..., Array]:
+        @functools.wraps(draw)
+        def call(*given: Any, **named: Any) -> Array:
+            if not given or "size" in named:
+                return draw(*given, **named)
+            if parameters and _is_ambiguous(given, [one in named for one in parameters]):
+                name, (first, second) = draw.__name__, parameters
+                raise InvalidTypeError(
+                    f"{name}: {given[0]!r} could be the shape or, as in NumPy, {first}; write "
+                    f"{name}({first}, {second}, size={given[0]!r}) or {name}({first}={given[0]!r})"
+                )
+            if isinstance(given[0], tuple):
+                return draw(*given[1:], size=given[0], **named)
+            return draw(*given, **named)
+
+        return call
+
+    return decorate
+
+
+def _is_ambiguous(given: tuple[Any, ...], are_named: list[bool]) -> bool:
+    """A shape is a tuple, with no parameter or the first by name. NumPy's form is anything else."""
+    if are_named[0]:
+        return not isinstance(given[0], tuple)
+    has_second = len(given) > 1 or are_named[1]
+    if isinstance(given[0], tuple):
+        return has_second
+    sides = given[0] if isinstance(given[0], list) else given[:1]
+    return not has_second and all(isinstance(side, (int, np.integer)) for side in sides)
+
+
+@_or_shape_first("low", "high")
 def uniform(
-    shape: int | Sequence[int],
-    low: float = 0.0,
-    high: float = 1.0,
+    low: ArrayLike = 0.0,
+    high: ArrayLike = 1.0,
+    size: Size = None,
     *,
     dtype: DTypeLike | None = None,
     device: str | None = None,
     seed: int | None = None,
     session: Session | None = None,
 ) -> Array:
-    """Floats from low up to, but without, high; by default in the session's dtype."""
-    attributes = {"shape": shape, "seed": _key(seed), "low": low, "high": high, "dtype": dtype}
-    return apply("random_uniform", (), attributes, session, device)
+    """Floats from low up to, but without, high. A tuple alone is the size."""
+    if isinstance(low, NUMBERS) and isinstance(high, NUMBERS):
+        return _draw("random_uniform", size, seed, session, device, low=low, high=high, dtype=dtype)
+    x = Generator(_key(seed), device=device, session=session).uniform(low, high, size)
+    return x if dtype is None else x.astype(dtype, copy=False)
 
 
+@_or_shape_first("loc", "scale")
 def normal(
-    shape: int | Sequence[int],
-    mean: float = 0.0,
-    std: float = 1.0,
+    loc: ArrayLike = 0.0,
+    scale: ArrayLike = 1.0,
+    size: Size = None,
     *,
     dtype: DTypeLike | None = None,
     device: str | None = None,
     seed: int | None = None,
     session: Session | None = None,
 ) -> Array:
-    """Floats from a normal distribution; by default in the session's dtype."""
-    attributes = {"shape": shape, "seed": _key(seed), "mean": mean, "std": std, "dtype": dtype}
-    return apply("random_normal", (), attributes, session, device)
+    """Normal floats with mean loc and deviation scale. A tuple alone is the size."""
+    if isinstance(loc, NUMBERS) and isinstance(scale, NUMBERS):
+        return _draw("random_normal", size, seed, session, device, mean=loc, std=scale, dtype=dtype)
+    x = Generator(_key(seed), device=device, session=session).normal(loc, scale, size)
+    return x if dtype is None else x.astype(dtype, copy=False)
 
 
+@_or_shape_first()
 def integers(
-    shape: int | Sequence[int],
-    low: int = 0,
+    low: int | Shape = 0,
     high: int | None = None,
+    size: Size = None,
     *,
     dtype: DTypeLike | None = None,
     device: str | None = None,
     seed: int | None = None,
     session: Session | None = None,
 ) -> Array:
-    """Integers from low up to, but without, high; int64 by default. One bound alone is high."""
-    if high is None:
-        low, high = 0, low
-    attributes = {"shape": shape, "seed": _key(seed), "low": low, "high": high, "dtype": dtype}
-    return apply("random_integers", (), attributes, session, device)
+    """Integers from low up to, but without, high; int64 by default. One bound alone is high.
+
+    A tuple before the bounds is the size.
+    """
+    start, stop = (0, low) if high is None else (low, high)
+    return _draw("random_integers", size, seed, session, device, low=start, high=stop, dtype=dtype)
 
 
 def random(size: Size = None) -> Array:
@@ -145,6 +197,12 @@ def choice(
 ) -> Array:
     """As `Generator.choice`."""
     return _shared.choice(a, size, replace, p)
+
+
+def _draw(
+    op: str, size: Size, seed: int | None, session: Session | None, device: str | None, **rest: Any
+) -> Array:
+    return apply(op, (), {"shape": as_shape(size), "seed": _key(seed), **rest}, session, device)
 
 
 def _key(seed: int | None) -> int:

@@ -234,10 +234,10 @@ def test_top_k_and_softmax():
 @pytest.mark.parametrize(
     ("draw", "low", "high"),
     [
-        (lambda **seed: tensord.random.uniform(500, 2, 3, **seed), 2, 3),
-        (lambda **seed: tensord.random.normal((500,), mean=50, std=2, **seed), 30, 70),
-        (lambda **seed: tensord.random.integers(500, 9, **seed), 0, 9),
-        (lambda **seed: tensord.random.integers(500, -4, -1, **seed), -4, -1),
+        (lambda **seed: tensord.random.uniform(2, 3, 500, **seed), 2, 3),
+        (lambda **seed: tensord.random.normal((500,), loc=50, scale=2, **seed), 30, 70),
+        (lambda **seed: tensord.random.integers((500,), 9, **seed), 0, 9),
+        (lambda **seed: tensord.random.integers(-4, -1, 500, **seed), -4, -1),
     ],
 )
 def test_random_numbers_repeat_only_with_a_seed(draw, low, high):

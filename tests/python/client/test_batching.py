@@ -39,7 +39,7 @@ def test_a_long_chain_is_one_round_trip(session, length):
 
 
 def test_the_long_expression_is_one_launch_and_one_allocation(session):
-    a, b, c = (tensord.random.normal(2**16, seed=seed) for seed in range(3))
+    a, b, c = (tensord.random.normal(size=2**16, seed=seed) for seed in range(3))
     used = counted(
         session, lambda: tensord.eval(tensord.tanh(a * b + c) * tensord.exp(-a * a) + 0.5 * b)
     )

@@ -119,10 +119,10 @@ def test_python_floats_take_the_default_dtype(daemon, dtype):
             (tenth, tensord.reshape([0.1], (1, 1))),
             (tenth, tensord.zeros(1) + [0.1]),  # noqa: RUF005
             (tenth, mask * [0.1]),
-            (tenth, tensord.random.normal(2, mean=0.1, std=0)),
+            (tenth, tensord.random.normal(0.1, 0, 2)),
         ]:
             assert (x.dtype, float(np.asarray(x).flat[0])) == (dtype, expected)
-        assert tensord.random.uniform(2).dtype == tensord.asarray([]).dtype == dtype
+        assert tensord.random.uniform(size=2).dtype == tensord.asarray([]).dtype == dtype
 
 
 @pytest.mark.parametrize("dtype", FLOATS)
@@ -135,7 +135,7 @@ def test_the_default_dtype_changes_nothing_else(daemon, dtype):
         assert_same(tensord.full(1, np.float32(0.1)), np.float32([0.1]))
         assert_same(tensord.ones(1, dtype="float32"), np.float32([1]))
         assert_same(tensord.full(1, 2) + tensord.arange(1) + tensord.add(1, 2), [5])
-        assert_same(tensord.random.integers(1, 1), [0])
+        assert_same(tensord.random.integers(1, size=1), [0])
         assert_same(tensord.asarray([1]) * [0.1], [0.1])
         assert_same(tensord.astype(0.1, "float64"), 0.1)
         assert np.float32(float(single * [0.1])) == np.float32(0.1)

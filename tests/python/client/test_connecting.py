@@ -144,7 +144,7 @@ def test_a_private_daemon_ends_with_its_session():
         (child,) = set(psutil.Process().children()) - before
         assert float(tensord.ones(1) + 1) == 2
         with pytest.raises(MemoryError):
-            tensord.eval(tensord.random.uniform(2**22))
+            tensord.eval(tensord.random.uniform(size=2**22))
     assert not child.is_running()
 
 

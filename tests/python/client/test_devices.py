@@ -18,9 +18,9 @@ MAKERS = {
     "empty": lambda **where: tensord.empty(4, **where),
     "full": lambda **where: tensord.full(4, 2.0, **where),
     "arange": lambda **where: tensord.arange(4, **where),
-    "uniform": lambda **where: tensord.random.uniform(4, **where),
-    "normal": lambda **where: tensord.random.normal(4, **where),
-    "integers": lambda **where: tensord.random.integers(4, 9, **where),
+    "uniform": lambda **where: tensord.random.uniform((4,), **where),
+    "normal": lambda **where: tensord.random.normal((4,), **where),
+    "integers": lambda **where: tensord.random.integers((4,), 9, **where),
     "upload_async": lambda **where: tensord.default_session().upload_async(HOST, **where),
     "reserved": lambda **where: tensord.default_session().upload_async(np.ones(2**18), **where),
 }

@@ -148,7 +148,7 @@ def test_running_out_of_memory_loses_nothing(start_daemon):
     with tensord.connect(daemon.address, token=daemon.token):
         x = tensord.asarray(HOST)
         with pytest.raises(MemoryError):
-            tensord.eval(tensord.random.normal(2**23))
+            tensord.eval(tensord.random.normal(size=2**23))
         with pytest.raises(MemoryError):
             tensord.asarray(np.ones(2**22))
         assert_same(x, HOST)

@@ -31,15 +31,15 @@ def test_every_op_has_a_documented_function(bin_dir):
 @pytest.mark.parametrize(
     ("function", "parameters"),
     [
-        (tensord.fft.fftfreq, "n, /, *, d=1.0, dtype=None, device=None, session=None"),
-        (tensord.full_like, "x, /, fill_value, *, dtype=None, device=None"),
+        (tensord.fft.fftfreq, "n, /, d=1.0, *, dtype=None, device=None, session=None"),
+        (tensord.full_like, "x, /, fill_value, dtype=None, *, device=None"),
         (tensord.meshgrid, "*arrays, indexing='xy'"),
-        (tensord.roll, "x, /, shift, *, axis=None"),
-        (tensord.searchsorted, "x1, x2, /, *, side='left', sorter=None"),
+        (tensord.roll, "x, /, shift, axis=None"),
+        (tensord.searchsorted, "x1, x2, /, side='left', sorter=None"),
         (tensord.linalg.matrix_power, "x, n, /"),
     ],
 )
-def test_generated_signatures_are_the_standards(function, parameters):
+def test_generated_signatures_suit_the_standard_and_numpy(function, parameters):
     bare = [
         one.replace(annotation=one.empty) for one in inspect.signature(function).parameters.values()
     ]

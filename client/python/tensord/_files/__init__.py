@@ -27,6 +27,11 @@ def save(
     """
     name = _name_of(path)
     if name.lower().endswith(".npy"):
+        if not isinstance(data, (Array, Mapping)):
+            raise InvalidTypeError(
+                f"save takes a tensord array, not {type(data).__name__}; "
+                "use np.save, or tensord.asarray first"
+            )
         if not isinstance(data, Array) or metadata is not None:
             raise InvalidTypeError(
                 "a .npy file takes one tensord array; a dict of them, or metadata, "
