@@ -173,6 +173,11 @@ class Array:
         host = _host.download(self)
         return host if dtype is None else host.astype(dtype, copy=False)
 
+    @property
+    def __numpy_dtype__(self) -> np.dtype[Any]:
+        """For `np.result_type(x)`."""
+        return np.dtype(self.dtype)
+
     def __repr__(self) -> str:
         return _printing.to_repr(self)
 

@@ -26,8 +26,8 @@ def arange(
     /,
     stop: Number | None = None,
     step: Number = 1,
-    *,
     dtype: DTypeLike | None = None,
+    *,
     device: str | None = None,
     session: Session | None = None,
 ) -> Array:
@@ -44,8 +44,8 @@ def arange(
 def full(
     shape: int | Sequence[int],
     fill_value: Number,
-    *,
     dtype: DTypeLike | None = None,
+    *,
     device: str | None = None,
     session: Session | None = None,
 ) -> Array:
@@ -60,7 +60,7 @@ def linspace(
     start: Number,
     stop: Number,
     /,
-    num: int,
+    num: int = 50,
     *,
     dtype: DTypeLike | None = None,
     device: str | None = None,
@@ -79,9 +79,9 @@ def eye(
     n_rows: int,
     n_cols: int | None = None,
     /,
-    *,
     k: int = 0,
     dtype: DTypeLike | None = None,
+    *,
     device: str | None = None,
     session: Session | None = None,
 ) -> Array:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from typing import Literal, overload
 
 from . import _host, _methods, _shapes
-from ._array import Array, ArrayLike, apply, as_array
+from ._array import Array, ArrayLike, apply, as_array, join
 from ._attributes import as_int
 from ._devices import device_name
 from ._dtypes import DTypeLike, Scalar, Shape, as_dtype, bool_, int64
@@ -39,8 +39,6 @@ __all__ = [
     "var",
     "where",
 ]
-
-_MAX_OPERANDS = 4096  # The daemon's limit for one op.
 
 
 def asarray(
@@ -117,12 +115,12 @@ def concat(arrays: Sequence[ArrayLike], /, axis: int | None = 0) -> Array:
     parts = _parts("concat", arrays)
     if axis is None:
         parts, axis = [_methods.flat(part) for part in as_arrays(*parts)], 0
-    return _join("concat", parts, axis)
+    return join("concat", parts, axis)
 
 
 def stack(arrays: Sequence[ArrayLike], /, axis: int = 0) -> Array:
     """The arrays, which have one shape, joined along a new axis."""
-    return _join("stack", _parts("stack", arrays), axis)
+    return join("stack", _parts("stack", arrays), axis)
 
 
 def take(x: ArrayLike, indices: ArrayLike, /, axis: int | None = None) -> Array:
@@ -254,14 +252,6 @@ def _parts(name: str, arrays: Sequence[ArrayLike]) -> list[ArrayLike]:
     if not (parts := list(arrays)):
         raise InvalidValueError(f"{name}: needs at least one array")
     return parts
-
-
-def _join(name: str, parts: Sequence[ArrayLike], axis: int) -> Array:
-    if len(parts) <= _MAX_OPERANDS:
-        return apply(name, parts, {"axis": axis})
-    starts = range(0, len(parts), _MAX_OPERANDS)
-    groups = [_join(name, parts[start : start + _MAX_OPERANDS], axis) for start in starts]
-    return _join("concat", groups, axis)
 
 
 def _spread(

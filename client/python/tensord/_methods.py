@@ -156,8 +156,7 @@ def sort(
 ) -> None:
     """Sorts the array itself along axis, with NaN last."""
     attributes = {"axis": axis, "stable": _is_stable(kind, stable)}
-    with x._recorder.scheduler.lock:
-        _writes.store_result("sort", x, _array.apply("sort", (x,), attributes))
+    _writes.update("sort", x, lambda: _array.apply("sort", (x,), attributes))
 
 
 def argsort(

@@ -110,9 +110,9 @@ def test_a_seed_repeats_a_sequence_of_different_draws(daemon):
         module, rng = tensord.random, tensord.random.default_rng(seed)
         shuffled = tensord.arange(50)
         module.shuffle(shuffled)
-        arrays = [module.rand(50), module.random(50), module.uniform(50), module.randn(50)]
-        arrays += module.standard_normal(50), module.normal(50), module.exponential(1, 50)
-        arrays += module.randint(50, size=50), module.integers(50, 50), module.choice(50, 50)
+        arrays = [module.rand(50), module.random(50), module.uniform((50,)), module.randn(50)]
+        arrays += module.standard_normal(50), module.normal(size=50), module.exponential(1, 50)
+        arrays += module.randint(50, size=50), module.integers((50,), 50), module.choice(50, 50)
         arrays += module.permutation(50), shuffled, rng.lognormal(size=50)
         return [tuple(x.tolist()) for x in arrays]
 

@@ -53,8 +53,10 @@ EXPRESSIONS = """
     xp.std(x, ddof=1); xp.var(x, 0, ddof=1); xp.round(x, 2); xp.round(i * 7, -1)
     xp.sort(x, axis=None); xp.argsort(x, None); xp.where(i, 1, i); xp.where([0, 1e-60, 2, 0], v, 0)
     x.astype(dtype=xp.float32); xp.float32(1.5); xp.int8(i); float(xp.finfo(xp.float32).tiny)
-    xp.clip(i, 0.5, 2.5); xp.clip(i, 0.2, 0.8); xp.clip(u, -1, 300); xp.clip(0.1, v, None)
-    xp.clip(i[:4], v, 2); xp.broadcast_arrays(x, 0.1); xp.broadcast_arrays([0.1], v, 2)
+    xp.linspace(0, 1).shape; xp.full(2, 1, float); xp.eye(2, 3, 1, int); xp.arange(0, 4, 2, float)
+    np.result_type(x, u); xp.clip(i, 0.5, 2.5); xp.clip(i, 0.2, 0.8); xp.clip(u, -1, 300)
+    xp.clip(0.1, v, None); xp.clip(i[:4], v, 2); xp.broadcast_arrays(x, 0.1)
+    xp.broadcast_arrays([0.1], v, 2)
 """
 
 WRITES = [
