@@ -44,18 +44,18 @@ class Generator:
 
     def random(self, size: Size = None, dtype: DTypeLike | None = None) -> Array:
         """Floats from 0 up to, but without, 1."""
-        return self._draw("random_uniform", as_shape(size), dtype=dtype)
+        return self._draw("random_uniform", _shape(size), dtype=dtype)
 
     def uniform(self, low: ArrayLike = 0.0, high: ArrayLike = 1.0, size: Size = None) -> Array:
         """Floats from low up to high."""
         if isinstance(low, NUMBERS) and isinstance(high, NUMBERS):
-            return self._draw("random_uniform", as_shape(size), low=low, high=high)
+            return self._draw("random_uniform", _shape(size), low=low, high=high)
         unit, (low, high) = self._draw_for("random_uniform", size, low, high)
         return low + unit * (high - low)
 
     def standard_normal(self, size: Size = None, dtype: DTypeLike | None = None) -> Array:
         """Floats from the normal distribution with mean 0 and deviation 1."""
-        return self._draw("random_normal", as_shape(size), dtype=dtype)
+        return self._draw("random_normal", _shape(size), dtype=dtype)
 
     def normal(self, loc: ArrayLike = 0.0, scale: ArrayLike = 1.0, size: Size = None) -> Array:
         """Floats from the normal distribution with mean loc and deviation scale."""
@@ -83,7 +83,7 @@ class Generator:
         if high is None:
             low, high = 0, low
         high = as_int("high", high) + bool(endpoint)
-        return self._draw("random_integers", as_shape(size), low=low, high=high, dtype=dtype)
+        return self._draw("random_integers", _shape(size), low=low, high=high, dtype=dtype)
 
     def permutation(self, x: ArrayLike, axis: int = 0) -> Array:
         """A copy of x in a random order along axis. An integer stands for `arange` of it."""
@@ -109,7 +109,7 @@ class Generator:
 
         p has each entry's probability. Checking it waits for the daemon.
         """
-        shape = as_shape(size)
+        shape = _shape(size)
         wanted = math.prod(shape)
         count, items = self._population(a, axis, p)
         if wanted > count and not (replace and count):
@@ -151,7 +151,7 @@ class Generator:
         arrays = [one for one in parameters if isinstance(one, Array)]
         shape = _shapes.broadcast((), *(x.shape for x in arrays))
         if size is not None:
-            shape = _shapes.broadcast_to(shape, as_shape(size))
+            shape = _shapes.broadcast_to(shape, _shape(size))
         dtype = float64 if any(x.dtype is float64 for x in arrays) else None
         unit = self._draw(op, shape, arrays, dtype=dtype)
         return unit, [
@@ -208,7 +208,7 @@ class Generator:
         return apply("argsort", (_exponential(unit) / abs(weights),))[:wanted]
 
 
-def as_shape(size: Size) -> Shape:
+def _shape(size: Size) -> Shape:
     return () if size is None else _shapes.checked(as_ints("size", size))
 
 

@@ -219,7 +219,10 @@ def clip(
     x: Array, /, min: ArrayLike | None = None, max: ArrayLike | None = None, out: Out = None
 ) -> Array:
     """The elements, held between min and max, and promoted with both."""
-    if x.dtype.kind in "iu":  # A bound beyond the dtype's range is none.
+    kind = x.dtype.kind
+    if kind == "f" and type(min) in (int, float) and type(max) in (int, float):  # No promotion.
+        return deliver("clip", _array.apply("clip", (x, min, max)), out)
+    if kind in "iu":  # A bound beyond the dtype's range is none.
         limits = np.iinfo(x.dtype.storage)
         min = None if type(min) is int and min <= limits.min else min
         max = None if type(max) is int and max >= limits.max else max

@@ -16,7 +16,7 @@ import numpy as np
 from ._array import Array, ArrayLike, apply
 from ._dtypes import DTypeLike, Shape
 from ._errors import InvalidTypeError
-from ._generator import NUMBERS, Generator, Size, as_shape
+from ._generator import NUMBERS, Generator, Size
 from ._session import Session
 
 __all__ = [
@@ -69,7 +69,7 @@ def _or_shape_first(*parameters: str) -> Callable[[Callable[_P, Array]], Callabl
         def call(*given: Any, **named: Any) -> Array:
             if not given or "size" in named:
                 return draw(*given, **named)
-            if parameters and _is_ambiguous(given, [one in named for one in parameters]):
+            if parameters and _is_ambiguous(given, parameters[0] in named, parameters[1] in named):
                 name, (first, second) = draw.__name__, parameters
                 raise InvalidTypeError(
                     f"{name}: {given[0]!r} could be the shape or, as in NumPy, {first}; write "
@@ -84,11 +84,11 @@ def _or_shape_first(*parameters: str) -> Callable[[Callable[_P, Array]], Callabl
     return decorate
 
 
-def _is_ambiguous(given: tuple[Any, ...], are_named: list[bool]) -> bool:
+def _is_ambiguous(given: tuple[Any, ...], names_first: bool, names_second: bool) -> bool:
     """A shape is a tuple, with no parameter or the first by name. NumPy's form is anything else."""
-    if are_named[0]:
+    if names_first:
         return not isinstance(given[0], tuple)
-    has_second = len(given) > 1 or are_named[1]
+    has_second = len(given) > 1 or names_second
     if isinstance(given[0], tuple):
         return has_second
     sides = given[0] if isinstance(given[0], list) else given[:1]
@@ -202,7 +202,8 @@ def choice(
 def _draw(
     op: str, size: Size, seed: int | None, session: Session | None, device: str | None, **rest: Any
 ) -> Array:
-    return apply(op, (), {"shape": as_shape(size), "seed": _key(seed), **rest}, session, device)
+    rest["shape"], rest["seed"] = () if size is None else size, _key(seed)
+    return apply(op, (), rest, session, device)
 
 
 def _key(seed: int | None) -> int:

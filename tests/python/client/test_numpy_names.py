@@ -56,7 +56,7 @@ EXPRESSIONS = """
     xp.linspace(0, 1).shape; xp.full(2, 1, float); xp.eye(2, 3, 1, int); xp.arange(0, 4, 2, float)
     np.result_type(x, u); xp.clip(i, 0.5, 2.5); xp.clip(i, 0.2, 0.8); xp.clip(u, -1, 300)
     xp.clip(0.1, v, None); xp.clip(i[:4], v, 2); xp.broadcast_arrays(x, 0.1)
-    xp.broadcast_arrays([0.1], v, 2)
+    xp.clip(odd, 0.5, 1); xp.broadcast_arrays([0.1], v, 2)
 """
 
 WRITES = [
