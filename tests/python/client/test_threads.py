@@ -87,7 +87,9 @@ def test_closing_warns_if_nobody_was_told(daemon, elsewhere):
         unrelated_read()
 
 
-@pytest.mark.parametrize("write", [lambda x: x.__iadd__(1), lambda x: x[1:].__imul__(2)])
+@pytest.mark.parametrize(
+    "write", [lambda x: x.__iadd__(1), lambda x: x[1:].__imul__(2), tensord.Array.sort]
+)
 def test_a_write_that_waits_for_room_holds_up_no_other_stream(session, monkeypatch, write):
     go, chunks = threading.Event(), _connection._chunks
     monkeypatch.setattr(_connection, "_chunks", lambda data: go.wait(10) and chunks(data))
