@@ -176,9 +176,9 @@ def test_a_number_that_decides_no_type_moves_for_free(session, make):
 
 
 def test_seeds_do_not_fill_the_cache(session):
-    draws = [tensord.random.normal((2,), std=1 + seed, seed=seed) for seed in range(100)]
+    draws = [tensord.random.normal(0, 1 + seed, 2, seed=seed) for seed in range(100)]
     assert len(session._recorder.forms) == 1
-    assert_same(draws[7], np.asarray(tensord.random.normal((2,), std=8.0, seed=np.int64(7))))
+    assert_same(draws[7], np.asarray(tensord.random.normal(0, np.float64(8), 2, seed=7)))
 
 
 def test_a_loop_of_small_ops_flushes_by_itself(session):
