@@ -32,7 +32,7 @@ struct Extreme {
   }();
   static constexpr bool kAnyOrder = true;
 
-  static T Pick(T best, T x) { return (kGreatest ? x > best : x < best) | IsNan(x) ? x : best; }
+  static T Pick(T best, T x) { return ((kGreatest ? x > best : x < best) | IsNan(x)) ? x : best; }
   template <typename V>
   static HWY_INLINE V PickLanes(V a, V b) {
     return kGreatest ? hn::Max(a, b) : hn::Min(a, b);

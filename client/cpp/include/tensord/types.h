@@ -117,7 +117,7 @@ class Scalar {
   // integer T must hold it.
   template <Element T>
   T As() const {
-    const auto convert = [this]<typename From>(From number) -> T {
+    const auto convert = [&]<typename From>(From number) -> T {
       if constexpr (ComplexElement<T>) {
         return T(std::complex<double>(number));
       } else if constexpr (ComplexElement<From> ||
