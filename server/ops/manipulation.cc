@@ -173,16 +173,15 @@ Values Repeat(Call& call) {
   const Value counts = Broadcast(call.Input("repeats"), {x.shape()[axis]});
   if (x.shape()[axis] == 0) return {x};
   // In floats, which cannot wrap, and are exact up to any size that a tensor may have.
-  const Value wide = Cast(counts, DType::kFloat64);
+  const Value wide = Flatten(call.Input("repeats", DType::kFloat64));
   const Value sum = Reduce(ReduceOp::kSum, wide, {0});
   const Value least = Reduce(ReduceOp::kMin, wide, {0});
   const int64_t total =
       call.Measure(Cast(Select(Less(least, Like(least, 0.0)), least, sum), DType::kInt64));
-  if (total < 0) Reject(ErrorKind::kValue, "cannot repeat {} times", total);
-  const Shape shape = WithSide(x.shape(), axis, total);
-  if (x.type().size() == 0) return {Constant(call.graph(), false, x.dtype(), shape)};
-  if (call.Input("repeats").type().size() == 1)
-    return {Duplicate(x, axis, total / x.shape()[axis], false)};
+  if (total < 0 || wide.type().size() == 1) return {Duplicate(x, axis, total, false)};
+  if (x.type().size() == 0) {
+    return {Constant(call.graph(), false, x.dtype(), WithSide(x.shape(), axis, total))};
+  }
   const Value ends = Scan(ReduceOp::kSum, Cast(counts, DType::kInt64), 0);
   const Value sources = InsertionPoints(ends, Iota(call.graph(), {total}), Side::kRight);
   return {Gather(x, Reshape(sources, WithSide(Shape(x.rank(), 1), axis, total)), axis)};

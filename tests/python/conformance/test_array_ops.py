@@ -4,12 +4,12 @@ import itertools
 
 import numpy as np
 import pytest
-from daemon.wire import pb
+from daemon.wire import DTYPE_CODES, Handle, make_op, pb
 
 from .array_table import ARRAY_TABLE, ArrayCall
 from .draw import Draw
 from .layouts import LAYOUTS
-from .numerics import DTYPES, INEXACT, assert_matches, sample, special_values
+from .numerics import DTYPES, INEXACT, assert_matches, is_tensor, sample, special_values
 from .table import check, check_results
 from .test_cross_section import gives_elements, nth
 
@@ -46,6 +46,23 @@ def test_every_dtype_and_shape(session, name):
 def test_operands_of_any_layout(session, name):
     for layout, dtype in zip(LAYOUTS[1:], map(np.dtype, ["u1", "f4", "i8", "c16"]), strict=True):
         assert check(session, draw_calls(name, dtype, [(9, 17), (3, 1, 5)] * 4), layout)
+
+
+@pytest.mark.parametrize("name", ARRAY_TABLE)
+def test_infer_claims_no_side_that_the_data_changes(client, name):
+    for call in draw_calls(name, np.dtype("i2"), SHAPES * 6):
+        if isinstance(expected := call.expect(), Exception):
+            continue
+        tensors = {Handle(i + 1): x for i, x in enumerate(call.operands) if is_tensor(x)}
+        operands = [Handle(i + 1) if is_tensor(x) else x for i, x in enumerate(call.operands)]
+        types = {
+            key: {"dtype": DTYPE_CODES[x.dtype], "shape": x.shape} for key, x in tensors.items()
+        }
+        op = make_op(name, operands, **call.attributes)
+        results = client.Infer(pb.InferRequest(op=op, types=types)).results
+        for told, result in zip(results, expected, strict=True):
+            sides = zip(told.shape, np.shape(getattr(result, "value", result)), strict=True)
+            assert all(side in (-1, actual) for side, actual in sides), str(call)
 
 
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
