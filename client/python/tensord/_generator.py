@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import itertools
 import math
-import os
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from . import _shapes
+from . import _seeds, _shapes
 from ._array import Array, ArrayLike, apply
 from ._attributes import as_int, as_ints
 from ._dtypes import DType, DTypeLike, Shape, float64
@@ -35,12 +33,18 @@ class Generator:
     def __init__(
         self, seed: int | None = None, *, device: str | None = None, session: Session | None = None
     ) -> None:
-        start = int.from_bytes(os.urandom(8)) if seed is None else as_int("seed", seed)
-        if not 0 <= start < 2**64:
-            raise InvalidValueError("seed must be from 0 to 2**64 - 1")
-        self._states = itertools.count(_scrambled(start), 0x9E3779B97F4A7C15)
+        self._seeds = _seeds.Seeds(seed)
         self._device = device
         self._session = session
+
+    @property
+    def state(self) -> int:
+        """A number below 2**64 that decides all later draws. Set it to go on from where it was."""
+        return self._seeds.state
+
+    @state.setter
+    def state(self, state: int) -> None:
+        self._seeds.state = _seeds.checked("state", state)
 
     def random(self, size: Size = None, dtype: DTypeLike | None = None) -> Array:
         """Floats from 0 up to, but without, 1."""
@@ -125,9 +129,6 @@ class Generator:
         picks = apply("reshape", (picks,), {"shape": shape})
         return picks if items is None else apply("take", (items, picks), {"axis": axis})
 
-    def _next_key(self) -> int:
-        return _scrambled(next(self._states))
-
     def _home(self, peers: Sequence[object]) -> tuple[Session, str | None]:
         """The session and device of the first Array among `peers`, or else this generator's."""
         for peer in peers:
@@ -138,7 +139,7 @@ class Generator:
     def _draw(
         self, op: str, shape: Shape, peers: Sequence[object] = (), **attributes: Any
     ) -> Array:
-        attributes = {"shape": shape, "seed": self._next_key(), "dtype": None, **attributes}
+        attributes = {"shape": shape, "seed": self._seeds.next(), "dtype": None, **attributes}
         return apply(op, (), attributes, *self._home(peers))
 
     def _draw_for(
@@ -220,12 +221,3 @@ def _spread(scale: ArrayLike) -> ArrayLike:
 
 def _exponential(unit: Array) -> Array:
     return -apply("log1p", (-unit,))
-
-
-def _scrambled(state: int) -> int:
-    """SplitMix64's output function, so that neighbouring seeds and draws share no keys."""
-    for shift, factor in (30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB):
-        state %= 2**64
-        state = (state ^ state >> shift) * factor
-    state %= 2**64
-    return state ^ state >> 31

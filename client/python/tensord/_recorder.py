@@ -25,12 +25,14 @@ derived_template = functools.lru_cache(maxsize=1024)(_wire.op_template)
 # Numbers that move from call to call, and whose values decide nothing about a result's type. They
 # have holes in a template, as literal operands do.
 _FREE_ATTRIBUTES = {
+    "dropout": ("seed",),
     "eye": ("k",),
     "full": ("fill_value",),
     "full_like": ("fill_value",),
     "linspace": ("start", "stop"),
     "random_integers": ("seed",),
     "random_normal": ("seed", "mean", "std"),
+    "random_permutation": ("seed",),
     "random_uniform": ("seed", "low", "high"),
     "roll": ("shift",),
     "tril": ("k",),

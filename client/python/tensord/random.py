@@ -13,6 +13,7 @@ from typing import Any, ParamSpec
 
 import numpy as np
 
+from . import _seeds
 from ._array import Array, ArrayLike, apply
 from ._dtypes import DTypeLike, Shape
 from ._errors import InvalidTypeError
@@ -24,6 +25,7 @@ __all__ = [
     "choice",
     "default_rng",
     "exponential",
+    "get_state",
     "integers",
     "normal",
     "permutation",
@@ -32,6 +34,7 @@ __all__ = [
     "randn",
     "random",
     "seed",
+    "set_state",
     "shuffle",
     "standard_normal",
     "uniform",
@@ -39,7 +42,16 @@ __all__ = [
 
 _P = ParamSpec("_P")
 
-_shared = Generator()
+
+def _generator(seed: int | None, device: str | None, session: Session | None) -> Generator:
+    """With no seed, it draws from the shared sequence."""
+    generator = Generator(seed, device=device, session=session)
+    if seed is None:
+        generator._seeds = _seeds.shared
+    return generator
+
+
+_shared = _generator(None, None, None)
 
 
 def default_rng(
@@ -54,8 +66,17 @@ def default_rng(
 
 def seed(seed: int | None = None) -> None:
     """Fixes the later draws of this module's functions, in all threads; None makes them fresh."""
-    global _shared
-    _shared = Generator(seed)
+    _shared.state = _seeds.first_state(seed)
+
+
+def get_state() -> int:
+    """`Generator.state` of the one behind this module's functions, and behind dropout."""
+    return _shared.state
+
+
+def set_state(state: int) -> None:
+    """Goes on from where `get_state` was called."""
+    _shared.state = state
 
 
 def _or_shape_first(*parameters: str) -> Callable[[Callable[_P, Array]], Callable[_P, Array]]:
@@ -109,7 +130,7 @@ def uniform(
     """Floats from low up to, but without, high. A tuple alone is the size."""
     if isinstance(low, NUMBERS) and isinstance(high, NUMBERS):
         return _draw("random_uniform", size, seed, session, device, low=low, high=high, dtype=dtype)
-    x = Generator(_key(seed), device=device, session=session).uniform(low, high, size)
+    x = _generator(seed, device, session).uniform(low, high, size)
     return x if dtype is None else x.astype(dtype, copy=False)
 
 
@@ -127,7 +148,7 @@ def normal(
     """Normal floats with mean loc and deviation scale. A tuple alone is the size."""
     if isinstance(loc, NUMBERS) and isinstance(scale, NUMBERS):
         return _draw("random_normal", size, seed, session, device, mean=loc, std=scale, dtype=dtype)
-    x = Generator(_key(seed), device=device, session=session).normal(loc, scale, size)
+    x = _generator(seed, device, session).normal(loc, scale, size)
     return x if dtype is None else x.astype(dtype, copy=False)
 
 
@@ -202,9 +223,5 @@ def choice(
 def _draw(
     op: str, size: Size, seed: int | None, session: Session | None, device: str | None, **rest: Any
 ) -> Array:
-    rest["shape"], rest["seed"] = () if size is None else size, _key(seed)
+    rest["shape"], rest["seed"] = () if size is None else size, _seeds.seed_or_next(seed)
     return apply(op, (), rest, session, device)
-
-
-def _key(seed: int | None) -> int:
-    return _shared._next_key() if seed is None else seed

@@ -1,0 +1,3 @@
+"""Neural networks."""
+
+from ._ops import *  # noqa: F403
