@@ -158,10 +158,19 @@ def wrapper(op: Json) -> str:
     return "\n".join([*lines, "}", ""])
 
 
+def runs_a_program(op: Json) -> bool:
+    """program.h has these, written by hand."""
+    return any(each["kind"] == "ATTRIBUTE_KIND_PROGRAM" for each in op.get("attributes", []))
+
+
 def main() -> None:
     print(HEADER)
-    for op in json.load(sys.stdin)["ops"]:
-        print(wrapper(op))
+    ops = [op for op in json.load(sys.stdin)["ops"] if not runs_a_program(op)]
+    print(*(wrapper(op) for op in ops if op["family"] != "nn"), sep="\n")
+    print("// Inline, so that a call finds these by its operands, as it does the others.")
+    print("inline namespace nn {\n")
+    print(*(wrapper(op) for op in ops if op["family"] == "nn"), sep="\n")
+    print("}  // namespace nn")
     print("}  // namespace tensord")
 
 

@@ -22,8 +22,8 @@ SIGNATURES = """
 
 A signature has operands, then attributes. An operand is a tensor or a literal, and `*name` stands
 for any number of them. What has a default may be left out, and `none` gives its absence a meaning
-of its own. An attribute of the type `left|right` is one of those names. Negative axes count from
-the end.
+of its own. An attribute of the type `left|right` is one of those names, and one of the type
+`program` is the handle of a [stored program](protocol.md). Negative axes count from the end.
 
 | Operand type | Takes |
 | --- | --- |
@@ -85,12 +85,16 @@ def prose(text: str) -> str:
 
 def result_dtypes(op: Json) -> str:
     """How the result's dtype differs from the promoted one."""
-    if not op.get("operands") or any(
-        one["name"] == "dtype" and one.get("required") for one in op.get("attributes", [])
+    attributes = op.get("attributes", [])
+    if any(one["kind"] == "ATTRIBUTE_KIND_PROGRAM" for one in attributes):
+        return "The program's"
+    if any(
+        one["name"] == "dtype" and (one.get("required") or not op.get("operands"))
+        for one in attributes
     ):
         return "`dtype`"
     sources: dict[str, list[str]] = {}
-    for rule in op["dtype_rules"]:
+    for rule in op.get("dtype_rules", []):
         sources.setdefault(rule["result"], []).append(rule["promoted"])
     if len(sources) == 1:
         return short(*sources)

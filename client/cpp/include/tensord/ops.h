@@ -1546,6 +1546,9 @@ inline std::vector<Tensor> Nonzero(Operand x) {
   return Call("nonzero", client::Operands(std::move(x)));
 }
 
+// Inline, so that a call finds these by its operands, as it does the others.
+inline namespace nn {
+
 struct SoftmaxOptions {
   int64_t axis = -1;
 };
@@ -1557,4 +1560,5 @@ inline Tensor Softmax(Operand x, const SoftmaxOptions& options = {}) {
   return Call("softmax", client::Operands(std::move(x)), attributes)[0];
 }
 
+}  // namespace nn
 }  // namespace tensord
