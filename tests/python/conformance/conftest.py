@@ -11,6 +11,8 @@ import numpy as np
 import pytest
 from daemon.wire import pb
 
+import tensord
+
 from .devices import DEVICES, DeviceClient
 
 CORE = {"test_cross_section", "test_failures", "test_memory", "test_planner"}
@@ -84,6 +86,13 @@ def start_client(device, _launch):
 def session(client):
     """A raw session, in place of the SDK's: tests decide what each batch holds and releases."""
     with client.open() as opened:
+        yield opened
+
+
+@pytest.fixture
+def sdk(client):
+    """A session of the SDK on the device under test, which is the default one during the test."""
+    with tensord.connect(client.daemon.address, token=client.daemon.token) as opened:
         yield opened
 
 
