@@ -2,10 +2,19 @@
 
 #include <algorithm>
 #include <atomic>
+#include <chrono>
 #include <memory>
 
 namespace tensord::kernels {
 namespace {
+
+// Waking a thread takes as long as a short kernel, so one that expects to go on soon stays awake
+// for a while. It gives way to any other that wants its core.
+void SpinUntil(absl::FunctionRef<bool()> ready) {
+  constexpr std::chrono::microseconds kPatience(300);
+  const auto deadline = std::chrono::steady_clock::now() + kPatience;
+  while (!ready() && std::chrono::steady_clock::now() < deadline) std::this_thread::yield();
+}
 
 // Shared, because a helper may start after the loop is over. It then finds nothing to claim, and
 // never touches `body`.
@@ -23,6 +32,7 @@ struct Loop {
   }
 
   void Wait() {
+    SpinUntil([&] { return finished == count; });
     std::unique_lock lock(mutex);
     done.wait(lock, [&] { return finished == count; });
   }
@@ -51,9 +61,18 @@ ThreadPool::~ThreadPool() {
 }
 
 void ThreadPool::Post(std::function<void()> task) {
+  ++unfinished_;
+  Enqueue([this, task = std::move(task)] {
+    task();
+    --unfinished_;
+  });
+}
+
+void ThreadPool::Enqueue(std::function<void()> task) {
   {
     const std::lock_guard lock(mutex_);
     tasks_.push_back(std::move(task));
+    queued_ = tasks_.size();
   }
   wake_.notify_one();
 }
@@ -65,7 +84,13 @@ void ThreadPool::ParallelFor(int64_t count, absl::FunctionRef<void(int64_t)> bod
     return;
   }
   const auto loop = std::make_shared<Loop>(count, body);
-  for (int64_t i = 0; i < helpers; ++i) Post([loop] { loop->Help(); });
+  for (int64_t i = 0; i < helpers; ++i) {
+    Enqueue([this, loop] {
+      loop->Help();
+      // The batch that this was part of will soon launch its next kernel, unless it is over.
+      SpinUntil([&] { return queued_ > 0 || unfinished_ == 0; });
+    });
+  }
   loop->Help();
   loop->Wait();
 }
@@ -77,6 +102,7 @@ void ThreadPool::Work() {
     if (tasks_.empty()) return;
     const std::function<void()> task = std::move(tasks_.front());
     tasks_.pop_front();
+    queued_ = tasks_.size();
     lock.unlock();
     task();
   }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <condition_variable>
 #include <cstdint>
 #include <deque>
@@ -29,12 +30,17 @@ class ThreadPool {
   void ParallelFor(int64_t count, absl::FunctionRef<void(int64_t)> body);
 
  private:
+  void Enqueue(std::function<void()> task);
   void Work();
 
   std::mutex mutex_;
   std::condition_variable wake_;
   std::deque<std::function<void()>> tasks_;
   bool stopping_ = false;
+  // For a thread that spins without the lock: the length of the queue, and the posted tasks that
+  // are queued or running. Help with a loop is not posted.
+  std::atomic<size_t> queued_ = 0;
+  std::atomic<int> unfinished_ = 0;
   std::vector<std::thread> threads_;
 };
 
