@@ -53,6 +53,8 @@ struct Geometry {
   std::span<const Argument> operands;
   Argument output;
   int64_t k;
+  // Of a special kernel.
+  std::span<const int64_t> parameters = {};
 };
 
 // How a device divides a kernel's work over one geometry. Immutable.

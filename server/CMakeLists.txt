@@ -1,16 +1,21 @@
 # Dependencies run one way: app -> rpc -> runtime -> {ops, plan} -> graph -> ir.
 
 add_library(tensord_graph STATIC
-  graph/complex.cc graph/compute.cc graph/error.cc graph/graph.cc graph/literal.cc graph/locate.cc graph/views.cc)
-target_link_libraries(tensord_graph PUBLIC tensord_ir absl::flat_hash_map absl::function_ref absl::strings)
+  graph/complex.cc graph/compute.cc graph/error.cc graph/graph.cc graph/literal.cc graph/locate.cc
+  graph/loop.cc graph/special.cc graph/subgraph.cc graph/views.cc
+  graph/backward.cc graph/gradient.cc graph/gradient_calls.cc graph/gradient_rules.cc)
+target_link_libraries(tensord_graph PUBLIC tensord_ir absl::btree absl::cleanup absl::flat_hash_map absl::function_ref absl::strings)
 
 add_library(tensord_ops STATIC
-  ops/call.cc ops/registry.cc ops/signature.cc
+  ops/call.cc ops/registry.cc ops/signature.cc ops/statement.cc
+  ops/control.cc ops/program.cc
   ops/fft.cc ops/linalg_decompositions.cc ops/linalg_norms.cc ops/linalg_products.cc
   ops/elementwise/arithmetic.cc ops/elementwise/bits.cc ops/elementwise/comparison.cc
   ops/elementwise/complex_math.cc ops/elementwise/conversion.cc ops/elementwise/family.cc
   ops/elementwise/transcendental.cc
-  ops/creation.cc ops/indexing.cc ops/linalg.cc ops/manipulation.cc ops/nn.cc
+  ops/creation.cc ops/indexing.cc ops/linalg.cc ops/manipulation.cc
+  ops/nn/activations.cc
+  ops/nn/family.cc
   ops/random.cc ops/reduction.cc
   ops/order.cc ops/scan.cc ops/sets.cc ops/sorting.cc)
 target_link_libraries(tensord_ops PUBLIC tensord_graph absl::int128)
@@ -23,6 +28,7 @@ target_link_libraries(tensord_plan PUBLIC tensord_graph absl::flat_hash_set)
 add_library(tensord_runtime STATIC
   runtime/batch_run.cc runtime/buffer_pool.cc runtime/engine.cc runtime/error_slots.cc
   runtime/executable.cc runtime/execution.cc runtime/handles.cc runtime/inspect.cc
+  runtime/invocation.cc runtime/replace.cc
   runtime/lowering.cc runtime/machine.cc runtime/queue.cc runtime/runtime.cc runtime/session.cc
   runtime/strand.cc runtime/transfer.cc runtime/verdicts.cc)
 target_link_libraries(tensord_runtime PUBLIC tensord_ops tensord_plan tensord_device absl::btree)

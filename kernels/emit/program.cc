@@ -22,6 +22,7 @@ int WeightOf(const ir::Instruction& step) {
     case kSinh:
     case kCosh:
     case kTanh:
+    case kErf:
     case kAsin:
     case kAcos:
     case kAtan:

@@ -57,6 +57,7 @@ std::string SpellFunction(const ir::Instruction& step) {
     case kAsinh: return "Asinh";
     case kAcosh: return "Acosh";
     case kAtanh: return "Atanh";
+    case kErf: return "Erf";
     case kAtan2: return "Atan2";
     case kHypot: return "Hypot";
     case kAdd: return "Add";

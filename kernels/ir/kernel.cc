@@ -7,15 +7,15 @@
 namespace tensord::ir {
 
 std::string_view Name(Skeleton skeleton) {
-  constexpr auto kNames =
-      std::to_array<std::string_view>({"map", "scatter", "reduce", "row", "matmul", "top_k", "scan",
-                                       "sort", "argsort", "nonzero", "routine"});
+  constexpr auto kNames = std::to_array<std::string_view>(
+      {"map", "scatter", "reduce", "row", "matmul", "top_k", "scan", "sort", "argsort", "nonzero",
+       "routine", "convolution", "pooling", "attention"});
   return kNames[static_cast<size_t>(skeleton)];
 }
 
 std::string Kernel::Key() const {
   KeyWriter key;
-  key.Add(skeleton, reduction, routine, operands.size());
+  key.Add(skeleton, reduction, routine, form, tf32, operands.size());
   for (const Operand& operand : operands) key.Add(operand.source, operand.dtype);
   for (const Instruction& step : program) {
     key.Add(step.kind, step.dtype, step.per_row, step.op, step.reduction, step.operand);

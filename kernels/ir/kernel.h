@@ -47,10 +47,21 @@ enum class Skeleton : uint8_t {
   // No program. One dense operand of booleans, with one column axis and no other. The dense int64
   // output has the positions, ascending, of the LaunchArgs::k that are true.
   kNonzero,
+  // No program. Values, int64 indices and the order that sorts those, with one column axis. Adds
+  // each value to the output, moved by its index times the index stride. Those that meet add up as
+  // in a sum.
+  kScatterAdd,
   // No program. A `routine` on dense operands, with a dense output. The shape is that of the first
   // operand, and has no row axes. Only the host runs these. A matrix that does not allow it
   // fails the launch with FAILED_PRECONDITION.
   kRoutine,
+
+  // The special kernels, each described by the header of its name. No program. The output is dense,
+  // and the shape is its own. Each operand has the strides of its own axes. LaunchArgs::k is
+  // roughly the work for each element.
+  kConvolution,
+  kPooling,
+  kAttention,
 };
 
 std::string_view Name(Skeleton skeleton);
@@ -95,6 +106,10 @@ struct Kernel {
   std::vector<Instruction> program;
   ReduceOp reduction = ReduceOp::kSum;
   Routine routine{};
+  // Which of a special kernel's forms it is.
+  uint8_t form = 0;
+  // A float32 product may round its operands to 10 bits of mantissa.
+  bool tf32 = false;
 
   // Equal for equal kernels, and for no others.
   std::string Key() const;

@@ -41,6 +41,7 @@ enum class ScalarOp : uint8_t {
   kAsinh,
   kAcosh,
   kAtanh,
+  kErf,
   kAtan2,
   kHypot,
   kAdd,

@@ -58,12 +58,8 @@ Value Copy(Value x) { return AddMap(ScalarOp::kCast, x.dtype(), {&x, 1}); }
 
 Value Transfer(Value x) {
   if (x.node().device == x.graph().target.device) return x;
-  // On x's own device, where a constant is stored.
-  const DeviceId to = std::exchange(x.graph().target.device, x.node().device);
-  const Value stored = Storable(x);
-  x.graph().target.device = to;
   return x.graph().Add(
-      {.primitive = Primitive::kTransfer, .type = x.type(), .inputs = {stored.id()}});
+      {.primitive = Primitive::kTransfer, .type = x.type(), .inputs = {Storable(x).id()}});
 }
 
 Value Widen(Value x) {
@@ -137,16 +133,23 @@ Value Scan(ir::ReduceOp reduction, Value x, int axis) {
               x.dtype());
 }
 
+bool MayUseTf32(Value x) {
+  const Graph& graph = x.graph();
+  return graph.settings.tf32 && graph.traits().is_accelerator && x.dtype() == DType::kFloat32;
+}
+
 Value Matmul(Value left, Value right) {
   if (ir::IsComplex(left.dtype())) return ComplexMatmul(left, right);
   Shape shape = BroadcastShapes(BatchShape(left), BatchShape(right));
-  const bool native = left.graph().target.multiplies_halves;
+  const bool native = left.graph().traits().multiplies_halves;
   const Value a = native ? left : Widen(left);
   const Value b = native ? right : Widen(right);
   shape.push_back(a.shape()[a.rank() - 2]);
   shape.push_back(b.shape().back());
-  const Value product = a.graph().Add(
-      {.primitive = Primitive::kMatmul, .type = {a.dtype(), shape}, .inputs = {a.id(), b.id()}});
+  const Value product = a.graph().Add({.primitive = Primitive::kMatmul,
+                                       .tf32 = MayUseTf32(a),
+                                       .type = {a.dtype(), shape},
+                                       .inputs = {a.id(), b.id()}});
   return Cast(product, left.dtype());
 }
 
@@ -174,13 +177,13 @@ Value Nonzero(Value mask, int64_t count) {
 }
 
 Value OnHost(Value x, absl::FunctionRef<Value(Value)> build) {
-  Target& target = x.graph().target;
-  if (target.device == target.host) return build(x);
-  const Target own =
-      std::exchange(target, {.device = target.host, .host = target.host, .falls_back = true});
-  const Value result = build(Transfer(x));
-  target = own;
-  return Transfer(result);
+  Graph& graph = x.graph();
+  if (graph.target.device == graph.host()) return build(x);
+  const auto there = [&] {
+    const Detour detour(graph, {graph.host(), true});
+    return build(Transfer(x));
+  };
+  return Transfer(there());
 }
 
 Value RunRoutine(ir::Routine routine, std::initializer_list<Value> operands,

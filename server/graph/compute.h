@@ -18,6 +18,8 @@ Value Cast(Value x, ir::DType dtype);
 Value Bitcast(Value x, ir::DType dtype);
 // Into storage of its own, even if x is a view.
 Value Copy(Value x);
+// x, or a copy if it may lie in any other order.
+inline Value RowMajor(Value x) { return x.node().row_major ? x : Copy(x); }
 // To the device of the graph's target, unless x is there.
 Value Transfer(Value x);
 // float32 for a 16-bit float; anything else as it is.
@@ -66,6 +68,8 @@ Value Reduce(ir::ReduceOp reduction, Value x, ir::Dims axes);
 // The running sum or product.
 Value Scan(ir::ReduceOp reduction, Value x, int axis);
 
+// Whether a product of x may round it to 10 bits of mantissa.
+bool MayUseTf32(Value x);
 // Both have a rank of 2 or more, and sides that chain.
 Value Matmul(Value left, Value right);
 // Positions of the k greatest elements on the last axis.

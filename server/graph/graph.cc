@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "kernels/ir/key.h"
 #include "server/graph/error.h"
 
 namespace tensord::graph {
@@ -9,7 +10,8 @@ namespace {
 
 bool IsRowMajor(const Graph& graph, const Node& node) {
   if (node.primitive == Primitive::kInput) return ir::IsDense(node.type.shape, node.dims);
-  if (node.primitive == Primitive::kReshape || IsUpdate(node.primitive)) {
+  if (node.primitive == Primitive::kReshape || node.primitive == Primitive::kAlias ||
+      IsUpdate(node.primitive)) {
     return graph[node.inputs[0]].row_major;
   }
   return !IsLeaf(node.primitive) && !IsView(node.primitive);
@@ -17,8 +19,21 @@ bool IsRowMajor(const Graph& graph, const Node& node) {
 
 }  // namespace
 
+std::span<const DeviceTraits> HostAlone() {
+  static const DeviceTraits kHost = {"cpu"};
+  return {&kHost, 1};
+}
+
+void Graph::CheckRoom() const {
+  if (spent <= kMaxPrimitives) return;
+  throw Rejection{absl::ResourceExhaustedError(fmt::format(
+      "{} primitives and operands in a batch; the limit is {}", spent, kMaxPrimitives))};
+}
+
 Value Graph::Add(Node node) {
   CheckShape(node.type.shape);
+  ++spent;
+  node.op_name = op_name;
   node.device = target.device;
   node.row_major = IsRowMajor(*this, node);
   if (size_ / kBlock == std::ssize(blocks_)) blocks_.emplace_back().reserve(kBlock);
@@ -32,6 +47,30 @@ int32_t Graph::AddScalar(ir::DType dtype, uint64_t bytes) {
   const auto [entry, added] = scalar_slots_.try_emplace({dtype, bytes}, scalars_.size());
   if (added) scalars_.push_back(bytes);
   return entry->second;
+}
+
+int32_t Graph::AddVariable() {
+  scalars_.push_back(0);
+  return static_cast<int32_t>(scalars_.size()) - 1;
+}
+
+int32_t Graph::AddSubgraph(std::shared_ptr<const Subgraph> subgraph) {
+  subgraphs_.push_back(std::move(subgraph));
+  return static_cast<int32_t>(subgraphs_.size()) - 1;
+}
+
+std::string Graph::Structure() const {
+  ir::KeyWriter key;
+  key.Add(size_);
+  for (NodeId id = 0; id < size_; ++id) {
+    const Node& node = (*this)[id];
+    key.Add(node.primitive, node.op, node.reduction, node.restores, node.fallback, node.tf32,
+            node.device, node.slot, node.surplus_bytes, node.type.dtype);
+    key.AddList(node.type.shape);
+    key.AddList(node.inputs);
+    key.AddList(node.dims);
+  }
+  return std::move(key).Finish();
 }
 
 void CheckShape(const ir::Shape& shape) {

@@ -2,6 +2,9 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
 #include <utility>
 #include <vector>
 
@@ -18,12 +21,30 @@ inline constexpr NodeId kNoNode = -1;
 // A position in the daemon's list of devices.
 using DeviceId = uint8_t;
 
-// The device that nodes are built for, and what formulas may leave to it.
+// Counting operands too, and all that programs and gradients add.
+inline constexpr int64_t kMaxPrimitives = 1 << 21;
+
+// What formulas may know of a device.
+struct DeviceTraits {
+  std::string name;
+  bool is_accelerator = false;
+  bool multiplies_halves = false;
+};
+
+std::span<const DeviceTraits> HostAlone();
+
+// What a graph hands down to its subgraphs.
+struct Settings {
+  // By DeviceId. The last is the host, where routines run.
+  std::span<const DeviceTraits> devices = HostAlone();
+  bool tf32 = false;
+  // A gradient will be taken of the nodes that are added now.
+  bool differentiates = false;
+};
+
+// The device that nodes are built for.
 struct Target {
   DeviceId device = 0;
-  bool multiplies_halves = false;
-  // Where routines run.
-  DeviceId host = 0;
   // The device is the host, in place of the one that the op is for.
   bool falls_back = false;
 };
@@ -48,11 +69,15 @@ enum class Primitive : uint8_t {
   kArgSort,  // Their positions; of equals, the earliest first.
   kNonzero,  // The positions in a vector of booleans that are true, whose number has been measured.
   kRoutine,  // The ir::Routine dims[0], with the parameter dims[1].
+  kSpecial,  // The form `slot` of the ir::Skeleton dims[0]; then its work, and its parameters.
+  kCall,     // The graph's subgraph number `slot`. Its first dims[0] results restore.
   kConcat,   // Along the axis dims[0].
   kUpdate,   // (x, value, starts...): x, with `value` in the region that kSlice would read.
   kScatter,  // (x, value, index): x, with `value` where kGather would read.
 
-  kTransfer,  // The one primitive whose input is on another device.
+  kTransfer,  // Its input is on another device.
+  kResult,    // Number `slot` of the call that is its last input.
+  kAlias,     // Its first input, but its gradient goes to the others, by `rule`.
 };
 
 constexpr bool IsLeaf(Primitive primitive) { return primitive <= Primitive::kIota; }
@@ -66,6 +91,14 @@ constexpr bool IsUpdate(Primitive primitive) {
   return primitive == Primitive::kUpdate || primitive == Primitive::kScatter;
 }
 
+class Graph;
+class Value;
+struct Pullback;
+struct Subgraph;
+
+using Values = absl::InlinedVector<Value, 3>;
+using GradientRule = Values (*)(const Pullback&);
+
 // Structure alone: data and scalar values stay outside, so equal nodes mean an equal plan.
 struct Node {
   Primitive primitive;
@@ -75,6 +108,8 @@ struct Node {
   bool restores = false;
   // It runs on the host because its op's device cannot run it.
   bool fallback = false;
+  // A float32 product that may lose precision for speed.
+  bool tf32 = false;
   // It is known to lie in row-major order if it is stored. Set by Graph::Add.
   bool row_major = false;
   DeviceId device = 0;
@@ -84,6 +119,9 @@ struct Node {
   ir::TensorType type;
   absl::InlinedVector<NodeId, 4> inputs;
   ir::Dims dims;
+  GradientRule rule = nullptr;
+  // Of the innermost op that made it, for errors. Set by Graph::Add.
+  const char* op_name = nullptr;
 
   bool operator==(const Node&) const = default;
 
@@ -93,8 +131,6 @@ struct Node {
                          node.type.dtype, node.type.shape, node.inputs, node.dims);
   }
 };
-
-class Graph;
 
 // A node of a graph under construction.
 class Value {
@@ -115,19 +151,29 @@ class Value {
   NodeId id_;
 };
 
-using Values = absl::InlinedVector<Value, 3>;
-
 class Graph {
  public:
+  Settings settings;
   // For the nodes that are added from now on.
   Target target;
+  const char* op_name = "";
   // The first node of the op that is being added.
   NodeId op_start = 0;
+  // Toward kMaxPrimitives, of all that was ever added here or in a graph above or below.
+  int64_t spent = 0;
+
+  const DeviceTraits& traits() const { return settings.devices[target.device]; }
+  DeviceId host() const { return settings.devices.size() - 1; }
+  // Rejects a graph that is past kMaxPrimitives. For whatever adds nodes without a bound.
+  void CheckRoom() const;
 
   // Rejects a shape that is past the limits.
   Value Add(Node node);
   // Equal scalars get one slot, so that the planner can see that two ops are equal.
   int32_t AddScalar(ir::DType dtype, uint64_t bytes);
+  // A slot that no other scalar shares, for one whose value changes.
+  int32_t AddVariable();
+  int32_t AddSubgraph(std::shared_ptr<const Subgraph> subgraph);
   // Forgets the nodes from `size` on.
   void Truncate(NodeId size) { size_ = size; }
 
@@ -135,6 +181,9 @@ class Graph {
   const Node& operator[](NodeId id) const { return blocks_[id / kBlock][id % kBlock]; }
   Node& operator[](NodeId id) { return blocks_[id / kBlock][id % kBlock]; }
   const std::vector<uint64_t>& scalars() const { return scalars_; }
+  const std::shared_ptr<const Subgraph>& subgraph(int32_t slot) const { return subgraphs_[slot]; }
+  // Equal for two graphs if, and only if, their nodes have the same structure.
+  std::string Structure() const;
 
  private:
   // Nodes never move, so a formula may hold a shape while it adds more.
@@ -144,9 +193,24 @@ class Graph {
   NodeId size_ = 0;
   std::vector<uint64_t> scalars_;
   absl::flat_hash_map<std::pair<ir::DType, uint64_t>, int32_t> scalar_slots_;
+  std::vector<std::shared_ptr<const Subgraph>> subgraphs_;
 };
 
 inline const Node& Value::node() const { return (*graph_)[id_]; }
+
+// Builds for another device while it lasts.
+class Detour {
+ public:
+  Detour(Graph& graph, Target target) : graph_(graph), own_(std::exchange(graph.target, target)) {}
+  // To where x is.
+  explicit Detour(Value x) : Detour(x.graph(), {x.node().device}) {}
+  Detour(const Detour&) = delete;
+  ~Detour() { graph_.target = own_; }
+
+ private:
+  Graph& graph_;
+  const Target own_;
+};
 
 // Rejects a rank above ir::kMaxRank, a negative side, or more than ir::kMaxElements elements.
 void CheckShape(const ir::Shape& shape);

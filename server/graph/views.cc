@@ -62,15 +62,23 @@ void CheckRegion(Value x, const Region& region) {
   }
 }
 
-// Adds the region to `node`. A start or a step that reaches no element is not checked, so it is
-// replaced by one that cannot overflow.
-Value AddWithRegion(Graph& graph, Node node, const Region& region) {
+// A start or a step that reaches no element is not checked, so it is replaced by one that cannot
+// overflow.
+Window WindowOn(Value x, const Region& region) {
+  CheckRegion(x, region);
   const bool empty = ir::ElementCount(region.sizes) == 0;
+  Window window = {.sizes = region.sizes};
   for (size_t axis = 0; axis < region.sizes.size(); ++axis) {
-    const int64_t start = empty ? 0 : region.starts[axis];
-    node.inputs.push_back(Constant(graph, start, ir::DType::kInt64).id());
-    node.dims.push_back(region.sizes[axis] > 1 ? region.steps[axis] : 1);
+    window.starts.push_back(
+        Constant(x.graph(), empty ? 0 : region.starts[axis], ir::DType::kInt64));
+    window.steps.push_back(region.sizes[axis] > 1 ? region.steps[axis] : 1);
   }
+  return window;
+}
+
+Value AddWithWindow(Graph& graph, Node node, const Window& window) {
+  for (const Value start : window.starts) node.inputs.push_back(start.id());
+  node.dims = window.steps;
   return graph.Add(std::move(node));
 }
 
@@ -92,6 +100,7 @@ Value Constant(Graph& graph, const Literal& literal, ir::DType dtype, const Shap
 
 Value Storable(Value x) {
   if (x.node().primitive != Primitive::kConstant && !IsComplexConstant(x)) return x;
+  const Detour detour(x);
   return x.graph().Add({.primitive = Primitive::kBroadcast, .type = x.type(), .inputs = {x.id()}});
 }
 
@@ -187,22 +196,37 @@ Region Along(Value x, int axis, int64_t start, int64_t size, int64_t step) {
   return region;
 }
 
-Value Slice(Value x, const Region& region) {
-  CheckRegion(x, region);
-  return AddWithRegion(
-      x.graph(),
-      {.primitive = Primitive::kSlice, .type = {x.dtype(), region.sizes}, .inputs = {x.id()}},
-      region);
+Window WindowOf(Value slice_or_update) {
+  Graph& graph = slice_or_update.graph();
+  const Node& node = slice_or_update.node();
+  const bool reads = node.primitive == Primitive::kSlice;
+  Window window = {{}, (reads ? node : graph[node.inputs[1]]).type.shape, node.dims};
+  for (const NodeId start : std::span(node.inputs).last(node.dims.size())) {
+    window.starts.emplace_back(graph, start);
+  }
+  return window;
 }
 
-Value Update(Value x, Value value, const Region& region) {
-  CheckRegion(x, region);
-  const Value filled = Broadcast(value, region.sizes);
-  return AddWithRegion(x.graph(),
+Value Slice(Value x, const Window& window) {
+  return AddWithWindow(
+      x.graph(),
+      {.primitive = Primitive::kSlice, .type = {x.dtype(), window.sizes}, .inputs = {x.id()}},
+      window);
+}
+
+Value Slice(Value x, const Region& region) { return Slice(x, WindowOn(x, region)); }
+
+Value Update(Value x, Value value, const Window& window) {
+  const Value filled = Broadcast(value, window.sizes);
+  return AddWithWindow(x.graph(),
                        {.primitive = Primitive::kUpdate,
                         .type = x.type(),
                         .inputs = {Storable(x).id(), filled.id()}},
-                       region);
+                       window);
+}
+
+Value Update(Value x, Value value, const Region& region) {
+  return Update(x, value, WindowOn(x, region));
 }
 
 Value Concat(std::span<const Value> parts, int axis) {

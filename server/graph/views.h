@@ -14,6 +14,7 @@ Value Constant(Graph& graph, const Literal& literal, ir::DType dtype, const ir::
 // A view of x if it is a constant, and otherwise x. Only this may be stored: a constant also serves
 // as a slice's start, and as a map's input of any shape, where a buffer could not stand in for it.
 Value Storable(Value x);
+inline Value ZerosLike(Value x) { return Constant(x.graph(), false, x.dtype(), x.shape()); }
 // int64.
 Value Iota(Graph& graph, const ir::Shape& shape);
 // The int64 positions on one axis of x, with sides of 1 on its others.
@@ -43,12 +44,23 @@ Region WholeOf(Value x);
 // All of x on every axis but one.
 Region Along(Value x, int axis, int64_t start, int64_t size, int64_t step = 1);
 
+// A region that is known to fit, with int64 constants as its starts.
+struct Window {
+  Values starts;
+  ir::Shape sizes;
+  ir::Dims steps;
+};
+
+Window WindowOf(Value slice_or_update);
+
 Value Slice(Value x, const Region& region);
+Value Slice(Value x, const Window& window);
 inline Value SliceAxis(Value x, int axis, int64_t start, int64_t size, int64_t step = 1) {
   return Slice(x, Along(x, axis, start, size, step));
 }
 // `value` has x's dtype and broadcasts to the region.
 Value Update(Value x, Value value, const Region& region);
+Value Update(Value x, Value value, const Window& window);
 // The parts have one dtype.
 Value Concat(std::span<const Value> parts, int axis);
 // Moves each entry `shift` places along the axis, and those at its end round to its start.

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <numeric>
 #include <optional>
+#include <random>
 
 #include "kernels/ir/check.h"
 #include "server/graph/compute.h"
@@ -28,6 +29,7 @@ bool Accepts(AttributeType type, const Attribute& attribute) {
   if (std::holds_alternative<ir::DType>(attribute)) return type == AttributeType::kDType;
   if (std::holds_alternative<ir::Dims>(attribute)) return type == AttributeType::kInts;
   if (std::holds_alternative<std::string>(attribute)) return type == AttributeType::kChoice;
+  if (std::holds_alternative<NamedProgram>(attribute)) return type == AttributeType::kProgram;
   const auto& literal = std::get<Literal>(attribute);
   if (type == AttributeType::kScalar || graph::IsComplex(literal))
     return type == AttributeType::kScalar;
@@ -39,7 +41,7 @@ std::string Describe(const Attribute& attribute) {
   if (const auto* literal = std::get_if<Literal>(&attribute)) return graph::ToString(*literal);
   if (const auto* dtype = std::get_if<ir::DType>(&attribute)) return std::string(Name(*dtype));
   if (const auto* text = std::get_if<std::string>(&attribute)) return graph::Quote(*text);
-  return "a list";
+  return std::holds_alternative<NamedProgram>(attribute) ? "a program" : "a list";
 }
 
 std::string Describe(const Operand& operand) {
@@ -65,12 +67,12 @@ ir::DType DTypeOf(const Operand& operand) {
 }
 
 Call::Call(graph::Graph& graph, const Signature& signature, std::span<const Operand> operands,
-           const Attributes& attributes, const Measurement* measurement)
+           const Attributes& attributes, const Surroundings& surroundings)
     : graph_(graph),
       signature_(signature),
       operands_(operands),
       attributes_(attributes),
-      measurement_(measurement) {
+      surroundings_(surroundings) {
   CheckOperandCount();
   CheckAttributes();
   Promote();
@@ -240,6 +242,17 @@ ir::Dims Call::Ints(std::string_view name) const {
   return *list;
 }
 
+Value Call::Key(const ir::Shape& shape) const {
+  if (Has("seed")) return graph::Constant(graph_, Scalar("seed"), ir::DType::kUInt64);
+  if (surroundings_.key) {
+    // Philox is made for keys that are merely different.
+    const Value key = Broadcast(Transfer(*surroundings_.key), shape);
+    return key + Like(key, surroundings_.position);
+  }
+  thread_local std::mt19937_64 seeds(std::random_device{}());
+  return graph::Constant(graph_, uint64_t{seeds()}, ir::DType::kUInt64);
+}
+
 int Call::Axis(std::string_view name, Value x, int added) const {
   return CheckAxis(Int(name), x, added);
 }
@@ -262,14 +275,15 @@ ir::Dims Call::Axes(std::string_view name, Value x, int added) const {
 }
 
 int64_t Call::Measure(Value size, std::initializer_list<Value*> carried) const {
-  if (measurement_ == nullptr) {
+  const Measurement* measurement = surroundings_.measurement;
+  if (measurement == nullptr) {
     Barrier barrier = {{size}};
     for (const Value* value : carried) barrier.values.push_back(*value);
     throw std::move(barrier);
   }
-  for (size_t i = 0; i < measurement_->carried.size(); ++i)
-    *carried.begin()[i] = measurement_->carried[i];
-  return measurement_->size;
+  for (size_t i = 0; i < measurement->carried.size(); ++i)
+    *carried.begin()[i] = measurement->carried[i];
+  return measurement->size;
 }
 
 }  // namespace tensord::ops

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <initializer_list>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -8,6 +9,7 @@
 #include <variant>
 #include <vector>
 
+#include "kernels/lru_cache.h"
 #include "server/graph/graph.h"
 #include "server/graph/literal.h"
 #include "server/ops/signature.h"
@@ -29,15 +31,32 @@ struct Barrier {
   graph::Values values;
 };
 
+// Programs that have been lowered for arguments of certain types.
+using TraceCache = kernels::LruCache<const graph::Subgraph>;
+
+// Where an op stands.
+struct Surroundings {
+  // In a batch: what it waited for, if it has.
+  const Measurement* measurement = nullptr;
+  // In a batch.
+  TraceCache* traces = nullptr;
+  // In a program that draws: the key of this run of it, and the op's place in it.
+  std::optional<graph::Value> key;
+  uint64_t position = 0;
+};
+
 // One use of an op, as its formula sees it. Whatever a client got wrong is rejected, here or by an
 // accessor; a name that the signature lacks is our own bug.
 class Call {
  public:
   // Checks the operands and attributes against the signature. All must outlive the call.
   Call(graph::Graph& graph, const Signature& signature, std::span<const Operand> operands,
-       const Attributes& attributes, const Measurement* measurement);
+       const Attributes& attributes, const Surroundings& surroundings);
 
   graph::Graph& graph() const { return graph_; }
+
+  // Null inside a program.
+  TraceCache* traces() const { return surroundings_.traces; }
 
   // The dtype of the promoted operands together.
   ir::DType dtype() const { return dtype_; }
@@ -62,6 +81,12 @@ class Call {
   std::string_view Choice(std::string_view name) const {
     return std::get<std::string>(*Lookup(name));
   }
+  const Program& Callee(std::string_view name) const {
+    return *std::get<NamedProgram>(*Lookup(name)).program;
+  }
+  // The uint64 that the op's random numbers follow from, as a constant or in every element of
+  // `shape`: its attribute `seed`, or with none a fresh one.
+  graph::Value Key(const ir::Shape& shape = {}) const;
   // An axis of x, counted from the front; with `added`, of what has so many more axes than x.
   int Axis(std::string_view name, graph::Value x, int added = 0) const;
   // Distinct axes of x; all of them if the attribute is absent.
@@ -88,7 +113,7 @@ class Call {
   const Signature& signature_;
   std::span<const Operand> operands_;
   const Attributes& attributes_;
-  const Measurement* measurement_;
+  const Surroundings& surroundings_;
   ir::DType dtype_ = ir::DType::kBool;
 };
 

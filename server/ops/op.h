@@ -34,6 +34,9 @@ enum class ShapeRule : uint8_t {
   kScatter,
   kMaskedSelect,
   kMaskedUpdate,
+  kLikeFirst,
+  kLinear,
+  kAttention,
 };
 
 // A result count that depends on the operands.
@@ -62,5 +65,6 @@ std::span<const Op> FftOps();
 std::span<const Op> ManipulationOps();
 std::span<const Op> IndexingOps();
 std::span<const Op> NeuralOps();
+std::span<const Op> ProgramOps();
 
 }  // namespace tensord::ops

@@ -1,20 +1,12 @@
-// Element i of a draw depends on the seed and on i alone, so every back end, thread count and
-// fusion gives the same bits.
+#include "server/ops/random.h"
+
 #include <cmath>
 #include <numbers>
-
-#include "server/ops/formula.h"
 
 namespace tensord::ops {
 namespace {
 
-// 64 random bits for each element. A draw that needs more takes them from another `stream`.
-Value Bits(Call& call, uint64_t stream = 0) {
-  const Literal& seed = call.Scalar("seed");
-  Value counter = Cast(Iota(call.graph(), call.Ints("shape")), DType::kUInt64);
-  if (stream > 0) counter = counter + Like(counter, stream * ir::kMaxElements);
-  return Map(ScalarOp::kPhilox, {Like(counter, seed), counter});
-}
+Value Bits(Call& call, uint64_t stream = 0) { return RandomBits(call, call.Ints("shape"), stream); }
 
 int Precision(DType dtype) {
   if (!IsFloating(dtype)) Reject(ErrorKind::kType, "dtype must be floating, not {}", Name(dtype));
@@ -24,14 +16,6 @@ int Precision(DType dtype) {
 
 DType WideDType(DType dtype) { return IsHalf(dtype) ? DType::kFloat32 : dtype; }
 
-// In [0, 1), on the finest even grid that `dtype` holds exactly.
-Value Unit(Value bits, DType dtype) {
-  const int precision = Precision(dtype);
-  const Value top = Map(ScalarOp::kShiftRight, {bits, Like(bits, int64_t{64 - precision})});
-  const Value whole = Cast(top, WideDType(dtype));
-  return whole * Like(whole, std::ldexp(1.0, -precision));
-}
-
 Values Uniform(Call& call) {
   const DType dtype = call.DType("dtype");
   const double low = call.Float("low");
@@ -40,7 +24,7 @@ Values Uniform(Call& call) {
     Reject(ErrorKind::kValue, "low and high must be finite and in order, but got {} and {}", low,
            high);
   }
-  const Value unit = Cast(Unit(Bits(call), dtype), DType::kFloat64);
+  const Value unit = Cast(RandomUnit(Bits(call), dtype), DType::kFloat64);
   const Value x = Cast(Like(unit, low) + unit * Like(unit, high - low), dtype);
   // Rounding can reach the open end.
   return {Select(Less(x, Like(x, high)), x, Like(x, low))};
@@ -51,8 +35,8 @@ Values Normal(Call& call) {
   const DType dtype = call.DType("dtype");
   const double std = call.Float("std");
   if (!(std >= 0)) Reject(ErrorKind::kValue, "std must not be negative, but got {}", std);
-  const Value u = Unit(Bits(call, 1), WideDType(dtype));
-  const Value v = Unit(Bits(call, 2), WideDType(dtype));
+  const Value u = RandomUnit(Bits(call, 1), WideDType(dtype));
+  const Value v = RandomUnit(Bits(call, 2), WideDType(dtype));
   const Value radius = Sqrt(Like(u, -2.0) * Log(Like(u, 1.0) - u));
   const Value x = radius * Map(ScalarOp::kCos, {Like(v, 2 * std::numbers::pi) * v});
   return {Cast(x * Like(x, std) + Like(x, call.Float("mean")), dtype)};
@@ -87,19 +71,43 @@ Values Integers(Call& call) {
   return {Cast(whole + carry + Like(whole, static_cast<uint64_t>(low)), dtype)};
 }
 
+// Two of n keys of 64 bits are equal, and keep their order, about once in 2^65 / n^2 draws.
+Values Permutation(Call& call) {
+  if (call.Int("n") < 0)
+    Reject(ErrorKind::kValue, "n must not be negative, but got {}", call.Int("n"));
+  return {ArgSortKeys(RandomBits(call, {call.Int("n")}, 5))};
+}
+
 constexpr Op kOps[] = {
-    {"random_uniform(shape: ints, seed: int, low: float = 0.0, high: float = 1.0, "
+    {"random_uniform(shape: ints, seed: int = none, low: float = 0.0, high: float = 1.0, "
      "dtype: dtype = float32)",
-     "Random floats from low up to, but without, high. A seed is from 0 to 2^64 - 1.",
+     "Random floats from low up to, but without, high. A seed is from 0 to 2^64 - 1. With none, "
+     "every run draws anew.",
      ShapeRule::kCreate, Uniform},
-    {"random_normal(shape: ints, seed: int, mean: float = 0.0, std: float = 1.0, "
+    {"random_normal(shape: ints, seed: int = none, mean: float = 0.0, std: float = 1.0, "
      "dtype: dtype = float32)",
      "Random floats from a normal distribution.", ShapeRule::kCreate, Normal},
-    {"random_integers(shape: ints, seed: int, high: int, low: int = 0, dtype: dtype = int64)",
+    {"random_integers(shape: ints, high: int, seed: int = none, low: int = 0, dtype: dtype = "
+     "int64)",
      "Random integers from low up to, but without, high.", ShapeRule::kCreate, Integers},
+    {"random_permutation(n: int, seed: int = none)", "The int64 numbers below n, in random order.",
+     ShapeRule::kAsk, Permutation},
 };
 
 }  // namespace
+
+Value RandomBits(const Call& call, const Shape& shape, uint64_t stream) {
+  Value counter = Cast(Iota(call.graph(), shape), DType::kUInt64);
+  if (stream > 0) counter = counter + Like(counter, stream * ir::kMaxElements);
+  return Map(ScalarOp::kPhilox, {call.Key(shape), counter});
+}
+
+Value RandomUnit(Value bits, DType dtype) {
+  const int precision = Precision(dtype);
+  const Value top = Map(ScalarOp::kShiftRight, {bits, Like(bits, int64_t{64 - precision})});
+  const Value whole = Cast(top, WideDType(dtype));
+  return whole * Like(whole, std::ldexp(1.0, -precision));
+}
 
 std::span<const Op> RandomOps() { return kOps; }
 

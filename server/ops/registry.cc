@@ -1,5 +1,6 @@
 #include "server/ops/registry.h"
 
+#include <utility>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
@@ -59,11 +60,12 @@ std::vector<ir::TensorType> TypesOf(const graph::Values& values) {
 
 absl::StatusOr<Lowered> RegisteredOp::Lower(graph::Graph& graph, std::span<const Operand> operands,
                                             const Attributes& attributes,
-                                            const Measurement* measurement) const {
-  graph.op_start = graph.size();
+                                            const Surroundings& surroundings) const {
+  const graph::NodeId start = graph.op_start = graph.size();
+  const char* const outer_name = std::exchange(graph.op_name, signature.name.c_str());
   Lowered lowered;
   absl::Status status = graph::Catch([&] {
-    Call call(graph, signature, operands, attributes, measurement);
+    Call call(graph, signature, operands, attributes, surroundings);
     try {
       lowered.values = op.lower(call);
     } catch (Barrier& barrier) {
@@ -71,8 +73,10 @@ absl::StatusOr<Lowered> RegisteredOp::Lower(graph::Graph& graph, std::span<const
     }
     for (graph::Value& value : lowered.values) value = Storable(value);
   });
+  graph.op_name = outer_name;
+  graph.op_start = start;
   if (!status.ok()) {
-    graph.Truncate(graph.op_start);
+    graph.Truncate(start);
     return status;
   }
   TENSORD_CHECK(lowered.waits || op.result_count == kVariadic ||
@@ -92,8 +96,8 @@ absl::StatusOr<std::vector<ir::TensorType>> RegisteredOp::Infer(
 
   // The sides that depend on data are those that change with the size.
   const Measurement sizes[] = {{0}, {1}};
-  const auto none = Lower(graph, operands, attributes, &sizes[0]);
-  const auto one = Lower(graph, operands, attributes, &sizes[1]);
+  const auto none = Lower(graph, operands, attributes, {&sizes[0]});
+  const auto one = Lower(graph, operands, attributes, {&sizes[1]});
   if (!none.ok() || !one.ok()) return none.ok() ? one.status() : none.status();
   std::vector<ir::TensorType> types = TypesOf(one->values);
   for (size_t i = 0; i < types.size(); ++i) {
@@ -135,6 +139,7 @@ std::span<const RegisteredOp> AllOps() {
     add("manipulation", ManipulationOps());
     add("indexing", IndexingOps());
     add("nn", NeuralOps());
+    add("programs", ProgramOps());
     return ops;
   }();
   return *kOps;

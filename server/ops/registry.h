@@ -29,7 +29,7 @@ struct RegisteredOp {
   // Adds the op's primitives to the graph. On an error, it adds none.
   absl::StatusOr<Lowered> Lower(graph::Graph& graph, std::span<const Operand> operands,
                                 const Attributes& attributes,
-                                const Measurement* measurement = nullptr) const;
+                                const Surroundings& surroundings = {}) const;
   // The types of its results, without data. The graph is good for nothing afterwards.
   absl::StatusOr<std::vector<ir::TensorType>> Infer(graph::Graph& graph,
                                                     std::span<const Operand> operands,

@@ -13,8 +13,8 @@ namespace {
 constexpr auto kOperandTypes = std::to_array<std::string_view>(
     {"any", "numeric", "ordered", "real", "inexact", "floating", "integer", "bits", "assigned",
      "mask", "index", "position", "own"});
-constexpr auto kAttributeTypes =
-    std::to_array<std::string_view>({"bool", "int", "float", "scalar", "ints", "dtype", "choice"});
+constexpr auto kAttributeTypes = std::to_array<std::string_view>(
+    {"bool", "int", "float", "scalar", "ints", "dtype", "choice", "program"});
 
 template <typename Enum, size_t N>
 std::optional<Enum> Lookup(const std::array<std::string_view, N>& names, std::string_view name) {
@@ -66,6 +66,10 @@ Signature Signature::Parse(std::string_view text) {
 
 bool Signature::is_update() const {
   return std::ranges::count(operands, OperandType::kAssigned, &OperandSpec::type) > 0;
+}
+
+bool Signature::runs_programs() const {
+  return std::ranges::count(attributes, AttributeType::kProgram, &AttributeSpec::type) > 0;
 }
 
 }  // namespace tensord::ops

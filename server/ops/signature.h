@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -34,11 +35,28 @@ enum class OperandType : uint8_t {
 constexpr bool IsPromoted(OperandType type) { return type <= OperandType::kBits; }
 
 // Spelled likewise, but a choice as its options: "left|right". In the order of the protocol's enum.
-enum class AttributeType : uint8_t { kBool, kInt, kFloat, kScalar, kInts, kDType, kChoice };
+enum class AttributeType : uint8_t {
+  kBool,
+  kInt,
+  kFloat,
+  kScalar,
+  kInts,
+  kDType,
+  kChoice,
+  kProgram
+};
 
 std::string_view Name(AttributeType type);
 
-using Attribute = std::variant<graph::Literal, ir::Dims, ir::DType, std::string>;
+class Program;
+
+struct NamedProgram {
+  uint64_t handle = 0;
+  // Once the session has looked it up.
+  std::shared_ptr<const Program> program;
+};
+
+using Attribute = std::variant<graph::Literal, ir::Dims, ir::DType, std::string, NamedProgram>;
 
 struct OperandSpec {
   std::string name;
@@ -66,6 +84,7 @@ struct Signature {
   static Signature Parse(std::string_view text);
 
   bool is_update() const;
+  bool runs_programs() const;
 };
 
 }  // namespace tensord::ops

@@ -41,7 +41,9 @@ void AssignBuffers(Plan& plan, BufferId input_count, bool optimize) {
   std::vector<bool> needed_later(plan.buffer_count);
   for (const View& result : plan.results) needed_later[result.slot] = true;
   for (auto step = plan.steps.rbegin(); step != plan.steps.rend(); ++step) {
-    if (!needed_later[step->output]) step->frees.push_back(step->output);
+    for (BufferId output = step->output; output < step->output_end(); ++output) {
+      if (!needed_later[output]) step->frees.push_back(output);
+    }
     for (const BufferId buffer : step->reads) {
       if (needed_later[buffer]) continue;
       needed_later[buffer] = true;

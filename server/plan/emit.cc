@@ -32,6 +32,7 @@ class EmitPass {
   void Run() {
     placed_.views.resize(dag_.size());
     placed_.sources.resize(dag_.size());
+    CountResults();
     plan_.steps.reserve(
         std::ranges::count(placed_.fusion.placements, true, &Fusion::Placement::stored));
     for (NodeId id = 0; id < dag_.size(); ++id) {
@@ -49,6 +50,15 @@ class EmitPass {
   const View& ViewOf(NodeId id) const { return placed_.views[id]; }
   const ir::TensorType& TypeOf(NodeId id) const { return dag_.nodes[id].type; }
 
+  // Up to the last that is needed, so that the plan depends on nothing inside a subgraph.
+  void CountResults() {
+    for (const Node& node : dag_.nodes) {
+      if (node.primitive != Primitive::kResult) continue;
+      int32_t& count = result_counts_[node.inputs.back()];
+      count = std::max(count, node.slot + 1);
+    }
+  }
+
   View Locate(NodeId id) {
     const Node& node = dag_.nodes[id];
     View view = {.slot = node.slot};
@@ -56,7 +66,12 @@ class EmitPass {
     if (node.primitive == Primitive::kIota) view.source = Source::kPosition;
     if (IsView(node.primitive)) view = ViewOf(node.inputs[0]);
     if (node.primitive == Primitive::kSlice) view = Region(view, node, node.type.shape);
-    if (placed_.fusion.placements[id].stored) view.slot = plan_.buffer_count++;
+    if (node.primitive == Primitive::kResult) view.slot += ViewOf(node.inputs.back()).slot;
+    if (placed_.fusion.placements[id].stored) {
+      view.slot = plan_.buffer_count;
+      plan_.buffer_count +=
+          node.primitive == Primitive::kCall ? std::max(result_counts_[id], 1) : 1;
+    }
     view.strides = strides_[id];
     return view;
   }
@@ -92,6 +107,9 @@ class EmitPass {
     step.fallback = node.fallback;
     if (node.primitive == Primitive::kTransfer) {
       step.origin = ViewOf(node.inputs[0]);
+    } else if (node.primitive == Primitive::kCall) {
+      step.call = {node.slot, {}, result_counts_[id], static_cast<int32_t>(node.dims[0])};
+      for (const NodeId input : node.inputs) step.call->arguments.push_back(ViewOf(input));
     } else if (node.primitive == Primitive::kConcat) {
       step.launches = Concat(id);
     } else if (IsUpdate(node.primitive)) {
@@ -157,6 +175,9 @@ class EmitPass {
   void AddStep(Step step) {
     if (step.base) step.reads.push_back(step.base->view.slot);
     if (step.origin) step.reads.push_back(step.origin->slot);
+    if (step.call) {
+      for (const View& argument : step.call->arguments) step.reads.push_back(argument.slot);
+    }
     for (const Launch& launch : step.launches) {
       for (const View& operand : launch.operands) {
         if (operand.source == Source::kBuffer) step.reads.push_back(operand.slot);
@@ -178,6 +199,8 @@ class EmitPass {
   Placed placed_;
   Plan& plan_;
   absl::flat_hash_map<std::tuple<int32_t, int32_t, int64_t>, int32_t> offsets_;
+  // By call.
+  absl::flat_hash_map<NodeId, int32_t> result_counts_;
 };
 
 }  // namespace

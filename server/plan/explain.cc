@@ -31,6 +31,7 @@ std::string DotString(const std::string& text) {
 
 std::string WorkOf(const Step& step) {
   const size_t count = step.launches.size();
+  if (step.call) return "program";
   if (count == 0) return step.origin ? "transfer" : "no kernel";
   const std::string_view skeleton = Name(step.launches[0].kernel.skeleton);
   return count == 1 ? fmt::format("{} kernel", skeleton)
@@ -49,7 +50,10 @@ class Explainer {
         launched_(ops.size()) {
     std::ranges::copy(inputs, names_.begin());
     for (size_t i = 0; i < plan.steps.size(); ++i) {
-      names_[plan.steps[i].output] = fmt::format("step {}", i);
+      const Step& step = plan.steps[i];
+      std::fill(names_.begin() + step.output,
+                names_.begin() + std::max(step.output_end(), step.output + 1),
+                fmt::format("step {}", i));
     }
   }
 
@@ -110,8 +114,8 @@ class Explainer {
       return;
     }
     const std::string& name = names_[step.output];
-    const std::string title = fmt::format("{}: {} on {} -> {}", name, WorkOf(step),
-                                          devices_[step.device], ir::ToString(step.type));
+    std::string title = fmt::format("{}: {} on {}", name, WorkOf(step), devices_[step.device]);
+    if (!step.call) title += " -> " + ir::ToString(step.type);
 
     out_.text += fmt::format("{}\n  ops: {}\n", title, ops);
     if (!step.reads.empty()) out_.text += fmt::format("  reads: {}\n", Buffers(step.reads));

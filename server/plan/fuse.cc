@@ -136,7 +136,7 @@ class FusePass {
 
   void Visit(NodeId id) {
     const Node& node = dag_.nodes[id];
-    if (IsLeaf(node.primitive)) return;
+    if (IsLeaf(node.primitive) || node.primitive == Primitive::kResult) return;
     if (IsView(node.primitive)) return Read(node.inputs[0], UseThrough(node, uses_[id]));
     if (IsFusible(node.primitive)) return Place(id);
     fusion_.placements[id] = {.group = static_cast<int32_t>(rooms_.size()), .stored = true};

@@ -39,7 +39,7 @@ bool IsMatrix(const Shape& shape, const Strides& strides) {
 
 bool NeedsDenseInputs(Primitive primitive) {
   return (primitive >= Primitive::kSort && primitive <= Primitive::kRoutine) ||
-         primitive == Primitive::kTransfer;
+         primitive == Primitive::kCall || primitive == Primitive::kTransfer;
 }
 
 std::vector<bool> MustBeGapless(const Dag& dag) {
@@ -72,8 +72,7 @@ class LayoutPass {
     origin_ = graph::kNoNode;
     for (const Result& result : dag.results) {
       const NodeId id = moved[result.node];
-      const bool fit = result.layout == Layout::kRowMajor ? IsDenseInMemory(id) : InMemory(id);
-      out_.results.push_back({fit ? id : Copy(id), result.layout});
+      out_.results.push_back({Has(id, result.layout) ? id : Copy(id), result.layout});
     }
     dag = std::move(out_);
     return std::move(strides_);
@@ -98,6 +97,11 @@ class LayoutPass {
     return ir::IsDense(ShapeOf(id), strides_[id]) || IsGapless(ShapeOf(id), strides_[id]);
   }
 
+  bool Has(NodeId id, Layout layout) const {
+    if (layout == Layout::kCompact) return IsDenseInMemory(id) && CanBeKept(id);
+    return layout == Layout::kRowMajor ? IsDenseInMemory(id) : InMemory(id);
+  }
+
   void PrepareInputs(Node& node) {
     const auto copy_unless = [&](NodeId& input, bool fit) {
       if (!fit) input = Copy(input);
@@ -113,6 +117,8 @@ class LayoutPass {
       copy_unless(node.inputs[0], InMemory(node.inputs[0]));
     } else if (node.primitive == Primitive::kScatter) {
       copy_unless(node.inputs[1], out_.storage[node.inputs[1]] != out_.storage[node.inputs[0]]);
+    } else if (node.primitive == Primitive::kSpecial) {
+      for (NodeId& x : node.inputs) copy_unless(x, InMemory(x));
     } else if (NeedsDenseInputs(node.primitive)) {
       for (NodeId& x : node.inputs) copy_unless(x, IsDenseInMemory(x));
     }

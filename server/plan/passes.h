@@ -23,7 +23,7 @@ struct Dag {
   NodeId size() const { return static_cast<NodeId>(nodes.size()); }
 };
 
-// Drops the nodes that no result needs, and merges equal ones.
+// Drops the nodes that no result needs and the aliases, and merges equal ones.
 Dag Simplify(const graph::Graph& graph, std::span<const Result> results, bool optimize,
              std::vector<NodeId>& representatives);
 

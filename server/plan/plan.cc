@@ -29,6 +29,10 @@ double Launch::work() const {
       return 16 * work;
     case ir::Skeleton::kRoutine:
       return 256 * work * static_cast<double>(std::max<int64_t>(k, 1));
+    case ir::Skeleton::kConvolution:
+    case ir::Skeleton::kPooling:
+    case ir::Skeleton::kAttention:
+      return work * static_cast<double>(k);
     default:
       return work;
   }
@@ -40,6 +44,7 @@ int64_t Plan::bytes() const {
   for (const Step& step : steps) {
     total += Bytes(step.launches) + 3 * Bytes(step.reads);
     for (const Launch& launch : step.launches) total += Bytes(launch);
+    if (step.call) total += Bytes(step.call->arguments);
     if (const Launch* copy = step.base_copy()) total += Bytes(*copy);
   }
   return total;
@@ -59,19 +64,11 @@ Plan MakePlan(const graph::Graph& graph, std::span<const Result> results, bool o
   return plan;
 }
 
-std::string PlanKey(const graph::Graph& graph, std::span<const Result> results, bool optimize) {
+std::string PlanKey(std::string graph_structure, std::span<const Result> results, bool optimize) {
   ir::KeyWriter key;
-  key.Add(optimize, graph.size());
-  for (NodeId id = 0; id < graph.size(); ++id) {
-    const graph::Node& node = graph[id];
-    key.Add(node.primitive, node.op, node.reduction, node.restores, node.fallback, node.device,
-            node.slot, node.surplus_bytes, node.type.dtype);
-    key.AddList(node.type.shape);
-    key.AddList(node.inputs);
-    key.AddList(node.dims);
-  }
+  key.Add(optimize);
   for (const Result& result : results) key.Add(result.node, result.layout);
-  return std::move(key).Finish();
+  return std::move(graph_structure) + std::move(key).Finish();
 }
 
 }  // namespace tensord::plan

@@ -46,6 +46,7 @@ struct Launch {
   ir::Shape shape;
   int row_rank = 0;
   int64_t k = 0;
+  ir::Dims parameters;
   std::vector<View> operands;
   View output;
   // The graph's nodes that it computes.
@@ -64,8 +65,20 @@ struct Base {
   bool restores;
 };
 
-// Fills one buffer. Everything that a step computes flows into that buffer, so a failure spoils
-// exactly the steps that read it, however much was fused.
+// A subgraph that a step runs. Its own plan is bound when it runs, like a scalar's value.
+struct Call {
+  // In the graph.
+  int32_t subgraph;
+  // Dense.
+  std::vector<View> arguments;
+  // Its results fill so many buffers, from the step's output on.
+  int32_t result_count;
+  // If it fails, so many first results are as many first arguments.
+  int32_t restored;
+};
+
+// Fills one buffer, or those of a call. Everything that a step computes flows into that buffer, so
+// a failure spoils exactly the steps that read it, however much was fused.
 struct Step {
   // The graph's node that is to blame if the step cannot run; kNoNode if it only puts a result
   // in order.
@@ -77,6 +90,8 @@ struct Step {
   std::optional<Base> base;
   // In place of launches: a dense value on another device, which it copies.
   std::optional<View> origin;
+  // Likewise.
+  std::optional<Call> call;
   // It runs on the host for a device that cannot run it.
   bool fallback = false;
 
@@ -90,6 +105,7 @@ struct Step {
 
   const Launch* base_copy() const { return base && base->copy ? &*base->copy : nullptr; }
   bool restores() const { return base && base->restores; }
+  BufferId output_end() const { return output + (call ? call->result_count : 1); }
 };
 
 // An index that is checked on the device.
@@ -119,6 +135,8 @@ struct Plan {
 
 enum class Layout : uint8_t {
   kRowMajor,
+  // The same, and not as a small part of a large buffer.
+  kCompact,
   // With no gaps between the elements and none repeated, and its axes in any order.
   kGapless,
   // Any view of a buffer.
@@ -135,6 +153,6 @@ struct Result {
 Plan MakePlan(const graph::Graph& graph, std::span<const Result> results, bool optimize);
 
 // Equal for two calls of MakePlan if, and only if, their arguments have the same structure.
-std::string PlanKey(const graph::Graph& graph, std::span<const Result> results, bool optimize);
+std::string PlanKey(std::string graph_structure, std::span<const Result> results, bool optimize);
 
 }  // namespace tensord::plan

@@ -12,7 +12,9 @@ std::vector<bool> FindNeeded(const graph::Graph& graph, std::span<const Result> 
   for (const Result& result : results) needed[result.node] = true;
   for (NodeId id = graph.size(); id-- > 0;) {
     if (!needed[id]) continue;
-    for (const NodeId input : graph[id].inputs) needed[input] = true;
+    const std::span inputs(graph[id].inputs);
+    const bool is_alias = graph[id].primitive == graph::Primitive::kAlias;
+    for (const NodeId input : is_alias ? inputs.first(1) : inputs) needed[input] = true;
   }
   return needed;
 }
@@ -39,7 +41,13 @@ Dag Simplify(const graph::Graph& graph, std::span<const Result> results, bool op
   representatives.assign(graph.size(), kNoNode);
   for (NodeId id = 0; id < graph.size(); ++id) {
     if (!needed[id]) continue;
+    if (graph[id].primitive == graph::Primitive::kAlias) {
+      moved[id] = moved[graph[id].inputs[0]];
+      representatives[id] = dag.origins[moved[id]];
+      continue;
+    }
     graph::Node& node = dag.nodes.emplace_back(graph[id]);
+    node.op_name = nullptr;
     for (NodeId& input : node.inputs) input = moved[input];
     const NodeId added = dag.size() - 1;
     moved[id] = optimize ? *seen.insert(added).first : added;

@@ -45,6 +45,7 @@ Launch SpecialLaunch(const Placed& placed, NodeId id) {
   const ir::TensorType& first = placed.dag.nodes[node.inputs[0]].type;
   Launch launch = {.shape = first.shape, .row_rank = first.rank() - 1, .output = placed.views[id]};
   ir::Kernel& kernel = launch.kernel;
+  kernel.tf32 = node.tf32;
   for (const NodeId input : node.inputs) {
     kernel.operands.push_back({ir::Source::kBuffer, placed.dag.nodes[input].type.dtype});
     launch.operands.push_back(placed.views[input]);
@@ -67,6 +68,14 @@ Launch SpecialLaunch(const Placed& placed, NodeId id) {
     case Primitive::kSort:
     case Primitive::kArgSort:
       kernel.skeleton = node.primitive == Primitive::kSort ? Skeleton::kSort : Skeleton::kArgSort;
+      break;
+    case Primitive::kSpecial:
+      kernel.skeleton = static_cast<Skeleton>(node.dims[0]);
+      kernel.form = node.slot;
+      launch.shape = node.type.shape;
+      launch.row_rank = node.type.rank();
+      launch.k = node.dims[1];
+      launch.parameters.assign(node.dims.begin() + 2, node.dims.end());
       break;
     default:
       TENSORD_CHECK(node.primitive == Primitive::kRoutine);

@@ -13,7 +13,7 @@ absl::StatusOr<runtime::Batch> Backend::Decode(const v1::Batch& batch, Elements 
 }
 
 void Backend::Execute(runtime::Session& session, const v1::Batch& batch, v1::BatchResult& result,
-                      runtime::Done<absl::Status> done, runtime::CancelFlag cancel) const {
+                      runtime::Done<absl::Status> done, runtime::Sender sender) const {
   result.set_sequence(batch.sequence());
   auto finish = [this, &session, &result, done = std::move(done), as_values = batch.fetch_values(),
                  arrival = runtime::Clock::now()](absl::StatusOr<runtime::BatchResult> outcome) {
@@ -30,7 +30,7 @@ void Backend::Execute(runtime::Session& session, const v1::Batch& batch, v1::Bat
   };
   auto decoded = Decode(batch, Elements::kRequired);
   if (!decoded.ok()) return finish(decoded.status());
-  session.Execute(*std::move(decoded), std::move(finish), std::move(cancel));
+  session.Execute(*std::move(decoded), std::move(finish), std::move(sender));
 }
 
 }  // namespace tensord::rpc

@@ -15,7 +15,7 @@ struct Backend {
   // Runs a batch and counts it. `result` is filled before `done` is called; an error means that the
   // batch was refused whole. `batch` is not needed once this returns.
   void Execute(runtime::Session& session, const v1::Batch& batch, v1::BatchResult& result,
-               runtime::Done<absl::Status> done, runtime::CancelFlag cancel = nullptr) const;
+               runtime::Done<absl::Status> done, runtime::Sender sender) const;
 
   runtime::Runtime& runtime;
   Gate& gate;

@@ -21,7 +21,7 @@ constexpr size_t kWindow = 4;
 using Streams = std::bitset<runtime::kMaxStreams>;
 
 // Reads batches, hands them to the session, and writes each stream's answers in order. A batch that
-// has been read runs even if the call is lost.
+// has been read runs even if the call is lost, but its loops do not: they might never end.
 class BatchStream final : public BatchReactor, public std::enable_shared_from_this<BatchStream> {
  public:
   explicit BatchStream(const Backend& backend) : backend_(backend) {}
@@ -46,6 +46,8 @@ class BatchStream final : public BatchReactor, public std::enable_shared_from_th
     v1::ExecuteStreamResponse message;
     grpc::ByteBuffer bytes;
     bool ready = false;
+    // The latest, until it is written.
+    std::optional<grpc::ByteBuffer> progress;
   };
 
   void OnReadDone(bool ok) override {
@@ -80,10 +82,25 @@ class BatchStream final : public BatchReactor, public std::enable_shared_from_th
       if (batch.sequence() == 0) {
         done(absl::InvalidArgumentError("a batch on a stream needs a sequence number, from 1 up"));
       } else {
-        backend_.Execute(*held_.session, batch, *answer->message.mutable_result(), done);
+        backend_.Execute(*held_.session, batch, *answer->message.mutable_result(), done,
+                         SenderOf(batch, *answer));
       }
     }
     return absl::OkStatus();
+  }
+
+  runtime::Sender SenderOf(const v1::Batch& batch, Answer& answer) {
+    runtime::Sender sender = {.gone = gone_};
+    if (!batch.progress()) return sender;
+    sender.watch = [this, &answer, sequence = batch.sequence()](const auto& progress) {
+      v1::ExecuteStreamResponse message;
+      message.mutable_progress()->set_sequence(sequence);
+      Encode(progress, *message.mutable_progress());
+      const std::lock_guard lock(mutex_);
+      if (!broken_) answer.progress = Serialize(message);
+      Advance();
+    };
+    return sender;
   }
 
   // Null once the stream is ending.
@@ -106,7 +123,8 @@ class BatchStream final : public BatchReactor, public std::enable_shared_from_th
 
   void OnWriteDone(bool ok) override {
     const std::lock_guard lock(mutex_);
-    answers_.erase(*std::exchange(writing_, std::nullopt));
+    const auto written = *std::exchange(writing_, std::nullopt);
+    if (!std::exchange(writing_progress_, std::nullopt)) answers_.erase(written);
     if (!ok) {
       broken_ = true;
       Lose();
@@ -124,6 +142,7 @@ class BatchStream final : public BatchReactor, public std::enable_shared_from_th
   void Lose() {
     ending_ = absl::CancelledError();
     held_.lease.reset();
+    *gone_ = true;
   }
 
   void End(const absl::Status& status) {
@@ -132,12 +151,12 @@ class BatchStream final : public BatchReactor, public std::enable_shared_from_th
     Advance();
   }
 
-  // The first that is ready, with none of its stream before it.
+  // The first that has progress, or is ready with none of its stream before it.
   std::list<Answer>::iterator NextToWrite() {
     Streams held_up;
     return std::ranges::find_if(answers_, [&](const Answer& answer) {
       if (!answer.ready) held_up.set(answer.stream);
-      return !held_up[answer.stream];
+      return answer.progress || !held_up[answer.stream];
     });
   }
 
@@ -147,7 +166,8 @@ class BatchStream final : public BatchReactor, public std::enable_shared_from_th
     if (broken_) answers_.remove_if(std::mem_fn(&Answer::ready));
     if (const auto next = NextToWrite(); !writing_ && next != answers_.end()) {
       writing_ = next;
-      StartWrite(&next->bytes);
+      writing_progress_ = std::exchange(next->progress, std::nullopt);
+      StartWrite(writing_progress_ ? &*writing_progress_ : &next->bytes);
     }
     if (!ending_ && !reading_ && answers_.size() < kWindow * std::max<size_t>(used_.count(), 1)) {
       reading_ = true;
@@ -170,6 +190,7 @@ class BatchStream final : public BatchReactor, public std::enable_shared_from_th
   Gate::Ticket ticket_;
   // For the read that is under way.
   grpc::ByteBuffer message_;
+  const runtime::CancelFlag gone_ = std::make_shared<std::atomic<bool>>(false);
 
   std::mutex mutex_;
   // Only a read sets its session, so a read may use that without the mutex.
@@ -177,6 +198,7 @@ class BatchStream final : public BatchReactor, public std::enable_shared_from_th
   Streams used_;
   std::list<Answer> answers_;
   std::optional<std::list<Answer>::iterator> writing_;
+  std::optional<grpc::ByteBuffer> writing_progress_;
   bool reading_ = false;
   bool broken_ = false;
   bool finished_ = false;

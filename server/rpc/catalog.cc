@@ -11,8 +11,8 @@ namespace tensord::rpc {
 namespace {
 
 // These are converted by position.
-static_assert(static_cast<int>(ops::ShapeRule::kMaskedUpdate) == v1::ShapeRule_MAX);
-static_assert(static_cast<int>(ops::AttributeType::kChoice) + 1 == v1::AttributeKind_MAX);
+static_assert(static_cast<int>(ops::ShapeRule::kAttention) == v1::ShapeRule_MAX);
+static_assert(static_cast<int>(ops::AttributeType::kProgram) + 1 == v1::AttributeKind_MAX);
 
 v1::OperandKind KindOf(ops::OperandType type) {
   if (IsPromoted(type)) return v1::OPERAND_KIND_PROMOTED;
@@ -37,7 +37,7 @@ void Describe(const ops::RegisteredOp& op, v1::OpInfo& out) {
   out.set_signature(std::string(op.op.signature));
   out.set_doc(std::string(op.op.doc));
   out.set_result_count(op.op.result_count);
-  out.set_update(op.signature.is_update());
+  out.set_update(op.signature.is_update() || op.signature.runs_programs());
   out.set_shape_rule(static_cast<v1::ShapeRule>(op.op.shape_rule));
   for (const ops::OperandSpec& spec : op.signature.operands) {
     v1::OperandInfo& operand = *out.add_operands();

@@ -47,6 +47,7 @@ ops::Attribute DecodeAttribute(const std::string& name, const v1::Attribute& att
   if (const auto literal = DecodeLiteral(attribute)) return *literal;
   if (attribute.has_dtype()) return DecodeDType(attribute.dtype());
   if (attribute.has_choice()) return attribute.choice();
+  if (attribute.has_program()) return ops::NamedProgram{attribute.program()};
   if (!attribute.has_ints())
     Reject(ErrorKind::kType, "attribute {} has no value", graph::Quote(name));
   return ir::Dims(attribute.ints().values().begin(), attribute.ints().values().end());
@@ -92,6 +93,26 @@ Batch::Input DecodeInput(const v1::Input& message, Elements elements) {
   return input;
 }
 
+ops::Program::Text DecodeProgram(const v1::Program& program) {
+  using runtime::CheckLimit;
+  ops::Program::Text text = {.name = program.name()};
+  text.malformed = CheckLimit(program.ops_size(), runtime::kMaxOpsPerBatch, "ops in a program");
+  text.malformed.Update(
+      CheckLimit(program.parameters_size(), runtime::kMaxOperandsPerOp, "parameters"));
+  text.malformed.Update(CheckLimit(program.results_size(), ops::kMaxResults, "results"));
+  if (!text.malformed.ok()) return text;
+  text.malformed = graph::Catch([&] {
+    for (const v1::Parameter& parameter : program.parameters()) {
+      text.parameters.push_back({parameter.handle(), parameter.name()});
+      if (parameter.has_type()) text.parameters.back().type = DecodeType(parameter.type());
+    }
+  });
+  text.statements.reserve(program.ops_size());
+  for (const v1::Op& op : program.ops()) text.statements.push_back(Decode(op));
+  text.results.assign(program.results().begin(), program.results().end());
+  return text;
+}
+
 }  // namespace
 
 absl::StatusOr<ir::TensorType> Decode(const v1::TensorType& type) {
@@ -128,6 +149,7 @@ absl::StatusOr<Batch> Decode(const v1::Batch& batch, Elements elements) {
   using runtime::CheckLimit;
   absl::Status status = CheckLimit(batch.ops_size(), runtime::kMaxOpsPerBatch, "ops in a batch");
   status.Update(CheckLimit(batch.inputs_size(), runtime::kMaxOpsPerBatch, "inputs in a batch"));
+  status.Update(CheckLimit(batch.programs_size(), runtime::kMaxOpsPerBatch, "programs in a batch"));
   status.Update(CheckLimit(batch.fetch_size() + batch.describe_size(), runtime::kMaxOutputsPerBatch,
                            "outputs in a batch"));
   if (!status.ok()) return status;
@@ -135,6 +157,8 @@ absl::StatusOr<Batch> Decode(const v1::Batch& batch, Elements elements) {
                    .stream = batch.stream(),
                    .release = {batch.release().begin(), batch.release().end()},
                    .optimize = !batch.unoptimized()};
+  for (const v1::Program& program : batch.programs())
+    decoded.programs.push_back({program.handle(), DecodeProgram(program)});
   for (const v1::Input& input : batch.inputs())
     decoded.inputs.push_back(DecodeInput(input, elements));
   decoded.ops.reserve(batch.ops_size());

@@ -100,6 +100,13 @@ v1::Dtype Encode(ir::DType dtype) { return static_cast<v1::Dtype>(static_cast<in
 
 void Encode(const ir::TensorType& type, v1::TensorType& out) { EncodeType(type, out); }
 
+void Encode(const runtime::LoopProgress& progress, v1::Progress& out) {
+  out.set_op(progress.op);
+  out.set_done(progress.done);
+  out.set_total(progress.total);
+  out.mutable_values()->Assign(progress.values.begin(), progress.values.end());
+}
+
 void Encode(const runtime::Cause& cause, v1::Error& out) {
   out.set_code(static_cast<int>(cause.status.code()));
   out.set_kind(static_cast<v1::ErrorKind>(graph::KindOf(cause.status)));

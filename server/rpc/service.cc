@@ -75,6 +75,7 @@ using ServiceBase = WithMethods<v1::TensorService::WithRawCallbackMethod_OpenSes
                                 v1::TensorService::WithRawCallbackMethod_KeepAlive,
                                 v1::TensorService::WithRawCallbackMethod_Execute,
                                 v1::TensorService::WithRawCallbackMethod_ExecuteStream,
+                                v1::TensorService::WithRawCallbackMethod_CancelLoops,
                                 v1::TensorService::WithRawCallbackMethod_Upload,
                                 v1::TensorService::WithRawCallbackMethod_Download,
                                 v1::TensorService::WithRawCallbackMethod_Infer,
@@ -98,6 +99,9 @@ class TensorService final : public ServiceBase {
   }
   Reactor* Execute(Context* context, const Bytes* in, Bytes* out) override {
     return Serve<v1::ExecuteRequest, v1::ExecuteResponse>(*context, *in, *out);
+  }
+  Reactor* CancelLoops(Context* context, const Bytes* in, Bytes* out) override {
+    return Serve<v1::CancelLoopsRequest, v1::CancelLoopsResponse>(*context, *in, *out);
   }
   Reactor* Infer(Context* context, const Bytes* in, Bytes* out) override {
     return Serve<v1::InferRequest, v1::InferResponse>(*context, *in, *out);
@@ -143,8 +147,8 @@ class TensorService final : public ServiceBase {
   }
 
   void Answer(const v1::OpenSessionRequest& request, Call<v1::OpenSessionResponse>& call) {
-    const auto opened =
-        runtime_.Open(std::chrono::milliseconds(request.lease_ms()), request.device());
+    const auto opened = runtime_.Open(std::chrono::milliseconds(request.lease_ms()),
+                                      request.device(), request.tf32());
     if (opened.ok()) {
       call.response.set_session(opened->id);
       call.response.set_lease_ms(opened->lease.count());
@@ -167,7 +171,13 @@ class TensorService final : public ServiceBase {
     runtime::Session* session = call.Join(runtime_, request.session());
     if (session == nullptr) return;
     backend_.Execute(*session, request.batch(), *call.response.mutable_result(), call.Ender(),
-                     call.cancelled);
+                     {call.cancelled});
+  }
+
+  void Answer(const v1::CancelLoopsRequest& request, Call<v1::CancelLoopsResponse>& call) {
+    const auto held = runtime_.Hold(request.session());
+    call.End(held.ok() ? held->session->CancelLoops(request.stream(), request.sequence())
+                       : held.status());
   }
 
   static void Answer(const v1::InferRequest& request, Call<v1::InferResponse>& call) {
@@ -253,6 +263,8 @@ class TensorService final : public ServiceBase {
     limits.set_max_fetch_bytes(runtime::kMaxFetchBytes);
     limits.set_max_lease_ms(runtime::kMaxLease.count());
     limits.set_max_streams(runtime::kMaxStreams);
+    limits.set_max_program_depth(ops::kMaxProgramDepth);
+    limits.set_max_program_bytes_per_session(runtime::kMaxProgramBytesPerSession);
   }
 
   const Backend& backend_;

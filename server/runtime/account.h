@@ -24,6 +24,7 @@ enum class Counter : uint8_t {
   kAllocatedBytes,
   kLiveBytes,
   kLiveHandles,
+  kProgramBytes,
   kBytesToDevice,
   kBytesFromDevice,
   kBytesBetweenDevices,
@@ -35,25 +36,16 @@ enum class Counter : uint8_t {
 };
 
 inline constexpr auto kCounterNames = std::to_array<std::string_view>({
-    "batches",
-    "ops",
-    "failed_ops",
-    "kernel_launches",
-    "kernel_compiles",
-    "kernel_cache_hits",
-    "plan_cache_hits",
-    "plan_cache_misses",
-    "allocations",
-    "allocated_bytes",
-    "live_bytes",
-    "live_handles",
-    "bytes_to_device",
-    "bytes_from_device",
-    "bytes_between_devices",
-    "cpu_fallbacks",
-    "spills",
-    "demand_loads",
-    "prefetch_hits",
+    "batches",           "ops",
+    "failed_ops",        "kernel_launches",
+    "kernel_compiles",   "kernel_cache_hits",
+    "plan_cache_hits",   "plan_cache_misses",
+    "allocations",       "allocated_bytes",
+    "live_bytes",        "live_handles",
+    "program_bytes",     "bytes_to_device",
+    "bytes_from_device", "bytes_between_devices",
+    "cpu_fallbacks",     "spills",
+    "demand_loads",      "prefetch_hits",
 });
 static_assert(kCounterNames.size() == static_cast<size_t>(Counter::kPrefetchHits) + 1);
 

@@ -8,10 +8,8 @@
 #include <variant>
 #include <vector>
 
-#include "absl/container/inlined_vector.h"
 #include "absl/status/status.h"
-#include "server/graph/literal.h"
-#include "server/ops/call.h"
+#include "server/ops/program.h"
 #include "server/runtime/tensor.h"
 
 namespace tensord::runtime {
@@ -26,14 +24,11 @@ struct Batch {
     absl::Status malformed;
   };
 
-  struct Op {
-    std::string name;
-    absl::InlinedVector<std::variant<Handle, graph::Literal>, 2> operands;
-    ops::Attributes attributes;
-    absl::InlinedVector<Handle, 2> results;
-    bool replace = false;
-    std::string device;
-    absl::Status malformed;
+  using Op = ops::Statement;
+
+  struct Program {
+    Handle handle = 0;
+    ops::Program::Text text;
   };
 
   enum class Want : uint8_t {
@@ -51,11 +46,21 @@ struct Batch {
   uint64_t sequence = 0;
   // With none, it waits for nothing but what it reads.
   std::optional<uint32_t> stream = 0;
+  std::vector<Program> programs;
   std::vector<Input> inputs;
   std::vector<Op> ops;
   std::vector<Output> outputs;
   std::vector<Handle> release;
   bool optimize = true;
+};
+
+struct LoopProgress {
+  // The position in the batch of the op that is or holds the loop.
+  int op = 0;
+  int64_t done = 0;
+  // 0 if it is not known.
+  int64_t total = 0;
+  std::vector<double> values;
 };
 
 struct BatchResult {

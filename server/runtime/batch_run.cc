@@ -32,19 +32,24 @@ bool HasFewItems(const Batch& batch) {
 // A batch is queued behind one that a GPU is still running, so that the GPU never idles between
 // them. But it waits for one that may be reading what it could overwrite, and keeps no large copy
 // waiting.
-BatchRun::BatchRun(Batch& batch, Scope& scope, Lanes& lanes, graph::DeviceId home,
-                   Predecessors predecessors, StopCheck interruption)
+BatchRun::BatchRun(Batch& batch, Scope& scope, Lanes& lanes, const Setting& setting,
+                   Predecessors predecessors, Audience audience)
     : batch_(batch),
       scope_(scope),
       lanes_(lanes),
-      home_(home),
-      interruption_(std::move(interruption)),
+      setting_(setting),
       inline_bytes_(InlineBytes(batch)),
-      small_(inline_bytes_ <= kBriefBytes && HasFewItems(batch)),
+      small_(inline_bytes_ <= kBriefBytes && HasFewItems(batch) && !scope.uses_programs),
       start_after_(scope.consumes || inline_bytes_ > kSmallCopyBytes ? predecessors.last
                                                                      : predecessors.before_last),
       end_after_(predecessors.last),
-      queues_(lanes, std::move(predecessors.all)) {}
+      stage_{lanes, {lanes, std::move(predecessors.all)}, std::move(audience), batch.optimize} {
+  if (!stage_.audience.watch) return;
+  stage_.audience.watch = [this, watch = std::move(stage_.audience.watch)](LoopProgress progress) {
+    progress.op = *lowering_.OpOf(execution_->node());
+    watch(std::move(progress));
+  };
+}
 
 Pause BatchRun::Advance(Task::Turn turn) {
   if (Pause pause = RunSegment(turn)) return pause;
@@ -82,12 +87,12 @@ Pause BatchRun::RunSegment(Task::Turn turn) {
 
 void BatchRun::Plan() {
   planning_since_ = Clock::now();
-  lowering_ = Lower(batch_, scope_, {lanes_.machine(), home_}, progress_, interruption_());
+  lowering_ = Lower(batch_, scope_, setting_, progress_, interruption_());
   // From here the lowering may be a buffer's only holder, which lets a kernel overwrite it.
   if (lowering_.is_last()) scope_.DropCells();
   for (const size_t name : lowering_.spent) scope_.names[name].cell.reset();
-  preparation_.emplace(lanes_.machine(), lowering_.graph, lowering_.results, batch_.optimize,
-                       lanes_.account());
+  preparation_.emplace(lanes_.machine(), lowering_.graph, lowering_.graph.Structure(),
+                       lowering_.results, batch_.optimize, lanes_.account());
 }
 
 Pause BatchRun::StoreInputs() {
@@ -112,8 +117,8 @@ void BatchRun::Start() {
       NormalizeBooleans(std::as_writable_bytes(std::span(input.data)));
     }
   }
-  execution_.emplace(queues_, *preparation_->executable(), std::exchange(inputs_, {}),
-                     lowering_.graph.scalars(), interruption_);
+  execution_.emplace(stage_, *preparation_->executable(), lowering_.graph);
+  execution_->Start(std::exchange(inputs_, {}), lowering_.graph.scalars());
 }
 
 absl::StatusOr<Storage> BatchRun::Store(const Batch::Input& input, graph::DeviceId device) {
@@ -175,7 +180,7 @@ void BatchRun::ReadSize() {
 
 // Fills the cells of the segment that has run.
 Verdicts BatchRun::Judge() {
-  std::vector<Execution::Fault> faults = execution_->TakeFaults();
+  std::vector<Execution::Fault> faults = execution_->faults();
   faults.insert(faults.end(), input_faults_.begin(), input_faults_.end());
   // After a failed copy or fence any write may be half done, so if there was one, not even an
   // update can fall back on its resident input.
@@ -211,6 +216,7 @@ void BatchRun::CrossBarrier(const Verdicts& verdicts) {
   }
   execution_.reset();
   preparation_.reset();
+  stage_.prepared.clear();
   input_faults_.clear();
   reading_ = false;
 }

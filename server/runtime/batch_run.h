@@ -24,8 +24,8 @@ struct Predecessors {
 // arguments must outlive this.
 class BatchRun {
  public:
-  BatchRun(Batch& batch, Scope& scope, Lanes& lanes, graph::DeviceId home,
-           Predecessors predecessors, StopCheck interruption);
+  BatchRun(Batch& batch, Scope& scope, Lanes& lanes, const Setting& setting,
+           Predecessors predecessors, Audience audience);
 
   Pause Advance(Task::Turn turn);
   // It has made its last call to the lanes' streams, and only waits.
@@ -51,8 +51,7 @@ class BatchRun {
   Batch& batch_;
   Scope& scope_;
   Lanes& lanes_;
-  const graph::DeviceId home_;
-  const StopCheck interruption_;
+  const Setting setting_;
   const int64_t inline_bytes_;
   const bool small_;
   // Of its stream's earlier batches: what must have finished before it starts, and before it ends.
@@ -63,13 +62,15 @@ class BatchRun {
   Clock::time_point planning_since_;
   std::optional<Clock::duration> planning_;
 
+  Stage stage_;
+  Queues& queues_ = stage_.queues;
+  const StopCheck& interruption_ = stage_.audience.interruption;
   Progress progress_;
   Failures failures_;
 
   // Of the segment under way. Each is made when the one before is finished.
   Lowering lowering_;
   std::optional<Preparation> preparation_;
-  Queues queues_;
   std::vector<Storage> inputs_;
   std::optional<Execution> execution_;
   std::vector<Execution::Fault> input_faults_;

@@ -40,6 +40,17 @@ bool ErrorSlots::Read() {
   return any;
 }
 
+void ErrorSlots::Rewind() {
+  for (auto& [device, slots] : devices_) slots.first_unread = slots.end_unread = 0;
+}
+
+void ErrorSlots::Retire() {
+  for (auto& [device, slots] : devices_) {
+    if (slots.buffer.ok()) queues_.Retire(*std::move(slots.buffer));
+  }
+  devices_.clear();
+}
+
 int64_t ErrorSlots::offender(graph::DeviceId device, int32_t slot) const {
   return devices_.at(device).offenders[slot];
 }

@@ -25,6 +25,11 @@ class ErrorSlots {
   // After those reads: the index that was out of range, or 0.
   int64_t offender(graph::DeviceId device, int32_t slot) const;
 
+  // For another run of the plan. The slots stay as they are, so one reading serves many runs.
+  void Rewind();
+  // For an owner that ends while the devices are still busy.
+  void Retire();
+
  private:
   struct OnDevice {
     absl::StatusOr<std::shared_ptr<Buffer>> buffer;

@@ -20,11 +20,11 @@ size_t KernelCount(const plan::Step& step) {
 
 }  // namespace
 
-Preparation::Preparation(Machine& machine, const graph::Graph& graph,
+Preparation::Preparation(Machine& machine, const graph::Graph& graph, std::string structure,
                          std::span<const plan::Result> results, bool optimize, Account& account)
     : machine_(machine),
       account_(account),
-      key_(plan::PlanKey(graph, results, optimize)),
+      key_(plan::PlanKey(std::move(structure), results, optimize)),
       executable_(machine.plans().Find(key_)) {
   account.Add(executable_ ? Counter::kPlanCacheHits : Counter::kPlanCacheMisses);
   if (executable_ != nullptr) return;
@@ -62,8 +62,9 @@ Pause Preparation::Advance(Task::Turn turn, const StopCheck& interruption) {
 Executable::Kernel Preparation::Request(Engine& engine, const plan::Launch& launch) {
   absl::InlinedVector<kernels::Argument, 8> operands;
   for (const plan::View& operand : launch.operands) operands.push_back(Outline(operand));
-  auto schedule = engine.device().Fit(
-      launch.kernel, {launch.shape, launch.row_rank, operands, Outline(launch.output), launch.k});
+  auto schedule =
+      engine.device().Fit(launch.kernel, {launch.shape, launch.row_rank, operands,
+                                          Outline(launch.output), launch.k, launch.parameters});
   const auto [entry, added] =
       requested_.try_emplace({&engine, launch.kernel.Key() + schedule->variant});
   std::shared_ptr<const Compilation>& compilation = entry->second;

@@ -35,8 +35,9 @@ struct Executable {
 // with thousands of new ones neither holds up another's few nor outlasts its cancellation.
 class Preparation {
  public:
-  Preparation(Machine& machine, const graph::Graph& graph, std::span<const plan::Result> results,
-              bool optimize, Account& account);
+  // `structure` is the graph's.
+  Preparation(Machine& machine, const graph::Graph& graph, std::string structure,
+              std::span<const plan::Result> results, bool optimize, Account& account);
 
   // Once `interruption` gives an error, the kernels that remain fail with it.
   Pause Advance(Task::Turn turn, const StopCheck& interruption);

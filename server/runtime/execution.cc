@@ -3,28 +3,38 @@
 #include <algorithm>
 
 #include "server/graph/error.h"
+#include "server/runtime/invocation.h"
 
 namespace tensord::runtime {
 
 using plan::Step;
 
-Execution::Execution(Queues& queues, const Executable& executable, std::vector<Storage> inputs,
-                     std::span<const uint64_t> scalars, const StopCheck& interruption)
-    : queues_(queues),
+Execution::Execution(Stage& stage, const Executable& executable, const graph::Graph& graph,
+                     const Invocation* caller)
+    : stage_(stage),
+      queues_(stage.queues),
       executable_(executable),
       plan_(executable.plan),
-      scalars_(scalars),
-      interruption_(interruption),
-      storage_(std::move(inputs)),
-      spoiled_(plan_.buffer_count),
-      error_slots_(plan_, queues) {
-  queues.SendWrites();
+      graph_(graph),
+      caller_(caller),
+      error_slots_(plan_, queues_) {}
+
+Execution::~Execution() = default;
+
+void Execution::Start(std::vector<Storage> inputs, std::span<const uint64_t> scalars, int guarded) {
+  queues_.SendWrites();
+  error_slots_.Rewind();
+  next_ = settled_ = 0;
+  scalars_ = scalars;
+  guarded_ = guarded;
+  storage_ = std::move(inputs);
+  spoiled_.assign(plan_.buffer_count, false);
   for (size_t i = 0; i < storage_.size(); ++i) spoiled_[i] = storage_[i].buffer == nullptr;
   storage_.resize(plan_.buffer_count);
-  for (const plan::BufferId id : plan_.unused_inputs) queues.Retire(std::move(storage_[id].buffer));
+  for (const plan::BufferId id : plan_.unused_inputs) Free(id);
 
   offsets_.reserve(plan_.offsets.size() + 1);
-  offsets_.push_back(0);
+  offsets_.assign(1, 0);
   for (const plan::OffsetRule& rule : plan_.offsets) {
     const bool one = rule.scalar == plan::OffsetRule::kOne;
     const int64_t factor = one ? 1 : static_cast<int64_t>(scalars[rule.scalar]);
@@ -36,11 +46,13 @@ Execution::Execution(Queues& queues, const Executable& executable, std::vector<S
 Pause Execution::RunStep() {
   const Step& step = plan_.steps[next_];
   if (transferred_) return Transfer(step);
+  if (step.call) return invocation_ ? AdvanceCall(step) : StartCall(step);
   Queue& queue = queues_[step.device];
   if (Pause pause = queue.Throttle()) return pause;
   // There is no way back once the old value is overwritten.
   if (Pause pause = step.restores() ? Settle() : std::nullopt) return pause;
   if (Pause pause = step.origin ? queues_.Drain() : std::nullopt) return pause;
+  if (Pause pause = guarded_ > 0 ? TryToCommit(step) : std::nullopt) return pause;
 
   // Any other step runs even on what a failed check left, so that its own checks are made.
   if (step.restores() ? ReadsSpoiled(step) : ReadsMissing(step)) {
@@ -68,13 +80,107 @@ Storage Execution::Locate(const plan::View& view) const {
   return {storage.buffer, storage.offset + offsets_[view.offset]};
 }
 
+std::vector<Storage> Execution::TakeResults() {
+  std::vector<Storage> results;
+  results.reserve(plan_.results.size());
+  for (const plan::View& view : plan_.results) results.push_back(Locate(view));
+  for (const plan::View& view : plan_.results) {
+    if (view.slot >= guarded_) storage_[view.slot] = {};
+  }
+  return results;
+}
+
+std::optional<std::vector<Storage>> Execution::Abandon() {
+  error_slots_.Retire();
+  for (plan::BufferId id = 0; id < std::ssize(storage_); ++id) Free(id);
+  if (committed_) return std::nullopt;
+  storage_.resize(guarded_);
+  return std::move(storage_);
+}
+
+// A loop must not start on what a failed check left: it might never end.
+Pause Execution::StartCall(const Step& step) {
+  if (Pause pause = Settle()) return pause;
+  std::vector<Storage> arguments;
+  for (const plan::View& view : step.call->arguments) arguments.push_back(Locate(view));
+  // The subgraph may overwrite what it reads last.
+  for (const plan::BufferId id : step.frees) Free(id);
+  if (ReadsSpoiled(step)) {
+    FailCall(step, std::move(arguments));
+    return std::nullopt;
+  }
+  launched_ = true;
+  invocation_ = std::make_unique<Invocation>(stage_, *graph_.subgraph(step.call->subgraph),
+                                             std::move(arguments), step.call->restored, caller_);
+  return std::nullopt;
+}
+
+Pause Execution::AdvanceCall(const Step& step) {
+  if (Pause pause = invocation_->Advance(); pause || !invocation_->done()) return pause;
+  const std::unique_ptr<Invocation> invocation = std::move(invocation_);
+  std::vector<Storage> results = invocation->TakeResults();
+  if (!invocation->status().ok()) {
+    faults_.emplace_back(step.node, invocation->status());
+    FailCall(step, std::move(results));
+    return std::nullopt;
+  }
+  std::move(results.begin(), results.begin() + step.call->result_count,
+            storage_.begin() + step.output);
+  for (Storage& unneeded : results) queues_.Retire(std::move(unneeded.buffer));
+  MoveOn(step);
+  return std::nullopt;
+}
+
+void Execution::FailCall(const Step& step, std::vector<Storage> restored) {
+  const auto count = std::min(
+      {step.call->restored, step.call->result_count, static_cast<int32_t>(restored.size())});
+  for (int32_t i = 0; i < step.call->result_count; ++i) {
+    spoiled_[step.output + i] = i >= count || spoiled_[step.call->arguments[i].slot];
+    if (i < count) storage_[step.output + i] = std::move(restored[i]);
+  }
+  for (Storage& rest : restored) queues_.Retire(std::move(rest.buffer));
+  MoveOn(step);
+  settled_ = next_;
+}
+
+// Lifts the guard at the first step that could use it, if all that remains is sure to succeed. An
+// optimiser's updates, which come last, then take no memory.
+Pause Execution::TryToCommit(const Step& step) {
+  const auto guarded = [&](plan::BufferId id) { return id < guarded_; };
+  if (next_ < fallible_until_ || std::ranges::none_of(step.donors, guarded)) return std::nullopt;
+  for (size_t position = next_; position < plan_.steps.size(); ++position) {
+    if (CannotFail(position)) continue;
+    fallible_until_ = position + 1;
+    return std::nullopt;
+  }
+  if (Pause pause = Settle()) return pause;
+  committed_ = faults_.empty() && Stopped().ok() && queues_.status().ok();
+  fallible_until_ = plan_.steps.size();
+  if (committed_) guarded_ = 0;
+  return std::nullopt;
+}
+
+// A step with a donor is elementwise or an update.
+bool Execution::CannotFail(size_t position) {
+  const Step& step = plan_.steps[position];
+  const auto ready = [](const Executable::Kernel& kernel) {
+    return kernel.compilation->program != nullptr && kernel.schedule->scratch_bytes == 0;
+  };
+  return step.checks.empty() && std::ranges::all_of(executable_.kernels[position], ready) &&
+         FindDonor(step, 0) != nullptr;
+}
+
+absl::Status Execution::Stopped() const {
+  return committed_ ? absl::OkStatus() : stage_.audience.interruption();
+}
+
 // The host waits before and after each part, so neither device needs to wait for the other's
 // stream.
 Pause Execution::Transfer(const Step& step) {
   if (Pause pause = queues_.Drain()) return pause;
   const int64_t done = *transferred_;
   const int64_t left = step.type.bytes() - done;
-  if (const absl::Status stop = interruption_(); left == 0 || !stop.ok()) {
+  if (const absl::Status stop = Stopped(); left == 0 || !stop.ok()) {
     transferred_.reset();
     Conclude(step, stop);
     return std::nullopt;
@@ -87,7 +193,7 @@ Pause Execution::Transfer(const Step& step) {
 
 // Takes all that the step needs, or nothing.
 absl::Status Execution::Reserve(const Step& step, Queue& queue) {
-  absl::Status status = interruption_();
+  absl::Status status = Stopped();
   status.Update(queues_.status());
   int64_t scratch_bytes = 0;
   for (const auto& [schedule, compilation] : executable_.kernels[next_]) {
@@ -97,7 +203,7 @@ absl::Status Execution::Reserve(const Step& step, Queue& queue) {
   if (status.ok() && !step.checks.empty()) status = error_slots_.Use(step);
   if (!status.ok()) return status;
 
-  absl::StatusOr<std::shared_ptr<Buffer>> output = FindDonor(step, queue);
+  absl::StatusOr<std::shared_ptr<Buffer>> output = FindDonor(step, guarded_);
   in_place_ = *output != nullptr;
   if (!in_place_) output = queue.Allocate(step.type.bytes());
   if (!output.ok()) return output.status();
@@ -113,29 +219,28 @@ absl::Status Execution::Reserve(const Step& step, Queue& queue) {
   return absl::OkStatus();
 }
 
-std::shared_ptr<Buffer> Execution::FindDonor(const Step& step, Queue& queue) const {
+std::shared_ptr<Buffer> Execution::FindDonor(const Step& step, int guarded) {
   for (const plan::BufferId donor : step.donors) {
     const std::shared_ptr<Buffer>& buffer = storage_[donor].buffer;
-    if (buffer->bytes() == step.type.bytes() && queue.IsSoleHolder(buffer)) return buffer;
+    if (donor < guarded || buffer == nullptr || buffer->bytes() != step.type.bytes()) continue;
+    if (queues_[step.device].IsSoleHolder(buffer)) return buffer;
   }
   return nullptr;
 }
 
 absl::Status Execution::Run(const Step& step, Queue& queue) {
   // An update must not stop half way through the old value.
-  const auto interruption = [&] {
-    return step.base && in_place_ ? absl::OkStatus() : interruption_();
-  };
+  const auto interruption = [&] { return step.base && in_place_ ? absl::OkStatus() : Stopped(); };
   const auto start = [&](const plan::Launch& launch, const Executable::Kernel& kernel) {
     arguments_.clear();
     for (const plan::View& view : launch.operands) arguments_.push_back(Bind(view, step.device));
-    return queue.Launch(
-        *kernel.compilation->program,
-        {{launch.shape, launch.row_rank, arguments_, Bind(launch.output, step.device), launch.k},
-         *kernel.schedule,
-         scratch_ ? &scratch_->memory() : nullptr,
-         interruption},
-        launch.work());
+    return queue.Launch(*kernel.compilation->program,
+                        {{launch.shape, launch.row_rank, arguments_,
+                          Bind(launch.output, step.device), launch.k, launch.parameters},
+                         *kernel.schedule,
+                         scratch_ ? &scratch_->memory() : nullptr,
+                         interruption},
+                        launch.work());
   };
   const Executable::Kernels& kernels = executable_.kernels[next_];
   absl::Status status;
@@ -181,8 +286,12 @@ void Execution::Skip(const Step& step) {
   MoveOn(step);
 }
 
+void Execution::Free(plan::BufferId buffer) {
+  if (buffer >= guarded_) queues_.Retire(std::move(storage_[buffer].buffer));
+}
+
 void Execution::MoveOn(const Step& step) {
-  for (const plan::BufferId id : step.frees) queues_.Retire(std::move(storage_[id].buffer));
+  for (const plan::BufferId id : step.frees) Free(id);
   ++next_;
 }
 

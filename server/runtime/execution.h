@@ -10,10 +10,12 @@
 #include "absl/status/status.h"
 #include "server/runtime/error_slots.h"
 #include "server/runtime/executable.h"
-#include "server/runtime/queue.h"
+#include "server/runtime/stage.h"
 #include "server/runtime/tensor.h"
 
 namespace tensord::runtime {
+
+class Invocation;
 
 // One run of a plan, a step at a time. A step that cannot run spoils its buffer, and with it the
 // steps that read that; the others go on.
@@ -22,14 +24,20 @@ class Execution {
   // A node that failed of itself, rather than by its inputs.
   using Fault = std::pair<graph::NodeId, absl::Status>;
 
-  // Sends the writes that `queues` holds. An input with no buffer counts as spoiled. All but
-  // `inputs` must outlive this. Once `interruption` gives an error, every step fails with it.
-  Execution(Queues& queues, const Executable& executable, std::vector<Storage> inputs,
-            std::span<const uint64_t> scalars, const StopCheck& interruption);
+  // The plan is that of `graph`. All must outlive this.
+  Execution(Stage& stage, const Executable& executable, const graph::Graph& graph,
+            const Invocation* caller = nullptr);
+  ~Execution();
+
+  // Sends the writes that the queues hold. An input with no buffer counts as spoiled. The first
+  // `guarded` inputs stay whole until nothing can fail any more. Once done, it may start again.
+  void Start(std::vector<Storage> inputs, std::span<const uint64_t> scalars, int guarded = 0);
 
   bool done() const { return next_ == plan_.steps.size(); }
-  // Runs the next step, unless it must pause first.
+  // Runs the next step, or one inside it, unless it must pause first.
   Pause RunStep();
+  // The node of that step.
+  graph::NodeId node() const { return plan_.steps[next_].node; }
 
   // Whether it has asked a device to write anything.
   bool launched() const { return launched_; }
@@ -38,29 +46,44 @@ class Execution {
   Storage Locate(const plan::View& view) const;
   // Once done: waits for the devices, and for any reads that were queued.
   Pause Finish();
-  // After that, what went wrong.
-  std::vector<Fault> TakeFaults() { return std::move(faults_); }
+  // Waits for the index checks of the steps that have run, in this run and those before.
+  Pause Settle();
+  // What is known to have gone wrong.
+  const std::vector<Fault>& faults() const { return faults_; }
+
+  // For a caller that goes on while the devices are still busy. Once done, it takes the results;
+  // and at the very end the guarded inputs, if those are still whole.
+  std::vector<Storage> TakeResults();
+  std::optional<std::vector<Storage>> Abandon();
 
  private:
   Pause Transfer(const plan::Step& step);
+  Pause StartCall(const plan::Step& step);
+  Pause AdvanceCall(const plan::Step& step);
+  void FailCall(const plan::Step& step, std::vector<Storage> restored);
+  Pause TryToCommit(const plan::Step& step);
+  bool CannotFail(size_t position);
+  absl::Status Stopped() const;
   absl::Status Reserve(const plan::Step& step, Queue& queue);
-  std::shared_ptr<Buffer> FindDonor(const plan::Step& step, Queue& queue) const;
+  std::shared_ptr<Buffer> FindDonor(const plan::Step& step, int guarded);
   absl::Status Run(const plan::Step& step, Queue& queue);
   kernels::Argument Bind(const plan::View& view, graph::DeviceId device) const;
   void Conclude(const plan::Step& step, const absl::Status& status);
   void Skip(const plan::Step& step);
+  void Free(plan::BufferId buffer);
   void MoveOn(const plan::Step& step);
-  Pause Settle();
   void Judge(const plan::Step& step);
   bool ReadsSpoiled(const plan::Step& step) const;
   bool ReadsMissing(const plan::Step& step) const;
   void Spoil(const plan::Step& step);
 
+  Stage& stage_;
   Queues& queues_;
   const Executable& executable_;
   const plan::Plan& plan_;
+  const graph::Graph& graph_;
+  const Invocation* const caller_;
   std::span<const uint64_t> scalars_;
-  const StopCheck& interruption_;
   std::vector<int64_t> offsets_;
   // By buffer.
   std::vector<Storage> storage_;
@@ -72,7 +95,14 @@ class Execution {
   bool in_place_ = false;
   // The bytes that its transfer has queued, once that has started.
   std::optional<int64_t> transferred_;
+  std::unique_ptr<Invocation> invocation_;
   bool launched_ = false;
+
+  int guarded_ = 0;
+  // The guard has been lifted, and there is no way back.
+  bool committed_ = false;
+  // Every step from the one under way up to this may be followed by a failure.
+  size_t fallible_until_ = 0;
 
   ErrorSlots error_slots_;
   // A step before `next_`, and from this one on, may have failed a check that has not been read.

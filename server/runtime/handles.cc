@@ -21,6 +21,21 @@ absl::Status CheckHandleCount(size_t count) {
   return CheckLimit(count, kMaxHandlesPerSession, "live handles in a session");
 }
 
+// One for which there is no room is kept as that flaw alone.
+std::shared_ptr<const ops::Program> Charge(ops::Program::Text text,
+                                           const std::shared_ptr<Account>& account) {
+  const absl::Status room =
+      CheckLimit(account->Get(Counter::kProgramBytes) + text.bytes(), kMaxProgramBytesPerSession,
+                 "bytes of programs in a session");
+  if (!room.ok()) text = {.malformed = room};
+  const int64_t bytes = text.bytes();
+  account->Add(Counter::kProgramBytes, bytes);
+  return {new ops::Program(std::move(text)), [account, bytes](const ops::Program* program) {
+            account->Add(Counter::kProgramBytes, -bytes);
+            delete program;
+          }};
+}
+
 }  // namespace
 
 Pause Scope::AwaitImports() {
@@ -45,6 +60,10 @@ class HandleTable::Renamer {
     absl::Status status;
     numbers_.reserve(batch.inputs.size() + batch.ops.size());
     scope_.names.reserve(batch.inputs.size() + batch.ops.size() + 2);
+    for (Batch::Program& program : batch.programs) {
+      if (status = DefineProgram(program); !status.ok())
+        return graph::WithContext(status, "a program");
+    }
     for (Batch::Input& input : batch.inputs) {
       if (status = Define(input.handle); !status.ok())
         return graph::WithContext(status, "an input");
@@ -58,10 +77,51 @@ class HandleTable::Renamer {
   }
 
  private:
-  absl::Status RenameOp(Batch::Op& op) {
+  absl::Status DefineProgram(Batch::Program& program) {
+    for (Batch::Op& op : program.text.statements) {
+      op.malformed.Update(CheckSize(op));
+      FindPrograms(op);
+    }
+    const Cause misuse = {
+        graph::MakeError(graph::ErrorKind::kType,
+                         fmt::format("handle {} names a program, not a tensor", program.handle))};
+    if (absl::Status status = Define(program.handle); !status.ok()) return status;
+    scope_.names.back().cell = std::make_shared<Cell>(Cell{
+        {}, std::make_shared<Cause>(misuse), Charge(std::move(program.text), table_.account_)});
+    return absl::OkStatus();
+  }
+
+  void FindPrograms(Batch::Op& op) {
+    for (auto& [name, attribute] : op.attributes) {
+      auto* named = std::get_if<ops::NamedProgram>(&attribute);
+      if (named == nullptr) continue;
+      scope_.uses_programs = true;
+      if (const Cell* cell = CellOf(named->handle)) named->program = cell->program;
+      if (named->program != nullptr) continue;
+      op.malformed.Update(absl::NotFoundError(
+          fmt::format("handle {} names no program: it was released, or none was defined under it",
+                      named->handle)));
+    }
+  }
+
+  const Cell* CellOf(Handle handle) const {
+    if (const auto known = numbers_.find(handle); known != numbers_.end()) {
+      return scope_.names[known->second].cell.get();
+    }
+    const auto live = table_.cells_.find(handle);
+    return live != table_.cells_.end() ? live->second.get() : nullptr;
+  }
+
+  static absl::Status CheckSize(const Batch::Op& op) {
     absl::Status status = CheckLimit(op.operands.size(), kMaxOperandsPerOp, "operands");
     status.Update(CheckLimit(op.results.size(), ops::kMaxResults, "results"));
+    return status;
+  }
+
+  absl::Status RenameOp(Batch::Op& op) {
+    absl::Status status = CheckSize(op);
     if (!status.ok()) return status;
+    FindPrograms(op);
     for (auto& operand : op.operands) {
       if (auto* handle = std::get_if<Handle>(&operand)) Use(*handle);
     }
@@ -121,7 +181,7 @@ void HandleTable::Commit(const Batch& batch, Scope& scope, const kernels::Fence&
   for (const Handle handle : batch.release) cells_.erase(handle);
   for (Scope::Name& name : scope.names) {
     if (name.kind != Kind::kKept) continue;
-    name.cell = std::make_shared<Cell>(Cell{filled});
+    if (name.cell == nullptr) name.cell = std::make_shared<Cell>(Cell{filled});
     cells_.emplace(name.handle, name.cell);
   }
 }

@@ -17,6 +17,8 @@ namespace tensord::runtime {
 struct Cell {
   kernels::Fence filled;
   Entry entry;
+  // If it names one, its entry is the error of taking it for a tensor.
+  std::shared_ptr<const ops::Program> program;
 };
 
 // The handles of one batch, numbered in the order in which it first names them.
@@ -38,14 +40,19 @@ struct Scope {
   std::vector<Name> names;
   // It releases something that it reads, and so may want to overwrite that.
   bool consumes = false;
+  bool uses_programs = false;
   size_t first_awaited = 0;
 };
 
 // Not thread-safe.
 class HandleTable {
  public:
-  // Replaces the handles in the batch's inputs, ops and outputs by their numbers in the scope.
-  // Changes nothing here, and fails if the batch must be refused whole.
+  // Programs are charged to `account` for as long as they last.
+  explicit HandleTable(std::shared_ptr<Account> account) : account_(std::move(account)) {}
+
+  // Replaces the handles in the batch's inputs, ops and outputs by their numbers in the scope,
+  // takes its programs, and looks up those that it names. Changes nothing here, and fails if the
+  // batch must be refused whole.
   absl::StatusOr<Scope> Rename(Batch& batch) const;
   // Applies that batch's releases, and adds its kept handles, to be filled by the time of `filled`.
   void Commit(const Batch& batch, Scope& scope, const kernels::Fence& filled);
@@ -62,6 +69,7 @@ class HandleTable {
 
   absl::Status CheckNew(Handle handle) const;
 
+  std::shared_ptr<Account> account_;
   absl::flat_hash_map<Handle, std::shared_ptr<Cell>> cells_;
 };
 

@@ -12,6 +12,9 @@ absl::StatusOr<std::vector<ir::TensorType>> Infer(
     const Batch::Op& op, const absl::flat_hash_map<Handle, ir::TensorType>& types) {
   const auto registered = Resolve(op);
   if (!registered.ok()) return registered.status();
+  if ((*registered)->signature.runs_programs()) {
+    return graph::MakeError(graph::ErrorKind::kType, "its types follow from its program");
+  }
   absl::Status status = CheckLimit(op.operands.size(), kMaxOperandsPerOp, "operands");
   if (!status.ok()) return status;
 

@@ -13,11 +13,11 @@
 namespace tensord::runtime {
 
 inline constexpr int kMaxOpsPerBatch = 1 << 16;
-inline constexpr int kMaxPrimitivesPerBatch = 1 << 21;
 inline constexpr int kMaxOperandsPerOp = 4096;
 inline constexpr int kMaxOutputsPerBatch = 4096;
 inline constexpr uint32_t kMaxStreams = 32;
 inline constexpr int64_t kMaxHandlesPerSession = 1 << 20;
+inline constexpr int64_t kMaxProgramBytesPerSession = 256 << 20;
 // Half of what a stock gRPC client accepts, which leaves room for statuses.
 inline constexpr int64_t kMaxFetchBytes = 2 << 20;
 inline constexpr std::chrono::milliseconds kMaxLease = std::chrono::hours(24);

@@ -3,18 +3,16 @@
 #include <algorithm>
 #include <utility>
 
-#include "kernels/ir/check.h"
-#include "server/graph/compute.h"
 #include "server/graph/error.h"
 #include "server/graph/views.h"
 #include "server/ops/registry.h"
 #include "server/runtime/limits.h"
+#include "server/runtime/replace.h"
 
 namespace tensord::runtime {
 namespace {
 
 using graph::DeviceId;
-using graph::ErrorKind;
 using graph::kNoNode;
 using graph::NodeId;
 using plan::Layout;
@@ -32,14 +30,6 @@ std::vector<int> LastReads(const Batch& batch, const Scope& scope) {
   return last;
 }
 
-// The update that gives `result`, which may show it in another shape.
-NodeId UpdateBehind(const graph::Graph& graph, NodeId result) {
-  const bool reshaped = graph[result].primitive == graph::Primitive::kReshape;
-  const NodeId update = reshaped ? graph[result].inputs[0] : result;
-  TENSORD_CHECK(IsUpdate(graph[update].primitive));
-  return update;
-}
-
 class Lowerer {
  public:
   Lowerer(const Batch& batch, const Scope& scope, const Setting& setting, Progress& progress,
@@ -52,6 +42,7 @@ class Lowerer {
     if (!doom.ok()) doom_ = std::make_shared<Cause>(Cause{doom, batch.sequence});
     bindings_.resize(scope.names.size(), kNoNode);
     out_.first_op = progress.next_op;
+    out_.graph.settings = {setting.machine.traits(), setting.tf32};
   }
 
   ~Lowerer() {
@@ -79,14 +70,9 @@ class Lowerer {
   }
 
  private:
-  void Aim(DeviceId device) {
-    out_.graph.target = {device, setting_.machine[device].info().multiplies_halves,
-                         setting_.machine.host()};
-  }
-
   NodeId AddGraphInput(Handle handle, decltype(Lowering::Input::source) source, DeviceId device,
                        const ir::TensorType& type, const ir::Strides& strides) {
-    Aim(device);
+    out_.graph.target = {device};
     const NodeId node = graph::Input(out_.graph, out_.inputs.size(), type, strides).id();
     out_.inputs.push_back({handle, node, std::move(source)});
     return node;
@@ -140,30 +126,25 @@ class Lowerer {
     const Batch::Op& op = batch_.ops[index];
     Lowering::Op& lowered = out_.ops.emplace_back();
     lowered.cause = doom_ ? doom_ : Build(index, lowered.results);
-    const std::optional<Binding> old = lowered.cause && op.replace ? OldValue(op) : std::nullopt;
+    for (size_t i = 0; i < op.results.size() && lowered.cause; ++i) {
+      Define(op.results[i], OldValue(op, i).value_or(lowered.cause));
+    }
     lowered.end = out_.graph.size();
-    for (size_t i = 0; i < op.results.size() && out_.is_last(); ++i) {
-      Define(op.results[i], lowered.cause ? old.value_or(lowered.cause) : lowered.results[i]);
-    }
-    if (op.replace && !lowered.results.empty()) {
-      lowered.results[0] = UpdateBehind(out_.graph, lowered.results[0]);
-      out_.graph[lowered.results[0]].restores = true;
-    }
+    if (doom_) return absl::OkStatus();
     // A concat is one primitive, but a kernel for each operand.
-    operand_count_ += doom_ ? 0 : op.operands.size();
-    return CheckLimit(out_.graph.size() + operand_count_, kMaxPrimitivesPerBatch,
-                      "primitives and operands in a batch");
+    out_.graph.spent += std::ssize(op.operands);
+    return graph::Catch([&] { out_.graph.CheckRoom(); });
   }
 
-  // What a failed update leaves behind its result.
-  std::optional<Binding> OldValue(const Batch::Op& op) {
-    const auto* handle = op.operands.empty() ? nullptr : std::get_if<Handle>(&op.operands[0]);
+  // What a failed op leaves behind a result that replaces an operand.
+  std::optional<Binding> OldValue(const Batch::Op& op, size_t position) {
+    if (position >= std::min<size_t>(op.replace, op.operands.size())) return std::nullopt;
+    const auto* handle = std::get_if<Handle>(&op.operands[position]);
     const Binding* binding = handle != nullptr ? Find(*handle) : nullptr;
     if (binding == nullptr) return std::nullopt;
     return *binding;
   }
 
-  // Aims the graph at the op's device, and brings the operands there.
   absl::Status Place(const Batch::Op& op) {
     std::optional<DeviceId> device;
     if (!op.device.empty()) {
@@ -171,28 +152,10 @@ class Lowerer {
       if (!named.ok()) return named.status();
       device = *named;
     }
-    for (size_t i = 0; i < operands_.size(); ++i) {
-      auto* value = std::get_if<graph::Value>(&operands_[i]);
-      if (value == nullptr) continue;
-      const DeviceId own = value->node().device;
-      device = device.value_or(own);
-      if (own == *device) continue;
-      // An update that fails must leave its value where it was.
-      if (op.device.empty() || (op.replace && i == 0)) {
-        const auto names = setting_.machine.names();
-        return graph::MakeError(
-            ErrorKind::kValue,
-            fmt::format("runs on {}, but operand {} is on {}; move one with to_device",
-                        names[*device], i, names[own]));
-      }
-      Aim(*device);
-      *value = graph::Transfer(*value);
-    }
-    Aim(device.value_or(setting_.home));
-    return absl::OkStatus();
+    return ops::Place(out_.graph, operands_, device, setting_.home, op.replace);
   }
 
-  // Adds the op's primitives, or says why not.
+  // Adds the op's primitives and defines its results, or says why not.
   CausePtr Build(int index, absl::InlinedVector<NodeId, 2>& results) {
     const Batch::Op& op = batch_.ops[index];
     const auto registered = Resolve(op);
@@ -214,24 +177,33 @@ class Lowerer {
       if (CausePtr cause = Resume(measurement.emplace())) return cause;
     }
     if (const absl::Status status = Place(op); !status.ok()) return Blame(batch_, index, status);
-    const auto lowered =
-        (*registered)
-            ->Lower(out_.graph, operands_, op.attributes, measurement ? &*measurement : nullptr);
+    auto lowered = (*registered)
+                       ->Lower(out_.graph, operands_, op.attributes,
+                               {measurement ? &*measurement : nullptr, &setting_.machine.traces()});
     if (!lowered.ok()) return Blame(batch_, index, lowered.status());
-    if (!lowered->waits && op.results.size() != lowered->values.size()) {
-      const std::string message =
-          fmt::format("needs a handle for each of its {} results, but got {}",
-                      lowered->values.size(), op.results.size());
-      return Blame(batch_, index, graph::MakeError(ErrorKind::kType, message));
-    }
-    for (const graph::Value value : lowered->values) {
-      if (lowered->waits) {
+    if (lowered->waits) {
+      for (const graph::Value value : lowered->values) {
         out_.barrier.push_back(Store(value.id(), Layout::kAny));
-      } else {
-        results.push_back(value.id());
       }
+      return nullptr;
     }
-    return nullptr;
+    const absl::Status status = DefineResults(op, **registered, lowered->values, results);
+    return status.ok() ? nullptr : Blame(batch_, index, status);
+  }
+
+  absl::Status DefineResults(const Batch::Op& op, const ops::RegisteredOp& registered,
+                             graph::Values& values, absl::InlinedVector<NodeId, 2>& results) {
+    absl::Status status = CheckResultCount(op, values.size());
+    std::vector<NodeId> restoring;
+    if (status.ok() && op.replace > 0) {
+      status = graph::Catch(
+          [&] { restoring = RestoreOnFailure(registered, operands_, values, op.replace); });
+    }
+    for (size_t i = 0; i < values.size() && status.ok(); ++i) {
+      Define(op.results[i], values[i].id());
+      results.push_back(i < restoring.size() ? restoring[i] : values[i].id());
+    }
+    return status;
   }
 
   // Gives the op that waited what it waited for, or says why that is missing.
@@ -297,7 +269,6 @@ class Lowerer {
   // Those names, and whether it defined them.
   std::vector<std::pair<Handle, bool>> bound_;
   std::vector<ops::Operand> operands_;
-  size_t operand_count_ = 0;
   Lowering out_;
 };
 
@@ -316,23 +287,8 @@ Lowering Lower(const Batch& batch, const Scope& scope, const Setting& setting, P
   return *std::move(lowering);
 }
 
-absl::StatusOr<const ops::RegisteredOp*> Resolve(const Batch::Op& op) {
-  auto registered = ops::FindOp(op.name);
-  if (!registered.ok()) return registered;
-  if (!op.malformed.ok()) return op.malformed;
-  if (op.replace && !(*registered)->signature.is_update()) {
-    return graph::MakeError(ErrorKind::kType, "is not an update, so it cannot replace a value");
-  }
-  return registered;
-}
-
-std::string PrintableName(const Batch::Op& op) {
-  return ops::FindOp(op.name).ok() ? op.name : graph::Quote(op.name);
-}
-
 CausePtr Blame(const Batch& batch, int op, const absl::Status& status) {
-  const std::string context = fmt::format("op {} ({})", op, PrintableName(batch.ops[op]));
-  return std::make_shared<Cause>(Cause{graph::WithContext(status, context), batch.sequence, op});
+  return std::make_shared<Cause>(Cause{ops::Blame(batch.ops[op], op, status), batch.sequence, op});
 }
 
 CausePtr BlameInput(const Batch& batch, Handle handle, const absl::Status& status) {

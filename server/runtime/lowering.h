@@ -93,11 +93,12 @@ struct Progress {
   std::vector<int> last_reads;
 };
 
-// Where a batch's ops may run.
+// Where and how a batch's ops may run.
 struct Setting {
-  const Machine& machine;
+  Machine& machine;
   // For what names no device and reads no tensor.
   graph::DeviceId home;
+  bool tf32 = false;
 };
 
 // The next segment. The batch has been renamed to `scope`, whose imports are filled, and must
@@ -105,10 +106,6 @@ struct Setting {
 Lowering Lower(const Batch& batch, const Scope& scope, const Setting& setting, Progress& progress,
                const absl::Status& doom = absl::OkStatus());
 
-// The registry's entry for an op that is well formed.
-absl::StatusOr<const ops::RegisteredOp*> Resolve(const Batch::Op& op);
-// The op's name as a message may show it.
-std::string PrintableName(const Batch::Op& op);
 // Puts the op's position and name before the message.
 CausePtr Blame(const Batch& batch, int op, const absl::Status& status);
 CausePtr BlameInput(const Batch& batch, Handle handle, const absl::Status& status);

@@ -35,7 +35,9 @@ Machine::Machine(Hardware hardware, int threads)
       compilers_(std::make_unique<kernels::ThreadPool>(CompilerThreads(hardware, threads))) {
   for (Installation& installed : hardware.devices) {
     const Engine& engine = engines_.emplace_back(std::move(installed), names_.size(), *compilers_);
-    names_.push_back(engine.info().name);
+    const kernels::DeviceInfo& info = engine.info();
+    names_.push_back(info.name);
+    traits_.push_back({info.name, info.is_accelerator, info.multiplies_halves});
     engine.device().lost().Then([this, &engine] {
       if (!losing_.test_and_set()) lost_.Signal(engine.device().lost().status());
     });
@@ -78,7 +80,7 @@ void Machine::Trim(Clock::time_point cutoff) {
 }
 
 Stats Machine::stats() const {
-  Stats stats = {{"plan_cache_bytes", plans_.bytes()}};
+  Stats stats = {{"plan_cache_bytes", plans_.bytes()}, {"trace_cache_bytes", traces_.bytes()}};
   for (const Engine& engine : engines_) {
     stats["pooled_bytes"] += engine.pool().pooled_bytes();
     stats["kernel_cache_bytes"] += engine.kernel_cache_bytes();

@@ -10,6 +10,7 @@
 
 #include "absl/status/statusor.h"
 #include "kernels/lru_cache.h"
+#include "server/ops/call.h"
 #include "server/runtime/engine.h"
 
 namespace tensord::runtime {
@@ -33,6 +34,7 @@ struct Hardware {
 class Machine {
  public:
   static constexpr int64_t kPlanCacheBytes = 64 << 20;
+  static constexpr int64_t kTraceCacheBytes = 128 << 20;
 
   Machine(Hardware hardware, int threads);
   ~Machine();
@@ -44,6 +46,8 @@ class Machine {
   std::span<const std::string> names() const { return names_; }
   std::span<const Hardware::PassedOver> passed_over() const { return passed_over_; }
   kernels::LruCache<const Executable>& plans() { return plans_; }
+  ops::TraceCache& traces() { return traces_; }
+  std::span<const graph::DeviceTraits> traits() const { return traits_; }
   // How many kernels can compile at once.
   int compilers() const { return compilers_->size(); }
 
@@ -65,9 +69,11 @@ class Machine {
   std::atomic_flag losing_;
   std::vector<Hardware::PassedOver> passed_over_;
   std::vector<std::string> names_;
+  std::vector<graph::DeviceTraits> traits_;
   std::unique_ptr<kernels::ThreadPool> compilers_;
   std::deque<Engine> engines_;
   kernels::LruCache<const Executable> plans_{kPlanCacheBytes};
+  ops::TraceCache traces_{kTraceCacheBytes};
 };
 
 }  // namespace tensord::runtime

@@ -9,6 +9,7 @@ namespace {
 // A leg ends at this many launches, at this much work (tens of milliseconds on a GPU), or when its
 // idle spares take this part of the device's memory.
 constexpr int kLegLaunches = 384;
+constexpr int kFewestLoopLaunches = 64;
 constexpr double kLegWork = 0x1p37;
 constexpr int64_t kLegMemoryDivisor = 32;
 // Of a copy between the host and a device, for each fence.
@@ -121,6 +122,10 @@ void Queue::Submit() {
   submitted_.push_back(std::exchange(leg_, {}));
 }
 
+void Queue::SubmitIfWorthwhile() {
+  if (leg_.launches >= kFewestLoopLaunches && runs_behind_) Submit();
+}
+
 Pause Queue::AwaitAll() {
   Collect();
   if (!submitted_.empty()) return submitted_.back().fence;
@@ -154,7 +159,7 @@ Queue& Queues::operator[](graph::DeviceId device) {
 }
 
 absl::Status Queues::status() const {
-  absl::Status status;
+  absl::Status status = broken_;
   for (const Queue& queue : queues_) status.Update(queue.status());
   return status;
 }
@@ -167,6 +172,10 @@ void Queues::Retire(std::shared_ptr<Buffer> buffer) {
 
 void Queues::SendWrites() {
   for (Queue& queue : queues_) queue.SendWrites();
+}
+
+void Queues::SubmitIfWorthwhile() {
+  for (Queue& queue : queues_) queue.SubmitIfWorthwhile();
 }
 
 int64_t Queues::Transfer(const Buffer& from, int64_t from_byte, const Buffer& to, int64_t to_byte,

@@ -56,6 +56,8 @@ class Queue {
   // work that cannot be cancelled, and a driver's queue never fills and blocks a worker.
   Pause Throttle();
   void Submit();
+  // Between a loop's iterations. Legs that end only here repeat, and a GPU can replay them.
+  void SubmitIfWorthwhile();
   // Call Submit again after each pause: it may have held reads back.
   Pause AwaitAll();
   bool all_submitted() const { return !unsubmitted_ && reads_.empty(); }
@@ -115,6 +117,8 @@ class Queues {
 
   Queue& operator[](graph::DeviceId device);
   absl::Status status() const;
+  // As if a fence had failed.
+  void Break(const absl::Status& cause) { broken_.Update(cause); }
 
   void Retire(std::shared_ptr<Buffer> buffer);
   void SendWrites();
@@ -122,6 +126,7 @@ class Queues {
   // still be writing `from`.
   int64_t Transfer(const Buffer& from, int64_t from_byte, const Buffer& to, int64_t to_byte,
                    int64_t bytes);
+  void SubmitIfWorthwhile();
   // Starts all the work, and is finished when that is.
   Pause Drain();
   // The streams will get no further call but for new work.
@@ -137,6 +142,7 @@ class Queues {
   Lanes& lanes_;
   std::list<Queue> queues_;
   std::vector<kernels::Fence> earlier_;
+  absl::Status broken_;
 };
 
 }  // namespace tensord::runtime

@@ -52,7 +52,7 @@ Runtime::~Runtime() {
 }
 
 absl::StatusOr<Runtime::Opened> Runtime::Open(std::chrono::milliseconds lease,
-                                              std::string_view device) {
+                                              std::string_view device, bool tf32) {
   if (lease.count() == 0) lease = options_.default_lease;
   if (lease.count() < 0 || lease > kMaxLease) {
     return absl::InvalidArgumentError(
@@ -67,7 +67,7 @@ absl::StatusOr<Runtime::Opened> Runtime::Open(std::chrono::milliseconds lease,
         fmt::format("{} sessions are open, which is the limit; close some, or raise --max-sessions",
                     leases_.size()));
   }
-  auto session = std::make_shared<Session>(machine_, *home, *workers_, totals_);
+  auto session = std::make_shared<Session>(Setting{machine_, *home, tf32}, *workers_, totals_);
   Opened opened = {RandomSecret(), lease, session->device()};
   leases_.emplace(opened.id, Lease{std::move(session), lease, 0, Clock::now() + lease});
   return opened;
@@ -90,7 +90,7 @@ void Runtime::LetGo(const std::string& id) {
 }
 
 std::shared_ptr<Session> Runtime::OpenAnonymous() {
-  return std::make_shared<Session>(machine_, *machine_.Choose({}), *workers_, totals_);
+  return std::make_shared<Session>(Setting{machine_, *machine_.Choose({})}, *workers_, totals_);
 }
 
 void Runtime::Close(const std::string& id, Done<absl::Status> done) {

@@ -41,7 +41,8 @@ class Runtime {
   ~Runtime();
 
   // A lease of 0 takes the default. The device is a wish, as Machine::Choose takes it.
-  absl::StatusOr<Opened> Open(std::chrono::milliseconds lease, std::string_view device = {});
+  absl::StatusOr<Opened> Open(std::chrono::milliseconds lease, std::string_view device = {},
+                              bool tf32 = false);
   absl::StatusOr<Held> Hold(const std::string& id);
   // A session with no name, which ends with its last pointer.
   std::shared_ptr<Session> OpenAnonymous();

@@ -10,12 +10,20 @@
 #include "server/runtime/limits.h"
 
 namespace tensord::runtime {
+namespace {
+
+absl::Status NoSuchStream(uint32_t stream) {
+  return absl::ResourceExhaustedError(fmt::format(
+      "stream {} is past the limit: a session has streams 0 to {}", stream, kMaxStreams - 1));
+}
+
+}  // namespace
 
 class Session::BatchTask final : public Task {
  public:
   // With the session's mutex held.
   BatchTask(Session& session, std::shared_ptr<Track> track, Batch batch, Scope scope,
-            kernels::Fence filled, Done<absl::StatusOr<BatchResult>> done, CancelFlag cancel)
+            kernels::Fence filled, Done<absl::StatusOr<BatchResult>> done, Sender sender)
       : busy_(session.busy_),
         session_(session.shared_from_this()),
         track_(std::move(track)),
@@ -23,9 +31,11 @@ class Session::BatchTask final : public Task {
         scope_(std::move(scope)),
         filled_(std::move(filled)),
         done_(std::move(done)),
-        cancel_(std::move(cancel)),
-        run_(std::in_place, batch_, scope_, track_->lanes, session.home_,
-             session.Enqueue(*track_, filled_), [this] { return Stopped(); }) {}
+        sender_(std::move(sender)),
+        run_(std::in_place, batch_, scope_, track_->lanes, session.setting_,
+             session.Enqueue(*track_, filled_),
+             Audience{[this] { return Stopped(); }, [this] { return LoopsStopped(); },
+                      std::move(sender_.watch)}) {}
 
   Pause Advance(Turn turn) override {
     if (Pause pause = run_->Advance(turn)) return pause;
@@ -43,8 +53,15 @@ class Session::BatchTask final : public Task {
 
  private:
   absl::Status Stopped() const {
-    if (cancel_ != nullptr && *cancel_) return absl::CancelledError("cancelled");
+    if (sender_.cancelled && *sender_.cancelled) return absl::CancelledError("cancelled");
     return session_->ended();
+  }
+
+  absl::Status LoopsStopped() const {
+    if (sender_.gone && *sender_.gone) return absl::CancelledError("its client went away");
+    const bool cancelled = batch_.sequence != 0 && batch_.stream &&
+                           batch_.sequence <= session_->loops_cancelled_[*batch_.stream];
+    return cancelled ? absl::CancelledError("cancelled") : absl::OkStatus();
   }
 
   std::shared_ptr<Busy> busy_;
@@ -54,7 +71,7 @@ class Session::BatchTask final : public Task {
   Scope scope_;
   kernels::Fence filled_;
   Done<absl::StatusOr<BatchResult>> done_;
-  CancelFlag cancel_;
+  Sender sender_;
   std::optional<BatchRun> run_;
 };
 
@@ -64,7 +81,7 @@ class Session::ExplainTask final : public Task {
   ExplainTask(Session& session, Batch batch, Scope scope,
               Done<absl::StatusOr<plan::Explanation>> done)
       : busy_(session.busy_),
-        setting_{session.machine_, session.home_},
+        setting_(session.setting_),
         batch_(std::move(batch)),
         scope_(std::move(scope)),
         done_(std::move(done)) {}
@@ -96,21 +113,18 @@ Session::Busy::~Busy() {
   if (when_idle) when_idle();
 }
 
-Session::Session(Machine& machine, graph::DeviceId home, kernels::ThreadPool& workers,
+Session::Session(const Setting& setting, kernels::ThreadPool& workers,
                  std::shared_ptr<Account> totals)
-    : machine_(machine),
-      home_(home),
-      workers_(workers),
-      account_(std::make_shared<Account>(std::move(totals))) {
-  ++machine_[home_].sessions;
+    : setting_(setting), workers_(workers), account_(std::make_shared<Account>(std::move(totals))) {
+  ++machine_[setting_.home].sessions;
 }
 
 Session::~Session() {
   account_->Add(Counter::kLiveHandles, -handles_.size());
-  if (!closed_) --machine_[home_].sessions;
+  if (!closed_) --machine_[setting_.home].sessions;
 }
 
-void Session::Execute(Batch batch, Done<absl::StatusOr<BatchResult>> done, CancelFlag cancel) {
+void Session::Execute(Batch batch, Done<absl::StatusOr<BatchResult>> done, Sender sender) {
   kernels::Fence filled = kernels::Fence::Pending();
   // Held until the task is in its queue, so that none there waits for one behind it.
   std::unique_lock lock(mutex_);
@@ -122,9 +136,16 @@ void Session::Execute(Batch batch, Done<absl::StatusOr<BatchResult>> done, Cance
   const std::shared_ptr<Track> track = TrackFor(batch.stream);
   const bool idle = track->strand->Push(
       std::make_unique<BatchTask>(*this, track, std::move(batch), *std::move(scope),
-                                  std::move(filled), std::move(done), std::move(cancel)));
+                                  std::move(filled), std::move(done), std::move(sender)));
   lock.unlock();
   if (idle) track->strand->Start();
+}
+
+absl::Status Session::CancelLoops(uint32_t stream, uint64_t sequence) {
+  if (stream >= kMaxStreams) return NoSuchStream(stream);
+  const std::lock_guard lock(mutex_);
+  loops_cancelled_[stream] = std::max<uint64_t>(loops_cancelled_[stream], sequence);
+  return ended();
 }
 
 absl::StatusOr<Scope> Session::Admit(Batch& batch, const kernels::Fence& filled) {
@@ -133,11 +154,7 @@ absl::StatusOr<Scope> Session::Admit(Batch& batch, const kernels::Fence& filled)
     return absl::AlreadyExistsError(fmt::format("batch {} is not run: the session has reached {}",
                                                 batch.sequence, last_sequence_));
   }
-  if (batch.stream >= kMaxStreams) {
-    return absl::ResourceExhaustedError(
-        fmt::format("stream {} is past the limit: a session has streams 0 to {}", *batch.stream,
-                    kMaxStreams - 1));
-  }
+  if (batch.stream >= kMaxStreams) return NoSuchStream(*batch.stream);
   auto scope = handles_.Rename(batch);
   if (!scope.ok()) return scope;
   const int64_t before = handles_.size();
@@ -183,7 +200,7 @@ void Session::Explain(Batch batch, Done<absl::StatusOr<plan::Explanation>> done)
 
 absl::StatusOr<TensorWriter> Session::StartWriting(const ir::TensorType& type,
                                                    std::string_view device) {
-  const auto id = device.empty() ? home_ : machine_.Find(device);
+  const auto id = device.empty() ? setting_.home : machine_.Find(device);
   if (!id.ok()) return id.status();
   return TensorWriter::Start(machine_[*id], account_, type);
 }
@@ -230,14 +247,14 @@ absl::Status Session::Fulfil(Reservation reservation, absl::StatusOr<Tensor> ten
 void Session::Close(std::function<void()> done) {
   const std::lock_guard lock(mutex_);
   closed_ = true;
-  --machine_[home_].sessions;
+  --machine_[setting_.home].sessions;
   account_->Add(Counter::kLiveHandles, -handles_.size());
   busy_->when_idle = std::move(done);
   // Freeing a million tensors is work for a worker.
   workers_.Post([self = shared_from_this(), busy = std::move(busy_),
-                 handles = std::exchange(handles_, {})]() mutable {
+                 handles = std::exchange(handles_, HandleTable(account_))]() mutable {
     self->AbandonUploads();
-    handles = {};
+    handles = HandleTable(nullptr);
     busy.reset();
   });
   tracks_.clear();

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <functional>
 #include <memory>
@@ -12,6 +13,7 @@
 #include "server/plan/explain.h"
 #include "server/runtime/batch_run.h"
 #include "server/runtime/handles.h"
+#include "server/runtime/limits.h"
 #include "server/runtime/queue.h"
 #include "server/runtime/strand.h"
 #include "server/runtime/transfer.h"
@@ -26,6 +28,16 @@ using Done = std::function<void(T)>;
 // Set to stop a batch.
 using CancelFlag = std::shared_ptr<std::atomic<bool>>;
 
+// The call that brought a batch. Each part may be empty.
+struct Sender {
+  // Fails the ops that have not run.
+  CancelFlag cancelled;
+  // Fails the loops.
+  CancelFlag gone;
+  // Called on a worker, so it must be brief.
+  std::function<void(LoopProgress)> watch;
+};
+
 absl::Status SessionLost();
 
 // One client's handles. Thread-safe: its operations mean what they would one at a time, in the
@@ -38,12 +50,13 @@ class Session : public std::enable_shared_from_this<Session> {
     std::shared_ptr<Cell> cell;
   };
 
-  Session(Machine& machine, graph::DeviceId home, kernels::ThreadPool& workers,
-          std::shared_ptr<Account> totals);
+  Session(const Setting& setting, kernels::ThreadPool& workers, std::shared_ptr<Account> totals);
   ~Session();
 
   // An error means that the batch was refused whole, or that the session has ended.
-  void Execute(Batch batch, Done<absl::StatusOr<BatchResult>> done, CancelFlag cancel = nullptr);
+  void Execute(Batch batch, Done<absl::StatusOr<BatchResult>> done, Sender sender = {});
+  // Those of the stream's numbered batches up to `sequence`, present and to come.
+  absl::Status CancelLoops(uint32_t stream, uint64_t sequence);
   void Explain(Batch batch, Done<absl::StatusOr<plan::Explanation>> done);
 
   // On the session's device, if none is named.
@@ -62,7 +75,7 @@ class Session : public std::enable_shared_from_this<Session> {
   absl::Status ended() const;
 
   Account& account() const { return *account_; }
-  const std::string& device() const { return machine_.names()[home_]; }
+  const std::string& device() const { return machine_.names()[setting_.home]; }
 
  private:
   class BatchTask;
@@ -87,14 +100,17 @@ class Session : public std::enable_shared_from_this<Session> {
   Predecessors Enqueue(Track& track, const kernels::Fence& end);
   std::shared_ptr<Track> TrackFor(std::optional<uint32_t> stream);
 
-  Machine& machine_;
-  const graph::DeviceId home_;
+  const Setting setting_;
+  Machine& machine_ = setting_.machine;
   kernels::ThreadPool& workers_;
   const std::shared_ptr<Account> account_;
   std::atomic<bool> closed_ = false;
 
+  // By stream: the last batch whose loops are cancelled.
+  std::array<std::atomic<uint64_t>, kMaxStreams> loops_cancelled_{};
+
   std::mutex mutex_;
-  HandleTable handles_;
+  HandleTable handles_{account_};
   uint64_t last_sequence_ = 0;
   absl::flat_hash_map<uint32_t, std::shared_ptr<Track>> tracks_;
   absl::flat_hash_set<std::shared_ptr<Cell>> reserved_;

@@ -63,7 +63,7 @@ void Verdicts::Report(Failures& failures) const {
   }
   for (int i = 0; i < std::ssize(lowering_.ops); ++i) {
     const int op = lowering_.first_op + i;
-    const bool replace = batch_.ops[op].replace;
+    const bool replace = batch_.ops[op].replace > 0;
     const CausePtr cause = OfOp(lowering_.ops[i], replace);
     if (cause == nullptr) continue;
     BatchResult::Failure& failure = failures.For(cause);

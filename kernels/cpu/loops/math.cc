@@ -98,6 +98,7 @@ TENSORD_DECLARE_SLEEF(atan, u35);
 TENSORD_DECLARE_SLEEF(asinh, u10);
 TENSORD_DECLARE_SLEEF(acosh, u10);
 TENSORD_DECLARE_SLEEF(atanh, u10);
+TENSORD_DECLARE_SLEEF(erf, u10);
 TENSORD_DECLARE_BINARY_SLEEF(atan2, u35);
 TENSORD_DECLARE_BINARY_SLEEF(hypot, u35);
 TENSORD_DECLARE_BINARY_SLEEF(pow, u10);
@@ -280,6 +281,7 @@ Loop ChooseMath(ir::ScalarOp op, ir::DType dtype) {
     case kAsinh: return TENSORD_MENDED_LOOP(asinh, u10);
     case kAcosh: return TENSORD_MENDED_LOOP(acosh, u10);
     case kAtanh: return TENSORD_MENDED_LOOP(atanh, u10);
+    case kErf: return TENSORD_LIBRARY_LOOP(erf, u10);
     case kAtan2: return TENSORD_LIBRARY_LOOP(atan2, u35);
     case kHypot: return TENSORD_LIBRARY_LOOP(hypot, u35);
     case kPower: return TENSORD_MENDED_LOOP(pow, u10);

@@ -37,6 +37,8 @@ FUNCTION f32 Asinh(f32 x) { return asinhf(x); }
 FUNCTION f64 Asinh(f64 x) { return asinh(x); }
 FUNCTION f32 Atanh(f32 x) { return atanhf(x); }
 FUNCTION f64 Atanh(f64 x) { return atanh(x); }
+FUNCTION f32 Erf(f32 x) { return erff(x); }
+FUNCTION f64 Erf(f64 x) { return erf(x); }
 FUNCTION f32 Atan2(f32 a, f32 b) { return atan2f(a, b); }
 FUNCTION f64 Atan2(f64 a, f64 b) { return atan2(a, b); }
 FUNCTION f32 Hypot(f32 a, f32 b) { return hypotf(a, b); }

@@ -1,4 +1,4 @@
-#include "server/ops/formula.h"
+#include "server/ops/nn/family.h"
 
 namespace tensord::ops {
 namespace {
@@ -19,6 +19,6 @@ constexpr Op kOps[] = {
 
 }  // namespace
 
-std::span<const Op> NeuralOps() { return kOps; }
+std::span<const Op> ActivationOps() { return kOps; }
 
 }  // namespace tensord::ops

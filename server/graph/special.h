@@ -1,0 +1,24 @@
+// Kernels that exist because composition would lose.
+#pragma once
+
+#include <cstdint>
+
+#include "kernels/ir/kernel.h"
+#include "server/graph/graph.h"
+
+namespace tensord::graph {
+
+struct SpecialKernel {
+  ir::Skeleton skeleton;
+  uint8_t form = 0;
+  // Of the result.
+  ir::TensorType type;
+  // Roughly, the instructions for each of its elements.
+  int64_t work = 1;
+  ir::Dims parameters;
+};
+
+// The operands reach the kernel in memory, with any strides. It has no gradient of its own.
+Value Special(const SpecialKernel& kernel, const Values& operands);
+
+}  // namespace tensord::graph

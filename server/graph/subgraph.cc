@@ -1,0 +1,150 @@
+#include "server/graph/subgraph.h"
+
+#include <utility>
+
+#include "server/graph/views.h"
+
+namespace tensord::graph {
+namespace {
+
+Window RowWindow(Value x, Value iteration) {
+  Window window = {Values(x.rank(), Constant(x.graph(), int64_t{0}, ir::DType::kInt64)),
+                   WithSide(x.shape(), 0, 1), ir::Dims(x.rank(), 1)};
+  window.starts[0] = iteration;
+  return window;
+}
+
+Value StartBelow(const Graph& outer, Subgraph& subgraph) {
+  Graph& graph = subgraph.graph;
+  graph.settings = outer.settings;
+  graph.target = outer.target;
+  graph.op_name = outer.op_name;
+  graph.spent = outer.spent;
+  subgraph.iteration = graph.AddVariable();
+  return graph.Add(
+      {.primitive = Primitive::kConstant, .slot = subgraph.iteration, .type = {ir::DType::kInt64}});
+}
+
+}  // namespace
+
+Body::Body(Graph& outer)
+    : outer_(outer), spent_before_(outer.spent), iteration_(StartBelow(outer, *subgraph_)) {}
+
+Body::~Body() { outer_.spent = std::max(outer_.spent, graph().spent); }
+
+Value Body::Import(Value argument) {
+  arguments_.push_back(argument);
+  return Declare(argument.type(), argument.node().device);
+}
+
+Values Body::Import(std::span<const Value> arguments) {
+  Values parameters;
+  for (const Value argument : arguments) parameters.push_back(Import(argument));
+  return parameters;
+}
+
+Value Body::Declare(const ir::TensorType& type, DeviceId device, bool is_stack) {
+  CheckShape(type.shape);
+  const Detour detour(graph(), {device});
+  const Value parameter =
+      Input(graph(), subgraph_->parameters.size(), type, ir::DenseStrides(type.shape));
+  subgraph_->parameters.push_back({.node = parameter.id(), .is_stack = is_stack});
+  return parameter;
+}
+
+void Body::Feed(Value parameter, Value next) {
+  subgraph_->parameters[parameter.node().slot].next = Storable(next).id();
+}
+
+void Body::Stack(Value row, int64_t count) {
+  const Detour detour(row);
+  const Value stack =
+      Declare({row.dtype(), Splice(row.shape(), 0, 0, {count})}, row.node().device, true);
+  Feed(stack, Update(stack, row, RowWindow(stack, iteration_)));
+}
+
+Value Body::RowOf(Value x) const {
+  const Detour detour(x);
+  return Reshape(Slice(x, RowWindow(x, iteration_)), Splice(x.shape(), 0, 1, {}));
+}
+
+void Body::Report(Value scalar) { subgraph_->reported.push_back(Storable(scalar).id()); }
+
+std::shared_ptr<const Subgraph> Body::Finish(std::span<const Value> results) {
+  for (const Value result : results) subgraph_->results.push_back(Storable(result).id());
+  subgraph_->structure = graph().Structure();
+  subgraph_->bytes = (graph().spent - spent_before_) * int64_t{sizeof(Node)};
+  return subgraph_;
+}
+
+std::shared_ptr<const Subgraph> Body::Finish(const Loop& loop) {
+  subgraph_->loop = loop;
+  Values results;
+  for (const Subgraph::Parameter& parameter : subgraph_->parameters) {
+    if (parameter.next != kNoNode) results.emplace_back(graph(), parameter.next);
+  }
+  return Finish(results);
+}
+
+Values Body::Repeat(const Loop& loop) { return Invoke(outer_, Finish(loop), arguments_); }
+
+Values Invoke(Graph& graph, std::shared_ptr<const Subgraph> subgraph,
+              std::span<const Value> arguments) {
+  const Subgraph& callee = *subgraph;
+  Node node = {.primitive = Primitive::kCall,
+               .slot = graph.AddSubgraph(std::move(subgraph)),
+               .type = {ir::DType::kBool, {0}},
+               .dims = {0}};
+  for (const Value argument : arguments) node.inputs.push_back(Storable(argument).id());
+  const Value call = graph.Add(std::move(node));
+  Values results;
+  for (const NodeId id : callee.results) {
+    results.push_back(
+        ResultOf(call, std::ssize(results), callee.graph[id].type, callee.graph[id].device));
+  }
+  return results;
+}
+
+Value ResultOf(Value call, int32_t index, const ir::TensorType& type, DeviceId device) {
+  const Detour detour(call.graph(), {device});
+  return call.graph().Add(
+      {.primitive = Primitive::kResult, .slot = index, .type = type, .inputs = {call.id()}});
+}
+
+Values Inline(const Subgraph& subgraph, std::span<const NodeId> wanted, Graph& graph,
+              absl::FunctionRef<Value(int32_t slot)> argument, std::optional<Value> iteration) {
+  const Graph& from = subgraph.graph;
+  std::vector<bool> needed(from.size());
+  for (const NodeId id : wanted) needed[id] = true;
+  for (NodeId id = from.size(); id-- > 0;) {
+    if (!needed[id]) continue;
+    for (const NodeId input : from[id].inputs) needed[input] = true;
+  }
+
+  std::vector<NodeId> copies(from.size(), kNoNode);
+  for (NodeId id = 0; id < from.size(); ++id) {
+    if (!needed[id]) continue;
+    Node node = from[id];
+    if (node.primitive == Primitive::kInput) {
+      copies[id] = Storable(argument(node.slot)).id();
+      continue;
+    }
+    if (node.primitive == Primitive::kCall) node.slot = graph.AddSubgraph(from.subgraph(node.slot));
+    if (node.primitive == Primitive::kConstant) {
+      node.slot = iteration && node.slot == subgraph.iteration
+                      ? iteration->node().slot
+                      : graph.AddScalar(node.type.dtype, from.scalars()[node.slot]);
+    }
+    for (NodeId& input : node.inputs) input = copies[input];
+    const Detour detour(graph, {node.device});
+    copies[id] = graph.Add(std::move(node)).id();
+    graph[copies[id]].op_name = from[id].op_name;
+  }
+  graph.CheckRoom();
+
+  Values values;
+  for (const NodeId id : wanted) values.emplace_back(graph, copies[id]);
+  return values;
+}
+
+}  // namespace tensord::graph

@@ -1,0 +1,19 @@
+#include "server/ops/nn/family.h"
+
+#include <vector>
+
+namespace tensord::ops {
+
+std::span<const Op> NeuralOps() {
+  static const auto* const kOps = [] {
+    auto* ops = new std::vector<Op>;
+    const auto add = [&](std::span<const Op> part) {
+      ops->insert(ops->end(), part.begin(), part.end());
+    };
+    add(ActivationOps());
+    return ops;
+  }();
+  return *kOps;
+}
+
+}  // namespace tensord::ops

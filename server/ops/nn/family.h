@@ -1,0 +1,12 @@
+// The parts of the family "nn": one file each.
+#pragma once
+
+#include <span>
+
+#include "server/ops/formula.h"
+
+namespace tensord::ops {
+
+std::span<const Op> ActivationOps();
+
+}  // namespace tensord::ops

@@ -1,0 +1,61 @@
+#include "server/ops/statement.h"
+
+#include "server/graph/compute.h"
+#include "server/graph/error.h"
+
+namespace tensord::ops {
+
+using graph::ErrorKind;
+
+absl::StatusOr<const RegisteredOp*> Resolve(const Statement& statement) {
+  auto registered = FindOp(statement.name);
+  if (!registered.ok()) return registered;
+  if (!statement.malformed.ok()) return statement.malformed;
+  if (statement.replace == 0) return registered;
+  const Signature& signature = (*registered)->signature;
+  if (!signature.is_update() && !signature.runs_programs()) {
+    return graph::MakeError(ErrorKind::kType, "is not an update, so it cannot replace a value");
+  }
+  return registered;
+}
+
+absl::Status Blame(const Statement& statement, size_t position, const absl::Status& status) {
+  return graph::WithContext(status, fmt::format("op {} ({})", position, PrintableName(statement)));
+}
+
+std::string PrintableName(const Statement& statement) {
+  return FindOp(statement.name).ok() ? statement.name : graph::Quote(statement.name);
+}
+
+absl::Status CheckResultCount(const Statement& statement, size_t count) {
+  if (statement.results.size() == count) return absl::OkStatus();
+  return graph::MakeError(
+      ErrorKind::kType, fmt::format("needs a handle for each of its {} results, but got {}", count,
+                                    statement.results.size()));
+}
+
+absl::Status Place(graph::Graph& graph, std::span<Operand> operands,
+                   std::optional<graph::DeviceId> named, graph::DeviceId home, uint32_t replace) {
+  std::optional<graph::DeviceId> device = named;
+  for (size_t i = 0; i < operands.size(); ++i) {
+    auto* value = std::get_if<graph::Value>(&operands[i]);
+    if (value == nullptr) continue;
+    const graph::DeviceId own = value->node().device;
+    device = device.value_or(own);
+    if (own == *device) continue;
+    // An update that fails must leave its value where it was.
+    if (!named || i < replace) {
+      const auto devices = graph.settings.devices;
+      return graph::MakeError(
+          ErrorKind::kValue,
+          fmt::format("runs on {}, but operand {} is on {}; move one with to_device",
+                      devices[*device].name, i, devices[own].name));
+    }
+    graph.target = {*device};
+    *value = graph::Transfer(*value);
+  }
+  graph.target = {device.value_or(home)};
+  return absl::OkStatus();
+}
+
+}  // namespace tensord::ops

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include "absl/container/flat_hash_map.h"
+#include "server/runtime/batch.h"
+#include "server/runtime/executable.h"
+#include "server/runtime/queue.h"
+
+namespace tensord::runtime {
+
+// How the sender of a batch follows it.
+struct Audience {
+  // Once this gives an error, every step fails with it.
+  StopCheck interruption;
+  // Likewise every loop.
+  StopCheck loop_interruption;
+  // May be empty.
+  std::function<void(LoopProgress)> watch;
+};
+
+// What a batch's plan and those of its subgraphs run with.
+struct Stage {
+  Lanes& lanes;
+  Queues queues;
+  Audience audience;
+  bool optimize;
+  // A device may use their kernels until the queues are drained.
+  absl::flat_hash_map<const graph::Subgraph*, std::shared_ptr<const Executable>> prepared;
+};
+
+}  // namespace tensord::runtime
