@@ -37,6 +37,8 @@ enum class ShapeRule : uint8_t {
   kLikeFirst,
   kLinear,
   kAttention,
+  kEmbedding,
+  kLoss,
 };
 
 // A result count that depends on the operands.
