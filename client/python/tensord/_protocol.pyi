@@ -98,6 +98,7 @@ class Attribute(Message):
     dtype: int
     complex_value: Complex
     choice: str
+    program: int
     def __init__(
         self,
         *,
@@ -109,6 +110,7 @@ class Attribute(Message):
         dtype: int = ...,
         complex_value: Complex = ...,
         choice: str = ...,
+        program: int = ...,
     ) -> None: ...
 
 class Op(Message):
@@ -116,7 +118,7 @@ class Op(Message):
     operands: Sequence[Operand]
     attributes: Mapping[str, Attribute]
     results: Sequence[int]
-    replace: bool
+    replace: int
     device: str
     def __init__(
         self,
@@ -125,7 +127,7 @@ class Op(Message):
         operands: Sequence[Operand] = ...,
         attributes: Mapping[str, Attribute] = ...,
         results: Sequence[int] = ...,
-        replace: bool = ...,
+        replace: int = ...,
         device: str = ...,
     ) -> None: ...
 
@@ -134,6 +136,28 @@ class Input(Message):
     tensor: Tensor
     device: str
     def __init__(self, *, handle: int = ..., tensor: Tensor = ..., device: str = ...) -> None: ...
+
+class Parameter(Message):
+    handle: int
+    name: str
+    type: TensorType
+    def __init__(self, *, handle: int = ..., name: str = ..., type: TensorType = ...) -> None: ...
+
+class Program(Message):
+    handle: int
+    name: str
+    parameters: Sequence[Parameter]
+    ops: Sequence[Op]
+    results: Sequence[int]
+    def __init__(
+        self,
+        *,
+        handle: int = ...,
+        name: str = ...,
+        parameters: Sequence[Parameter] = ...,
+        ops: Sequence[Op] = ...,
+        results: Sequence[int] = ...,
+    ) -> None: ...
 
 class Batch(Message):
     sequence: int
@@ -145,6 +169,8 @@ class Batch(Message):
     unoptimized: bool
     fetch_values: bool
     stream: int
+    programs: Sequence[Program]
+    progress: bool
     def __init__(
         self,
         *,
@@ -157,6 +183,24 @@ class Batch(Message):
         unoptimized: bool = ...,
         fetch_values: bool = ...,
         stream: int = ...,
+        programs: Sequence[Program] = ...,
+        progress: bool = ...,
+    ) -> None: ...
+
+class Progress(Message):
+    sequence: int
+    op: int
+    done: int
+    total: int
+    values: Sequence[float]
+    def __init__(
+        self,
+        *,
+        sequence: int = ...,
+        op: int = ...,
+        done: int = ...,
+        total: int = ...,
+        values: Sequence[float] = ...,
     ) -> None: ...
 
 class Failure(Message):
@@ -210,6 +254,7 @@ ATTRIBUTE_KIND_SCALAR: int
 ATTRIBUTE_KIND_INTS: int
 ATTRIBUTE_KIND_DTYPE: int
 ATTRIBUTE_KIND_CHOICE: int
+ATTRIBUTE_KIND_PROGRAM: int
 SHAPE_RULE_UNSPECIFIED: int
 SHAPE_RULE_BROADCAST: int
 SHAPE_RULE_CREATE: int
@@ -230,6 +275,11 @@ SHAPE_RULE_GATHER: int
 SHAPE_RULE_SCATTER: int
 SHAPE_RULE_MASKED_SELECT: int
 SHAPE_RULE_MASKED_UPDATE: int
+SHAPE_RULE_LIKE_FIRST: int
+SHAPE_RULE_LINEAR: int
+SHAPE_RULE_ATTENTION: int
+SHAPE_RULE_EMBEDDING: int
+SHAPE_RULE_LOSS: int
 
 class OperandInfo(Message):
     name: str
@@ -310,7 +360,8 @@ class LiteralPromotion(Message):
 class OpenSessionRequest(Message):
     lease_ms: int
     device: str
-    def __init__(self, *, lease_ms: int = ..., device: str = ...) -> None: ...
+    tf32: bool
+    def __init__(self, *, lease_ms: int = ..., device: str = ..., tf32: bool = ...) -> None: ...
 
 class OpenSessionResponse(Message):
     session: str
@@ -359,7 +410,19 @@ class ExecuteStreamRequest(Message):
 class ExecuteStreamResponse(Message):
     result: BatchResult
     refusal: Error
-    def __init__(self, *, result: BatchResult = ..., refusal: Error = ...) -> None: ...
+    progress: Progress
+    def __init__(
+        self, *, result: BatchResult = ..., refusal: Error = ..., progress: Progress = ...
+    ) -> None: ...
+
+class CancelLoopsRequest(Message):
+    session: str
+    stream: int
+    sequence: int
+    def __init__(self, *, session: str = ..., stream: int = ..., sequence: int = ...) -> None: ...
+
+class CancelLoopsResponse(Message):
+    def __init__(self) -> None: ...
 
 class UploadHeader(Message):
     session: str
@@ -444,6 +507,8 @@ class Limits(Message):
     max_fetch_bytes: int
     max_lease_ms: int
     max_streams: int
+    max_program_depth: int
+    max_program_bytes_per_session: int
     def __init__(
         self,
         *,
@@ -457,6 +522,8 @@ class Limits(Message):
         max_fetch_bytes: int = ...,
         max_lease_ms: int = ...,
         max_streams: int = ...,
+        max_program_depth: int = ...,
+        max_program_bytes_per_session: int = ...,
     ) -> None: ...
 
 class DeviceInfo(Message):

@@ -1,5 +1,6 @@
 """The raw protocol over a gRPC channel with default limits. Nothing here checks a request."""
 
+import inspect
 import itertools
 import time
 from contextlib import contextmanager
@@ -29,6 +30,10 @@ class Handle(int):
     """As an operand, any other number is a literal."""
 
 
+class ProgramHandle(Handle):
+    """As an attribute."""
+
+
 class OpFailed(Exception):
     def __init__(self, error):
         super().__init__(error.message)
@@ -56,6 +61,8 @@ def wait_until(condition):
 
 
 def _fields(value):
+    if isinstance(value, ProgramHandle):
+        return {"program": value}
     if isinstance(value, Handle):
         return {"handle": value}
     if isinstance(value, bool):
@@ -73,13 +80,13 @@ def _fields(value):
     return {"dtype": DTYPE_CODES[np.dtype(value)]}
 
 
-def make_op(name, operands=(), results=(), replace=False, device="", **attributes):
+def make_op(name, operands=(), results=(), replace=0, device="", **attributes):
     return pb.Op(
         name=name,
         operands=[_fields(operand) for operand in operands],
         attributes={key: pb.Attribute(**_fields(value)) for key, value in attributes.items()},
         results=results,
-        replace=replace,
+        replace=int(replace),
         device=device,
     )
 
@@ -167,6 +174,26 @@ class Session:
         self._pending.ops.append(make_op(name, operands, results, **attributes))
         self._defined += results
         return results[0] if result_count == 1 else results
+
+    def program(self, build, **types):
+        """Of the ops that `build` records. A keyword gives a parameter the type of an array."""
+        outer = self._pending, self._defined
+        self._pending, self._defined = pb.Batch(), []
+        parameters = {name: self.new_handle() for name in inspect.signature(build).parameters}
+        results = build(**parameters)
+        inner, (self._pending, self._defined) = self._pending, outer
+        self._pending.programs.extend(inner.programs)
+        program = self._pending.programs.add(
+            handle=self.new_handle(),
+            name=build.__name__,
+            ops=inner.ops,
+            results=[results] if isinstance(results, Handle) else results,
+        )
+        for name, handle in parameters.items():
+            like = types.get(name)
+            described = like is not None and {"dtype": DTYPE_CODES[like.dtype], "shape": like.shape}
+            program.parameters.add(handle=handle, name=name, type=described or None)
+        return ProgramHandle(program.handle)
 
     def batch(self, keep=(), release=(), **fields):
         """Takes what has been recorded."""

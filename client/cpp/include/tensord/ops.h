@@ -216,7 +216,8 @@ struct RandomUniformOptions {
   std::string device = {};
 };
 
-// Random floats from low up to, but without, high. A seed is from 0 to 2^64 - 1.
+// Random floats from low up to, but without, high. A seed is from 0 to 2^64 - 1. With none, every
+// run draws anew.
 inline Tensor RandomUniform(Session& session, const Shape& shape,
                             const RandomUniformOptions& options = {}) {
   Attributes attributes = {{"shape", shape}};
@@ -266,6 +267,21 @@ inline Tensor RandomIntegers(Session& session, const Shape& shape, int64_t high,
   if (options.low != 0) attributes.emplace("low", options.low);
   if (options.dtype != DType::kInt64) attributes.emplace("dtype", options.dtype);
   return session.Call("random_integers", {}, attributes, options.device)[0];
+}
+
+struct RandomPermutationOptions {
+  // By default a new one for each call.
+  std::optional<uint64_t> seed = {};
+  // By default the session's.
+  std::string device = {};
+};
+
+// The int64 numbers below n, in random order.
+inline Tensor RandomPermutation(Session& session, int64_t n,
+                                const RandomPermutationOptions& options = {}) {
+  Attributes attributes = {{"n", n}};
+  attributes.emplace("seed", options.seed ? *options.seed : client::RandomSeed());
+  return session.Call("random_permutation", {}, attributes, options.device)[0];
 }
 
 // x1 + x2. Integers wrap.
@@ -1544,6 +1560,11 @@ inline Tensor MaskedUpdate(Operand x, Operand mask, Operand value,
 // For each axis, the coordinates of the elements that are not 0, in row-major order.
 inline std::vector<Tensor> Nonzero(Operand x) {
   return Call("nonzero", client::Operands(std::move(x)));
+}
+
+// x, which a gradient takes for a constant.
+inline Tensor StopGradient(Operand x) {
+  return Call("stop_gradient", client::Operands(std::move(x)))[0];
 }
 
 // Inline, so that a call finds these by its operands, as it does the others.
