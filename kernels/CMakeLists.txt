@@ -33,6 +33,8 @@ target_sources(tensord_cpu PRIVATE
   cpu/openblas.cc cpu/routines/cholesky.cc cpu/routines/dft.cc cpu/routines/eigen.cc
   cpu/routines/fft.cc cpu/routines/lapack.cc cpu/routines/lu.cc cpu/routines/qr.cc
   cpu/routines/routine.cc cpu/routines/svd.cc)
+target_sources(tensord_cpu PRIVATE
+  cpu/attention/program.cc cpu/attention/task.cc cpu/loops/attention.cc)
 target_include_directories(tensord_cpu SYSTEM PRIVATE ${KISSFFT_INCLUDE_DIR})
 # g++ makes the butterflies slower by vectorising them.
 set_source_files_properties(cpu/routines/dft.cc PROPERTIES COMPILE_OPTIONS -fno-tree-vectorize)

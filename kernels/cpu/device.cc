@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "kernels/cpu/attention/program.h"
 #include "kernels/cpu/memory.h"
 #include "kernels/cpu/program.h"
 #include "kernels/cpu/routines/routine.h"
@@ -73,6 +74,9 @@ class CpuDevice final : public Device {
     if (kernel.skeleton == ir::Skeleton::kRoutine) {
       return FitRoutine(kernel, geometry, pool_.size());
     }
+    if (kernel.skeleton == ir::Skeleton::kAttention) {
+      return FitAttention(kernel, geometry, pool_.size());
+    }
     const int64_t scratch_bytes = ScratchBytes(kernel, geometry);
     if (scratch_bytes == 0) return schedule_;
     auto schedule = std::make_shared<Schedule>();
@@ -87,6 +91,7 @@ class CpuDevice final : public Device {
     // clang-format off
     switch (kernel.skeleton) {
       case kMatmul: return CompileMatmul(kernel.operands[0].dtype);
+      case kAttention: return CompileAttention(kernel.operands[0].dtype);
       case kTopK: return CompileTopK(kernel.operands[0].dtype);
       case kScan: return CompileScan(kernel);
       case kSort:

@@ -11,6 +11,7 @@ Recipe DivideScatter(const ir::Kernel& kernel, const Geometry& geometry);
 Recipe DivideReduce(const ir::Kernel& kernel, const Geometry& geometry, const Target& target);
 Recipe DivideRow(const ir::Kernel& kernel, const Geometry& geometry);
 Recipe DivideMatmul(const ir::Kernel& kernel, const Geometry& geometry, const Target& target);
+Recipe DivideAttention(const ir::Kernel& kernel, const Geometry& geometry);
 Recipe DivideTopK(const ir::Kernel& kernel, const Geometry& geometry, const Target& target);
 Recipe DivideScan(const ir::Kernel& kernel, const Geometry& geometry, const Target& target);
 Recipe DivideSort(const ir::Kernel& kernel, const Geometry& geometry, const Target& target);

@@ -15,6 +15,7 @@ enum class Method : uint8_t {
   kReduceAcross,
   kRow,
   kMatmul,
+  kAttention,
   kTopFew,
   kTopMany,
   kScanAlong,
@@ -39,6 +40,10 @@ inline constexpr int kRowThreads = 512;
 // The side of a block's part of a product, and how much of k it takes in a step.
 inline constexpr int kSquare = 64;
 inline constexpr int kDepth = 16;
+// Attention's block, how many of its threads lie across a tile, and how many lines that spans.
+inline constexpr int kAttentionThreads = 128;
+inline constexpr int kAcross = 16;
+inline constexpr int kOtherLines = 64;
 // The items that a block can sort, and how many sorted lists become one in a pass.
 inline constexpr int kCapacity = 2048;
 inline constexpr int kListsPerMerge = 4;

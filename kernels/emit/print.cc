@@ -12,6 +12,7 @@
 #include "kernels/emit/recipe.h"
 #include "kernels/emit/space.h"
 #include "kernels/emit/spelling.h"
+#include "kernels/ir/attention.h"
 
 namespace tensord::kernels::emit {
 namespace {
@@ -50,9 +51,14 @@ std::string Functions(const ir::Kernel& kernel) {
                parts::functions});
 }
 
+int ThreadsOf(Method method) {
+  if (method == Method::kAttention) return kAttentionThreads;
+  return method == Method::kRow ? kRowThreads : kThreads;
+}
+
 std::string Prelude(const ir::Kernel& kernel, const Form& form) {
   return Join({parts::core, UsesHalves(kernel) ? parts::half : "",
-               Constant("kThreads", form.method == Method::kRow ? kRowThreads : kThreads),
+               Constant("kThreads", ThreadsOf(form.method)),
                Constant("kWide", form.wide), Constant("kOuterRank", form.outer_rank),
                Constant("kInnerRank", form.inner_rank),
                Constant("kOperands", kernel.operands.size()),
@@ -96,6 +102,19 @@ std::string Fixed(const ir::Kernel& kernel, const Form& form,
                   std::initializer_list<std::string_view> skeleton) {
   return Join(
       {Prelude(kernel, form), Alias("Element", Spell(kernel.operands[0].dtype)), Join(skeleton)});
+}
+
+Source Attention(const ir::Kernel& kernel, const Form& form) {
+  const bool masked = ir::Attention::HasMask(kernel);
+  return {Fixed(kernel, form,
+                {Alias("Output", Spell(OutputOf(kernel))), Constant("kMasked", masked),
+                 Alias("Mask", Spell(masked ? kernel.operands.back().dtype : ir::DType::kBool)),
+                 Constant("kForm", int{kernel.form}),
+                 Constant("kAcross", kAcross),
+                 Constant("kOwn", form.packets), Constant("kOtherLines", kOtherLines),
+                 Constant("kColumns", form.packet_length), parts::shuffle, parts::attention_tile,
+                 parts::attention}),
+          {"attention"}};
 }
 
 Source Scan(const ir::Kernel& kernel, const Form& form) {
@@ -143,6 +162,8 @@ Source Print(const ir::Kernel& kernel, const Recipe& recipe) {
       return {Fixed(kernel, form,
                     {Constant("kSquare", kSquare), Constant("kDepth", kDepth), parts::matmul}),
               {"matmul", "matmul_pieces"}};
+    case Method::kAttention:
+      return Attention(kernel, form);
     case Method::kScanAlong:
     case Method::kScanAcross:
       return Scan(kernel, form);

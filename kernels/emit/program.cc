@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "kernels/ir/attention.h"
+
 namespace tensord::kernels::emit {
 namespace {
 
@@ -55,6 +57,9 @@ ir::DType OutputOf(const ir::Kernel& kernel) {
   using enum ir::Skeleton;
   if (kernel.skeleton == kTopK || kernel.skeleton == kArgSort || kernel.skeleton == kNonzero) {
     return ir::DType::kInt64;
+  }
+  if (kernel.skeleton == kAttention) {
+    return ir::Attention::OutputOf(ir::Attention::FormOf(kernel), kernel.operands[0].dtype);
   }
   return kernel.program.empty() ? kernel.operands[0].dtype : kernel.program.back().dtype;
 }

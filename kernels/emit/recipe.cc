@@ -16,6 +16,7 @@ Recipe Divide(const ir::Kernel& kernel, const Geometry& geometry, const Target& 
     case ir::Skeleton::kReduce: return DivideReduce(kernel, geometry, target);
     case ir::Skeleton::kRow: return DivideRow(kernel, geometry);
     case ir::Skeleton::kMatmul: return DivideMatmul(kernel, geometry, target);
+    case ir::Skeleton::kAttention: return DivideAttention(kernel, geometry);
     case ir::Skeleton::kTopK: return DivideTopK(kernel, geometry, target);
     case ir::Skeleton::kScan: return DivideScan(kernel, geometry, target);
     case ir::Skeleton::kSort:

@@ -158,7 +158,7 @@ std::vector<kernels::Argument> Job::Arguments() const {
 }
 
 kernels::Geometry Job::GeometryOf(const std::vector<kernels::Argument>& arguments) const {
-  return {shape, row_rank, arguments, {&output.strides, output.index_stride}, k};
+  return {shape, row_rank, arguments, {&output.strides, output.index_stride}, k, parameters};
 }
 
 kernels::emit::Recipe Job::RecipeFor(int multiprocessors) const {

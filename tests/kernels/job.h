@@ -74,6 +74,7 @@ struct Job {
   std::vector<View> operands;
   View output;
   int64_t k = 0;
+  ir::Dims parameters;
   // The operand whose memory is also the output's.
   std::optional<int> overwrites;
   // How far a float result may be from the CPU's, as a share of 1 plus its size.

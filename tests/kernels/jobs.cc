@@ -213,6 +213,27 @@ Job Matmul(DType dtype, const ir::Shape& shape, bool transpose_left, bool transp
   return job;
 }
 
+Job Attention(ir::AttentionForm form, DType dtype, int64_t depth, std::optional<DType> mask) {
+  constexpr int64_t kTokens = 1000;
+  const auto stack = [](int64_t columns) { return ir::Shape{2, 12, kTokens, columns}; };
+  int64_t width = form == ir::AttentionForm::kStatistics ? 2 : depth;
+  if (form == ir::AttentionForm::kMaskGradient) width = kTokens;
+  Job job(Skeleton::kAttention, stack(width));
+  job.kernel.form = static_cast<uint8_t>(form);
+  for (int i = 0; i < (IsGradient(form) ? 5 : 3); ++i) {
+    job.AddOperand(ir::Source::kBuffer, dtype, Dense(stack(depth)));
+  }
+  if (IsGradient(form)) {
+    const DType wide = ir::Attention::OutputOf(ir::AttentionForm::kStatistics, dtype);
+    job.AddOperand(ir::Source::kBuffer, wide, Dense(stack(2)));
+    job.AddOperand(ir::Source::kBuffer, wide, Dense(stack(1)));
+  }
+  if (mask) job.AddOperand(ir::Source::kBuffer, *mask, Dense(stack(kTokens)));
+  job.parameters =
+      ir::Attention{{2, 12}, kTokens, kTokens, depth, depth, width, true, 1, 1, 2}.Parameters();
+  return job;
+}
+
 Job TopK(DType dtype, const ir::Shape& shape, const View& x, int64_t k) {
   Job job(Skeleton::kTopK, shape, 1);
   job.AddOperand(ir::Source::kBuffer, dtype, x);

@@ -1,6 +1,7 @@
 // Kernels of the kinds that the planner makes, and some at its limits.
 #pragma once
 
+#include "kernels/ir/attention.h"
 #include "tests/kernels/job.h"
 
 namespace tensord::test {
@@ -41,6 +42,9 @@ Job Sines(int64_t size);
 // Over [batch..., m, n, k]. The right operand is shared by the first batch axis.
 Job Matmul(ir::DType dtype, const ir::Shape& shape, bool transpose_left = false,
            bool transpose_right = false);
+// Of 12 heads in each of 2 sequences of 1,000 tokens. With strides alone, so it cannot be run.
+Job Attention(ir::AttentionForm form, ir::DType dtype, int64_t depth,
+              std::optional<ir::DType> mask = {});
 Job TopK(ir::DType dtype, const ir::Shape& shape, const View& x, int64_t k);
 // The output has x's strides.
 Job Scan(ir::ReduceOp op, ir::DType dtype, const ir::Shape& shape, const View& x);

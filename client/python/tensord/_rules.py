@@ -168,6 +168,9 @@ class OpRules:
         cast = assigned + own + (promoted if "dtype" in attributes else [])
         if dtype.kind != "c" and any(_dtype_of(one).kind == "c" for one in cast):
             return None
+        masks = own if self._info.shape_rule == pb.SHAPE_RULE_ATTENTION else []
+        if any(_dtype_of(mask).kind not in "bf" for mask in masks):
+            return None
         meets_tensor = any(isinstance(operand, TensorType) for operand in promoted)
         for number in (number for number in promoted + assigned if isinstance(number, int)):
             if not (fits(number, dtype) and (meets_tensor or fits(number, int64))):

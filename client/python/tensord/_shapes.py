@@ -146,6 +146,32 @@ def _matmul(call: Call) -> Shape:
     return broadcast(left[:-2], right[:-2]) + left[-2:-1] + right[1:][-1:]
 
 
+def _attention(call: Call) -> Shape:
+    query, key, value, *mask = call.shapes
+    refusal = (
+        f"cannot attend with the query {shown(query)}, the key {shown(key)} "
+        f"and the value {shown(value)}"
+    )
+    if min(map(len, (query, key, value))) < 2:
+        raise InvalidValueError(f"{refusal}: each needs an axis of tokens and one of features")
+    if not agree(query[-1:], key[-1:]):
+        raise InvalidValueError(
+            f"{refusal}: a query has {query[-1]} features, so a key needs {query[-1]}"
+        )
+    if not agree(key[-2:-1], value[-2:-1]):
+        raise InvalidValueError(f"{refusal}: {key[-2]} keys need {key[-2]} values")
+    queries = broadcast(query[:-2], key[:-2], value[:-2]) + query[-2:-1]
+    scores = queries + key[-2:-1]
+    try:
+        broadcast_to(mask[0] if mask else (), scores)
+    except InvalidValueError:
+        raise InvalidValueError(
+            f"the mask {shown(mask[0])} must broadcast to {shown(scores)}, "
+            "which ends in queries and keys"
+        ) from None
+    return queries + value[-1:]
+
+
 def _transpose(call: Call) -> Shape:
     shape = call.shapes[0]
     return tuple(shape[axis] for axis in permutation(shape, call.attributes.get("axes")))
@@ -261,6 +287,7 @@ RULES: dict[int, Callable[[Call], Shape]] = {
     pb.SHAPE_RULE_REDUCE_NONEMPTY: _reduce_nonempty,
     pb.SHAPE_RULE_ALONG_AXIS: _along_axis,
     pb.SHAPE_RULE_MATMUL: _matmul,
+    pb.SHAPE_RULE_ATTENTION: _attention,
     pb.SHAPE_RULE_RESHAPE: lambda call: reshape(call.shapes[0], call.attributes["shape"]),
     pb.SHAPE_RULE_TRANSPOSE: _transpose,
     pb.SHAPE_RULE_BROADCAST_TO: _broadcast_to,

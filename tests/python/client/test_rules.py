@@ -65,6 +65,17 @@ class Cases:
                 )
         return operands
 
+    def attention_operands(self):
+        rng = self.rng
+        queries, keys, depth, width = (rng.randint(0, 3) for _ in range(4))
+        ends = [(queries, depth), (keys, depth), (keys, width), (rng.choice([1, queries]), keys)]
+        operands = []
+        for kinds, end in zip("fff" + rng.choice(["", "b", "f"]), ends, strict=False):
+            dtypes = [dtype for dtype in DTYPES if dtype.kind in kinds or self.rarely()]
+            shape = self.related_shape() + (() if self.rarely() else end)
+            operands.append(tensor_type(rng.choice(dtypes), shape))
+        return operands
+
     def attribute(self, spec):
         rng, name = self.rng, spec.name
         if name in FIXED_ATTRIBUTES:
@@ -119,7 +130,8 @@ def ops_with_rules(recorder):
 def calls_of(op, rules):
     for seed in range(CASES_PER_OP * (1 if op.family == "elementwise" else 3)):
         cases = Cases(f"{op.name} {seed}")
-        operands = cases.operands(op.operands)
+        attends = op.shape_rule == pb.SHAPE_RULE_ATTENTION and not cases.rarely()
+        operands = cases.attention_operands() if attends else cases.operands(op.operands)
         if cases.rarely() and cases.rarely():
             operands.append(1)
         yield operands, rules.attributes(cases.attributes(op.attributes))
