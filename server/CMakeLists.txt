@@ -18,6 +18,7 @@ add_library(tensord_ops STATIC
   ops/nn/family.cc
   ops/random.cc ops/reduction.cc
   ops/order.cc ops/scan.cc ops/sets.cc ops/sorting.cc)
+target_sources(tensord_ops PRIVATE ops/nn/attention.cc)
 target_link_libraries(tensord_ops PUBLIC tensord_graph absl::int128)
 
 add_library(tensord_plan STATIC

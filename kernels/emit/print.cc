@@ -58,9 +58,8 @@ int ThreadsOf(Method method) {
 
 std::string Prelude(const ir::Kernel& kernel, const Form& form) {
   return Join({parts::core, UsesHalves(kernel) ? parts::half : "",
-               Constant("kThreads", ThreadsOf(form.method)),
-               Constant("kWide", form.wide), Constant("kOuterRank", form.outer_rank),
-               Constant("kInnerRank", form.inner_rank),
+               Constant("kThreads", ThreadsOf(form.method)), Constant("kWide", form.wide),
+               Constant("kOuterRank", form.outer_rank), Constant("kInnerRank", form.inner_rank),
                Constant("kOperands", kernel.operands.size()),
                Constant("kSlots", form.accesses.size()), parts::space});
 }
@@ -109,8 +108,7 @@ Source Attention(const ir::Kernel& kernel, const Form& form) {
   return {Fixed(kernel, form,
                 {Alias("Output", Spell(OutputOf(kernel))), Constant("kMasked", masked),
                  Alias("Mask", Spell(masked ? kernel.operands.back().dtype : ir::DType::kBool)),
-                 Constant("kForm", int{kernel.form}),
-                 Constant("kAcross", kAcross),
+                 Constant("kForm", int{kernel.form}), Constant("kAcross", kAcross),
                  Constant("kOwn", form.packets), Constant("kOtherLines", kOtherLines),
                  Constant("kColumns", form.packet_length), parts::shuffle, parts::attention_tile,
                  parts::attention}),

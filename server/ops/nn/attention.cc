@@ -55,7 +55,9 @@ Value Weights(const Attention& a) {
 }
 
 Value Composed(const Attention& a) {
-  if (a.sizes.keys == 0) return Constant(a.query.graph(), 0.0, a.query.dtype(), a.Stack(a.sizes.queries, a.sizes.value_depth));
+  if (a.sizes.keys == 0)
+    return Constant(a.query.graph(), 0.0, a.query.dtype(),
+                    a.Stack(a.sizes.queries, a.sizes.value_depth));
   return Matmul(Weights(a), Widen(a.value));
 }
 
@@ -74,7 +76,9 @@ Values ComposedGradients(const Attention& a, Value gradient) {
 // A constant is stored first, or else all of its broadcast would be.
 Value Spread(Value x, const Shape& shape) {
   const graph::Node* source = &x.node();
-  while (IsView(source->primitive)) source = &x.graph()[source->inputs[0]];
+  while (IsView(source->primitive) || source->primitive == graph::Primitive::kAlias) {
+    source = &x.graph()[source->inputs[0]];
+  }
   const bool stored = !IsLeaf(source->primitive) || source->primitive == graph::Primitive::kInput;
   return Broadcast(stored ? x : Copy(x), shape);
 }
@@ -123,7 +127,8 @@ Values AttentionGradients(const graph::Pullback& pullback) {
   const Attention a = {given[0], given[1], given[2],
                        given.size() > 3 ? std::optional(given[3]) : std::nullopt,
                        ir::Attention::From(pullback.parameters)};
-  const auto& [batch, queries, keys, depth, value_depth, width, causal, scale, gain, axis] = a.sizes;
+  const auto& [batch, queries, keys, depth, value_depth, width, causal, scale, gain, axis] =
+      a.sizes;
   const int in_order = static_cast<int>(batch.size());
   const Value gradient = pullback.gradient;
   const Value statistics = Launch(a, Form::kStatistics, {a.value}, a.Stack(queries, 2), in_order);
@@ -133,7 +138,8 @@ Values AttentionGradients(const graph::Pullback& pullback) {
                   a.Stack(Rows(x), Columns(carried)), LineAxisLike(x, a.sizes), factor);
   };
   const auto of_mask = [&](Value mask) {
-    const Shape shape = Splice(Shape(in_order + 2, 1), in_order + 2 - mask.rank(), mask.rank(), mask.shape());
+    const Shape shape =
+        Splice(Shape(in_order + 2, 1), in_order + 2 - mask.rank(), mask.rank(), mask.shape());
     // A softmax ignores what is added to its whole row.
     if (shape.back() == 1) return ZerosLike(mask);
     if (shape[in_order] > 1) {
@@ -148,8 +154,7 @@ Values AttentionGradients(const graph::Pullback& pullback) {
                       of(a.key, Form::kKeyGradient, a.query, scale),
                       of(a.value, Form::kValueGradient, gradient, 1)};
   if (a.adds_mask()) gradients.push_back(of_mask(*a.mask));
-  if (!gradient.graph().settings.differentiates) return gradients;
-  // A second gradient goes through the composition.
+  // A second gradient goes through the composition. With none, the planner drops that.
   const Values composed = ComposedGradients(a, gradient);
   for (size_t i = 0; i < gradients.size(); ++i) {
     gradients[i] = WithGradient(gradients[i], {composed[i]}, PassBack);
@@ -224,8 +229,8 @@ Values Attend(Call& call) {
              .depth = Columns(a.key),
              .value_depth = Columns(a.value),
              .causal = call.Bool("causal")};
-  a.sizes.scale = call.Has("scale") ? call.Float("scale")
-                                    : 1 / std::sqrt(std::max<int64_t>(a.sizes.depth, 1));
+  a.sizes.scale =
+      call.Has("scale") ? call.Float("scale") : 1 / std::sqrt(std::max<int64_t>(a.sizes.depth, 1));
   if (a.mask) CheckMask(*a.mask, a.Stack(a.sizes.queries, a.sizes.keys));
   return {Cast(IsComposed(a) ? Composed(a) : Tiled(a), call.dtype())};
 }
@@ -236,7 +241,8 @@ constexpr Op kOps[] = {
      "softmax(scale * query @ key.mT + mask) @ value, for [..., m, d], [..., n, d] and "
      "[..., n, e], whose leading axes broadcast. scale defaults to 1 / sqrt(d). A bool mask says "
      "which keys a query may see, and a floating one is added. If causal, query i also sees no key "
-     "after key i, whatever m and n are; to continue a cache, give a mask. A query that sees no key "
+     "after key i, whatever m and n are; to continue a cache, give a mask. A query that sees no "
+     "key "
      "gives zeros. Hidden keys and values must be finite too.",
      ShapeRule::kAttention, Attend},
 };

@@ -11,6 +11,7 @@ std::span<const Op> NeuralOps() {
       ops->insert(ops->end(), part.begin(), part.end());
     };
     add(ActivationOps());
+    add(AttentionOps());
     return ops;
   }();
   return *kOps;

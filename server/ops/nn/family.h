@@ -8,5 +8,6 @@
 namespace tensord::ops {
 
 std::span<const Op> ActivationOps();
+std::span<const Op> AttentionOps();
 
 }  // namespace tensord::ops
