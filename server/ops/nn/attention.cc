@@ -104,16 +104,17 @@ Value Launch(const Attention& a, Form form, const Values& rest, const Shape& sha
   sizes.line_axis = line_axis;
   const int lines = static_cast<int>(sizes.batch.size());
   const Shape stored = Splice(Splice(shape, lines, 1, {}), line_axis, 0, {shape[lines]});
-  const double scores = static_cast<double>(ElementCount(a.Stack(sizes.queries, 1))) *
-                        static_cast<double>(sizes.keys);
-  const double work = scores * static_cast<double>(sizes.depth + sizes.value_depth);
-  const Value output = graph::Special(
-      {.skeleton = ir::Skeleton::kAttention,
-       .form = static_cast<uint8_t>(form),
-       .type = {ir::Attention::OutputOf(form, a.query.dtype()), stored},
-       .work = static_cast<int64_t>(std::min(work, 0x1p56)) / ir::ElementCount(shape) + 1,
-       .parameters = sizes.Parameters()},
-      operands);
+  // Keeps the estimate of the work from overflowing.
+  constexpr int64_t kLongest = 4096;
+  const int64_t scores = ir::ElementCount(a.Stack(sizes.queries, sizes.keys));
+  const Value output =
+      graph::Special({.skeleton = ir::Skeleton::kAttention,
+                      .form = static_cast<uint8_t>(form),
+                      .type = {ir::Attention::OutputOf(form, a.query.dtype()), stored},
+                      .work = (scores / ir::ElementCount(shape) + 1) *
+                              std::min(sizes.depth + sizes.value_depth, kLongest),
+                      .parameters = sizes.Parameters()},
+                     operands);
   return MoveAxis(output, line_axis, lines);
 }
 
@@ -231,7 +232,9 @@ Values Attend(Call& call) {
              .causal = call.Bool("causal")};
   a.sizes.scale =
       call.Has("scale") ? call.Float("scale") : 1 / std::sqrt(std::max<int64_t>(a.sizes.depth, 1));
-  if (a.mask) CheckMask(*a.mask, a.Stack(a.sizes.queries, a.sizes.keys));
+  const Shape scores = a.Stack(a.sizes.queries, a.sizes.keys);
+  graph::CheckShape(scores);
+  if (a.mask) CheckMask(*a.mask, scores);
   return {Cast(IsComposed(a) ? Composed(a) : Tiled(a), call.dtype())};
 }
 
