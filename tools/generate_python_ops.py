@@ -47,6 +47,7 @@ ALSO_POSITIONAL = {
     "dtype": "empty empty_like full_like ones ones_like zeros zeros_like",
     "full_matrices": "svd",
     "k": "tril triu",
+    "mask": "attention",
     "mode": "qr",
     "n axis norm": "fft hfft ifft ihfft irfft rfft",
     "s axes norm": "fftn ifftn irfftn rfftn",
