@@ -1581,5 +1581,26 @@ inline Tensor Softmax(Operand x, const SoftmaxOptions& options = {}) {
   return Call("softmax", client::Operands(std::move(x)), attributes)[0];
 }
 
+struct AttentionOptions {
+  std::optional<Operand> mask = {};
+  bool causal = false;
+  std::optional<double> scale = {};
+};
+
+// softmax(scale * query @ key.mT + mask) @ value, for [..., m, d], [..., n, d] and [..., n, e],
+// whose leading axes broadcast. scale defaults to 1 / sqrt(d). A bool mask says which keys a query
+// may see, and a floating one is added. If causal, query i also sees no key after key i, whatever m
+// and n are; to continue a cache, give a mask. A query that sees no key gives zeros. Hidden keys
+// and values must be finite too.
+inline Tensor Attention(Operand query, Operand key, Operand value,
+                        const AttentionOptions& options = {}) {
+  Attributes attributes;
+  if (options.causal) attributes.emplace("causal", options.causal);
+  if (options.scale) attributes.emplace("scale", *options.scale);
+  return Call("attention",
+              client::Operands(std::move(query), std::move(key), std::move(value), options.mask),
+              attributes)[0];
+}
+
 }  // namespace nn
 }  // namespace tensord

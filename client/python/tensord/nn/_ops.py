@@ -5,9 +5,27 @@ from __future__ import annotations
 
 from .._array import Array, ArrayLike, apply
 
-__all__ = ["softmax"]
+__all__ = ["attention", "softmax"]
 
 
 def softmax(x: ArrayLike, /, *, axis: int = -1) -> Array:
     """exp(x), scaled so that it sums to 1 along axis."""
     return apply("softmax", (x,), {"axis": axis})
+
+
+def attention(
+    query: ArrayLike,
+    key: ArrayLike,
+    value: ArrayLike,
+    /,
+    mask: ArrayLike | None = None,
+    *,
+    causal: bool = False,
+    scale: float | None = None,
+) -> Array:
+    """softmax(scale * query @ key.mT + mask) @ value, for [..., m, d], [..., n, d] and [..., n, e],
+    whose leading axes broadcast. scale defaults to 1 / sqrt(d). A bool mask says which keys a query
+    may see, and a floating one is added. If causal, query i also sees no key after key i, whatever
+    m and n are; to continue a cache, give a mask. A query that sees no key gives zeros. Hidden keys
+    and values must be finite too."""
+    return apply("attention", (query, key, value, mask), {"causal": causal, "scale": scale})
