@@ -31,6 +31,8 @@ HAND_WRITTEN = {
     # In _view_functions.py.
     *("broadcast_arrays", "broadcast_to", "expand_dims", "flip", "imag", "matrix_transpose"),
     *("moveaxis", "permute_dims", "real", "reshape", "squeeze", "transpose", "unstack"),
+    # In _gradients.py.
+    "stop_gradient",
     # In linalg.py.
     *("diagonal", "matrix_norm", "tensordot"),
 }

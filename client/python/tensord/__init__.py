@@ -21,6 +21,8 @@ from . import linalg as linalg
 from . import nn as nn
 from . import random as random
 from ._array import Array as Array
+from ._compile import compile as compile
+from ._compile import recompute as recompute
 from ._creation import *  # noqa: F403
 from ._devices import Device as Device
 from ._dtypes import DType as DType
@@ -44,8 +46,17 @@ from ._fetch import fetch as fetch
 from ._files import load as load
 from ._files import save as save
 from ._functions import *  # noqa: F403
+from ._gradients import grad as grad
+from ._gradients import stop_gradient as stop_gradient
+from ._gradients import value_and_grad as value_and_grad
 from ._inspection import *  # noqa: F403
 from ._interchange import from_dlpack as from_dlpack
+from ._loop_progress import LoopProgress as LoopProgress
+from ._loop_progress import on_progress as on_progress
+from ._loops import loop as loop
+from ._loops import report as report
+from ._loops import scan as scan
+from ._loops import while_loop as while_loop
 from ._numpy_names import *  # noqa: F403
 from ._ops import *  # noqa: F403
 from ._progress import show_progress as show_progress
@@ -57,6 +68,7 @@ from ._session import devices as devices
 from ._session import local as local
 from ._session import sync as sync
 from ._stream import Stream as Stream
+from ._tree import Node as Node
 from ._view_functions import *  # noqa: F403
 from .linalg import matmul as matmul
 from .linalg import tensordot as tensordot

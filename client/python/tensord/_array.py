@@ -28,7 +28,7 @@ from . import (
 from ._devices import Device, device_name
 from ._dtypes import UNKNOWN, DType, Scalar, Shape, TensorType, real_of, tensor_type
 from ._errors import InvalidTypeError, InvalidValueError
-from ._lane import Value
+from ._lane import Lane, Value, tracing
 from ._origins import stamped
 from ._recorder import Recorder, add_attributes, literal_class
 from ._session import Session, recorder_of
@@ -320,7 +320,9 @@ class Array:
 
     @property
     def _base(self) -> Array:
-        return self._link.base if self._value is None else self
+        """What a write rebinds. While tracing, that is the trace's stand-in for the base."""
+        base = self._link.base if self._value is None else self
+        return base if (trace := tracing.trace) is None else trace.stand_in(base)
 
     @property
     def _part(self) -> Part | None:
@@ -329,12 +331,21 @@ class Array:
     @property
     def _stored(self) -> Value:
         value = self._value or self._link.base._value
+        if tracing.trace is not None:
+            value = self._base._value
         assert value is not None
         return value
 
     @property
+    def _lane(self) -> Lane:
+        """Where its base's value was made."""
+        value = self._value or self._link.base._value
+        assert value is not None
+        return value.lane
+
+    @property
     def _recorder(self) -> Recorder:
-        return self._stored.lane.recorder
+        return self._lane.recorder
 
     def _current_link(self) -> Link:
         """With the side filled in that its base has learned since it was made."""
@@ -371,13 +382,13 @@ class Array:
 
     def _read(self) -> Value:
         if (value := self._value) is not None:
-            return value
+            return value if tracing.trace is None else self._stored
         _, view, _, part = self._current_link()
         value = view.read(self._stored)
         return value if part is None else value.lane.recorder.record(part, (value,))[0]
 
     def _only_element(self) -> Scalar | None:
-        if (prefetched := getattr(self._value, "item", None)) is not None:
+        if (prefetched := getattr(self._value and self._stored, "item", None)) is not None:
             return prefetched()  # type: ignore[no-any-return]
         if self._type.size not in (1, UNKNOWN):
             return None
@@ -446,7 +457,7 @@ def apply(
         if attributes:
             add_attributes(key, pieces, name, attributes)
         if device is not None:
-            key += False, device
+            key += 0, device
         try:
             form = recorder.forms.get(tuple(key))
         except TypeError:
@@ -485,7 +496,7 @@ def record(
     casts = attributes is not None and attributes.get("dtype") is not None
     target = None if device is None else recorder.devices.resolve(device)
     values = _operands.convert(recorder, operands, operands, casts, target)
-    results = recorder.record(name, values, attributes, False, target)
+    results = recorder.record(name, values, attributes, 0, target)
     if name in ("take", "take_along_axis") and attributes:
         _indexing.check_taken(values[0], operands[1], attributes["axis"])
     return results

@@ -1,11 +1,14 @@
 """The call that carries all of a session's batches, and keeps its lease from running."""
 
+from __future__ import annotations
+
 import contextlib
+import math
 import queue
 import threading
 import time
 from collections import OrderedDict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import grpc
@@ -17,10 +20,12 @@ from ._errors import DATA_LOSS, Error
 from ._failures import LostWrites
 from ._lane import MAX_FAILURES, Failure, Lane
 from ._latch import Latch
+from ._loop_progress import Loops, Watch, follow
 from ._origins import Origins
 
 RECONNECT_SECONDS = 3.0
 RETRY_PAUSE_SECONDS = 0.05
+CANCEL_SECONDS = 2.0
 MAX_FAILED_OPS = 1 << 14  # Whose lines are kept, for the arrays that still hold their errors.
 
 
@@ -31,25 +36,31 @@ class Ticket:
 
     def __init__(
         self,
-        connection: Connection,
+        batches: BatchStream,
         lane: Lane,
         batch: int,
         sequence: int,
         parts: list[bytes],
         origins: Origins,
     ) -> None:
-        self._connection = connection
+        self._batches = batches
+        self._connection = batches.connection
         self.lane = lane
         self.batch = batch  # Counted within its lane,
         self.sequence = sequence  # and within the session.
         self.parts = parts
         self.origins = origins
         self.uploaded_bytes = lane.uploaded_bytes
+        self.awaits = lane.awaits
         self.answered = Latch()
 
-    def wait(self) -> None:
+    def wait(self, lanes: Sequence[Lane] = ()) -> None:
+        """Ctrl-C stops the loops that it waits for, and all those of its own lane and `lanes`."""
         self._connection.check()
-        self.answered.wait()
+        if self._batches.watches:
+            self._batches.follow_loops(self, lanes)
+        else:
+            self.answered.wait()
         self._connection.check()  # Closing a session answers its batches, with failures.
 
     def result(self) -> Sequence[pb.Output]:
@@ -69,6 +80,7 @@ class BatchStream:
     def __init__(self, connection: Connection) -> None:
         self.connection = connection
         self.sent = 0
+        self.watches: dict[Ticket, Watch] = {}  # Of the unanswered batches that have loops.
         self.lost_writes = LostWrites(connection.decode)
         self._lock = threading.Lock()  # Orders sending against the call's end.
         self._requests: queue.SimpleQueue[bytes | None] | None = None  # None while it is down.
@@ -96,16 +108,53 @@ class BatchStream:
             )
             self.connection.shield.run(lambda _: self._open())
 
-    def send(self, lane: Lane, batch: int, parts: list[bytes], origins: Origins) -> Ticket:
-        ticket = Ticket(self.connection, lane, batch, self.sent + 1, parts, origins)
+    def send(
+        self,
+        lane: Lane,
+        batch: int,
+        parts: list[bytes],
+        origins: Origins,
+        loops: Mapping[int, Loops],
+    ) -> Ticket:
+        ticket = Ticket(self, lane, batch, self.sent + 1, parts, origins)
+        if loops:
+            parts.append(_wire.PROGRESS)
         request = _wire.field(2, b"".join([_wire.position(ticket.sequence, lane.number), *parts]))
         with self._lock:
             if self._requests is None:
                 raise self._lose_batch()
+            watch = Watch(loops) if loops else None
             self.sent += 1
             self._tickets[self.sent] = ticket
+            if watch is not None:
+                self.watches[ticket] = watch
             self._requests.put(request)
         return ticket
+
+    def follow_loops(self, ticket: Ticket, lanes: Sequence[Lane]) -> None:
+        """`Ticket.wait` while there are loops."""
+        last = dict.fromkeys([ticket.lane, *lanes], math.inf)  # The batches that it concerns.
+        watches = {}
+        for other in reversed(self.unanswered()):
+            if other.batch <= last.get(other.lane, 0):
+                last |= {lane: max(at, last.get(lane, 0)) for lane, at in other.awaits.items()}
+                if watch := self.watches.get(other):
+                    watches[other] = watch
+        try:
+            follow(ticket.answered, list(reversed(watches.values())))
+        except BaseException:
+            for lane, sequence in {one.lane: one.sequence for one in reversed(watches)}.items():
+                self._cancel_loops(lane, sequence)
+            raise
+
+    def _cancel_loops(self, lane: Lane, sequence: int) -> None:
+        request = pb.CancelLoopsRequest(
+            session=self.connection.session, stream=lane.number, sequence=sequence
+        ).SerializeToString()
+        with contextlib.suppress(Error):  # A daemon that loses its client stops them anyway.
+            self.connection.call(
+                "CancelLoops", request, pb.CancelLoopsResponse, timeout=CANCEL_SECONDS
+            )
 
     def _open(self) -> None:
         connection = self.connection
@@ -141,6 +190,11 @@ class BatchStream:
         self.connection.is_down = False
 
     def _take(self, answer: pb.ExecuteStreamResponse) -> None:
+        if answer.HasField("progress"):
+            running = self._tickets.get(answer.progress.sequence)
+            if running and (watch := self.watches.get(running)):
+                watch.take(answer.progress)
+            return
         result, decode = answer.result, self.connection.decode
         ticket = self._tickets.get(result.sequence)
         if ticket is None:  # The session is lost, and nobody waits.
@@ -176,6 +230,7 @@ class BatchStream:
 
     def _wake(self, sequence: int) -> None:
         if ticket := self._tickets.pop(sequence, None):
+            self.watches.pop(ticket, None)
             ticket.answered.open()
 
     def _wake_all(self) -> None:

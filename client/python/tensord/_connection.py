@@ -63,6 +63,7 @@ class Connection:
         ca: str | os.PathLike[str] | None,
         lease_ms: int,
         device: str,
+        tf32: bool,
     ) -> None:
         self.address = endpoint.address
         self.session = ""
@@ -80,9 +81,12 @@ class Connection:
         self.when_lost.append(self.shield.stop)
         try:
             self.registry = self.call("ListOps", b"", pb.ListOpsResponse, timeout=CONNECT_SECONDS)
-            request = pb.OpenSessionRequest(lease_ms=lease_ms, device=device).SerializeToString()
+            request = pb.OpenSessionRequest(lease_ms=lease_ms, device=device, tf32=tf32)
             self.opened = self.call(
-                "OpenSession", request, pb.OpenSessionResponse, timeout=CONNECT_SECONDS
+                "OpenSession",
+                request.SerializeToString(),
+                pb.OpenSessionResponse,
+                timeout=CONNECT_SECONDS,
             )
         except BaseException:
             self.shield.stop()

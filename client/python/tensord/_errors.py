@@ -7,6 +7,8 @@ from . import _protocol as pb
 __all__ = [
     "AuthenticationError",
     "AxisError",
+    "CancelledError",
+    "DeadlineExceededError",
     "DeviceLostError",
     "Error",
     "ExchangeError",
@@ -18,6 +20,7 @@ __all__ = [
     "LinAlgError",
     "ResourceExhaustedError",
     "SessionLostError",
+    "TraceError",
     "UnavailableError",
 ]
 
@@ -62,6 +65,18 @@ class ResourceExhaustedError(Error, MemoryError):
     """The daemon has no memory left for this, or has reached one of its limits."""
 
 
+class TraceError(Error, RuntimeError):
+    """A function does something that a program cannot, such as reading a value."""
+
+
+class CancelledError(Error):
+    """A loop was stopped by its client."""
+
+
+class DeadlineExceededError(Error, TimeoutError):
+    """A loop ran past its timeout."""
+
+
 class UnavailableError(Error, ConnectionError):
     """The daemon cannot be reached. An open session works again if it returns within the lease."""
 
@@ -82,6 +97,16 @@ CLOSED = (
     "the session is closed, and its arrays are gone; "
     "read results with np.asarray before it closes, or connect again and remake them"
 )
+TWO_SESSIONS = "these arrays belong to different sessions; move one with np.asarray"
+UNREADABLE = (
+    "cannot read an array while tracing, since it has no value until the program runs; use where "
+    "for `if`, while_loop for `while`, take(x, i + arange(n)) for x[i : i + n], or return the array"
+)
+ESCAPED = (
+    "this array stands for a value inside a traced function, and cannot be used after that trace "
+    "or on another thread; return it, in a tuple, list, dict or dataclass, or write it in place "
+    "to an array made outside"
+)
 DATA_LOSS = 15  # The gRPC code for that.
 
 _BY_KIND: dict[int, type[Error]] = {
@@ -93,7 +118,9 @@ _BY_KIND: dict[int, type[Error]] = {
     pb.ERROR_KIND_LINALG: LinAlgError,
 }
 _BY_CODE: dict[int, type[Error]] = {
-    3: InvalidValueError,  # gRPC's INVALID_ARGUMENT
+    1: CancelledError,  # gRPC's CANCELLED
+    3: InvalidValueError,  # INVALID_ARGUMENT
+    4: DeadlineExceededError,  # DEADLINE_EXCEEDED
     8: ResourceExhaustedError,  # RESOURCE_EXHAUSTED
 }
 

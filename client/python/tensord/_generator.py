@@ -14,6 +14,7 @@ from ._attributes import as_int, as_ints
 from ._dtypes import DType, DTypeLike, Shape, float64
 from ._errors import InvalidTypeError, InvalidValueError
 from ._functions import asarray
+from ._lane import tracing
 from ._session import Session, default_session, session_of
 
 Size: TypeAlias = int | Sequence[int] | None
@@ -111,7 +112,7 @@ class Generator:
     ) -> Array:
         """A sample of a's entries along axis. An integer stands for `arange` of it.
 
-        p has each entry's probability. Checking it waits for the daemon.
+        p has each entry's probability. Checking it waits for the daemon, so a program does not.
         """
         shape = _shape(size)
         wanted = math.prod(shape)
@@ -187,6 +188,8 @@ class Generator:
         if given.shape != (count,):
             raise InvalidValueError(f"choice: p must have shape {(count,)}, not {given.shape}")
         weights = asarray(given, dtype=float64)
+        if tracing.trace is not None:
+            return weights
         facts = [apply("sum", (one,)) for one in (weights, weights < 0, weights > 0)]
         total, negative, positive = np.asarray(asarray(facts, dtype=float64))
         if negative or not abs(total - 1) <= _TOLERANCES.get(given.dtype.itemsize, 0):

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from . import _array, _host, _operands, _shapes
 from ._dtypes import UNKNOWN, Shape, int64, tensor_type
 from ._errors import IntegerOverflowError, InvalidIndexError, InvalidTypeError, InvalidValueError
-from ._lane import Operand, Value
+from ._lane import Operand, Value, tracing
 from ._views import View, reshaped
 
 if TYPE_CHECKING:
@@ -28,6 +28,7 @@ class Index(NamedTuple):
     is_mask: bool
     trues: int = UNKNOWN  # How many a mask has.
     extremes: Shape = ()  # The least and the greatest of integers from the host.
+    host_mask: NDArray[np.bool_] | None = None
 
     @property
     def sides(self) -> Shape:
@@ -73,8 +74,8 @@ def read(x: Array, key: Any, /) -> Array:
     integers = sum(map(_is_integer, items))
     # NumPy gives a copy of a single element, so `x[0], x[1] = x[1], x[0]` swaps.
     is_element = integers == len(items) == x.ndim
-    # Its `x[argmax(v)]` is a view, and only a number can place one.
-    if integers and not is_element and _has_only_integers(items):
+    # Its `x[argmax(v)]` is a view, and only a number can place one. A trace has none.
+    if integers and not is_element and _has_only_integers(items) and tracing.trace is None:
         items = [int(item.array) if isinstance(item, Index) else item for item in items]
     shown, picks = _select(x, items)
     keys = key if isinstance(key, tuple) else (key,)
@@ -153,7 +154,7 @@ def _item(x: Array, given: Any) -> Item:
         host = host.astype(int64.storage)
     _check_dtype(host)
     if host.dtype.kind == "b":
-        return Index(_array.as_array(host, x), True, int(np.count_nonzero(host)))
+        return Index(_array.as_array(host, x), True, int(np.count_nonzero(host)), host_mask=host)
     if not host.ndim:
         return int(host)
     return Index(_array.as_array(host, x), False, extremes=_extremes(host))
@@ -297,6 +298,8 @@ def _picks(x: Array, arrays: list[Index], axis: int, count: int) -> Picks:
         raise InvalidIndexError(f"the index arrays do not fit together: {error}") from None
     shape = _shapes.splice(x._type.shape, axis, sides, count)
     x._recorder.make_room()
+    if tracing.trace is not None:
+        arrays = [part for one in arrays for part in _of_fixed_size(x, one)]
     is_mask = len(arrays) == 1 and arrays[0].is_mask
     indices: list[Operand] = []
     for one in arrays:
@@ -311,3 +314,11 @@ def _picks(x: Array, arrays: list[Index], axis: int, count: int) -> Picks:
         else:
             indices.append(value)
     return Picks(axis, indices, is_mask, shape)
+
+
+def _of_fixed_size(x: Array, index: Index) -> list[Index]:
+    """A mask from the host as coordinates, so that the daemon too knows how many it picks."""
+    if index.host_mask is None:
+        return [index]
+    coordinates = np.nonzero(np.atleast_1d(index.host_mask))
+    return [Index(_array.as_array(one, x), False) for one in coordinates]

@@ -14,7 +14,9 @@ from ._origins import Entry
 from ._wire import Handle
 
 if TYPE_CHECKING:
+    from ._loop_progress import Loops
     from ._recorder import Recorder
+    from ._trace import Trace
 
 MAX_FAILURES = 1000  # That a lane keeps for each thread, until a wait raises the first.
 
@@ -87,6 +89,7 @@ class Lane:
         self.number = number
         self.recorder = recorder
         self.handles = handles  # The session's.
+        self.is_trace = False
         self.rented = False
         self.thread = threading.get_ident()  # The one that entered it last.
 
@@ -98,6 +101,8 @@ class Lane:
         self.last_sent = 0
         self.released: list[Handle] = []  # Of values that were made here.
         self.borrowed: set[Handle] = set()  # Made elsewhere, and read by a pending op.
+        self.awaits: dict[Lane, int] = {}  # The last batch of each lane that makes one of those.
+        self.loops: dict[bytes, Loops] = {}  # Of the pending ops that hold any.
         self.lenders: set[Lane] = set()  # Made to send for this lane's sake, perhaps too often.
 
         self.uploads = TransferList()
@@ -115,3 +120,12 @@ class CurrentLane(threading.local):
     def __init__(self, default: Lane) -> None:
         self.lane = default
         self.outer: list[Lane] = []  # Where they went before each `with stream:` that it is in.
+
+
+class Tracing(threading.local):
+    """The innermost function that the calling thread is tracing."""
+
+    trace: Trace | None = None
+
+
+tracing = Tracing()

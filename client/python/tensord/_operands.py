@@ -9,7 +9,7 @@ import numpy as np
 
 from . import _array, _host
 from ._dtypes import DType, as_dtype, float32, float64, real_of
-from ._errors import IntegerOverflowError, InvalidTypeError, InvalidValueError
+from ._errors import TWO_SESSIONS, IntegerOverflowError, InvalidTypeError, InvalidValueError
 from ._lane import Operand, Value
 from ._recorder import Recorder
 
@@ -30,9 +30,7 @@ def first_array(given: Sequence[object]) -> _array.Array | None:
 
 def check_session(recorder: Recorder, value: Value) -> None:
     if value.lane.recorder is not recorder:
-        raise InvalidValueError(
-            "these arrays belong to different sessions; move one with np.asarray"
-        )
+        raise InvalidValueError(TWO_SESSIONS)
 
 
 def convert(
@@ -46,7 +44,7 @@ def convert(
     operands: list[Operand] = []
     for one in given:
         if isinstance(one, _array.Array):
-            value = one._value or one._read()
+            value = one._read()
             check_session(recorder, value)
             operands.append(value)
         elif isinstance(one, HOST_ARRAYS) or (casts and isinstance(one, (float, complex))):

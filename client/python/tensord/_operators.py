@@ -10,7 +10,7 @@ import numpy as np
 
 from . import _array, _host, _operands, _wire, _writes
 from ._dtypes import Shape
-from ._lane import Value
+from ._lane import Value, tracing
 from ._origins import stamped
 from ._recorder import literal_class
 
@@ -49,8 +49,9 @@ def binary(name: str, reflected: bool = False) -> Operator:
             (name, kind, value.type) if reflected else (name, value.type, kind)
         )
         if form is None or lane is not recorder.current.lane or len(lane.pending) >= lane.room:
-            other = _array.Array(peer) if type(other) is _array.Array else other
-            return in_full(_array.Array(value), other)
+            if type(other) is _array.Array and other._value is None:  # A view is read but once.
+                other = _array.Array(peer)
+            return in_full(self if self._value else _array.Array(value), other)
         result = Value(lane, form.result_types[0])
         first, second = (piece, value.handle) if reflected else (value.handle, piece)
         lane.pending.append(stamped(form.template % (first, second, result.handle)))
@@ -78,7 +79,7 @@ def _in_place(name: str, symbol: str) -> Operator:
                 assert isinstance(uploaded, Value)
                 other = _array.Array(uploaded)
         while True:  # As in `_writes.update`, with a short cut for a base of the current stream.
-            old = self._value or self._stored
+            old = (tracing.trace is None and self._value) or self._stored
             result = compute(self, other)
             new = result._value or result._stored
             is_plain = old is self._value and new.type is old.type and new.lane is old.lane
@@ -107,5 +108,5 @@ def _overwritten(old: Value, new: Value) -> Value:
 @functools.lru_cache(maxsize=1024)
 def _overwriting(shape: Shape) -> tuple[bytes, tuple[bytes, ...]]:
     tags = (_wire.HANDLE, _wire.HANDLE, *[_wire.INT] * len(shape))
-    template = _wire.op_template("slice_update", tags, _wire.attribute("sizes", shape), 1, True)
+    template = _wire.op_template("slice_update", tags, _wire.attribute("sizes", shape), 1, 1)
     return template, (_wire.literal(0)[1],) * len(shape)

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from . import _array, _host
 from ._dtypes import UNKNOWN
 from ._errors import Error, UnavailableError
+from ._lane import tracing
 from ._progress import Progress
 
 if TYPE_CHECKING:
@@ -23,6 +24,8 @@ _PREFIX = "Array("
 
 def to_repr(x: Array) -> str:
     """Shows an error in place of the values, and never raises it."""
+    if _is_traced(x):
+        return _described(x, "<traced>")
     try:
         values = _values(x, ", ", _PREFIX)
     except Error as error:
@@ -32,11 +35,17 @@ def to_repr(x: Array) -> str:
 
 def to_str(x: Array) -> str:
     """The values alone, or `to_repr` if there is an error to show."""
+    if _is_traced(x):
+        return to_repr(x)
     try:
         values = _values(x, " ", "")
     except Error as error:
         return _described(x, _angled(error))
     return values + _failed_write(x)
+
+
+def _is_traced(x: Array) -> bool:
+    return tracing.trace is not None or x._lane.is_trace
 
 
 def _described(x: Array, values: str) -> str:
@@ -54,7 +63,7 @@ def _angled(error: Error) -> str:
 
 def _failed_write(x: Array) -> str:
     """Tells of one that has yet to be raised, since the values may be those from before it."""
-    failures = x._stored.lane.failures[:1]
+    failures = x._lane.failures[:1]
     return f"\n{_angled(failures[0].error)}" if failures else ""
 
 

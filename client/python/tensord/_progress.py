@@ -1,4 +1,4 @@
-"""How far a transfer has come, and the bar that shows it to a person."""
+"""How far a transfer or a loop has come, and the bar that shows it to a person."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ _wanted: bool | None = None
 
 
 def show_progress(enabled: bool, /) -> None:
-    """Turns the bar for long transfers off or on, whatever TENSORD_PROGRESS says.
+    """Turns the bar for long transfers and loops off or on, whatever TENSORD_PROGRESS says.
 
     Even when on, it is drawn only in a terminal or a notebook.
     """
@@ -47,21 +47,31 @@ class Progress:
         now = time.monotonic()
         if not self._started:  # Until now, the wait was for the work that makes the tensor.
             self._started, self._next_drawing = now - REDRAW_SECONDS, now + QUIET_SECONDS
-        if now < self._next_drawing or not self.total or not (columns := _columns()):
+        if now < self._next_drawing or not self._has_begun() or not (columns := _columns()):
             return
         self._next_drawing = now + REDRAW_SECONDS
         line = self._line(now - self._started).ljust(self._drawn)[: columns - 1]
         self._drawn = len(line)
         _write("\r" + line)
 
+    def _has_begun(self) -> bool:
+        return self.total > 0
+
     def _line(self, seconds: float) -> str:
         done = min(self.done, self.total)  # An upload may start over.
-        bar = ("#" * (_BAR_WIDTH * done // self.total)).ljust(_BAR_WIDTH, ".")
-        line = f"{self._title} {100 * done // self.total:3}% [{bar}] of {_size(self.total)}"
+        line = f"{self._title} {bar(done, self.total)} of {_size(self.total)}"
         if not done:
             return line
-        left = round(seconds * (self.total - done) / done)
-        return f"{line}, {_size(done / seconds)}/s, {left // 60}:{left % 60:02} left"
+        return f"{line}, {_size(done / seconds)}/s, {time_left(self.total - done, done / seconds)}"
+
+
+def bar(done: int, total: int) -> str:
+    return f"{100 * done // total:3}% [{'#' * (_BAR_WIDTH * done // total):.<{_BAR_WIDTH}}]"
+
+
+def time_left(count: int, rate: float) -> str:
+    minutes, seconds = divmod(round(count / rate), 60)
+    return f"{minutes}:{seconds:02} left"
 
 
 def _size(count: float) -> str:

@@ -13,6 +13,7 @@ from ._cache import Cache
 from ._devices import Devices, require_same
 from ._dtypes import BY_CODE, DType, Scalar, TensorType, complex_of, float32, tensor_type
 from ._lane import Operand, Value
+from ._programs import Programs
 from ._rules import OperandType, Registry
 from ._scheduler import Scheduler
 from ._transfers import Transfers
@@ -64,6 +65,7 @@ class Recorder:
         self.scheduler = Scheduler(self, batches, optimize)
         self.current = self.scheduler.current
         self.transfers = Transfers(self.scheduler)
+        self.programs = Programs(self.scheduler)
         self._registry = Registry(connection.registry, connection.opened.limits)
         self._inferred: Cache[list[TensorType]] = Cache()
 
@@ -89,13 +91,17 @@ class Recorder:
         name: str,
         operands: Sequence[Operand],
         attributes: Mapping[str, Any] | None = None,
-        replace: bool = False,
+        replace: int = 0,
         device: str | None = None,
     ) -> list[Value]:
         """Checks an op and records it. An attribute that is None is left out.
 
-        It runs on `device`, which is a full name, or else where its operands are.
+        It runs on `device`, which is a full name, or else where its operands are. The first
+        `replace` results hold as many first operands if it fails.
         """
+        lane = self.current.lane
+        if lane.is_trace and not (device or any(isinstance(one, Value) for one in operands)):
+            device = self.devices.default  # It would go where the program runs.
         if self.default_float is not float32:
             operands = self._with_default_float(name, operands, device)
         classes: list[object] = [name]
@@ -117,7 +123,6 @@ class Recorder:
         if form is None:
             form = self._find_form(key, name, operands, attributes or {}, replace, device)
 
-        lane = self.current.lane
         results = []
         for result_type in form.result_types:
             results.append(result := Value(lane, result_type))
@@ -133,7 +138,7 @@ class Recorder:
         operands: Sequence[Operand],
         attributes: bytes,
         *result_types: TensorType,
-        replace: bool = False,
+        replace: int = 0,
     ) -> list[Value]:
         """Records an op that the client itself derived, and so knows to be valid."""
         lane = self.current.lane
@@ -204,7 +209,7 @@ class Recorder:
         name: str,
         operands: Sequence[Operand],
         given: Mapping[str, Any],
-        replace: bool,
+        replace: int,
         device: str | None,
     ) -> Form:
         """Under a second key, which holds the attributes encoded, and so takes any."""
@@ -235,7 +240,7 @@ class Recorder:
         operands: Sequence[Operand],
         attributes: dict[str, _wire.Attribute],
         free: Mapping[str, Scalar],
-        replace: bool,
+        replace: int,
         device: str | None,
     ) -> Form:
         home = device or self._device_of(name, _types(operands))

@@ -11,12 +11,13 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from . import _protocol as pb
 from . import _wire
-from ._errors import ResourceExhaustedError, copy_of
+from ._errors import ESCAPED, UNREADABLE, ResourceExhaustedError, TraceError, copy_of
 from ._lane import MAX_FAILURES, CurrentLane, Failure, Lane, Operand, Value
-from ._origins import Origins, stamped
+from ._origins import Entry, Origins, stamped
 
 if TYPE_CHECKING:
     from ._batch_stream import BatchStream, Ticket
+    from ._loop_progress import Loops
     from ._recorder import Recorder
 
 MAX_PENDING_OPS = 1 << 15
@@ -110,6 +111,8 @@ class Scheduler:
             for lender in lenders.copy():
                 self._let_catch_up(lender)
         if len(lane.pending) >= lane.room or lane.pending_bytes >= self.max_pending_bytes:
+            if lane.is_trace:
+                return
             self.flush(lane)
             if lane.room <= 0:
                 raise ResourceExhaustedError(
@@ -119,6 +122,8 @@ class Scheduler:
     def append(
         self, lane: Lane, encoded: bytes, operands: Iterable[Operand], results: Iterable[Value]
     ) -> None:
+        if lane.is_trace:
+            self._check_traceable(lane, results)
         entry = stamped(encoded)
         for operand in operands:
             if isinstance(operand, Value) and operand.lane is not lane:
@@ -136,13 +141,17 @@ class Scheduler:
         """Lets the lane's next batch read `operands`. Call it with the lock held."""
         for operand in operands:
             if isinstance(operand, Value) and (lender := operand.lane) is not lane:
+                if lender.is_trace or lane.is_trace:
+                    raise TraceError(ESCAPED)
                 if operand.batch > lender.last_sent and lender.pending:
                     self._submit(lender)
                     lane.lenders.add(lender)
                 lane.borrowed.add(operand.handle)
+                lane.awaits[lender] = max(operand.batch, lane.awaits.get(lender, 0))
 
     def flush(self, lane: Lane) -> None:
         """Sends without waiting, unless the daemon has fallen behind."""
+        _refuse_trace(lane, "there is nothing to send while tracing")
         self._let_catch_up(lane)
         with self.lock:
             self._submit(lane)
@@ -172,6 +181,7 @@ class Scheduler:
         That is the lane's next batch, unless other lanes made all of `sources`. Then it travels
         alone on an idle lane, and so waits for nothing but them.
         """
+        _refuse_trace(lane, UNREADABLE)
         aside = bool(sources) and lane not in [source.lane for source in sources]
         if not aside:
             self._let_catch_up(lane)
@@ -244,7 +254,7 @@ class Scheduler:
             self.flush(lanes[0])
         for ticket in self._batches.unanswered():
             if ticket.lane in lanes:
-                ticket.wait()
+                ticket.wait(lanes)
         self.connection.check()
 
     def sync(self, lanes: Sequence[Lane]) -> None:
@@ -254,6 +264,7 @@ class Scheduler:
 
     def explain(self) -> pb.ExplainResponse:
         lane = self.current.lane
+        _refuse_trace(lane, "there is no plan while tracing; explain the call instead")
         for ticket in self._batches.unanswered():
             ticket.wait()
         with self.lock:
@@ -262,6 +273,17 @@ class Scheduler:
         self.round_trips += 1
         request = self.connection.session_field + _wire.field(2, batch)
         return self.connection.call("Explain", request, pb.ExplainResponse)
+
+    def _check_traceable(self, lane: Lane, results: Iterable[Value]) -> None:
+        if not all(result.type.is_known for result in results):
+            raise TraceError(
+                "the shape of this result depends on data, which none in a program may; "
+                "use where(mask, x, 0) for x[mask]"
+            )
+        if len(lane.pending) >= (most := self._limits.max_ops_per_batch):
+            raise ResourceExhaustedError(
+                f"a program has at most {most} ops; use tensord.loop for a long Python loop"
+            )
 
     def _describe(self, values: Sequence[Value]) -> Sequence[pb.Output]:
         return self.exchange(values, lambda: b"".join(_wire.describe(one.handle) for one in values))
@@ -320,14 +342,16 @@ class Scheduler:
         parts = [*map(_ENCODED, entries), outputs, self._options]
         for some in releases:
             parts.append(_wire.release(some.free))
+        loops = _loops_among(entries, lane) if lane.loops else {}
         entry_count, sent = len(entries), batches.sent
         try:
-            return batches.send(lane, batch, parts, Origins(entries))
+            return batches.send(lane, batch, parts, Origins(entries), loops)
         finally:
             if batches.sent > sent:  # Other threads may have appended more.
                 del lane.pending[:entry_count]
                 lane.last_sent, lane.pending_bytes, lane.uploaded_bytes = batch, 0, 0
                 lane.borrowed.clear()
+                lane.awaits, lane.loops = {}, {}
                 self._forget(releases)
 
     def _forget(self, releases: list[Releases]) -> None:
@@ -344,6 +368,17 @@ class Scheduler:
             lane.room = room
         if room and self.connection.lost:  # Another thread has just found that out.
             self._set_room(0)
+
+
+def _refuse_trace(lane: Lane, why: str) -> None:
+    if lane.is_trace:
+        raise TraceError(why)
+
+
+def _loops_among(entries: Sequence[Entry], lane: Lane) -> dict[int, Loops]:
+    """By the positions of their ops."""
+    ops = filter(_wire.is_op, map(_ENCODED, entries))
+    return {position: lane.loops[op] for position, op in enumerate(ops) if op in lane.loops}
 
 
 def _report(lanes: Iterable[Lane], is_due: Callable[[Lane, Failure], bool]) -> None:

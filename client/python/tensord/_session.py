@@ -12,9 +12,11 @@ from typing import TYPE_CHECKING, Any
 from numpy.typing import NDArray
 
 from . import _protocol as pb
+from ._attributes import as_bool
 from ._devices import Device, device_name
 from ._dtypes import DType, DTypeLike
 from ._errors import CLOSED, Error, InvalidTypeError, InvalidValueError, SessionLostError
+from ._lane import tracing
 from ._private_daemon import PrivateDaemon
 from ._recorder import Recorder
 from ._stream import Stream, download_on, upload_on
@@ -139,6 +141,7 @@ def connect(
     ca: str | os.PathLike[str] | None = None,
     lease: float | None = None,
     optimize: bool = True,
+    tf32: bool = False,
 ) -> Session:
     """Opens a session, which is the default one until it closes or another opens.
 
@@ -152,12 +155,17 @@ def connect(
         ca: A PEM file of the certificates to trust, in place of the system's. Implies TLS.
         lease: How many seconds the arrays outlive a lost connection. By default, the daemon's.
         optimize: False runs every primitive as its own kernel, for debugging.
+        tf32: Lets a GPU round the operands of float32 products to 10 bits of mantissa.
     """
-    return _open(address, device, dtype, optimize, token, plaintext, ca, lease)
+    return _open(address, device, dtype, optimize, tf32, token, plaintext, ca, lease)
 
 
 def local(
-    *flags: str, device: str | None = None, dtype: DTypeLike | None = None, optimize: bool = True
+    *flags: str,
+    device: str | None = None,
+    dtype: DTypeLike | None = None,
+    optimize: bool = True,
+    tf32: bool = False,
 ) -> Session:
     """Starts a private daemon, `tensord` on PATH, with `flags`, and opens a session on it.
 
@@ -166,7 +174,7 @@ def local(
     daemon = PrivateDaemon(flags)
     try:
         session = _open(
-            daemon.address, device, dtype, optimize, daemon.token, ignoring=("address",)
+            daemon.address, device, dtype, optimize, tf32, daemon.token, ignoring=("address",)
         )
     except BaseException:
         daemon.stop()
@@ -180,6 +188,7 @@ def _open(
     device: str | None,
     dtype: DTypeLike | None,
     optimize: bool,
+    tf32: bool,
     token: str | None,
     plaintext: bool = False,
     ca: str | os.PathLike[str] | None = None,
@@ -191,6 +200,7 @@ def _open(
         raise Error(_FORKED)
     if lease is not None and not (isinstance(lease, (int, float)) and 0.001 <= lease < 2**53):
         raise InvalidValueError(f"lease must be a positive number of seconds, not {lease!r}")
+    tf32 = as_bool("tf32", tf32)
     _has_connected = True
     # gRPC loads only now: it would add a quarter to the time of `import tensord`.
     from ._batch_stream import BatchStream
@@ -204,7 +214,7 @@ def _open(
     name = device_name(config.get("device", "") if device is None else device)
     try:
         connection = Connection(
-            Endpoint(address), token, plaintext, ca, round((lease or 0) * 1000), name
+            Endpoint(address), token, plaintext, ca, round((lease or 0) * 1000), name, tf32
         )
     except InvalidValueError as error:
         # Only the daemon knows whether it has the file's device, and its refusal names that.
@@ -216,6 +226,8 @@ def _open(
 
 def default_session() -> Session:
     """The newest open session of this thread, or else of any. With none, it calls `connect()`."""
+    if trace := tracing.trace:
+        return session_of(trace.recorder)
     sessions = _open_sessions.copy()
     thread = threading.current_thread()
     for session in reversed(sessions):

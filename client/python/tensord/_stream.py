@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 from numpy.typing import NDArray
 
 from . import _array, _host
-from ._errors import Error, InvalidTypeError, InvalidValueError
-from ._lane import Lane
+from ._errors import Error, InvalidTypeError, InvalidValueError, TraceError
+from ._lane import Lane, tracing
 
 if TYPE_CHECKING:
     from concurrent.futures import Future
@@ -79,6 +79,8 @@ class Stream:
 
     def _open_lane(self) -> Lane:
         self._recorder.connection.check()
+        if tracing.trace:
+            raise TraceError("a program runs on one stream; use streams around the call")
         if self._lane is None:
             raise InvalidValueError("the stream is closed; make another with create_stream()")
         return self._lane

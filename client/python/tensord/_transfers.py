@@ -13,7 +13,7 @@ from . import _wire
 from ._dtypes import TensorType
 from ._errors import Error, ResourceExhaustedError, copy_of
 from ._future import TransferFuture
-from ._lane import Failure, Lane, Transfer, TransferList, Value
+from ._lane import Failure, Lane, Transfer, TransferList, Value, tracing
 from ._latch import Latch
 from ._progress import Progress
 from ._scheduler import Reader, Scheduler
@@ -48,6 +48,8 @@ class Transfers:
             value = self.upload_inline(lane, type, data[:])
             progress.done += type.nbytes
             return value
+        if lane.is_trace and (trace := tracing.trace):
+            return trace.constant(lambda: self.upload(trace.root, type, data, progress))
         self._scheduler.make_room(lane)
         value = Value(lane, type)
         self._define(value, lambda: self._connection.upload(value, data, progress))
@@ -56,6 +58,9 @@ class Transfers:
 
     def upload_inline(self, lane: Lane, type: TensorType, data: bytes | memoryview) -> Value:
         """As an input of the lane's next batch."""
+        if lane.is_trace and (trace := tracing.trace):
+            key = type, bytes(data)
+            return trace.constant(lambda: self.upload_inline(trace.root, type, data), key)
         self._scheduler.make_room(lane)
         value = Value(lane, type)
         self._scheduler.append(lane, _wire.input_entry(value.handle, type, data), (), (value,))
@@ -64,8 +69,8 @@ class Transfers:
 
     def upload_async(self, lane: Lane, type: TensorType, take: Callable[[], memoryview]) -> Value:
         """Calls `take` once there is room. Those bytes must stay as they are until a sync."""
-        if type.nbytes <= MAX_INLINE_BYTES:
-            return self.upload_inline(lane, type, take())
+        if type.nbytes <= MAX_INLINE_BYTES or lane.is_trace:
+            return self.upload(lane, type, take(), Progress("uploading"))
         self._scheduler.make_room(lane)
         self._await_room(lane.uploads, type.nbytes)
         value, data = Value(lane, type), take()

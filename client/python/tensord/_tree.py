@@ -42,7 +42,9 @@ def _indices(tree: Sequence[Any]) -> range:
 
 
 def _fields(tree: Any) -> tuple[str, ...]:
-    return tuple([field.name for field in dataclasses.fields(tree)])
+    """With any attribute that `__post_init__` or the like has added."""
+    declared = [field.name for field in dataclasses.fields(tree)]
+    return tuple(dict.fromkeys([*declared, *getattr(tree, "__dict__", ())]))
 
 
 def _with_items(like: Any, children: list[Any]) -> Any:
@@ -114,6 +116,11 @@ def _flatten(trees: Iterable[Any], found: list[Any], structure: list[Hashable]) 
             found.append(tree)
 
 
+def classes(structure: Structure) -> list[type]:
+    """Those of the containers, each once."""
+    return list(dict.fromkeys(structure[1::3]))  # type: ignore[arg-type]
+
+
 def leaves(tree: Any) -> list[Any]:
     return flatten(tree)[0]
 
@@ -147,6 +154,23 @@ def items(tree: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
         yield path, tree
     for key, child in children(tree).items():
         yield from items(child, (*path, key))
+
+
+def inside_nodes(tree: Any) -> list[bool]:
+    """For each leaf, whether a `Node` holds it."""
+    if isinstance(tree, Node):
+        return [True] * len(leaves(tree))
+    if kind := _kind_of(type(tree)):
+        return [inside for child in kind.children(tree) for inside in inside_nodes(child)]
+    return [False]
+
+
+def containers(tree: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
+    """As `items`, for all that is not a leaf."""
+    if not is_leaf(tree):
+        yield path, tree
+    for key, child in children(tree).items():
+        yield from containers(child, (*path, key))
 
 
 def describe(root: str, path: Path) -> str:

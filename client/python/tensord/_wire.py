@@ -26,6 +26,7 @@ HANDLE, BOOL, INT, UINT, FLOAT, COMPLEX = b"\x08", b"\x10", b"\x18", b"\x20", b"
 _WIDTHS = {HANDLE: HANDLE_BYTES, BOOL: 1, INT: 10, UINT: 10, FLOAT: 8, COMPLEX: 19}
 
 UNOPTIMIZED = b"\x38\x01"
+PROGRESS = b"\x58\x01"
 
 pack_float = struct.Struct("<d").pack
 
@@ -113,6 +114,10 @@ def _exact_attribute(name: str, value: int | Shape | DType | str) -> bytes:
     return _attribute_entry(name, b"".join(literal(value)))
 
 
+def program_attribute(name: str, handle: Handle) -> bytes:
+    return _attribute_entry(name, b"\x50" + handle)
+
+
 def _attribute_entry(name: str, value: bytes) -> bytes:
     return field(3, field(1, name.encode()) + field(2, value))
 
@@ -132,7 +137,7 @@ def op_template(
     operands: tuple[Tag, ...],
     attributes: bytes,
     results: int,
-    replace: bool,
+    replace: int,
     free: Sequence[tuple[str, Tag]] = (),
 ) -> bytes:
     """One entry of `Batch.ops`, with a %b for each operand, each `free` attribute and result."""
@@ -140,13 +145,13 @@ def op_template(
     leads += [_attribute_lead(*one) for one in free] + [b"\x20"] * results
     tags = [*operands, *[tag for _, tag in free]]
     holes = sum(_WIDTHS[tag] for tag in tags) + HANDLE_BYTES * results
-    fixed = field(1, name.encode()) + attributes + (b"\x28\x01" if replace else b"")
+    fixed = field(1, name.encode()) + attributes + (b"\x28" + varint(replace) if replace else b"")
     start = _header(3, len(fixed) + sum(map(len, leads)) + holes) + fixed
     return start.replace(b"%", b"%%") + b"".join(one.replace(b"%", b"%%") + b"%b" for one in leads)
 
 
 def is_op(entry: bytes) -> bool:
-    """Whether an entry of a batch is one of `Batch.ops`, rather than of `Batch.inputs`."""
+    """Whether an entry of a batch is one of `Batch.ops`, rather than an input or a program."""
     return entry.startswith(b"\x1a")
 
 
@@ -162,6 +167,29 @@ def _around_input_handle(type: TensorType) -> tuple[bytes, bytes]:
     tensor = type.to_message().SerializeToString() + _header(3, type.nbytes)
     after = field(3, type.device.encode()) + _header(2, len(tensor) + type.nbytes) + tensor
     return _header(2, 1 + HANDLE_BYTES + len(after) + type.nbytes) + b"\x08", after
+
+
+def program_text(
+    name: str,
+    parameters: Iterable[tuple[Handle, TensorType]],
+    ops: Iterable[bytes],
+    results: Iterable[Handle],
+) -> bytes:
+    """A `Program` but for its handle. `ops` are entries of `Batch.ops`."""
+    parts = [field(2, name.encode(errors="replace"))]
+    parts += [field(3, b"\x08" + handle + _parameter_type(type)) for handle, type in parameters]
+    parts += [b"\x22" + op[1:] for op in ops]
+    return b"".join([*parts, field(5, b"".join(results))])
+
+
+@functools.lru_cache(maxsize=1024)
+def _parameter_type(type: TensorType) -> bytes:
+    return field(3, type.to_message().SerializeToString())
+
+
+def program_entry(handle: Handle, text: bytes) -> bytes:
+    """One entry of `Batch.programs`."""
+    return field(10, b"\x08" + handle + text)
 
 
 def position(sequence: int, stream: int) -> bytes:

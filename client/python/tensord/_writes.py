@@ -31,7 +31,7 @@ def write(x: Array, key: Any, source: ArrayLike, /) -> None:
     if type(source) in (int, float) and (position := _indexing.element_of(x, key)):
         number = _number_for(x, source)
         with recorder.scheduler.lock:
-            x._value = write_element(x._stored, number, position)
+            x._base._value = write_element(x._stored, number, position)
         return
     target, picks = _indexing.select(x, key)
     if picks is not None:
@@ -118,7 +118,7 @@ def _store(
 ) -> bool:
     """False, with nothing stored, if `version` is no longer the handle of the base's value."""
     base, lock = x._base, x._recorder.scheduler.lock
-    if x is base and picks is not None:
+    if x._value is not None and picks is not None:
         with lock:
             if is_current := version in (None, base._stored.handle):
                 base._value = picks.write(base._stored, operand, replace=True)

@@ -1,0 +1,108 @@
+"""Finds in a function's bytecode what it may read from outside."""
+
+from __future__ import annotations
+
+import dis
+import enum
+import functools
+import re
+from collections.abc import Hashable, Iterator
+from types import CodeType
+from typing import NamedTuple, TypeAlias
+
+
+class Item(NamedTuple):
+    """A subscript that is a constant."""
+
+    key: Hashable
+
+
+class End(enum.Enum):
+    """The end of a chain whose value goes nowhere."""
+
+    TALLY = enum.auto()  # As in `calls += 1`.
+    STORE = enum.auto()  # As in `seen["last"] = x`.
+
+
+# The attributes and subscripts that follow a name. With no End, anything may become of the value.
+Chain: TypeAlias = tuple[str | Item | End, ...]
+
+
+class Reads(NamedTuple):
+    globals: list[tuple[str, Chain]]
+    cells: list[tuple[str, Chain]]
+    loose: list[Chain]  # They start at a local, or at the result of an expression.
+    modules: list[str]  # That it imports.
+    names: set[str]  # Every one that it mentions.
+
+
+# A letter for each instruction that can be part of a chain, in Python 3.11 and later.
+_LETTERS = {
+    **dict.fromkeys(["LOAD_GLOBAL", "LOAD_NAME", "LOAD_FROM_DICT_OR_GLOBALS"], "G"),
+    **dict.fromkeys(["LOAD_DEREF", "LOAD_CLASSDEREF", "LOAD_FROM_DICT_OR_DEREF"], "D"),
+    **dict.fromkeys(["LOAD_ATTR", "LOAD_METHOD", "LOAD_SUPER_ATTR", "IMPORT_FROM"], "A"),
+    **dict.fromkeys(["LOAD_CONST", "LOAD_SMALL_INT"], "K"),
+    **dict.fromkeys(["STORE_GLOBAL", "STORE_DEREF"], "n"),
+    **{"BINARY_SUBSCR": "S", "BINARY_OP": "B", "COPY": "C", "SWAP": "W"},
+    **{"STORE_ATTR": "a", "STORE_SUBSCR": "s", "IMPORT_NAME": "I"},
+}
+_CHAIN = re.compile(
+    r"(?P<counter>[GD])KBn"
+    r"|(?P<root>[GD]?)(?P<steps>(?:A|KS)*)(?:(?P<tally>CAKBWa|KCCSKBWWs)|(?P<store>Ks))?"
+)
+
+
+@functools.lru_cache(maxsize=4096)
+def reads_of(code: CodeType) -> Reads:
+    """With those of the functions, lambdas and comprehensions inside it."""
+    reads = Reads([], [], [], [], set(code.co_names))
+    letters, arguments = zip(*_spelled(code), strict=True)
+    spelling = "".join(letters)
+    reads.modules.extend(str(arguments[found.start()]) for found in re.finditer("I", spelling))
+    if any(one.opname == "MATCH_CLASS" for one in dis.get_instructions(code)):
+        reads.names.add("getattr")
+    for found in _CHAIN.finditer(spelling):
+        chain = _chain(found, arguments)
+        root = found["counter"] or found["root"]
+        if root:
+            starts = reads.globals if root == "G" else reads.cells
+            starts.append((str(arguments[found.start()]), chain))
+        elif chain:
+            reads.loose.append(chain)
+    for inner in (reads_of(one) for one in code.co_consts if isinstance(one, CodeType)):
+        for ours, theirs in zip(reads[:4], inner[:4], strict=True):
+            ours += theirs  # type: ignore[arg-type]
+        reads.names.update(inner.names)
+    reads.loose.extend(chain for name, chain in reads.cells if name not in code.co_freevars)
+    reads.cells[:] = dict.fromkeys(one for one in reads.cells if one[0] in code.co_freevars)
+    reads.globals[:] = dict.fromkeys(reads.globals)
+    reads.loose[:] = dict.fromkeys(reads.loose)
+    return reads
+
+
+def _spelled(code: CodeType) -> Iterator[tuple[str, Hashable]]:
+    """The letters, and their instructions' arguments."""
+    for one in dis.get_instructions(code):
+        if one.is_jump_target:  # What it works on may have come from elsewhere.
+            yield ".", None
+        if one.opname == "BINARY_OP" and one.argrepr == "[]":
+            yield "S", None
+        elif isinstance(one.argval, slice):
+            yield ".", None
+        elif one.opname != "EXTENDED_ARG":
+            yield _LETTERS.get(one.opname, "."), one.argval
+
+
+def _chain(found: re.Match[str], arguments: tuple[Hashable, ...]) -> Chain:
+    if found["counter"]:
+        is_stored_back = arguments[found.start()] == arguments[found.end() - 1]
+        return (End.TALLY,) if is_stored_back else ()
+    places = list(range(*found.span("steps")))
+    if found["tally"]:
+        places.append(found.start("tally") + found["tally"].startswith("C"))
+    steps = [
+        Item(arguments[at]) if found.string[at] == "K" else str(arguments[at])
+        for at in places
+        if found.string[at] != "S"
+    ]
+    return (*steps, *[End.TALLY] * bool(found["tally"]), *[End.STORE] * bool(found["store"]))

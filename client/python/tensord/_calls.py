@@ -1,0 +1,177 @@
+"""How trees pass into and out of a traced function."""
+
+from __future__ import annotations
+
+import inspect
+import operator
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from . import _host, _tree
+from ._array import Array, apply
+from ._dtypes import DType, Scalar
+from ._errors import Error, InvalidTypeError, TraceError
+from ._lane import tracing
+from ._recorder import Recorder
+from ._session import recorder_of, session_of
+from ._trace import Input, Trace, name_of
+
+NUMPY = (np.ndarray, np.generic)
+NUMBERS = (bool, int, float, complex)
+
+# Gives the name of what lies at a path.
+Namer: TypeAlias = Callable[[_tree.Path], str]
+
+
+class Home:
+    """The session and device of a call: those of its first array, given or captured."""
+
+    __slots__ = ("device", "recorder")
+
+    def __init__(self, given: Iterable[object], captured: Iterable[Array] = ()) -> None:
+        peer = next((x for x in given if isinstance(x, Array)), None)
+        if peer is None and tracing.trace is None:
+            peer = next((x for x in captured if not x._recorder.connection.lost), None)
+        self.recorder: Recorder = recorder_of(None) if peer is None else peer._recorder
+        self.device = self.recorder.devices.default if peer is None else peer._type.device
+
+    def array(self, leaf: Any, name: Callable[[], str], dtype: DType | None = None) -> Array:
+        """A NumPy array or a number, as an array here."""
+        try:
+            if isinstance(leaf, NUMPY):
+                return Array(_host.upload(self.recorder, leaf, self.device))
+            filling = {"shape": (), "fill_value": leaf, "dtype": dtype}
+            return apply("full", (), filling, session_of(self.recorder), self.device)
+        except Error as error:
+            raise type(error)(f"{name()}: {error}") from None
+
+
+def require_function(caller: str, function: object) -> None:
+    if not callable(function):
+        raise InvalidTypeError(f"{caller} takes a function, not {type(function).__name__}")
+
+
+def is_data(leaf: object, is_inside_node: bool) -> bool:
+    """Whether a leaf that is carried or differentiated is an array, or is to become one."""
+    return isinstance(leaf, (Array, *NUMPY)) or (isinstance(leaf, Scalar) and not is_inside_node)
+
+
+def shown(value: object) -> str:
+    if isinstance(value, Array):
+        return str(value._type)
+    return repr(value) if value is None or type(value) in NUMBERS else f"a {type(value).__name__}"
+
+
+def path_at(tree: Any, place: int) -> _tree.Path:
+    return [path for path, _ in _tree.items(tree)][place]
+
+
+def argument_namer(function: Callable[..., Any]) -> Namer:
+    """For paths into `(args, kwargs)`."""
+
+    def name(path: _tree.Path) -> str:
+        _, key, *rest = path
+        if isinstance(key, int):
+            try:
+                parameters = list(inspect.signature(function).parameters.values())
+            except ValueError:  # A builtin may have none.
+                parameters = []
+            named = [one.name for one in parameters if one.kind <= one.POSITIONAL_OR_KEYWORD]
+            key = named[key] if key < len(named) else f"args[{key}]"
+        return _tree.describe(str(key), tuple(rest))
+
+    return name
+
+
+def array_namer(tree: Any, leaves: Sequence[object], name: Namer) -> Callable[[Array], str]:
+    """`leaves` are those of `tree`, after any uploads."""
+
+    def name_array(x: Array) -> str:
+        place = next((at for at, leaf in enumerate(leaves) if leaf is x), None)
+        return f"a captured {x._type}" if place is None else name(path_at(tree, place))
+
+    return name_array
+
+
+def call_with(
+    function: Callable[..., Any], arguments: tuple[Any, ...], copies: Any, name: Namer
+) -> Any:
+    """Calls it with `(args, kwargs)`, of which the containers in `copies` are not the caller's.
+
+    A change to one of those would be lost, unless the function returns it.
+    """
+    leaves, structure = _tree.flatten(copies)
+    before = _tree.rebuild(copies, leaves)
+    result = function(*arguments[0], **arguments[1])
+    after, new_structure = _tree.flatten(copies)
+    if structure != new_structure or not _are_same(leaves, after):
+        kept = {id(one) for _, one in _tree.containers(result)}
+        if (path := _lost_change(before, copies, kept, ())) is not None:
+            raise TraceError(
+                f"{name_of(function)} rebinds {name(path)} in its own copy of the argument, which "
+                "the caller would never see; write the array in place, as in `x[...] = y` or "
+                "`x -= y`, or return the argument"
+            )
+    return result
+
+
+def _are_same(these: Sequence[object], those: Sequence[object]) -> bool:
+    return len(these) == len(those) and all(map(operator.is_, these, those))
+
+
+def _lost_change(old: Any, new: Any, kept: set[int], path: _tree.Path) -> _tree.Path | None:
+    if id(new) in kept or old is new:
+        return None
+    if _tree.is_leaf(old) or type(old) is not type(new):
+        return path
+    olds, news = _tree.children(old), _tree.children(new)
+    for key in olds | news:
+        if key not in olds or key not in news:
+            return (*path, key)
+        if lost := _lost_change(olds[key], news[key], kept, (*path, key)):
+            return lost
+    return None
+
+
+def returned(trace: Trace, home: Home, tree: Any) -> list[Any]:
+    """The leaves of a result and then the reports, with every array as a base of the trace."""
+    leaves = [*_tree.leaves(tree), *trace.reports.values()]
+    for place, leaf in enumerate(leaves):
+        if isinstance(leaf, NUMPY):
+            leaves[place] = home.array(leaf, lambda: f"the result of {trace.name}")
+        elif isinstance(leaf, Array):
+            leaves[place] = leaf._base if leaf._value else Array(leaf._read())
+    return leaves
+
+
+def computed(leaves: Iterable[object], inputs: Iterable[Input]) -> list[Array]:
+    """Those of `returned` that a program must give, each once."""
+    given = {id(one.stand_in) for one in inputs}
+    return list({id(x): x for x in leaves if isinstance(x, Array) and id(x) not in given}.values())
+
+
+class Outputs:
+    """Makes a traced function's result again. It holds no array.
+
+    An input that the function returned is the caller's own array, as it would be untraced.
+    """
+
+    def __init__(
+        self, trace: Trace, tree: Any, leaves: Sequence[object], inputs: Sequence[Input]
+    ) -> None:
+        self._template = _tree.map_leaves(lambda _: 0, tree)
+        self._reported = tuple(trace.reports)
+        self._others = [leaf for leaf in leaves if not isinstance(leaf, Array)]
+        pool = [*(one.stand_in for one in inputs), *computed(leaves, inputs), *self._others]
+        places = {id(leaf): place for place, leaf in enumerate(pool)}
+        self._places = [places[id(leaf)] for leaf in leaves]
+
+    def build(self, sources: Sequence[Array], results: Sequence[Array]) -> Any:
+        """The reports pass on to the trace around this call, if there is one."""
+        leaves = map([*sources, *results, *self._others].__getitem__, self._places)
+        tree = _tree.rebuild(self._template, leaves)
+        if (trace := tracing.trace) is not None:
+            trace.reports.update(zip(self._reported, leaves, strict=True))
+        return tree

@@ -1,0 +1,282 @@
+"""Functions that run as one op."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import types
+import warnings
+import weakref
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, NamedTuple, ParamSpec, TypeVar
+
+from . import _calls, _fingerprints, _tree
+from ._array import Array
+from ._calls import NUMPY, Home, Outputs
+from ._captures import Captures, difference
+from ._errors import TraceError
+from ._fingerprints import ATOMS
+from ._lane import tracing
+from ._operation import Operation, check_one_device, check_writes
+from ._programs import Shelf
+from ._trace import Constant, Trace, name_of
+
+_P = ParamSpec("_P")
+_R = TypeVar("_R")
+
+MAX_CAPTURES = 256  # For each function: one for each set of objects among its arguments.
+WARN_AFTER = 10  # Calls in a row that were traced anew for the same arrays.
+
+
+def compile(function: Callable[_P, _R], /) -> Callable[_P, _R]:
+    """The function as a program on the daemon, so that a call is one op whatever it does.
+
+    It is traced once for each signature: the structure of its arguments, the types of their arrays
+    and the values of their other leaves. It may read and write in place the arrays that it is given
+    or captures. When other Python state that it reads has changed, it is traced again.
+    """
+    _calls.require_function("compile", function)
+    return function if isinstance(function, Compiled) else Compiled(function)
+
+
+def recompute(function: Callable[_P, _R], /) -> Callable[_P, _R]:
+    """The same function, of which a gradient keeps only the inputs, and which it runs again."""
+    _calls.require_function("recompute", function)
+
+    @functools.wraps(function, updated=())
+    def recomputed(*args: Any, **kwargs: Any) -> Any:
+        call = _Call(function, args, kwargs)
+        call.upload(home := Home(call.leaves))
+        with Trace(home.recorder, function).recording() as trace:
+            operation, outputs, sources = call.trace(trace, home, recompute=True)
+        check_writes(trace.name, sources, range(operation.written), call.name_array)
+        return outputs.build(sources, operation.record_once(sources))
+
+    return recomputed
+
+
+class _Call:
+    """A function and its arguments."""
+
+    __slots__ = ("arguments", "function", "leaves", "structure")
+
+    def __init__(self, function: Callable[..., Any], args: Any, kwargs: Any) -> None:
+        self.function = function
+        self.arguments = args, kwargs
+        self.leaves, self.structure = _tree.flatten(self.arguments)
+
+    def upload(self, home: Home) -> None:
+        for place, leaf in enumerate(self.leaves):
+            if isinstance(leaf, NUMPY):
+                self.leaves[place] = home.array(leaf, functools.partial(self.name_leaf, place))
+
+    def name_leaf(self, place: int) -> str:
+        return _calls.argument_namer(self.function)(_calls.path_at(self.arguments, place))
+
+    def name_array(self, x: Array) -> str:
+        name = _calls.argument_namer(self.function)
+        return _calls.array_namer(self.arguments, self.leaves, name)(x)
+
+    def trace(
+        self, trace: Trace, home: Home, recompute: bool = False
+    ) -> tuple[Operation, Outputs, list[Array]]:
+        """The op, how to make the result, and the operands."""
+        stand_ins = [
+            (trace.shared(x) if x._value else trace.separate(x)).stand_in
+            if isinstance(x, Array)
+            else x
+            for x in self.leaves
+        ]
+        copies = _tree.rebuild(self.arguments, stand_ins)
+        result = _calls.call_with(
+            self.function, copies, copies, _calls.argument_namer(self.function)
+        )
+        leaves = _calls.returned(trace, home, result)
+        inputs = sorted(trace.inputs, key=lambda one: not one.is_written)
+        written = [one for one in inputs if one.is_written]
+        check_one_device(trace.name, written, self.name_array)
+        results = [
+            x._stored
+            for x in (*(one.stand_in for one in written), *_calls.computed(leaves, inputs))
+        ]
+        operation = Operation(
+            "call",
+            trace,
+            {"program": trace.finish(inputs, results)},
+            {"recompute": recompute or None},
+            inputs,
+            [one.type for one in results],
+            len(written),
+        )
+        return operation, Outputs(trace, result, leaves, inputs), [one.source for one in inputs]
+
+
+class _Traced(NamedTuple):
+    operation: Operation
+    outputs: Outputs
+    constants: list[Array]
+    places: list[int]  # Of the operands, among the arguments, the captured and the constants.
+    fingerprint: Hashable
+    elements: list[tuple[str, Hashable]]
+
+
+class Compiled:
+    """What `compile` gives. Safe among threads."""
+
+    __wrapped__: Callable[..., Any]
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        functools.update_wrapper(self, function, updated=())
+        self.__name__ = name_of(function)
+        self._traced: Shelf[_Traced] = Shelf()
+        self._captures: dict[tuple[int, ...], tuple[Captures, list[object]]] = {}
+        self._misses = _Misses()
+
+    def __get__(self, instance: object, owner: type | None = None) -> Callable[..., Any]:
+        is_method = instance is not None and hasattr(self.__wrapped__, "__get__")
+        return types.MethodType(self, instance) if is_method else self
+
+    def __repr__(self) -> str:
+        return f"tensord.compile({self.__wrapped__!r})"
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        call = _Call(self.__wrapped__, args, kwargs)
+        leaves = call.leaves
+        objects = [
+            leaf for leaf in leaves if type(leaf) not in _PLAIN and not isinstance(leaf, NUMPY)
+        ]
+        captures = self._current_captures(call, objects)
+        home = Home(leaves, captures.arrays)
+        if not _PLAIN.issuperset(map(type, leaves)):
+            call.upload(home)
+        arrays = [leaf for leaf in leaves if type(leaf) is Array]
+        types = [x._value.type if x._value else None for x in arrays]
+        views = [x for x in arrays if not x._value] if None in types else ()
+        if views or not all([type.is_known for type in types]):  # type: ignore[union-attr]
+            types = [(x._known_type, not x._value) for x in arrays]
+        others = [
+            leaf if type(leaf) in ATOMS else [] if type(leaf) is Array else () for leaf in leaves
+        ]
+        shapes = home.recorder, call.structure, tuple(types), _aliases(arrays, captures)
+        key = shapes, _fingerprints.of_atoms(others), captures.fingerprint
+
+        elements = captures.elements()
+        traced = self._traced.find(key)
+        if traced is None or traced.elements != elements:
+            self._misses.add(call, shapes, others, [*captures.facts, *elements])
+            traced = self._trace(call, home, captures, arrays, elements)
+            size, constants = traced.operation.programs[0].size, traced.constants
+            home.recorder.programs.keep(
+                self._traced, key, traced, size, sum(x.nbytes for x in constants)
+            )
+        else:
+            self._misses.count = 0
+            captures.fingerprint = traced.fingerprint  # Equal, and the next time identical.
+
+        sources = list(
+            map([*arrays, *captures.arrays, *traced.constants].__getitem__, traced.places)
+        )
+        if views and _may_overlap(views, sources[: traced.operation.written]):
+            check_writes(self.__name__, sources, range(traced.operation.written), call.name_array)
+        return traced.outputs.build(sources, traced.operation.record(sources))
+
+    def _roots(self, call: _Call) -> list[tuple[str, object]]:
+        """What may hold Python state: the function, and its arguments' objects and classes."""
+        roots: list[tuple[str, object]] = [(self.__name__, self.__wrapped__)]
+        for place, leaf in enumerate(call.leaves):
+            if type(leaf) not in _PLAIN and not isinstance(leaf, NUMPY):
+                roots.append((call.name_leaf(place), leaf))
+        return roots + [(cls.__name__, cls) for cls in _tree.classes(call.structure)]
+
+    def _current_captures(self, call: _Call, objects: Sequence[object]) -> Captures:
+        roots = [*objects, *_tree.classes(call.structure)]
+        key = tuple(map(id, roots))
+        if (known := self._captures.get(key)) is not None and known[0].hold():
+            return known[0]
+        if len(self._captures) >= MAX_CAPTURES:
+            self._captures.clear()
+        captures = Captures(self._roots(call))
+        self._captures[key] = captures, [_anchor(root, weakref.ref(self), key) for root in roots]
+        return captures
+
+    def _trace(
+        self,
+        call: _Call,
+        home: Home,
+        captures: Captures,
+        arrays: list[Array],
+        elements: list[tuple[str, Hashable]],
+    ) -> _Traced:
+        trace = Trace(home.recorder, self)
+        with trace.recording(), captures.guarding(trace, self._roots(call)):
+            operation, outputs, sources = call.trace(trace, home)
+        constants: list[Array] = [x for x in sources if type(x) is Constant]
+        pool = [*arrays, *captures.arrays, *constants]
+        places = {id(x): place for place, x in enumerate(pool)}
+        if stray := next((x._type for x in sources if id(x) not in places), None):
+            raise TraceError(
+                f"{self.__name__} uses a {stray} that it gets in a way that cannot be followed, such "
+                "as from a library's cache or a C extension; pass that array as an argument"
+            )
+        picks = [places[id(x)] for x in sources]
+        return _Traced(operation, outputs, constants, picks, captures.fingerprint, elements)
+
+
+_PLAIN = ATOMS | {Array}
+
+
+def _anchor(root: object, owner: weakref.ref[Compiled], key: tuple[int, ...]) -> object:
+    """Keeps the identities in `key` from being reused while it is in the cache."""
+
+    def forget(_: object) -> None:
+        if (compiled := owner()) is not None:
+            compiled._captures.pop(key, None)
+
+    try:
+        return weakref.ref(root, forget)
+    except TypeError:
+        return root
+
+
+def _aliases(arrays: list[Array], captures: Captures) -> tuple[int, ...]:
+    """Which arrays are one and the same, if any are."""
+    if (trace := tracing.trace) is None:
+        given = set(map(id, arrays))
+        if len(given) == len(arrays) and captures.names.keys().isdisjoint(given):
+            return ()
+    identities = map(trace.identity if trace else id, (*captures.arrays, *arrays))
+    first: dict[int, int] = {}
+    pattern = tuple(map(first.setdefault, identities, itertools.count()))
+    return pattern if len(first) < len(pattern) else ()
+
+
+def _may_overlap(views: Sequence[Array], written: Sequence[Array]) -> bool:
+    if tracing.trace is not None:
+        return bool(written)
+    suspects = {id(x) for view in views for x in (view, view._link.base)}
+    return not suspects.isdisjoint(map(id, written))
+
+
+class _Misses:
+    """Warns of a function that is traced at every call, which is right but slow."""
+
+    def __init__(self) -> None:
+        self.count = 0
+        self._last: tuple[int, list[Any], list[tuple[str, Hashable]]] = (0, [], [])
+
+    def add(
+        self, call: _Call, shapes: Hashable, others: list[Any], facts: list[tuple[str, Hashable]]
+    ) -> None:
+        (old_shapes, old_others, old_facts), self._last = self._last, (hash(shapes), others, facts)
+        self.count = self.count + 1 if old_shapes == hash(shapes) else 0
+        if self.count != WARN_AFTER:
+            return
+        pairs = enumerate(zip(old_others, others, strict=False))
+        changed = (call.name_leaf(place) for place, (old, new) in pairs if old != new)
+        if culprit := next(changed, None) or difference(old_facts, facts):
+            warnings.warn(
+                f"{name_of(call.function)} is traced at every call, since `{culprit}` keeps "
+                "changing; make that a tensord array, or pass it as one",
+                RuntimeWarning,
+                stacklevel=3,
+            )

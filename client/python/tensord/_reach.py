@@ -1,0 +1,368 @@
+"""Walks all the Python state that calling a function may read, without running any of it.
+
+A global or a cell is followed along its chains, so `config.lr` concerns that attribute alone. Where
+a value goes on to be used in any way, it is *opened*: all of a container's items count then, and of
+an object's attributes those that any function on the walk names.
+"""
+
+from __future__ import annotations
+
+import collections
+import contextlib
+import contextvars
+import dataclasses
+import functools
+import io
+import sys
+import types
+import weakref
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from . import _fingerprints
+from ._array import Array
+from ._bindings import MISSING, Bindings
+from ._bytecode import Chain, End, Item, reads_of
+from ._fingerprints import ATOMS, CONTAINERS, Same
+from ._tree import Node
+
+_PACKAGE = __name__.partition(".")[0]
+_ADDERS = ("add", "append", "appendleft", "extend")  # They tell nothing of their container.
+_LAYOUT = ("dtype", "ndim", "shape", "size")  # They tell nothing of a NumPy array's elements.
+_REFLECTION = {
+    "__dict__",
+    "__getattribute__",
+    "attrgetter",
+    "getattr",
+    "hasattr",
+    "methodcaller",
+    "vars",
+}
+_DRAWING = {"__next__", "islice", "next", "send"}
+# What wrappers that are written in C hold.
+_PARTS: dict[type, tuple[str, ...]] = {
+    types.MethodType: ("__func__", "__self__"),
+    functools.partial: ("func", "args", "keywords"),
+    property: ("fget", "fset"),
+    staticmethod: ("__func__",),
+    classmethod: ("__func__",),
+    slice: ("start", "stop", "step"),
+    collections.defaultdict: ("default_factory",),
+}
+
+
+class _Opened(NamedTuple):
+    name: str
+    owner: Any
+    attributes: Sequence[str]
+
+
+class Reach:
+    """Two walks with equal `facts` met the same numbers, code and types of arrays."""
+
+    def __init__(self, roots: Sequence[tuple[str, object]]) -> None:
+        self.facts: list[tuple[str, Hashable]] = []  # Each after the name of its place.
+        self.bindings = Bindings()
+        self.bases: dict[int, tuple[str, Array]] = {}  # By identity.
+        self.buffers: list[tuple[str, object]] = []  # NumPy arrays and the like.
+        self.generators: list[tuple[str, object]] = []  # NumPy's and Python's.
+        self.iterators: list[str] = []
+
+        self._seen: dict[int, tuple[int, object]] = {}
+        self._queued: set[tuple[int, Chain]] = set()
+        self._queue: collections.deque[tuple[str, Any, Chain]] = collections.deque()
+        self._loose: dict[str, dict[Chain, None]] = {}  # By their first attribute.
+        self._applied: dict[tuple[int, str], int] = {}  # How many of those, to an object.
+        self._opened: list[_Opened] = []
+        self._taken_whole: set[int] = set()
+        self._mentioned: set[str] = set()  # By the user's own code.
+
+        for name, root in roots:
+            self._meet(name, root, ())
+        while self._queue:
+            while self._queue:
+                self._follow(*self._queue.popleft())
+            self._apply_loose_chains()
+            if not self._queue:
+                self._take_unnamed_attributes()
+        if self._mentioned.isdisjoint(_DRAWING):
+            self.iterators.clear()
+
+    def _meet(self, name: str, value: Any, chain: Chain) -> None:
+        if type(value) in ATOMS:
+            self.facts.append((name, _fingerprints.of_atoms(value)))
+        elif isinstance(value, Array):
+            self.facts.append((name, self._of_array(name, value)))
+        elif value is MISSING:
+            self.facts.append((name, None))
+        else:
+            is_new = id(value) not in self._seen
+            number, _ = self._seen.setdefault(id(value), (len(self._seen), value))
+            self.facts.append((name, _fingerprints.of_object(value) if is_new else number))
+            self._enqueue(name, value, chain)
+
+    def _of_array(self, name: str, x: Array) -> Hashable:
+        base = x if x._value else x._link.base
+        number, _ = self._seen.setdefault(id(base), (len(self._seen), base))
+        self.bases.setdefault(id(base), (name, base))
+        type = base._type if base._type.is_known else Same(base)
+        return number, type, None if x is base else (x._link.view, x._link.part)
+
+    def _enqueue(self, name: str, value: Any, chain: Chain) -> None:
+        if (id(value), chain) not in self._queued:
+            self._queued.add((id(value), chain))
+            self._queue.append((name, value, chain))
+
+    def _learn(self, chain: Chain) -> None:
+        """Takes a chain for one that may start at any opened object."""
+        for place, step in enumerate(chain):
+            if isinstance(step, str):
+                self._loose.setdefault(step, {})[chain[place + 1 :]] = None
+                # What follows may be asked of an object that a property or a call makes.
+                return self._learn(chain[place + 1 :]) if chain[-1] is not End.TALLY else None
+
+    def _follow(self, name: str, value: Any, chain: Chain) -> None:
+        if not chain:
+            return self._open(name, value)
+        step, rest, cls = chain[0], chain[1:], type(value)
+        if isinstance(step, Item) and _has_plain_item(value, step.key):
+            label = f"{name}[{step.key!r}]"
+            if isinstance(value, tuple):
+                return self._meet(label, value[step.key], rest)  # type: ignore[call-overload]
+            return self._take_item(label, value, step.key, rest)
+        if isinstance(step, str) and _has_plain_attribute(value, step):
+            return self._take_attribute(name, value, step, rest)
+        if cls is np.ndarray and step in _LAYOUT:
+            return self.facts.append((name, (value.dtype, value.shape)))
+        if cls in CONTAINERS and (isinstance(step, End) or step in _ADDERS):
+            return None
+        self._learn(chain)
+        self._enqueue(name, value, ())
+
+    def _take_item(self, name: str, container: Any, key: Any, chain: Chain) -> None:
+        now = container[key] if isinstance(container, list) else dict.get(container, key, 0)
+        if not _is_tally(now, chain):
+            self._meet(name, self.bindings.item(container, key), chain)
+
+    def _take_attribute(self, name: str, owner: Any, key: str, chain: Chain) -> None:
+        label = f"{name}.{key}"
+        if isinstance(owner, type):
+            if not _is_tally(vars(owner)[key], chain):
+                self._meet(label, self.bindings.class_attribute(owner, key), chain)
+        elif isinstance(owner, types.ModuleType):
+            self._take_item(label, vars(owner), key, chain)
+        elif key in _slots(type(owner)):
+            if not _is_tally(getattr(owner, key, 0), chain):
+                self._meet(label, self.bindings.attribute(owner, key), chain)
+        else:
+            self._take_item(label, self.bindings.attribute(owner, "__dict__"), key, chain)
+
+    def _open(self, name: str, value: Any) -> None:
+        cls = type(value)
+        if cls is types.FunctionType:
+            self._open_function(name, value)
+        elif cls is types.BuiltinMethodType:
+            if not isinstance(value.__self__, (types.ModuleType, type)):
+                self._meet(name, value.__self__, (value.__name__,))
+        elif isinstance(value, CONTAINERS):
+            self._open_container(name, value)
+        elif cls is types.MappingProxyType:
+            self._open_container(name, _Live(value))
+        elif cls is contextvars.ContextVar:
+            self._meet(name, self.bindings.result(functools.partial(value.get, MISSING)), ())
+        elif cls is weakref.ref:
+            self._meet(name, self.bindings.result(value), ())
+        elif _fingerprints.is_host_generator(value):
+            return self.generators.append((name, value))
+        elif _fingerprints.has_elements(value):
+            return self.buffers.append((name, value))
+        elif isinstance(value, Iterator) and not isinstance(value, io.IOBase):
+            if not isinstance(getattr(cls, "__next__", None), types.FunctionType):
+                self.iterators.append(name)
+        for part in _PARTS.get(cls, ()):
+            self._meet(f"{name}.{part}" if cls is slice else name, getattr(value, part), ())
+        self._open_attributes(name, value)
+
+    def _open_container(self, name: str, container: Any) -> None:
+        is_fixed = isinstance(container, (tuple, frozenset))
+        copy = list(container) if is_fixed else self.bindings.whole(container)
+        if isinstance(copy, dict):
+            self._meet_all(f"the keys of {name}", list(copy), range(len(copy)))
+            self._meet_all(name, list(copy.values()), list(copy))
+        else:
+            self._meet_all(name, copy, range(len(copy)))
+
+    def _meet_all(self, name: str, values: list[Any], keys: Sequence[Any]) -> None:
+        if ATOMS.issuperset(map(type, values)):
+            return self.facts.append((name, _fingerprints.of_atoms(values)))
+        self.facts.append((name, len(values)))
+        for key, value in zip(keys, values, strict=True):
+            self._meet(f"{name}[{key!r}]" if type(key) in ATOMS else f"{name}[...]", value, ())
+
+    def _open_function(self, name: str, function: Any) -> None:
+        """The globals of a library are taken to be constant, and our core reads no attribute."""
+        is_users, code = _is_users(function.__globals__), function.__code__
+        cells = dict(zip(code.co_freevars, function.__closure__ or (), strict=True))
+        if _is_core(function.__globals__.get("__name__")):
+            for variable, cell in cells.items():
+                self._take_cell(variable, cell, ())
+            return
+        reads = reads_of(code)
+        for chain in reads.loose:
+            self._learn(chain)
+        for variable, chain in reads.cells:
+            self._take_cell(variable, cells[variable], chain)
+        if not is_users:
+            return
+        self._mentioned |= reads.names
+        self.bindings.attribute(function, "__code__")
+        for part in "__defaults__", "__kwdefaults__":
+            self._meet(f"{function.__name__}.{part}", self.bindings.attribute(function, part), ())
+        for variable, chain in reads.globals:
+            self._take_item(variable, function.__globals__, variable, chain)
+        if not reads.names.isdisjoint(("eval", "exec", "globals")):
+            for variable in [one for one in function.__globals__ if not one.startswith("__")]:
+                self._take_item(variable, function.__globals__, variable, ())
+        for module in reads.modules:
+            self._meet(module, sys.modules.get(module), ())
+
+    def _take_cell(self, name: str, cell: types.CellType, chain: Chain) -> None:
+        with contextlib.suppress(ValueError):  # It is empty.
+            if _is_tally(cell.cell_contents, chain):
+                return
+        self._meet(name, self.bindings.attribute(cell, "cell_contents"), chain)
+
+    def _open_attributes(self, name: str, value: Any) -> None:
+        """An object's class, and that one's bases, are opened as objects of their own."""
+        cls = value if isinstance(value, type) else type(value)
+        if _is_core(cls.__module__) or cls.__module__ in ("logging", "threading"):
+            attributes = ["__wrapped__"] if "__wrapped__" in _dict_of(value) else []
+        else:
+            attributes = [*_dict_of(value), *(() if value is cls else _slots(cls))]
+            for base in _python_classes(cls):
+                self._meet(base.__name__, base, ())
+        if value is not cls and _dict_of(value) and type(value) is not types.FunctionType:
+            self.bindings.size(_dict_of(value))
+        for key in attributes:  # Python calls these without their being named.
+            if _is_implicit(key, _dict_of(value).get(key), value):
+                self._take_attribute(name, value, key, ())
+        if attributes:
+            self._opened.append(_Opened(name, value, attributes))
+
+    def _apply_loose_chains(self) -> None:
+        for name, owner, attributes in self._opened:
+            for key in attributes:
+                chains = self._loose.get(key, ())
+                if (done := self._applied.get((id(owner), key), 0)) < len(chains):
+                    self._applied[id(owner), key] = len(chains)
+                    for chain in list(chains)[done:]:
+                        self._take_attribute(name, owner, key, chain)
+
+    def _take_unnamed_attributes(self) -> None:
+        """Flattening a tree reads them all, and so may code that computes their names."""
+        reflects = not self._mentioned.isdisjoint(_REFLECTION)
+        for name, owner, attributes in self._opened:
+            is_tree = isinstance(owner, Node) or dataclasses.is_dataclass(type(owner))
+            if id(owner) not in self._taken_whole and (is_tree or (reflects and _is_data(owner))):
+                self._taken_whole.add(id(owner))
+                for key in attributes:
+                    is_counter = self._loose.get(key) == {(End.TALLY,): None}
+                    if not (is_counter or key.startswith(("__", "_abc_"))):
+                        self._take_attribute(name, owner, key, ())
+
+
+class _Live:
+    """A mapping's keys and values as they are now, as one collection."""
+
+    def __init__(self, mapping: Mapping[Any, Any]) -> None:
+        self._mapping = mapping
+
+    def __len__(self) -> int:
+        return len(self._mapping)
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter([*self._mapping, *self._mapping.values()])
+
+
+def _is_tally(value: object, chain: Chain) -> bool:
+    return chain == (End.TALLY,) and type(value) in ATOMS
+
+
+def _is_implicit(key: str, value: object, owner: object) -> bool:
+    if not isinstance(owner, type):
+        return key == "__wrapped__" or (key == "func" and hasattr(type(owner), "__get__"))
+    is_special = key.startswith("__") and isinstance(value, (types.FunctionType, staticmethod))
+    return is_special or (isinstance(value, property) and value.fset is not None)
+
+
+def _has_plain_item(container: Any, key: Any) -> bool:
+    getter = getattr(type(container), "__getitem__", None)
+    if getter is dict.__getitem__ or type(container) is collections.Counter:
+        return type(container) in (dict, collections.Counter) or key in container
+    is_sequence = getter is list.__getitem__ or getter is tuple.__getitem__
+    return is_sequence and type(key) is int and -len(container) <= key < len(container)
+
+
+def _has_plain_attribute(value: Any, key: str) -> bool:
+    """Whether it lies in the object's own dict, and no class has a say in it."""
+    if isinstance(value, type) or key not in _dict_of(value):
+        return False
+    classes = _python_classes(type(value))
+    return not any(key in vars(one) or "__getattribute__" in vars(one) for one in classes)
+
+
+def _dict_of(value: Any) -> Any:
+    try:
+        return (
+            object.__getattribute__(value, "__dict__")
+            if not isinstance(value, type)
+            else vars(value)
+        )
+    except AttributeError:
+        return {}
+
+
+def _python_classes(cls: type) -> list[type]:
+    immutable = 1 << 8  # Py_TPFLAGS_IMMUTABLETYPE, which those that are written in C have.
+    return [one for one in cls.__mro__ if not one.__flags__ & immutable]
+
+
+def _slots(cls: type) -> list[str]:
+    return [
+        key
+        for one in _python_classes(cls)
+        if "__slots__" in vars(one)
+        for key, member in vars(one).items()
+        if isinstance(member, types.MemberDescriptorType)
+    ]
+
+
+def _is_data(owner: Any) -> bool:
+    """Whether it is anything but a library's module or class."""
+    if isinstance(owner, types.ModuleType):
+        return _is_users(vars(owner))
+    module = sys.modules.get(owner.__module__) if isinstance(owner, type) else None
+    return module is None or _is_users(vars(module))
+
+
+def _is_core(module: object) -> bool:
+    package, *rest = str(module).split(".")
+    return package == _PACKAGE and not (rest and rest[0] in ("nn", "optim"))
+
+
+def _is_users(namespace: dict[str, Any]) -> bool:
+    """Whether a module is the user's: not Python's, ours, or an installed one that knows us not."""
+    package = str(namespace.get("__name__")).partition(".")[0]
+    if package == _PACKAGE or package in sys.stdlib_module_names:
+        return False
+    if "-packages" not in str(namespace.get("__file__")) or package == "__main__":
+        return True
+    return any(_origin(one).partition(".")[0] == _PACKAGE for one in list(namespace.values()))
+
+
+def _origin(value: object) -> str:
+    if type(value) is types.ModuleType:
+        return value.__name__
+    return str(value.__module__) if type(value) in (type, types.FunctionType) else ""
