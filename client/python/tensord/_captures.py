@@ -5,19 +5,22 @@ from __future__ import annotations
 import contextlib
 import itertools
 from collections.abc import Hashable, Iterator, Sequence
+from typing import TypeAlias
 
 from . import _fingerprints
 from ._errors import TraceError
-from ._reach import Reach
+from ._reach import Fact, Reach
 from ._trace import Trace
+
+Roots: TypeAlias = Sequence[tuple[str, object]]  # Each after its name.
 
 
 class Captures:
-    """A program that was traced with these is right for any with the same fingerprint and elements,
-    given their `arrays` in place of these.
+    """A program that was traced with these is right for any others with the same fingerprint and
+    elements, if it is given their `arrays`. They do not keep their roots alive.
     """
 
-    def __init__(self, roots: Sequence[tuple[str, object]]) -> None:
+    def __init__(self, roots: Roots) -> None:
         reach = Reach(roots)
         self.facts = reach.facts
         self.fingerprint: Hashable = frozenset([tuple(self.facts)])  # It remembers its hash.
@@ -29,13 +32,21 @@ class Captures:
         self._generators = reach.generators
         self._iterators = reach.iterators
 
-    def elements(self) -> list[tuple[str, Hashable]]:
+    def elements(self) -> list[Fact]:
         """Of the NumPy arrays, as they are now. It takes time in proportion to their size."""
         return [(name, _fingerprints.of_elements(one)) for name, one in self._buffers]
 
+    def change(self, roots: Roots, elements: list[Fact]) -> str | None:
+        """A place that differs now, where `elements` are those from before."""
+        if self.hold():
+            return difference(elements, self.elements())
+        now = Captures(roots)
+        old, new = ([(name, key) for key, name in one.names.items()] for one in (self, now))
+        return difference([*self.facts, *elements, *old], [*now.facts, *now.elements(), *new])
+
     @contextlib.contextmanager
-    def guarding(self, trace: Trace, roots: Sequence[tuple[str, object]]) -> Iterator[None]:
-        """Refuses, and undoes, the side effects that a program could not repeat."""
+    def guarding(self, trace: Trace, roots: Roots) -> Iterator[None]:
+        """Refuses the side effects that a program could not repeat."""
         if self._iterators:
             raise TraceError(
                 f"{trace.name} may draw from the iterator `{self._iterators[0]}`, which a program "
@@ -59,7 +70,7 @@ class Captures:
                     "the same numbers; use tensord.random, or draw outside"
                 )
 
-    def _undo_escapes(self, trace: Trace, roots: Sequence[tuple[str, object]]) -> str | None:
+    def _undo_escapes(self, trace: Trace, roots: Roots) -> str | None:
         """Gives a place that the function may read, and has left one of the trace's arrays in."""
         if self.hold():
             return None
@@ -69,9 +80,7 @@ class Captures:
         return next(iter(escaped), None)
 
 
-def difference(
-    old: Sequence[tuple[str, Hashable]], new: Sequence[tuple[str, Hashable]]
-) -> str | None:
+def difference(old: Sequence[Fact], new: Sequence[Fact]) -> str | None:
     """The first place whose fact is another."""
     for before, after in itertools.zip_longest(old, new):
         if hash(before) != hash(after) or before != after:

@@ -7,7 +7,7 @@ import itertools
 import types
 import warnings
 import weakref
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, NamedTuple, ParamSpec, TypeVar
 
 from . import _calls, _fingerprints, _tree
@@ -19,6 +19,7 @@ from ._fingerprints import ATOMS
 from ._lane import tracing
 from ._operation import Operation, check_one_device, check_writes
 from ._programs import Shelf
+from ._reach import Fact
 from ._trace import Constant, Trace, name_of
 
 _P = ParamSpec("_P")
@@ -26,6 +27,7 @@ _R = TypeVar("_R")
 
 MAX_CAPTURES = 256  # For each function: one for each set of objects among its arguments.
 WARN_AFTER = 10  # Calls in a row that were traced anew for the same arrays.
+_PLAIN = ATOMS | {Array}
 
 
 def compile(function: Callable[_P, _R], /) -> Callable[_P, _R]:
@@ -117,7 +119,7 @@ class _Traced(NamedTuple):
     constants: list[Array]
     places: list[int]  # Of the operands, among the arguments, the captured and the constants.
     fingerprint: Hashable
-    elements: list[tuple[str, Hashable]]
+    elements: list[Fact]
 
 
 class Compiled:
@@ -142,22 +144,17 @@ class Compiled:
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         call = _Call(self.__wrapped__, args, kwargs)
         leaves = call.leaves
-        objects = [
-            leaf for leaf in leaves if type(leaf) not in _PLAIN and not isinstance(leaf, NUMPY)
-        ]
-        captures = self._current_captures(call, objects)
+        is_plain = _PLAIN.issuperset(map(type, leaves))
+        captures = self._current_captures(call, () if is_plain else filter(_is_object, leaves))
         home = Home(leaves, captures.arrays)
-        if not _PLAIN.issuperset(map(type, leaves)):
+        if not is_plain:
             call.upload(home)
         arrays = [leaf for leaf in leaves if type(leaf) is Array]
-        types = [x._value.type if x._value else None for x in arrays]
-        views = [x for x in arrays if not x._value] if None in types else ()
-        if views or not all([type.is_known for type in types]):  # type: ignore[union-attr]
-            types = [(x._known_type, not x._value) for x in arrays]
+        views = [x for x in arrays if x._value is None]
+        shapes = home.recorder, call.structure, _types(arrays), _aliases(arrays, captures)
         others = [
-            leaf if type(leaf) in ATOMS else [] if type(leaf) is Array else () for leaf in leaves
+            [] if type(leaf) is Array else leaf if type(leaf) in ATOMS else () for leaf in leaves
         ]
-        shapes = home.recorder, call.structure, tuple(types), _aliases(arrays, captures)
         key = shapes, _fingerprints.of_atoms(others), captures.fingerprint
 
         elements = captures.elements()
@@ -165,30 +162,31 @@ class Compiled:
         if traced is None or traced.elements != elements:
             self._misses.add(call, shapes, others, [*captures.facts, *elements])
             traced = self._trace(call, home, captures, arrays, elements)
-            size, constants = traced.operation.programs[0].size, traced.constants
-            home.recorder.programs.keep(
-                self._traced, key, traced, size, sum(x.nbytes for x in constants)
-            )
+            # One that changes what it reads must run again, to change that again.
+            if captures.change(self._roots(call), elements) is None:
+                size, held = traced.operation.programs[0].size, traced.constants
+                home.recorder.programs.keep(
+                    self._traced, key, traced, size, sum(x.nbytes for x in held)
+                )
         else:
             self._misses.count = 0
             captures.fingerprint = traced.fingerprint  # Equal, and the next time identical.
 
-        sources = list(
-            map([*arrays, *captures.arrays, *traced.constants].__getitem__, traced.places)
-        )
-        if views and _may_overlap(views, sources[: traced.operation.written]):
-            check_writes(self.__name__, sources, range(traced.operation.written), call.name_array)
-        return traced.outputs.build(sources, traced.operation.record(sources))
+        operation, pool = traced.operation, [*arrays, *captures.arrays, *traced.constants]
+        sources = list(map(pool.__getitem__, traced.places))
+        if views and _may_overlap(views, sources[: operation.written]):
+            check_writes(self.__name__, sources, range(operation.written), call.name_array)
+        return traced.outputs.build(sources, operation.record(sources))
 
     def _roots(self, call: _Call) -> list[tuple[str, object]]:
         """What may hold Python state: the function, and its arguments' objects and classes."""
         roots: list[tuple[str, object]] = [(self.__name__, self.__wrapped__)]
         for place, leaf in enumerate(call.leaves):
-            if type(leaf) not in _PLAIN and not isinstance(leaf, NUMPY):
+            if _is_object(leaf):
                 roots.append((call.name_leaf(place), leaf))
         return roots + [(cls.__name__, cls) for cls in _tree.classes(call.structure)]
 
-    def _current_captures(self, call: _Call, objects: Sequence[object]) -> Captures:
+    def _current_captures(self, call: _Call, objects: Iterable[object]) -> Captures:
         roots = [*objects, *_tree.classes(call.structure)]
         key = tuple(map(id, roots))
         if (known := self._captures.get(key)) is not None and known[0].hold():
@@ -205,7 +203,7 @@ class Compiled:
         home: Home,
         captures: Captures,
         arrays: list[Array],
-        elements: list[tuple[str, Hashable]],
+        elements: list[Fact],
     ) -> _Traced:
         trace = Trace(home.recorder, self)
         with trace.recording(), captures.guarding(trace, self._roots(call)):
@@ -222,7 +220,22 @@ class Compiled:
         return _Traced(operation, outputs, constants, picks, captures.fingerprint, elements)
 
 
-_PLAIN = ATOMS | {Array}
+def _is_object(leaf: object) -> bool:
+    return type(leaf) not in _PLAIN and not isinstance(leaf, NUMPY)
+
+
+def _types(arrays: list[Array]) -> tuple[Hashable, ...]:
+    """A view's is marked, since a view is passed apart from its base."""
+    return tuple(
+        [
+            value.type if (value := x._value) and value.type.is_known else _slow_type(x)
+            for x in arrays
+        ]
+    )
+
+
+def _slow_type(x: Array) -> Hashable:
+    return x._known_type if x._value else (x._known_type,)
 
 
 def _anchor(root: object, owner: weakref.ref[Compiled], key: tuple[int, ...]) -> object:
@@ -262,11 +275,9 @@ class _Misses:
 
     def __init__(self) -> None:
         self.count = 0
-        self._last: tuple[int, list[Any], list[tuple[str, Hashable]]] = (0, [], [])
+        self._last: tuple[int, list[Any], list[Fact]] = (0, [], [])
 
-    def add(
-        self, call: _Call, shapes: Hashable, others: list[Any], facts: list[tuple[str, Hashable]]
-    ) -> None:
+    def add(self, call: _Call, shapes: Hashable, others: list[Any], facts: list[Fact]) -> None:
         (old_shapes, old_others, old_facts), self._last = self._last, (hash(shapes), others, facts)
         self.count = self.count + 1 if old_shapes == hash(shapes) else 0
         if self.count != WARN_AFTER:

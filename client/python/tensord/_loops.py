@@ -10,7 +10,7 @@ from . import _calls, _tree
 from ._array import Array, ArrayLike
 from ._attributes import as_bool, as_float, as_int
 from ._calls import NUMPY, Home
-from ._captures import Captures, difference
+from ._captures import Captures
 from ._dtypes import Scalar, bool_
 from ._errors import InvalidTypeError, InvalidValueError, TraceError
 from ._lane import Value, tracing
@@ -169,22 +169,17 @@ class _Loop:
 
     def _trace_steadily(self) -> _Traced:
         """A body may fill a Python cache, but must then do the same again, and change no more."""
-        start, traces = self._captures, []
-        elements = start.elements()
-        for _ in range(2):
-            before = self._captures
-            traces.append(self._trace_adapting())
-            if not before.hold():
-                self._captures = Captures(self._roots)
-            old_elements, elements = elements, self._captures.elements()
-            changed = difference([*before.facts, *old_elements], [*self._captures.facts, *elements])
-            if len(traces) == 1:
-                culprit = changed
-            if changed is None and _are_alike(traces[0], traces[-1]):
-                return traces[-1]
+        start, elements = self._captures, self._captures.elements()
+        first = self._trace_adapting()
+        if (changed := start.change(self._roots, elements)) is None:
+            return first
+        self._captures = Captures(self._roots)
+        elements, second = self._captures.elements(), self._trace_adapting()
+        if self._captures.change(self._roots, elements) is None and _are_alike(first, second):
+            return second
         start.restore()
         raise TraceError(
-            f"{name_of(self._body)} changes `{changed or culprit}`, which it also reads, but a "
+            f"{name_of(self._body)} changes `{changed}`, which it also reads, but a "
             "loop runs no Python between iterations; carry that in the state, as an array"
         )
 
@@ -210,6 +205,7 @@ class _Loop:
         }
         test = None if self._cond is None else self._test(trace, self._cond, stand_ins)
         body_start = len(trace.pending)
+        trace.reports.clear()
         following, ys = self._step(trace, stand_ins, slices)
         y_values = [leaf._read() for leaf in _tree.leaves(ys) if isinstance(leaf, Array)]
         following = state.leave(trace, own, following)
@@ -225,7 +221,7 @@ class _Loop:
         ]
         apart = {*rows, *(own[place] for place in moving)}
         writes = [one for one in trace.inputs if one.is_written and one not in apart]
-        if not (writes or moving):  # The loop must still run, or fail to end.
+        if not (writes or moving or y_values):  # The loop must still run, or fail to end.
             moving = list({one: place for place, one in own.items()}.values())
         carried = [*writes, *(own[place] for place in moving)]
         check_one_device(trace.name, carried, self._name)

@@ -17,7 +17,7 @@ import sys
 import types
 import weakref
 from collections.abc import Hashable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -53,6 +53,9 @@ _PARTS: dict[type, tuple[str, ...]] = {
 }
 
 
+Fact: TypeAlias = tuple[str, Hashable]  # A place's name, and what matters of what it holds.
+
+
 class _Opened(NamedTuple):
     name: str
     owner: Any
@@ -63,7 +66,7 @@ class Reach:
     """Two walks with equal `facts` met the same numbers, code and types of arrays."""
 
     def __init__(self, roots: Sequence[tuple[str, object]]) -> None:
-        self.facts: list[tuple[str, Hashable]] = []  # Each after the name of its place.
+        self.facts: list[Fact] = []
         self.bindings = Bindings()
         self.bases: dict[int, tuple[str, Array]] = {}  # By identity.
         self.buffers: list[tuple[str, object]] = []  # NumPy arrays and the like.
@@ -178,9 +181,8 @@ class Reach:
             return self.generators.append((name, value))
         elif _fingerprints.has_elements(value):
             return self.buffers.append((name, value))
-        elif isinstance(value, Iterator) and not isinstance(value, io.IOBase):
-            if not isinstance(getattr(cls, "__next__", None), types.FunctionType):
-                self.iterators.append(name)
+        elif _is_opaque_iterator(value):
+            self.iterators.append(name)
         for part in _PARTS.get(cls, ()):
             self._meet(f"{name}.{part}" if cls is slice else name, getattr(value, part), ())
         self._open_attributes(name, value)
@@ -288,6 +290,11 @@ class _Live:
 
 def _is_tally(value: object, chain: Chain) -> bool:
     return chain == (End.TALLY,) and type(value) in ATOMS
+
+
+def _is_opaque_iterator(value: object) -> bool:
+    step = getattr(type(value), "__next__", None)
+    return not (step is None or type(step) is types.FunctionType or isinstance(value, io.IOBase))
 
 
 def _is_implicit(key: str, value: object, owner: object) -> bool:
