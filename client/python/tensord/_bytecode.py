@@ -70,8 +70,10 @@ def reads_of(code: CodeType) -> Reads:
         elif chain:
             reads.loose.append(chain)
     for inner in (reads_of(one) for one in code.co_consts if isinstance(one, CodeType)):
-        for ours, theirs in zip(reads[:4], inner[:4], strict=True):
-            ours += theirs  # type: ignore[arg-type]
+        reads.globals.extend(inner.globals)
+        reads.cells.extend(inner.cells)
+        reads.loose.extend(inner.loose)
+        reads.modules.extend(inner.modules)
         reads.names.update(inner.names)
     reads.loose.extend(chain for name, chain in reads.cells if name not in code.co_freevars)
     reads.cells[:] = dict.fromkeys(one for one in reads.cells if one[0] in code.co_freevars)

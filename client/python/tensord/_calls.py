@@ -159,7 +159,7 @@ class Outputs:
     """
 
     def __init__(
-        self, trace: Trace, tree: Any, leaves: Sequence[object], inputs: Sequence[Input]
+        self, trace: Trace, tree: Any, leaves: Sequence[Any], inputs: Sequence[Input]
     ) -> None:
         self._template = _tree.map_leaves(lambda _: 0, tree)
         self._reported = tuple(trace.reports)

@@ -152,7 +152,7 @@ class Compiled:
         arrays = [leaf for leaf in leaves if type(leaf) is Array]
         views = [x for x in arrays if x._value is None]
         shapes = home.recorder, call.structure, _types(arrays), _aliases(arrays, captures)
-        others = [
+        others: list[Any] = [
             [] if type(leaf) is Array else leaf if type(leaf) in ATOMS else () for leaf in leaves
         ]
         key = shapes, _fingerprints.of_atoms(others), captures.fingerprint

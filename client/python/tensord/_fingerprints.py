@@ -49,11 +49,11 @@ def of_atoms(atoms: Any) -> bytes:
     return marshal.dumps(atoms, 2)
 
 
-def of_object(value: Any) -> Hashable:
+def of_object(value: Any) -> Any:
     """Of the object alone, without what it holds."""
-    cls = type(value)
+    cls: Any = type(value)
     if cls is types.FunctionType:
-        return value.__code__  # type: ignore[no-any-return]
+        return value.__code__
     if isinstance(value, _HOLDERS) or dataclasses.is_dataclass(cls):
         return cls
     if isinstance(value, np.generic):

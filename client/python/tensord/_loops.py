@@ -141,7 +141,7 @@ class _Loop:
         if timeout is not None and not (timeout := as_float("timeout", timeout)) > 0:
             raise InvalidValueError(f"timeout must be above 0 seconds, but is {timeout}")
         self._op, self._body, self._cond, self._xs = op, body, cond, xs
-        self._attributes = attributes | {"timeout": timeout}
+        self._attributes: dict[str, Any] = attributes | {"timeout": timeout}
         given, structure = _tree.flatten((state, xs))
         objects = [one for one in given if not isinstance(one, (Array, Scalar, *NUMPY))]
         self._roots: list[tuple[str, object]] = [(name_of(body), body), ("cond", cond)]

@@ -14,7 +14,7 @@ from ._errors import InvalidTypeError, InvalidValueError
 # The keys from a root to a leaf: indices, a dict's keys, and `Attribute`s.
 Path: TypeAlias = tuple[Hashable, ...]
 # Equal for two trees that have the same containers, with the same keys in the same order.
-Structure: TypeAlias = tuple[Hashable, ...]
+Structure: TypeAlias = tuple[Any, ...]
 
 
 class Node:
@@ -77,8 +77,7 @@ _KINDS: dict[type, _Kind] = {
 }
 
 
-@functools.lru_cache(maxsize=1024)
-def _kind_of(cls: type) -> _Kind | None:
+def _classify(cls: type) -> _Kind | None:
     if cls in _KINDS:
         return _KINDS[cls]
     if issubclass(cls, Node):
@@ -92,6 +91,9 @@ def _kind_of(cls: type) -> _Kind | None:
     return _Kind(_indices, iter, _with_items) if issubclass(cls, list) else None
 
 
+_kind_of: Callable[[type], _Kind | None] = functools.lru_cache(maxsize=1024)(_classify)
+
+
 def is_leaf(tree: object) -> bool:
     return _kind_of(type(tree)) is None
 
@@ -99,7 +101,7 @@ def is_leaf(tree: object) -> bool:
 def flatten(tree: Any) -> tuple[list[Any], Structure]:
     """The leaves, depth first, and all else about the tree."""
     found: list[Any] = []
-    structure: list[Hashable] = []
+    structure: list[Any] = []
     try:
         _flatten((tree,), found, structure)
     except RecursionError:
@@ -107,7 +109,7 @@ def flatten(tree: Any) -> tuple[list[Any], Structure]:
     return found, tuple(structure)
 
 
-def _flatten(trees: Iterable[Any], found: list[Any], structure: list[Hashable]) -> None:
+def _flatten(trees: Iterable[Any], found: list[Any], structure: list[Any]) -> None:
     for tree in trees:
         if kind := _kind_of(cls := type(tree)):
             structure += len(found), cls, kind.keys(tree)
@@ -118,7 +120,7 @@ def _flatten(trees: Iterable[Any], found: list[Any], structure: list[Hashable]) 
 
 def classes(structure: Structure) -> list[type]:
     """Those of the containers, each once."""
-    return list(dict.fromkeys(structure[1::3]))  # type: ignore[arg-type]
+    return list(dict.fromkeys(structure[1::3]))
 
 
 def leaves(tree: Any) -> list[Any]:

@@ -1,6 +1,10 @@
+import contextlib
 import http.client
+import os
+import pty
 import subprocess
 import sys
+import termios
 import textwrap
 import time
 
@@ -54,3 +58,17 @@ def run_python(script, env):
 
 def connect(daemon, **options):
     return tensord.connect(daemon.address, token=daemon.token, **options)
+
+
+def shown(work, ends=pty.openpty, columns=80):
+    """What `work()` writes to a standard error that is a terminal, or a pipe."""
+    reading, writing = ends()
+    if os.isatty(writing):
+        termios.tcsetwinsize(writing, (24, columns))
+    with open(writing, "w") as stream, contextlib.redirect_stderr(stream):
+        work()
+    output = b""
+    with open(reading, "rb", buffering=0) as source, contextlib.suppress(OSError):
+        while data := source.read(4096):
+            output += data
+    return output.decode()

@@ -1,15 +1,13 @@
 """The bar for long transfers, on a real terminal. Slow chunks make a small transfer long."""
 
-import contextlib
 import os
-import pty
 import re
 import sys
-import termios
 import time
 
 import numpy as np
 import pytest
+from client_helpers import shown
 
 import tensord
 from tensord import _progress, _shield, _wire
@@ -35,20 +33,6 @@ def _slow_transfers(monkeypatch):
     monkeypatch.setattr(_progress, "QUIET_SECONDS", 0)
     monkeypatch.setattr(_progress, "_wanted", None)
     monkeypatch.setenv("TERM", "xterm")
-
-
-def shown(work, ends=pty.openpty, columns=80):
-    """What `work()` writes to a standard error that is a terminal, or a pipe."""
-    reading, writing = ends()
-    if os.isatty(writing):
-        termios.tcsetwinsize(writing, (24, columns))
-    with open(writing, "w") as stream, contextlib.redirect_stderr(stream):
-        work()
-    output = b""
-    with open(reading, "rb", buffering=0) as source, contextlib.suppress(OSError):
-        while data := source.read(4096):
-            output += data
-    return output.decode()
 
 
 def upload():
