@@ -213,8 +213,8 @@ class Compiled:
         places = {id(x): place for place, x in enumerate(pool)}
         if stray := next((x._type for x in sources if id(x) not in places), None):
             raise TraceError(
-                f"{self.__name__} uses a {stray} that it gets in a way that cannot be followed, such "
-                "as from a library's cache or a C extension; pass that array as an argument"
+                f"{self.__name__} uses a {stray} that it gets in a way that cannot be followed, "
+                "such as from a library's cache or a C extension; pass that array as an argument"
             )
         picks = [places[id(x)] for x in sources]
         return _Traced(operation, outputs, constants, picks, captures.fingerprint, elements)

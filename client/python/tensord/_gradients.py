@@ -137,9 +137,10 @@ def _variables(tree: Any, leaves: list[Any], home: Home, name: _calls.Namer) -> 
         if isinstance(leaf, Array) and leaf.dtype.kind in "fc":
             variables.append(place)
         elif not is_inside_node:
+            kind = leaf._type if isinstance(leaf, Array) else type(leaf).__name__
             raise InvalidTypeError(
-                f"{title()} is {leaf._type if isinstance(leaf, Array) else type(leaf).__name__}, but only floating and complex arrays "
-                "have a gradient; convert it, or pass it in an argument that argnums leaves out"
+                f"{title()} is {kind}, but only floating and complex arrays have a gradient; "
+                "convert it, or pass it in an argument that argnums leaves out"
             )
     if not variables:
         raise InvalidValueError("the arguments that argnums names hold no floating array")
@@ -160,6 +161,7 @@ def _split(function: str, value: Any, has_aux: bool, home: Home) -> tuple[Array,
         is_misshapen = isinstance(loss, Array) and loss.dtype.kind == "f"
         advice = "; sum or average it" if is_misshapen else "; see has_aux" if is_pair else ""
         raise (InvalidValueError if is_misshapen else InvalidTypeError)(
-            f"a gradient is of a real floating scalar, but {function} gives {_calls.shown(loss)}{advice}"
+            f"a gradient is of a real floating scalar, but {function} gives "
+            f"{_calls.shown(loss)}{advice}"
         )
     return loss, aux

@@ -75,7 +75,7 @@ def scan(
 
 
 def report(**scalars: ArrayLike) -> None:
-    """In a loop's body, names real scalars for the bar and `on_progress`. Elsewhere it does nothing."""
+    """Names real scalars for the bar and `on_progress`. Outside a loop, it does nothing."""
     if (trace := tracing.trace) is None:
         return
     for name, given in scalars.items():
@@ -263,7 +263,8 @@ class _Loop:
             verdict = self._home.array(verdict, lambda: "the condition")
         if not isinstance(verdict, Array) or verdict.dtype is not bool_ or verdict.size != 1:
             raise InvalidTypeError(
-                f"the condition must give one bool, but {name_of(cond)} gives {_calls.shown(verdict)}"
+                f"the condition must give one bool, but {name_of(cond)} gives "
+                f"{_calls.shown(verdict)}"
             )
         if written := next((one for one in trace.inputs if one.is_written), None):
             raise TraceError(

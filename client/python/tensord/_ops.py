@@ -100,7 +100,6 @@ __all__ = [
     "slice_update",
     "sqrt",
     "square",
-    "stop_gradient",
     "subtract",
     "sum",
     "take_along_axis",
@@ -780,8 +779,3 @@ def masked_update(x: ArrayLike, mask: ArrayLike, value: ArrayLike, /, *, axis: i
 def nonzero(x: ArrayLike, /) -> tuple[Array, ...]:
     """For each axis, the coordinates of the elements that are not 0, in row-major order."""
     return tuple(map(Array, record("nonzero", (x,))))
-
-
-def stop_gradient(x: ArrayLike, /) -> Array:
-    """x, which a gradient takes for a constant."""
-    return apply("stop_gradient", (x,))

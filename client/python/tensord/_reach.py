@@ -14,6 +14,7 @@ import dataclasses
 import functools
 import io
 import sys
+import threading
 import types
 import weakref
 from collections.abc import Hashable, Iterator, Mapping, Sequence
@@ -41,6 +42,7 @@ _REFLECTION = {
     "vars",
 }
 _DRAWING = {"__next__", "islice", "next", "send"}
+_NO_DICT: Mapping[str, object] = {}
 # What wrappers that are written in C hold.
 _PARTS: dict[type, tuple[str, ...]] = {
     types.MethodType: ("__func__", "__self__"),
@@ -245,8 +247,12 @@ class Reach:
             attributes = [*_dict_of(value), *(() if value is cls else _slots(cls))]
             for base in _python_classes(cls):
                 self._meet(base.__name__, base, ())
-        if value is not cls and _dict_of(value) and type(value) is not types.FunctionType:
-            self.bindings.size(_dict_of(value))
+            if (
+                type(_dict_of(value)) is dict
+                and _dict_of(value) is not _NO_DICT
+                and cls is not types.FunctionType
+            ):
+                self.bindings.size(self.bindings.attribute(value, "__dict__"))
         for key in attributes:  # Python calls these without their being named.
             if _is_implicit(key, _dict_of(value).get(key), value):
                 self._take_attribute(name, value, key, ())
@@ -321,14 +327,13 @@ def _has_plain_attribute(value: Any, key: str) -> bool:
 
 
 def _dict_of(value: Any) -> Any:
+    """Its own attributes, without asking any `__getattr__`."""
+    if isinstance(value, (type, threading.local)):
+        return vars(value)
     try:
-        return (
-            object.__getattribute__(value, "__dict__")
-            if not isinstance(value, type)
-            else vars(value)
-        )
+        return object.__getattribute__(value, "__dict__")
     except AttributeError:
-        return {}
+        return _NO_DICT
 
 
 def _python_classes(cls: type) -> list[type]:

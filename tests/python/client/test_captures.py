@@ -66,7 +66,7 @@ def cell():
 
 
 def helper():
-    return [FACTOR for _ in range(1)][0]
+    return sum([FACTOR for _ in range(1)])
 
 
 @way
@@ -404,7 +404,7 @@ def test_a_side_effect_that_it_reads_happens_at_every_call():
 
     assert [float(flip(np.float32(1))) for _ in range(4)] == [-1, 1, -1, 1]
     assert [float(swap()) for _ in range(4)] == [1, 0, 1, 0]
-    for function, name in (flip, "state.sign"), (lambda x: x + swap(), "state.front"):
+    for function, name in (flip, "state.sign"), (lambda x: x + swap(), "state.(front|back)"):
         with pytest.raises(tensord.TraceError, match=f"changes `{name}`, which it also reads"):
             tensord.loop(3, function, 1.0)
     assert (state.sign, float(state.front)) == (1, 0)

@@ -126,7 +126,8 @@ def test_ctrl_c_stops_the_loops_that_a_wait_is_for(daemon):
         with second:
             y = endless()
         interrupted(session.sync)
-        print(outcome(lambda: int(x)), outcome(lambda: int(y)), int(tensord.loop(3, lambda i: i + 1, 0)))
+        print(outcome(lambda: int(x)), outcome(lambda: int(y)), end=" ")
+        print(int(tensord.loop(3, lambda i: i + 1, 0)))
     """
     assert run_python(script, daemon.env).stdout.splitlines() == [
         "CancelledError CancelledError [0.0, 0.0]",
