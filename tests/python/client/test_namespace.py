@@ -25,7 +25,8 @@ def test_every_op_has_a_documented_function(bin_dir):
     for op in json.loads(listed.stdout)["ops"]:
         home = op["family"] in ("nn", "linalg", "fft", "random")
         module = getattr(tensord, op["family"]) if home else tensord
-        assert getattr(module, op["name"].removeprefix("random_")).__doc__, op["name"]
+        name = "compile" if op["name"] == "call" else op["name"].removeprefix("random_")
+        assert getattr(module, name).__doc__, op["name"]
 
 
 @pytest.mark.parametrize(
