@@ -345,7 +345,9 @@ class Array:
 
     @property
     def _recorder(self) -> Recorder:
-        return self._lane.recorder
+        value = self._value or self._link.base._value
+        assert value is not None
+        return value.lane.recorder
 
     def _current_link(self) -> Link:
         """With the side filled in that its base has learned since it was made."""

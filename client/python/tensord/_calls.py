@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
 import operator
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from . import _host, _tree
 from ._array import Array, apply
-from ._dtypes import DType, Scalar
+from ._dtypes import DType
 from ._errors import Error, InvalidTypeError, TraceError
 from ._lane import tracing
 from ._recorder import Recorder
@@ -53,9 +54,44 @@ def require_function(caller: str, function: object) -> None:
         raise InvalidTypeError(f"{caller} takes a function, not {type(function).__name__}")
 
 
-def is_data(leaf: object, is_inside_node: bool) -> bool:
-    """Whether a leaf that is carried or differentiated is an array, or is to become one."""
-    return isinstance(leaf, (Array, *NUMPY)) or (isinstance(leaf, Scalar) and not is_inside_node)
+class Data:
+    """A tree with its NumPy arrays as arrays, and its `numbers` too where no `Node` holds them."""
+
+    def __init__(
+        self, tree: Any, home: Home, namer: Namer, numbers: tuple[type, ...] = NUMBERS
+    ) -> None:
+        self.tree = tree
+        self.leaves = _tree.leaves(tree)
+        self.are_settings = _tree.inside_nodes(tree)
+        self.arrays: dict[int, Array] = {}  # By their places among the leaves.
+        self._namer = namer
+        for place, leaf in enumerate(self.leaves):
+            if isinstance(leaf, Array):
+                self.arrays[place] = leaf
+            elif isinstance(leaf, NUMPY if self.are_settings[place] else (*NUMPY, *numbers)):
+                self.arrays[place] = home.array(leaf, functools.partial(self.name, place))
+
+    def name(self, place: int) -> str:
+        return self._namer(path_at(self.tree, place))
+
+    def find_name(self, x: Array) -> str | None:
+        return next((self.name(place) for place, one in self.arrays.items() if one is x), None)
+
+    def with_leaves(self, leaves: Mapping[int, object]) -> Any:
+        """A copy, with these in their places."""
+        return _tree.rebuild(self.tree, [leaves.get(at, x) for at, x in enumerate(self.leaves)])
+
+
+def stand_ins(inputs: Mapping[int, Input]) -> dict[int, Array]:
+    return {place: one.stand_in for place, one in inputs.items()}
+
+
+def rooted(root: str) -> Namer:
+    return functools.partial(_tree.describe, root)
+
+
+def captured(x: Array) -> str:
+    return f"a captured {x._type}"
 
 
 def shown(value: object) -> str:
@@ -83,16 +119,6 @@ def argument_namer(function: Callable[..., Any]) -> Namer:
         return _tree.describe(str(key), tuple(rest))
 
     return name
-
-
-def array_namer(tree: Any, leaves: Sequence[object], name: Namer) -> Callable[[Array], str]:
-    """`leaves` are those of `tree`, after any uploads."""
-
-    def name_array(x: Array) -> str:
-        place = next((at for at, leaf in enumerate(leaves) if leaf is x), None)
-        return f"a captured {x._type}" if place is None else name(path_at(tree, place))
-
-    return name_array
 
 
 def call_with(

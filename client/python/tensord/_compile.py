@@ -10,16 +10,15 @@ import weakref
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, NamedTuple, ParamSpec, TypeVar
 
-from . import _calls, _fingerprints, _tree
+from . import _calls, _tree
 from ._array import Array
 from ._calls import NUMPY, Home, Outputs
-from ._captures import Captures, difference
+from ._captures import Captures, Fact, Roots, difference
+from ._captures.fingerprints import ATOMS, of_atoms
 from ._errors import TraceError
-from ._fingerprints import ATOMS
 from ._lane import tracing
 from ._operation import Operation, check_one_device, check_writes
 from ._programs import Shelf
-from ._reach import Fact
 from ._trace import Constant, Trace, name_of
 
 _P = ParamSpec("_P")
@@ -76,20 +75,21 @@ class _Call:
         return _calls.argument_namer(self.function)(_calls.path_at(self.arguments, place))
 
     def name_array(self, x: Array) -> str:
-        name = _calls.argument_namer(self.function)
-        return _calls.array_namer(self.arguments, self.leaves, name)(x)
+        names = (self.name_leaf(place) for place, leaf in enumerate(self.leaves) if leaf is x)
+        return next(names, _calls.captured(x))
 
     def trace(
         self, trace: Trace, home: Home, recompute: bool = False
     ) -> tuple[Operation, Outputs, list[Array]]:
         """The op, how to make the result, and the operands."""
-        stand_ins = [
-            (trace.shared(x) if x._value else trace.separate(x)).stand_in
-            if isinstance(x, Array)
-            else x
-            for x in self.leaves
-        ]
-        copies = _tree.rebuild(self.arguments, stand_ins)
+
+        def stand_in(leaf: object) -> object:
+            if not isinstance(leaf, Array):
+                return leaf
+            # A view goes by its elements, so that a window may move with no new trace.
+            return (trace.shared(leaf) if leaf._value else trace.separate(leaf)).stand_in
+
+        copies = _tree.rebuild(self.arguments, map(stand_in, self.leaves))
         result = _calls.call_with(
             self.function, copies, copies, _calls.argument_namer(self.function)
         )
@@ -97,10 +97,8 @@ class _Call:
         inputs = sorted(trace.inputs, key=lambda one: not one.is_written)
         written = [one for one in inputs if one.is_written]
         check_one_device(trace.name, written, self.name_array)
-        results = [
-            x._stored
-            for x in (*(one.stand_in for one in written), *_calls.computed(leaves, inputs))
-        ]
+        results = [one.latest for one in written]
+        results += [x._stored for x in _calls.computed(leaves, inputs)]
         operation = Operation(
             "call",
             trace,
@@ -155,7 +153,7 @@ class Compiled:
         others: list[Any] = [
             [] if type(leaf) is Array else leaf if type(leaf) in ATOMS else () for leaf in leaves
         ]
-        key = shapes, _fingerprints.of_atoms(others), captures.fingerprint
+        key = shapes, of_atoms(others), captures.fingerprint
 
         elements = captures.elements()
         traced = self._traced.find(key)
@@ -178,13 +176,10 @@ class Compiled:
             check_writes(self.__name__, sources, range(operation.written), call.name_array)
         return traced.outputs.build(sources, operation.record(sources))
 
-    def _roots(self, call: _Call) -> list[tuple[str, object]]:
+    def _roots(self, call: _Call) -> Roots:
         """What may hold Python state: the function, and its arguments' objects and classes."""
-        roots: list[tuple[str, object]] = [(self.__name__, self.__wrapped__)]
-        for place, leaf in enumerate(call.leaves):
-            if _is_object(leaf):
-                roots.append((call.name_leaf(place), leaf))
-        return roots + [(cls.__name__, cls) for cls in _tree.classes(call.structure)]
+        objects = [(call.name_leaf(at), x) for at, x in enumerate(call.leaves) if _is_object(x)]
+        return Roots([(self.__name__, self.__wrapped__), *objects], _tree.classes(call.structure))
 
     def _current_captures(self, call: _Call, objects: Iterable[object]) -> Captures:
         roots = [*objects, *_tree.classes(call.structure)]

@@ -1,4 +1,4 @@
-"""NumPy's `Generator`, composed from the daemon's three random ops."""
+"""NumPy's `Generator`, composed from the daemon's random ops."""
 
 from __future__ import annotations
 
@@ -8,10 +8,10 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from . import _seeds, _shapes
+from . import _seeds, _shapes, _wire
 from ._array import Array, ArrayLike, apply
 from ._attributes import as_int, as_ints
-from ._dtypes import DType, DTypeLike, Shape, float64
+from ._dtypes import DType, DTypeLike, Shape, float64, int64, tensor_type
 from ._errors import InvalidTypeError, InvalidValueError
 from ._functions import asarray
 from ._lane import tracing
@@ -178,9 +178,15 @@ class Generator:
         return items.shape[_shapes.axis_of(items.shape, as_int("axis", axis))], items
 
     def _order(self, count: int, peers: Sequence[object]) -> Array:
-        """With keys of 64 bits, ties are too rare to bias it."""
-        keys = self._draw("random_integers", (count,), peers, low=-(2**63), high=2**63 - 1)
-        return apply("argsort", (keys,))
+        """Without asking the daemon for its type."""
+        session, device = self._home(peers)
+        recorder = session._recorder
+        type = tensor_type(int64, _shapes.checked((count,)), recorder.devices.resolve(device))
+        attributes = _wire.attribute("n", count) + _wire.placement(type.device)
+        if (seed := self._seeds.next()) is not None:
+            attributes += _wire.attribute("seed", seed)
+        recorder.make_room()
+        return Array(recorder.record_unchecked("random_permutation", (), attributes, type)[0])
 
     def _probabilities(self, p: ArrayLike, items: Array | None, count: int, needed: int) -> Array:
         """p as float64, checked to have `count` entries, of which `needed` are positive."""

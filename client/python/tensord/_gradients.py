@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from . import _calls, _tree
 from ._array import Array, apply
 from ._attributes import as_bool, as_ints
-from ._calls import NUMPY, Home, Outputs
+from ._calls import NUMPY, Data, Home, Outputs
 from ._errors import InvalidTypeError, InvalidValueError
 from ._operation import Operation, check_one_device, check_writes
 from ._trace import Trace, name_of
@@ -80,67 +80,54 @@ def _places(function: object, numbers: Sequence[int], count: int) -> list[int]:
 def _differentiate(
     function: Callable[..., Any], places: list[int], has_aux: bool, args: Any, kwargs: Any
 ) -> tuple[Any, tuple[Any, ...]]:
+    """The program gives the loss, the arrays that it writes, and those of the aux."""
     chosen = ({place: args[place] for place in places},)  # Its paths are those of (args, kwargs).
-    name = _calls.argument_namer(function)
-    leaves = _tree.leaves(chosen)
-    home = Home([*leaves, *args, *kwargs.values()])
-    variables = _variables(chosen, leaves, home, name)
-    name_array = _calls.array_namer(chosen, leaves, name)
+    home = Home([*_tree.leaves(chosen), *args, *kwargs.values()])
+    namer = _calls.argument_namer(function)
+    data = Data(chosen, home, namer, numbers=(float, complex))
+    variables = _variables(data)
+
+    def name(x: Array) -> str:
+        return data.find_name(x) or _calls.captured(x)
 
     with Trace(home.recorder, function).recording() as trace:
-        own = {place: trace.separate(leaves[place]) for place in variables}
-        copies = _tree.rebuild(
-            chosen, [own[at].stand_in if at in own else x for at, x in enumerate(leaves)]
-        )
+        own = {place: trace.separate(x) for place, x in variables.items()}
+        check_one_device(trace.name, list(own.values()), name)
+        copies = data.with_leaves(_calls.stand_ins(own))
         given = [copies[0].get(place, one) for place, one in enumerate(args)]
-        value = _calls.call_with(function, (given, kwargs), copies, name)
+        value = _calls.call_with(function, (given, kwargs), copies, namer)
         loss, aux = _split(trace.name, value, has_aux, home)
-        aux_leaves = _calls.returned(trace, home, aux)
-        first, inputs = loss._read(), trace.inputs
-        check_one_device(trace.name, list(own.values()), name_array)
+        results, aux_leaves = [loss._read()], _calls.returned(trace, home, aux)
+        inputs = trace.inputs
         written = [place for place, one in enumerate(inputs) if one.is_written]
-        others = [
-            *(inputs[place].stand_in for place in written),
-            *_calls.computed(aux_leaves, inputs),
-        ]
-        results = [first, *(x._stored for x in others)]
-        program = trace.finish(inputs, results)
-        types = [one.type for one in (*results, *(one.parameter for one in own.values()))]
-        operation = Operation(
-            "value_and_grad", trace, {"program": program}, {"count": len(own)}, inputs, types
-        )
+        results += [inputs[place].latest for place in written]
+        results += [x._stored for x in _calls.computed(aux_leaves, inputs)]
+        programs = {"program": trace.finish(inputs, results)}
+        types = [one.type for one in results] + [one.parameter.type for one in own.values()]
+        operation = Operation("value_and_grad", trace, programs, {"count": len(own)}, inputs, types)
         outputs = Outputs(trace, aux, aux_leaves, inputs)
 
     sources = [one.source for one in inputs]
-    check_writes(trace.name, sources, written, name_array)
+    check_writes(trace.name, sources, written, name)
     loss, *rest = operation.record_once(sources)
     for place, result in zip(written, rest, strict=False):
         sources[place][...] = result
-    aux = outputs.build(sources, rest[len(written) : len(others)])
-    gradients = dict(zip(variables, rest[len(others) :], strict=True))
-    settings = [None if isinstance(leaf, (Array, *NUMPY)) else leaf for leaf in leaves]
-    (grads,) = _tree.rebuild(chosen, [gradients.get(at, x) for at, x in enumerate(settings)])
+    aux = outputs.build(sources, rest[len(written) : -len(own)])
+    gradients = dict(zip(own, rest[-len(own) :], strict=True))
+    (grads,) = data.with_leaves(dict.fromkeys(data.arrays) | gradients)
     return (loss, aux) if has_aux else loss, tuple(grads.values())
 
 
-def _variables(tree: Any, leaves: list[Any], home: Home, name: _calls.Namer) -> list[int]:
-    """The places of the leaves that get a gradient, each of which it makes an array."""
-    variables = []
-    for place, is_inside_node in enumerate(_tree.inside_nodes(tree)):
-
-        def title(place: int = place) -> str:
-            return name(_calls.path_at(tree, place))
-
-        leaf = leaves[place]
-        if isinstance(leaf, NUMPY) or (isinstance(leaf, (float, complex)) and not is_inside_node):
-            leaf = leaves[place] = home.array(leaf, title)
-        if isinstance(leaf, Array) and leaf.dtype.kind in "fc":
-            variables.append(place)
-        elif not is_inside_node:
-            kind = leaf._type if isinstance(leaf, Array) else type(leaf).__name__
+def _variables(data: Data) -> dict[int, Array]:
+    """The arrays that get a gradient, by their places."""
+    variables = {place: x for place, x in data.arrays.items() if x.dtype.kind in "fc"}
+    for place, is_setting in enumerate(data.are_settings):
+        if place not in variables and not is_setting:
+            x = data.arrays.get(place)
+            kind = type(data.leaves[place]).__name__ if x is None else x._type
             raise InvalidTypeError(
-                f"{title()} is {kind}, but only floating and complex arrays have a gradient; "
-                "convert it, or pass it in an argument that argnums leaves out"
+                f"{data.name(place)} is {kind}, but only floating and complex arrays have a "
+                "gradient; convert it, or pass it in an argument that argnums leaves out"
             )
     if not variables:
         raise InvalidValueError("the arguments that argnums names hold no floating array")

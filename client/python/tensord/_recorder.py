@@ -33,7 +33,6 @@ _FREE_ATTRIBUTES = {
     "linspace": ("start", "stop"),
     "random_integers": ("seed",),
     "random_normal": ("seed", "mean", "std"),
-    "random_permutation": ("seed",),
     "random_uniform": ("seed", "low", "high"),
     "roll": ("shift",),
     "tril": ("k",),

@@ -147,7 +147,8 @@ class Scheduler:
                     self._submit(lender)
                     lane.lenders.add(lender)
                 lane.borrowed.add(operand.handle)
-                lane.awaits[lender] = max(operand.batch, lane.awaits.get(lender, 0))
+                if type(operand) is Value:  # Nothing waits for a program.
+                    lane.awaits[lender] = max(operand.batch, lane.awaits.get(lender, 0))
 
     def flush(self, lane: Lane) -> None:
         """Sends without waiting, unless the daemon has fallen behind."""

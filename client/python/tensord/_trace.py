@@ -38,6 +38,10 @@ class Input:
     def is_written(self) -> bool:
         return self.stand_in._value is not self.parameter
 
+    @property
+    def latest(self) -> Value:
+        return self.stand_in._stored
+
 
 class Trace(Lane):
     """Inside `with trace.recording():`, the calling thread's ops go here, and are never sent.

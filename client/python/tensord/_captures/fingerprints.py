@@ -17,7 +17,7 @@ from typing import Any
 
 import numpy as np
 
-from ._tree import Node
+from .._tree import Node
 
 ATOMS = frozenset({bool, int, float, complex, str, bytes, type(None), type(...)})
 CONTAINERS = (list, tuple, dict, set, frozenset, collections.deque)

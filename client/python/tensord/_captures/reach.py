@@ -12,9 +12,7 @@ import contextlib
 import contextvars
 import dataclasses
 import functools
-import io
 import sys
-import threading
 import types
 import weakref
 from collections.abc import Hashable, Iterator, Mapping, Sequence
@@ -22,16 +20,16 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from . import _fingerprints
-from ._array import Array
-from ._bindings import MISSING, Bindings
-from ._bytecode import Chain, End, Item, reads_of
-from ._fingerprints import ATOMS, CONTAINERS, Same
-from ._tree import Node
+from .._array import Array
+from .._tree import Node
+from . import fingerprints, objects
+from .bindings import MISSING, Bindings
+from .bytecode import Chain, End, Item, reads_of
+from .fingerprints import ATOMS, CONTAINERS, Same
 
-_PACKAGE = __name__.partition(".")[0]
 _ADDERS = ("add", "append", "appendleft", "extend")  # They tell nothing of their container.
 _LAYOUT = ("dtype", "ndim", "shape", "size")  # They tell nothing of a NumPy array's elements.
+# With one of these, code may compute the name of an attribute.
 _REFLECTION = {
     "__dict__",
     "__getattribute__",
@@ -41,8 +39,8 @@ _REFLECTION = {
     "methodcaller",
     "vars",
 }
+_CONSTRUCTING = {"__class__", "replace", "type"}  # They may call the class of any object.
 _DRAWING = {"__next__", "islice", "next", "send"}
-_NO_DICT: Mapping[str, object] = {}
 # What wrappers that are written in C hold.
 _PARTS: dict[type, tuple[str, ...]] = {
     types.MethodType: ("__func__", "__self__"),
@@ -58,6 +56,11 @@ _PARTS: dict[type, tuple[str, ...]] = {
 Fact: TypeAlias = tuple[str, Hashable]  # A place's name, and what matters of what it holds.
 
 
+class Roots(NamedTuple):
+    objects: Sequence[tuple[str, object]]  # Each after its name.
+    classes: Sequence[type]  # Of the containers among a function's arguments.
+
+
 class _Opened(NamedTuple):
     name: str
     owner: Any
@@ -67,7 +70,7 @@ class _Opened(NamedTuple):
 class Reach:
     """Two walks with equal `facts` met the same numbers, code and types of arrays."""
 
-    def __init__(self, roots: Sequence[tuple[str, object]]) -> None:
+    def __init__(self, roots: Roots) -> None:
         self.facts: list[Fact] = []
         self.bindings = Bindings()
         self.bases: dict[int, tuple[str, Array]] = {}  # By identity.
@@ -84,8 +87,10 @@ class Reach:
         self._taken_whole: set[int] = set()
         self._mentioned: set[str] = set()  # By the user's own code.
 
-        for name, root in roots:
+        for name, root in roots.objects:
             self._meet(name, root, ())
+        for cls in roots.classes:
+            self._meet(cls.__name__, cls, (End.MEMBERS,))
         while self._queue:
             while self._queue:
                 self._follow(*self._queue.popleft())
@@ -97,7 +102,7 @@ class Reach:
 
     def _meet(self, name: str, value: Any, chain: Chain) -> None:
         if type(value) in ATOMS:
-            self.facts.append((name, _fingerprints.of_atoms(value)))
+            self.facts.append((name, fingerprints.of_atoms(value)))
         elif isinstance(value, Array):
             self.facts.append((name, self._of_array(name, value)))
         elif value is MISSING:
@@ -105,7 +110,7 @@ class Reach:
         else:
             is_new = id(value) not in self._seen
             number, _ = self._seen.setdefault(id(value), (len(self._seen), value))
-            self.facts.append((name, _fingerprints.of_object(value) if is_new else number))
+            self.facts.append((name, fingerprints.of_object(value) if is_new else number))
             self._enqueue(name, value, chain)
 
     def _of_array(self, name: str, x: Array) -> Hashable:
@@ -121,23 +126,26 @@ class Reach:
             self._queue.append((name, value, chain))
 
     def _learn(self, chain: Chain) -> None:
-        """Takes a chain for one that may start at any opened object."""
+        """Takes a chain for one that may start at any opened object, and at any of its steps.
+
+        A property or a call may make the object that a later step is asked of.
+        """
         for place, step in enumerate(chain):
             if isinstance(step, str):
                 self._loose.setdefault(step, {})[chain[place + 1 :]] = None
-                # What follows may be asked of an object that a property or a call makes.
-                return self._learn(chain[place + 1 :]) if chain[-1] is not End.TALLY else None
 
     def _follow(self, name: str, value: Any, chain: Chain) -> None:
         if not chain:
             return self._open(name, value)
         step, rest, cls = chain[0], chain[1:], type(value)
-        if isinstance(step, Item) and _has_plain_item(value, step.key):
+        if step is End.MEMBERS:
+            return self._open_attributes(name, value)
+        if isinstance(step, Item) and objects.has_plain_item(value, step.key):
             label = f"{name}[{step.key!r}]"
             if isinstance(value, tuple):
                 return self._meet(label, value[step.key], rest)  # type: ignore[call-overload]
             return self._take_item(label, value, step.key, rest)
-        if isinstance(step, str) and _has_plain_attribute(value, step):
+        if isinstance(step, str) and objects.has_plain_attribute(value, step):
             return self._take_attribute(name, value, step, rest)
         if cls is np.ndarray and step in _LAYOUT:
             return self.facts.append((name, (value.dtype, value.shape)))
@@ -158,7 +166,7 @@ class Reach:
                 self._meet(label, self.bindings.class_attribute(owner, key), chain)
         elif isinstance(owner, types.ModuleType):
             self._take_item(label, vars(owner), key, chain)
-        elif key in _slots(type(owner)):
+        elif key in objects.slots(type(owner)):
             if not _is_tally(getattr(owner, key, 0), chain):
                 self._meet(label, self.bindings.attribute(owner, key), chain)
         else:
@@ -168,6 +176,8 @@ class Reach:
         cls = type(value)
         if cls is types.FunctionType:
             self._open_function(name, value)
+        elif isinstance(value, type):
+            return self._open_class(name, value)
         elif cls is types.BuiltinMethodType:
             if not isinstance(value.__self__, (types.ModuleType, type)):
                 self._meet(name, value.__self__, (value.__name__,))
@@ -179,11 +189,11 @@ class Reach:
             self._meet(name, self.bindings.result(functools.partial(value.get, MISSING)), ())
         elif cls is weakref.ref:
             self._meet(name, self.bindings.result(value), ())
-        elif _fingerprints.is_host_generator(value):
+        elif fingerprints.is_host_generator(value):
             return self.generators.append((name, value))
-        elif _fingerprints.has_elements(value):
+        elif fingerprints.has_elements(value):
             return self.buffers.append((name, value))
-        elif _is_opaque_iterator(value):
+        elif objects.is_opaque_iterator(value):
             self.iterators.append(name)
         for part in _PARTS.get(cls, ()):
             self._meet(f"{name}.{part}" if cls is slice else name, getattr(value, part), ())
@@ -200,16 +210,16 @@ class Reach:
 
     def _meet_all(self, name: str, values: list[Any], keys: Sequence[Any]) -> None:
         if ATOMS.issuperset(map(type, values)):
-            return self.facts.append((name, _fingerprints.of_atoms(values)))
+            return self.facts.append((name, fingerprints.of_atoms(values)))
         self.facts.append((name, len(values)))
         for key, value in zip(keys, values, strict=True):
             self._meet(f"{name}[{key!r}]" if type(key) in ATOMS else f"{name}[...]", value, ())
 
     def _open_function(self, name: str, function: Any) -> None:
         """The globals of a library are taken to be constant, and our core reads no attribute."""
-        is_users, code = _is_users(function.__globals__), function.__code__
+        is_users, code = objects.is_users(function.__globals__), function.__code__
         cells = dict(zip(code.co_freevars, function.__closure__ or (), strict=True))
-        if _is_core(function.__globals__.get("__name__")):
+        if objects.is_core(function.__globals__.get("__name__")):
             for variable, cell in cells.items():
                 self._take_cell(variable, cell, ())
             return
@@ -221,6 +231,9 @@ class Reach:
         if not is_users:
             return
         self._mentioned |= reads.names
+        if not reads.names.isdisjoint(_CONSTRUCTING):
+            for constructor in objects.CONSTRUCTORS:
+                self._learn((constructor,))
         self.bindings.attribute(function, "__code__")
         for part in "__defaults__", "__kwdefaults__":
             self._meet(f"{function.__name__}.{part}", self.bindings.attribute(function, part), ())
@@ -240,24 +253,28 @@ class Reach:
 
     def _open_attributes(self, name: str, value: Any) -> None:
         """An object's class, and that one's bases, are opened as objects of their own."""
-        cls = value if isinstance(value, type) else type(value)
-        if _is_core(cls.__module__) or cls.__module__ in ("logging", "threading"):
-            attributes = ["__wrapped__"] if "__wrapped__" in _dict_of(value) else []
+        cls, own = value if isinstance(value, type) else type(value), objects.dict_of(value)
+        if objects.is_core(cls.__module__) or cls.__module__ in ("logging", "threading"):
+            attributes = ["__wrapped__"] if "__wrapped__" in own else []
         else:
-            attributes = [*_dict_of(value), *(() if value is cls else _slots(cls))]
-            for base in _python_classes(cls):
-                self._meet(base.__name__, base, ())
-            if (
-                type(_dict_of(value)) is dict
-                and _dict_of(value) is not _NO_DICT
-                and cls is not types.FunctionType
-            ):
+            attributes = [*own, *(() if value is cls else objects.slots(cls))]
+            for base in objects.python_classes(cls):
+                self._meet(base.__name__, base, (End.MEMBERS,))
+            if type(own) is dict and cls is not types.FunctionType:
                 self.bindings.size(self.bindings.attribute(value, "__dict__"))
-        for key in attributes:  # Python calls these without their being named.
-            if _is_implicit(key, _dict_of(value).get(key), value):
+        for key in attributes:
+            if objects.is_implicit(value, key):
                 self._take_attribute(name, value, key, ())
         if attributes:
             self._opened.append(_Opened(name, value, attributes))
+
+    def _open_class(self, name: str, cls: type) -> None:
+        """As a value, which may be called."""
+        self._enqueue(name, cls, (End.MEMBERS,))
+        for base in objects.python_classes(cls):
+            for key in objects.CONSTRUCTORS:
+                if key in vars(base) and not objects.is_core(base.__module__):
+                    self._take_attribute(base.__name__, base, key, ())
 
     def _apply_loose_chains(self) -> None:
         for name, owner, attributes in self._opened:
@@ -273,7 +290,9 @@ class Reach:
         reflects = not self._mentioned.isdisjoint(_REFLECTION)
         for name, owner, attributes in self._opened:
             is_tree = isinstance(owner, Node) or dataclasses.is_dataclass(type(owner))
-            if id(owner) not in self._taken_whole and (is_tree or (reflects and _is_data(owner))):
+            if id(owner) not in self._taken_whole and (
+                is_tree or (reflects and objects.is_data(owner))
+            ):
                 self._taken_whole.add(id(owner))
                 for key in attributes:
                     is_counter = self._loose.get(key) == {(End.TALLY,): None}
@@ -296,85 +315,3 @@ class _Live:
 
 def _is_tally(value: object, chain: Chain) -> bool:
     return chain == (End.TALLY,) and type(value) in ATOMS
-
-
-def _is_opaque_iterator(value: object) -> bool:
-    step = getattr(type(value), "__next__", None)
-    return not (step is None or type(step) is types.FunctionType or isinstance(value, io.IOBase))
-
-
-def _is_implicit(key: str, value: object, owner: object) -> bool:
-    if not isinstance(owner, type):
-        return key == "__wrapped__" or (key == "func" and hasattr(type(owner), "__get__"))
-    is_special = key.startswith("__") and isinstance(value, (types.FunctionType, staticmethod))
-    return is_special or (isinstance(value, property) and value.fset is not None)
-
-
-def _has_plain_item(container: Any, key: Any) -> bool:
-    getter = getattr(type(container), "__getitem__", None)
-    if getter is dict.__getitem__ or type(container) is collections.Counter:
-        return type(container) in (dict, collections.Counter) or key in container
-    is_sequence = getter is list.__getitem__ or getter is tuple.__getitem__
-    return is_sequence and type(key) is int and -len(container) <= key < len(container)
-
-
-def _has_plain_attribute(value: Any, key: str) -> bool:
-    """Whether it lies in the object's own dict, and no class has a say in it."""
-    if isinstance(value, type) or key not in _dict_of(value):
-        return False
-    classes = _python_classes(type(value))
-    return not any(key in vars(one) or "__getattribute__" in vars(one) for one in classes)
-
-
-def _dict_of(value: Any) -> Any:
-    """Its own attributes, without asking any `__getattr__`."""
-    if isinstance(value, (type, threading.local)):
-        return vars(value)
-    try:
-        return object.__getattribute__(value, "__dict__")
-    except AttributeError:
-        return _NO_DICT
-
-
-def _python_classes(cls: type) -> list[type]:
-    immutable = 1 << 8  # Py_TPFLAGS_IMMUTABLETYPE, which those that are written in C have.
-    return [one for one in cls.__mro__ if not one.__flags__ & immutable]
-
-
-def _slots(cls: type) -> list[str]:
-    return [
-        key
-        for one in _python_classes(cls)
-        if "__slots__" in vars(one)
-        for key, member in vars(one).items()
-        if isinstance(member, types.MemberDescriptorType)
-    ]
-
-
-def _is_data(owner: Any) -> bool:
-    """Whether it is anything but a library's module or class."""
-    if isinstance(owner, types.ModuleType):
-        return _is_users(vars(owner))
-    module = sys.modules.get(owner.__module__) if isinstance(owner, type) else None
-    return module is None or _is_users(vars(module))
-
-
-def _is_core(module: object) -> bool:
-    package, *rest = str(module).split(".")
-    return package == _PACKAGE and not (rest and rest[0] in ("nn", "optim"))
-
-
-def _is_users(namespace: dict[str, Any]) -> bool:
-    """Whether a module is the user's: not Python's, ours, or an installed one that knows us not."""
-    package = str(namespace.get("__name__")).partition(".")[0]
-    if package == _PACKAGE or package in sys.stdlib_module_names:
-        return False
-    if "-packages" not in str(namespace.get("__file__")) or package == "__main__":
-        return True
-    return any(_origin(one).partition(".")[0] == _PACKAGE for one in list(namespace.values()))
-
-
-def _origin(value: object) -> str:
-    if type(value) is types.ModuleType:
-        return value.__name__
-    return str(value.__module__) if type(value) in (type, types.FunctionType) else ""

@@ -5,14 +5,13 @@ from __future__ import annotations
 import contextlib
 import itertools
 from collections.abc import Hashable, Iterator, Sequence
-from typing import TypeAlias
 
-from . import _fingerprints
-from ._errors import TraceError
-from ._reach import Fact, Reach
-from ._trace import Trace
-
-Roots: TypeAlias = Sequence[tuple[str, object]]  # Each after its name.
+from .._errors import TraceError
+from .._trace import Trace
+from . import fingerprints
+from .reach import Fact as Fact
+from .reach import Reach
+from .reach import Roots as Roots
 
 
 class Captures:
@@ -34,7 +33,7 @@ class Captures:
 
     def elements(self) -> list[Fact]:
         """Of the NumPy arrays, as they are now. It takes time in proportion to their size."""
-        return [(name, _fingerprints.of_elements(one)) for name, one in self._buffers]
+        return [(name, fingerprints.of_elements(one)) for name, one in self._buffers]
 
     def change(self, roots: Roots, elements: list[Fact]) -> str | None:
         """A place that differs now, where `elements` are those from before."""
@@ -52,7 +51,7 @@ class Captures:
                 f"{trace.name} may draw from the iterator `{self._iterators[0]}`, which a program "
                 "cannot do again; pass the items as arguments, or scan over them"
             )
-        states = [_fingerprints.of_host_generator(one) for _, one in self._generators]
+        states = [fingerprints.of_host_generator(one) for _, one in self._generators]
         try:
             yield
         except BaseException:
@@ -64,7 +63,7 @@ class Captures:
                 f"write in place, as in `{name}[...] = y` or `{name} -= y`, or return the array"
             )
         for (name, generator), state in zip(self._generators, states, strict=True):
-            if _fingerprints.of_host_generator(generator) != state:
+            if fingerprints.of_host_generator(generator) != state:
                 raise TraceError(
                     f"{trace.name} draws from `{name}` on the host, so that every run would get "
                     "the same numbers; use tensord.random, or draw outside"
@@ -74,7 +73,11 @@ class Captures:
         """Gives a place that the function may read, and has left one of the trace's arrays in."""
         if self.hold():
             return None
-        escaped = [name for name, x in Reach(roots).bases.values() if x._lane is trace]
+        escaped = [
+            name
+            for key, (name, x) in Reach(roots).bases.items()
+            if key not in self.names and isinstance(x._lane, Trace) and x._lane.depth >= trace.depth
+        ]
         if escaped:
             self.restore()
         return next(iter(escaped), None)

@@ -18,10 +18,11 @@ class Item(NamedTuple):
 
 
 class End(enum.Enum):
-    """The end of a chain whose value goes nowhere."""
+    """The end of a chain whose value is not passed on."""
 
     TALLY = enum.auto()  # As in `calls += 1`.
     STORE = enum.auto()  # As in `seen["last"] = x`.
+    MEMBERS = enum.auto()  # A class that serves its instances, and is not itself called.
 
 
 # The attributes and subscripts that follow a name. With no End, anything may become of the value.
