@@ -1,6 +1,7 @@
 #include "server/plan/plan.h"
 
 #include "kernels/ir/key.h"
+#include "server/graph/subgraph.h"
 #include "server/plan/passes.h"
 
 namespace tensord::plan {
@@ -48,6 +49,14 @@ int64_t Plan::bytes() const {
     if (const Launch* copy = step.base_copy()) total += Bytes(*copy);
   }
   return total;
+}
+
+std::vector<Result> ResultsOf(const graph::Subgraph& subgraph) {
+  std::vector<Result> results;
+  for (const auto& nodes : {subgraph.results, subgraph.reported}) {
+    for (const NodeId node : nodes) results.push_back({node, Layout::kCompact});
+  }
+  return results;
 }
 
 Plan MakePlan(const graph::Graph& graph, std::span<const Result> results, bool optimize) {

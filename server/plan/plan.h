@@ -149,6 +149,9 @@ struct Result {
   Layout layout;
 };
 
+// Its results, and then what it reports.
+std::vector<Result> ResultsOf(const graph::Subgraph& subgraph);
+
 // With `optimize` off, every primitive is a kernel of its own and writes a new buffer.
 Plan MakePlan(const graph::Graph& graph, std::span<const Result> results, bool optimize);
 

@@ -56,7 +56,9 @@ class Totals final : public prometheus::Collectable {
     add(kCounter, "cache_misses_total", "Plans made and kernels compiled.", "cache",
         {{"plan", stats["plan_cache_misses"]}, {"kernel", stats["kernel_compiles"]}});
     add(MetricType::Gauge, "cache_bytes", "Memory that a cache holds.", "cache",
-        {{"plan", stats["plan_cache_bytes"]}, {"kernel", stats["kernel_cache_bytes"]}});
+        {{"plan", stats["plan_cache_bytes"]},
+         {"kernel", stats["kernel_cache_bytes"]},
+         {"trace", stats["trace_cache_bytes"]}});
     gauge("live_bytes", "Memory that tensors and running batches hold.", stats["live_bytes"]);
     const auto by_device = [&](const char* name, const char* help, auto bytes) {
       Series series;
@@ -72,6 +74,7 @@ class Totals final : public prometheus::Collectable {
     by_device("memory_limit_bytes", "The limit on used and pooled memory together.",
               &BufferPool::limit_bytes);
     gauge("live_handles", "Handles that are live, in all sessions.", stats["live_handles"]);
+    gauge("program_bytes", "Memory that stored programs take.", stats["program_bytes"]);
     gauge("sessions", "Sessions that are open.", stats["sessions"]);
     return families;
   }

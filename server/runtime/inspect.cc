@@ -1,6 +1,7 @@
 #include "server/runtime/inspect.h"
 
 #include "server/graph/error.h"
+#include "server/graph/subgraph.h"
 #include "server/graph/views.h"
 #include "server/ops/registry.h"
 #include "server/runtime/limits.h"
@@ -35,6 +36,40 @@ absl::StatusOr<std::vector<ir::TensorType>> Infer(
   return (*registered)->Infer(graph, operands, op.attributes);
 }
 
+// Past this, no further program's plan is shown.
+constexpr size_t kMostProgramTextBytes = 1 << 19;
+
+// Its ops are the runs of nodes that have one op's name.
+std::string ExplainSubgraph(const graph::Subgraph& subgraph, const plan::Plan& plan,
+                            const Setting& setting) {
+  std::vector<plan::OpLabel> ops;
+  for (graph::NodeId id = 0; id < subgraph.graph.size(); ++id) {
+    const char* name = subgraph.graph[id].op_name;
+    if (ops.empty() || ops.back().name != name) ops.push_back({name});
+    ops.back().end = id + 1;
+  }
+  std::vector<std::string> inputs;
+  inputs.reserve(subgraph.parameters.size());
+  for (size_t slot = 0; slot < subgraph.parameters.size(); ++slot) {
+    inputs.push_back(fmt::format("parameter {}", slot));
+  }
+  return plan::Explain(subgraph.graph, plan, ops, inputs, setting.machine.names(), setting.home)
+      .text;
+}
+
+void ExplainCalls(const graph::Graph& graph, const plan::Plan& plan, const std::string& place,
+                  const Setting& setting, bool optimize, std::string& text) {
+  for (size_t i = 0; i < plan.steps.size() && text.size() < kMostProgramTextBytes; ++i) {
+    if (!plan.steps[i].call) continue;
+    const graph::Subgraph& subgraph = *graph.subgraph(plan.steps[i].call->subgraph);
+    const plan::Plan own = plan::MakePlan(subgraph.graph, plan::ResultsOf(subgraph), optimize);
+    const std::string step = fmt::format("step {}{}", i, place);
+    text += fmt::format("\n{} of {}\n{}", subgraph.loop ? "each iteration" : "the program", step,
+                        ExplainSubgraph(subgraph, own, setting));
+    ExplainCalls(subgraph.graph, own, " in " + step, setting, optimize, text);
+  }
+}
+
 }  // namespace
 
 absl::StatusOr<std::vector<ir::TensorType>> InferTypes(
@@ -66,6 +101,7 @@ plan::Explanation ExplainBatch(const Batch& batch, const Scope& scope, const Set
         "op {} ({}) has a shape that depends on data: the rest is planned when that is known\n",
         progress.next_op, ops.back().name);
   }
+  ExplainCalls(lowering.graph, plan, "", setting, batch.optimize, explanation.text);
   return explanation;
 }
 

@@ -11,14 +11,6 @@ namespace {
 
 constexpr auto kLookPeriod = std::chrono::milliseconds(250);
 
-std::vector<plan::Result> ResultsOf(const graph::Subgraph& subgraph) {
-  std::vector<plan::Result> results;
-  for (const auto& nodes : {subgraph.results, subgraph.reported}) {
-    for (const graph::NodeId node : nodes) results.push_back({node, plan::Layout::kCompact});
-  }
-  return results;
-}
-
 double NumberIn(uint64_t bytes, ir::DType dtype) {
   return ir::Dispatch(dtype, [&](auto element) {
     std::memcpy(&element, &bytes, sizeof element);
@@ -64,7 +56,7 @@ Pause Invocation::Prepare() {
   if (!stage_.prepared.contains(&subgraph_)) {
     if (!preparation_) {
       preparation_.emplace(stage_.lanes.machine(), subgraph_.graph, subgraph_.structure,
-                           ResultsOf(subgraph_), stage_.optimize, stage_.lanes.account());
+                           plan::ResultsOf(subgraph_), stage_.optimize, stage_.lanes.account());
     }
     if (Pause pause = preparation_->Advance(Task::Turn::kFull, stage_.audience.interruption)) {
       return pause;

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from .helpers import assert_works
-from .wire import DTYPE_OF_CODE, Code, code_of, pb
+from .wire import DTYPE_OF_CODE, Code, Handle, ProgramHandle, code_of, make_op, pb, wait_until
 
 EXTREMES = [-(2**63), -(2**63) + 1, -(2**31) - 1, -33, 32, 255, 2**48, 2**48 + 1, 2**62, 2**63 - 1]
 FLOATS = [0.0, -0.0, 0.5, -1.0, 3.0, 1e-320, 1e308, -1e308, 2.0**63, math.inf, -math.inf, math.nan]
@@ -90,7 +90,7 @@ class Garbage(random.Random):
         info, first = self.choice(self.catalog), self.handle()
         rank = len(self.types[first].shape) if first in self.types else 1
         op = pb.Op(name=self.randbytes(4).hex() if self.rarely() else info.name)
-        op.replace = self.random() < (0.5 if info.update else 0.01)
+        op.replace = self.choice([1, 1, 1, 2, 3]) * (self.random() < (0.5 if info.update else 0.01))
         for spec in info.operands:
             if spec.optional and self.random() < 0.5:
                 break
@@ -120,10 +120,78 @@ class Garbage(random.Random):
                     self.types.update(zip(op.results, map(guessed, results), strict=False))
                 return op
 
+    def program(self, arguments):
+        """Mostly of ops that fit. It gives its first argument, and the sum of its last result."""
+        outer = self.types
+        self.types = {handle: outer[handle] for handle in arguments}
+        program = pb.Program(parameters=[{"handle": handle} for handle in self.types])
+        for _ in range(self.randint(0, 30)):
+            op = self.affordable_op()
+            if (op.results and op.results[0] in self.types) or self.random() < 0.01:
+                program.ops.append(op)
+        last, real, total = [*self.types][-1], self.new_handle(), self.new_handle()
+        program.ops.extend(
+            [make_op("real", [Handle(last)], [real]), make_op("sum", [Handle(real)], [total])]
+        )
+        program.results.extend([arguments[0], total])
+        self.types = outer
+        program.handle = self.new_handle()
+        return program
+
+    def run_program(self, batch):
+        """Around one program go up to three more. Each has the same arguments and results."""
+        arguments = [*map(Handle, self.sample([*self.types], min(len(self.types), 3)))]
+        batch.programs.append(self.program(arguments))
+        for _ in range(self.randint(1, 4)):
+            inner = ProgramHandle(batch.programs[-1].handle)
+            first, total, extra = self.new_handle(), self.new_handle(), self.new_handle()
+            flags = {"recompute": self.random() < 0.5, "replace": self.randint(0, 1)}
+            ops = self.choice(
+                [
+                    [make_op("call", arguments, [first, total], program=inner, **flags)],
+                    [
+                        make_op(
+                            "scan",
+                            arguments,
+                            [first, extra],
+                            body=inner,
+                            carried=1,
+                            count=self.randint(0, 5),
+                            **flags,
+                        ),
+                        make_op("sum", [Handle(extra)], [total]),
+                    ],
+                    self.gradient_ops(batch, arguments, first, total),
+                ]
+            )
+            parameters = [{"handle": handle} for handle in arguments]
+            batch.programs.add(
+                handle=self.new_handle(), parameters=parameters, ops=ops, results=[first, total]
+            )
+        batch.ops.extend(ops)
+        batch.fetch.extend([first, total])
+        batch.release.extend([first, total, *(program.handle for program in batch.programs)])
+
+    def gradient_ops(self, batch, arguments, first, total):
+        inner = batch.programs[-1]
+        swapped = pb.Program(
+            handle=self.new_handle(),
+            parameters=inner.parameters,
+            ops=inner.ops,
+            results=inner.results[1:],
+        )
+        batch.programs.append(swapped)
+        return [
+            make_op(
+                "value_and_grad", arguments, [total, first], program=ProgramHandle(swapped.handle)
+            )
+        ]
+
     def batch(self):
         batch = pb.Batch(unoptimized=self.random() < 0.3, fetch_values=self.random() < 0.3)
         batch.inputs.extend(self.input() for _ in range(self.randint(1, 6)))
         batch.ops.extend(self.affordable_op() for _ in range(self.randint(0, 40)))
+        self.run_program(batch)
         for handles, most in [(batch.fetch, 6), (batch.describe, 3), (batch.release, 25)]:
             handles.extend(self.handle() for _ in range(self.randint(0, most)))
         return batch
@@ -136,6 +204,7 @@ def test_garbage_gets_typed_errors_and_harms_nothing(start_client, seed):
     client = start_client("--host-memory", "64MiB")
     bystander, session, garbage = client.open(), client.open(), Garbage(seed, client)
     kept = bystander.upload(np.arange(1000))
+    programs_run = 0
     for _ in range(100):
         batch = garbage.batch()
         try:
@@ -147,14 +216,17 @@ def test_garbage_gets_typed_errors_and_harms_nothing(start_client, seed):
             continue
         assert {code_of(failure.error) for failure in result.failures} <= CLIENT_FAULTS
         assert [output.handle for output in result.outputs] == [*batch.fetch, *batch.describe]
+        programs_run += result.outputs[1].HasField("tensor")
         for handle in batch.release:
             garbage.types.pop(handle, None)
         for output in result.outputs:
             if output.HasField("error"):
                 garbage.types.pop(output.handle, None)
+    assert programs_run > 10
     stats = session.stats()
     assert 0.1 < stats["failed_ops"] / stats["ops"] < 0.9
     session.close()
     assert client.stats()["live_bytes"] == 8000
+    wait_until(lambda: client.stats()["program_bytes"] == 0)
     np.testing.assert_array_equal(bystander.download(kept), np.arange(1000))
     assert_works(bystander)

@@ -17,6 +17,8 @@ LIMITS = pb.Limits(
     max_fetch_bytes=2 * MIB,
     max_lease_ms=24 * 3600 * 1000,
     max_streams=32,
+    max_program_depth=32,
+    max_program_bytes_per_session=256 * MIB,
 )
 ONE = pb.Tensor(dtype=pb.DTYPE_UINT8, shape=[1], data=b"\x01")
 

@@ -97,6 +97,16 @@ def test_a_result_replaces_only_its_like(session):
     assert session.read(result.outputs[0]).tolist() == X.tolist()
 
 
+def test_explain_shows_the_plans_inside(session):
+    body = counter(session)
+    result = called(session, lambda x: session.op("loop", x, body=body, count=2))
+    text = session.explain(keep=[result]).text
+    _, program, iteration = text.split("\n\n")
+    assert program.startswith("the program of step 0\n")
+    assert iteration.startswith("each iteration of step 0 in step 0\n")
+    assert "map kernel on cpu -> float32[3]" in iteration
+
+
 def nest(session, depth, calls=1):
     program = counter(session)
     for _ in range(depth - 1):
