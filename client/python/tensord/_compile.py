@@ -136,6 +136,12 @@ class Compiled:
         is_method = instance is not None and hasattr(self.__wrapped__, "__get__")
         return types.MethodType(self, instance) if is_method else self
 
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        """A function goes by its name, and a copy of anything else starts with no traces."""
+        if isinstance(self.__wrapped__, types.FunctionType):
+            return self.__wrapped__.__qualname__
+        return Compiled, (self.__wrapped__,)
+
     def __repr__(self) -> str:
         return f"tensord.compile({self.__wrapped__!r})"
 

@@ -220,6 +220,23 @@ def weak_reference():
 
 
 @way
+def weak_proxy():
+    proxy = weakref.proxy(owner := Plain())
+    return on_attribute(owner, lambda: proxy.read())
+
+
+@way
+def constructor():
+    settings = {}
+
+    class Made:
+        def __init__(self):
+            self.value = settings["value"]
+
+    return on_item(settings, "value", lambda: Made().value)
+
+
+@way
 def context_variable():
     variable = contextvars.ContextVar("value")
     return variable.get, variable.set
@@ -362,6 +379,28 @@ def test_a_changed_numpy_array_is_seen_and_its_old_copy_freed(session):
     assert counted(session, change)["live_bytes"] == 0
 
 
+def test_only_what_is_read_counts():
+    data, rows, traces = np.zeros((4, 2)), [1, 2], []
+
+    class Model:
+        def __init__(self):
+            self.factor, self.steps = data.sum() + 1, 0
+
+        def __call__(self, x):
+            traces.append(1)
+            return x * self.factor * len(data) * data.shape[1] * len(rows)
+
+        def __repr__(self):
+            return f"Model after {self.steps} steps"
+
+    run = tensord.compile(model := Model())
+    for model.steps in range(3):
+        data[0], rows[0] = model.steps, model.steps
+        assert float(run(np.float32(1))) == 16
+    rows.append(3)
+    assert (float(run(np.float32(1))), len(traces)) == (24, 2)
+
+
 def test_counters_and_logs_cause_no_trace(caplog):
     calls, log, tallies = 0, [], {"calls": 0, "factor": 2}
 
@@ -458,7 +497,7 @@ def test_what_a_program_cannot_repeat_is_refused(run):
     assert model.w is original
     refused = {
         "iterator `batches`": lambda x: x + next(batches),
-        "iterator `counter`": lambda x: x + next(counter),
+        "iterator `counter`": lambda x: x + sum(i for i, _ in zip(counter, "ab", strict=False)),
         "draws from `rng`": lambda x: x + int(rng.integers(9)),
         "draws from `np.random.randint`": lambda x: x + np.random.randint(9),
         "draws from `random.random`": lambda x: x + int(random.random()),

@@ -1,6 +1,7 @@
 """`tensord.compile`: signatures, trees, writes, and what a trace refuses."""
 
 import collections
+import copy
 import dataclasses
 import gc
 import threading
@@ -119,6 +120,21 @@ def test_methods_and_callable_objects():
     assert_same(layer(x), 2 * x * x + 2)
     assert_same(tensord.compile(tensord.negative)(x), -x)
     assert Shifter.twice.__name__ == "twice"
+
+
+def test_a_copy_of_an_object_has_its_own_compiled_method():
+    class Model:
+        def __init__(self):
+            self.weight, self.total = tensord.ones(2), tensord.compile(self.add_up)
+
+        def add_up(self):
+            return self.weight.sum()
+
+    first = Model()
+    assert float(first.total()) == 2
+    second = copy.deepcopy(first)
+    second.weight += 1
+    assert (float(first.total()), float(second.total())) == (2, 4)
 
 
 def writes(a, b, index):

@@ -22,6 +22,7 @@ class End(enum.Enum):
 
     TALLY = enum.auto()  # As in `calls += 1`.
     STORE = enum.auto()  # As in `seen["last"] = x`.
+    LENGTH = enum.auto()  # As in `len(data)`.
     MEMBERS = enum.auto()  # A class that serves its instances, and is not itself called.
 
 
@@ -49,7 +50,8 @@ _LETTERS = {
 }
 _CHAIN = re.compile(
     r"(?P<counter>[GD])KBn"
-    r"|(?P<root>[GD]?)(?P<steps>(?:A|KS)*)(?:(?P<tally>CAKBWa|KCCSKBWWs)|(?P<store>Ks))?"
+    r"|(?P<len>L)?(?P<root>[GD]?)(?P<steps>(?:A|KS)*)"
+    r"(?:(?P<tally>CAKBWa|KCCSKBWWs)|(?P<store>Ks)|(?P<call>1))?"
 )
 
 
@@ -64,10 +66,9 @@ def reads_of(code: CodeType) -> Reads:
         reads.names.add("getattr")
     for found in _CHAIN.finditer(spelling):
         chain = _chain(found, arguments)
-        root = found["counter"] or found["root"]
-        if root:
-            starts = reads.globals if root == "G" else reads.cells
-            starts.append((str(arguments[found.start()]), chain))
+        if found[root := "counter" if found["counter"] else "root"]:
+            starts = reads.globals if found[root] == "G" else reads.cells
+            starts.append((str(arguments[found.start(root)]), chain))
         elif chain:
             reads.loose.append(chain)
     for inner in (reads_of(one) for one in code.co_consts if isinstance(one, CodeType)):
@@ -90,6 +91,10 @@ def _spelled(code: CodeType) -> Iterator[tuple[str, Hashable]]:
             yield ".", None
         if one.opname == "BINARY_OP" and one.argrepr == "[]":
             yield "S", None
+        elif one.opname in ("PRECALL", "CALL") and one.arg == 1:
+            yield "1", None
+        elif one.opname == "LOAD_GLOBAL" and one.argval == "len":
+            yield "L", None
         elif isinstance(one.argval, slice):
             yield ".", None
         elif one.opname != "EXTENDED_ARG":
@@ -108,4 +113,6 @@ def _chain(found: re.Match[str], arguments: tuple[Hashable, ...]) -> Chain:
         for at in places
         if found.string[at] != "S"
     ]
-    return (*steps, *[End.TALLY] * bool(found["tally"]), *[End.STORE] * bool(found["store"]))
+    if found["tally"] or found["store"]:
+        return (*steps, End.TALLY if found["tally"] else End.STORE)
+    return (*steps, End.LENGTH) if found["len"] and found["call"] else tuple(steps)

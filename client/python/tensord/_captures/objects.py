@@ -25,7 +25,7 @@ def is_implicit(owner: object, key: str) -> bool:
     member = vars(owner)[key]
     if isinstance(member, property):
         return member.fset is not None
-    is_special = key.startswith("__") and isinstance(member, types.FunctionType)
+    is_special = (key.startswith("__") or key == "keys") and isinstance(member, types.FunctionType)
     return is_special and key not in (*CONSTRUCTORS, "__del__", "__repr__", "__str__")
 
 

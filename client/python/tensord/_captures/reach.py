@@ -28,7 +28,7 @@ from .bytecode import Chain, End, Item, reads_of
 from .fingerprints import ATOMS, CONTAINERS, Same
 
 _ADDERS = ("add", "append", "appendleft", "extend")  # They tell nothing of their container.
-_LAYOUT = ("dtype", "ndim", "shape", "size")  # They tell nothing of a NumPy array's elements.
+_LAYOUT = ("dtype", "ndim", "shape", "size", End.LENGTH)  # Nor these of a NumPy array's elements.
 # With one of these, code may compute the name of an attribute.
 _REFLECTION = {
     "__dict__",
@@ -91,14 +91,16 @@ class Reach:
             self._meet(name, root, ())
         for cls in roots.classes:
             self._meet(cls.__name__, cls, (End.MEMBERS,))
+        self._drain()
+        named_outright = len(self.iterators)
+        while self._apply_loose_chains() or self._take_unnamed_attributes():
+            self._drain()
+        if self._mentioned.isdisjoint(_DRAWING):  # Then the others are only bystanders.
+            del self.iterators[named_outright:]
+
+    def _drain(self) -> None:
         while self._queue:
-            while self._queue:
-                self._follow(*self._queue.popleft())
-            self._apply_loose_chains()
-            if not self._queue:
-                self._take_unnamed_attributes()
-        if self._mentioned.isdisjoint(_DRAWING):
-            self.iterators.clear()
+            self._follow(*self._queue.popleft())
 
     def _meet(self, name: str, value: Any, chain: Chain) -> None:
         if type(value) in ATOMS:
@@ -149,6 +151,9 @@ class Reach:
             return self._take_attribute(name, value, step, rest)
         if cls is np.ndarray and step in _LAYOUT:
             return self.facts.append((name, (value.dtype, value.shape)))
+        if cls in CONTAINERS and step is End.LENGTH:
+            self.bindings.size(value)
+            return self.facts.append((name, len(value)))
         if cls in CONTAINERS and (isinstance(step, End) or step in _ADDERS):
             return None
         self._learn(chain)
@@ -187,6 +192,10 @@ class Reach:
             self._open_container(name, _Live(value))
         elif cls is contextvars.ContextVar:
             self._meet(name, self.bindings.result(functools.partial(value.get, MISSING)), ())
+        elif cls in weakref.ProxyTypes:
+            with contextlib.suppress(ReferenceError):
+                self._meet(name, value.__repr__.__self__, ())
+            return
         elif cls is weakref.ref:
             self._meet(name, self.bindings.result(value), ())
         elif fingerprints.is_host_generator(value):
@@ -276,7 +285,8 @@ class Reach:
                 if key in vars(base) and not objects.is_core(base.__module__):
                     self._take_attribute(base.__name__, base, key, ())
 
-    def _apply_loose_chains(self) -> None:
+    def _apply_loose_chains(self) -> bool:
+        """Gives whether there is more to follow."""
         for name, owner, attributes in self._opened:
             for key in attributes:
                 chains = self._loose.get(key, ())
@@ -284,8 +294,9 @@ class Reach:
                     self._applied[id(owner), key] = len(chains)
                     for chain in list(chains)[done:]:
                         self._take_attribute(name, owner, key, chain)
+        return bool(self._queue)
 
-    def _take_unnamed_attributes(self) -> None:
+    def _take_unnamed_attributes(self) -> bool:
         """Flattening a tree reads them all, and so may code that computes their names."""
         reflects = not self._mentioned.isdisjoint(_REFLECTION)
         for name, owner, attributes in self._opened:
@@ -298,6 +309,7 @@ class Reach:
                     is_counter = self._loose.get(key) == {(End.TALLY,): None}
                     if not (is_counter or key.startswith(("__", "_abc_"))):
                         self._take_attribute(name, owner, key, ())
+        return bool(self._queue)
 
 
 class _Live:
