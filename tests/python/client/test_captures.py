@@ -45,6 +45,9 @@ class Plain:
     def __getitem__(self, _):
         return self.value
 
+    def __array__(self, dtype=None, copy=None):
+        return np.asarray(self.value)
+
 
 def on_attribute(owner, read):
     return read, functools.partial(setattr, owner, "value")

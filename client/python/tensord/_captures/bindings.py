@@ -83,12 +83,12 @@ class Bindings:
         self._sized.append(container)
         self._sizes.append(len(container))
 
-    def whole(self, container: Any, with_keys: bool = True) -> Any:
+    def whole(self, container: Any) -> Any:
         """Gives a copy: a dict, or else a list."""
         if isinstance(container, dict):
             copy: Any = dict(container.items())
-            self._views += [container.values(), *[container.keys()] * with_keys]
-            self._contents += [*copy.values(), *(copy if with_keys else ())]
+            self._views += [container.values(), container.keys()]
+            self._contents += [*copy.values(), *copy]
         else:
             copy = list(container)
             self._views.append(container)

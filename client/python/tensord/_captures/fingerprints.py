@@ -18,6 +18,7 @@ from typing import Any
 import numpy as np
 
 from .._tree import Node
+from . import objects
 
 ATOMS = frozenset({bool, int, float, complex, str, bytes, type(None), type(...)})
 CONTAINERS = (list, tuple, dict, set, frozenset, collections.deque)
@@ -72,7 +73,8 @@ def has_elements(value: Any) -> bool:
     try:
         memoryview(value).release()
     except (TypeError, ValueError, BufferError):
-        return hasattr(type(value), "__array__")
+        # The user's own class may wrap a tensord array, and its code can be followed.
+        return hasattr(type(value), "__array__") and not objects.is_data(type(value))
     return True
 
 

@@ -301,9 +301,8 @@ class Reach:
         reflects = not self._mentioned.isdisjoint(_REFLECTION)
         for name, owner, attributes in self._opened:
             is_tree = isinstance(owner, Node) or dataclasses.is_dataclass(type(owner))
-            if id(owner) not in self._taken_whole and (
-                is_tree or (reflects and objects.is_data(owner))
-            ):
+            is_wanted = is_tree or (reflects and objects.is_data(owner))
+            if is_wanted and id(owner) not in self._taken_whole:
                 self._taken_whole.add(id(owner))
                 for key in attributes:
                     is_counter = self._loose.get(key) == {(End.TALLY,): None}
