@@ -1,8 +1,8 @@
-add_library(tensord_ir STATIC ir/kernel.cc ir/layout.cc)
+add_library(tensord_ir STATIC ir/convolution.cc ir/kernel.cc ir/layout.cc)
 target_include_directories(tensord_ir PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(tensord_ir PUBLIC absl::inlined_vector absl::statusor fmt::fmt)
 
-add_library(tensord_device STATIC disk_cache.cc fence.cc thread_pool.cc)
+add_library(tensord_device STATIC correlation.cc disk_cache.cc fence.cc thread_pool.cc)
 target_link_libraries(tensord_device
   PUBLIC tensord_ir absl::flat_hash_map absl::function_ref Threads::Threads
   PRIVATE absl::strings OpenSSL::Crypto spdlog::spdlog)
@@ -35,6 +35,9 @@ target_sources(tensord_cpu PRIVATE
   cpu/routines/routine.cc cpu/routines/svd.cc)
 target_sources(tensord_cpu PRIVATE
   cpu/attention/program.cc cpu/attention/task.cc cpu/loops/attention.cc)
+target_sources(tensord_cpu PRIVATE
+  cpu/convolution/blocking.cc cpu/convolution/box.cc cpu/convolution/convolution.cc
+  cpu/convolution/patch.cc cpu/loops/windows.cc cpu/pooling.cc)
 target_include_directories(tensord_cpu SYSTEM PRIVATE ${KISSFFT_INCLUDE_DIR})
 # g++ makes the butterflies slower by vectorising them.
 set_source_files_properties(cpu/routines/dft.cc PROPERTIES COMPILE_OPTIONS -fno-tree-vectorize)

@@ -71,6 +71,9 @@ class CpuDevice final : public Device {
 
   // A program divides its work at each launch.
   std::shared_ptr<const Schedule> Fit(const ir::Kernel& kernel, const Geometry& geometry) override {
+    if (kernel.skeleton == ir::Skeleton::kConvolution) {
+      return FitConvolution(kernel, geometry, pool_.size());
+    }
     if (kernel.skeleton == ir::Skeleton::kRoutine) {
       return FitRoutine(kernel, geometry, pool_.size());
     }
@@ -92,6 +95,8 @@ class CpuDevice final : public Device {
     switch (kernel.skeleton) {
       case kMatmul: return CompileMatmul(kernel.operands[0].dtype);
       case kAttention: return CompileAttention(kernel.operands[0].dtype);
+      case kConvolution: return CompileConvolution(kernel.operands[0].dtype);
+      case kPooling: return CompilePooling(kernel);
       case kTopK: return CompileTopK(kernel.operands[0].dtype);
       case kScan: return CompileScan(kernel);
       case kSort:

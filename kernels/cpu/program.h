@@ -20,6 +20,8 @@ class CpuProgram : public Program {
 // For the skeletons that have a scalar program.
 std::unique_ptr<CpuProgram> CompileFused(const ir::Kernel& kernel);
 std::unique_ptr<CpuProgram> CompileMatmul(ir::DType dtype);
+std::unique_ptr<CpuProgram> CompileConvolution(ir::DType dtype);
+std::unique_ptr<CpuProgram> CompilePooling(const ir::Kernel& kernel);
 std::unique_ptr<CpuProgram> CompileTopK(ir::DType dtype);
 std::unique_ptr<CpuProgram> CompileScan(const ir::Kernel& kernel);
 // For kSort and kArgSort.
@@ -27,6 +29,8 @@ std::unique_ptr<CpuProgram> CompileSort(const ir::Kernel& kernel);
 std::unique_ptr<CpuProgram> CompileNonzero();
 
 // What a launch of those needs for itself.
+std::shared_ptr<const Schedule> FitConvolution(const ir::Kernel& kernel, const Geometry& geometry,
+                                               int threads);
 int64_t ReduceScratchBytes(const ir::Kernel& kernel, const Geometry& geometry);
 int64_t NonzeroScratchBytes(const Geometry& geometry);
 

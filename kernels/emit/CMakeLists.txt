@@ -1,4 +1,5 @@
 set(parts
+  convolve_direct convolve_tiles correlation pool
   arithmetic core functions half map matmul nonzero operands prefix reduce reduce_across
   reduce_along reducers row scan scan_across scan_along scatter shuffle sort_long sort_short space
   tile top_few top_k top_many)
@@ -12,6 +13,7 @@ add_custom_command(OUTPUT ${embedded}
   VERBATIM)
 
 add_library(tensord_emit STATIC
+  divide_windows.cc
   divide_map.cc divide_matmul.cc divide_order.cc divide_reduce.cc divide_top_k.cc print.cc
   print_program.cc program.cc recipe.cc space.cc spelling.cc tile.cc ${embedded})
 target_sources(tensord_emit PRIVATE divide_attention.cc)

@@ -12,6 +12,8 @@ Recipe DivideReduce(const ir::Kernel& kernel, const Geometry& geometry, const Ta
 Recipe DivideRow(const ir::Kernel& kernel, const Geometry& geometry);
 Recipe DivideMatmul(const ir::Kernel& kernel, const Geometry& geometry, const Target& target);
 Recipe DivideAttention(const ir::Kernel& kernel, const Geometry& geometry);
+Recipe DivideConvolution(const ir::Kernel& kernel, const Geometry& geometry, const Target& target);
+Recipe DividePooling(const ir::Kernel& kernel, const Geometry& geometry);
 Recipe DivideTopK(const ir::Kernel& kernel, const Geometry& geometry, const Target& target);
 Recipe DivideScan(const ir::Kernel& kernel, const Geometry& geometry, const Target& target);
 Recipe DivideSort(const ir::Kernel& kernel, const Geometry& geometry, const Target& target);

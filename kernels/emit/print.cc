@@ -115,6 +115,25 @@ Source Attention(const ir::Kernel& kernel, const Form& form) {
           {"attention"}};
 }
 
+Source Convolution(const ir::Kernel& kernel, const Form& form) {
+  const std::string shared = Join(
+      {Constant("kForm", kernel.form), Constant("kOwnLines", form.packets), parts::correlation});
+  if (form.method == Method::kConvolveDirect) {
+    return {Fixed(kernel, form, {shared, parts::shuffle, parts::convolve_direct}),
+            {"convolve_direct", "convolve_pieces"}};
+  }
+  return {Fixed(kernel, form,
+                {shared, Constant("kOwnChannels", form.packet_length), parts::convolve_tiles}),
+          {"convolve_tiles", "convolve_pieces"}};
+}
+
+Source Pooling(const ir::Kernel& kernel, const Form& form) {
+  return {Join({Tiles(kernel, form), parts::shuffle, parts::reducers,
+                Alias("Element", Spell(kernel.operands[0].dtype)), Constant("kForm", kernel.form),
+                parts::pool}),
+          {"pool"}};
+}
+
 Source Scan(const ir::Kernel& kernel, const Form& form) {
   const bool across = form.method == Method::kScanAcross;
   return {Join({Tiles(kernel, form), parts::shuffle, parts::reducers, parts::prefix,
@@ -162,6 +181,11 @@ Source Print(const ir::Kernel& kernel, const Recipe& recipe) {
               {"matmul", "matmul_pieces"}};
     case Method::kAttention:
       return Attention(kernel, form);
+    case Method::kConvolveTiles:
+    case Method::kConvolveDirect:
+      return Convolution(kernel, form);
+    case Method::kPool:
+      return Pooling(kernel, form);
     case Method::kScanAlong:
     case Method::kScanAcross:
       return Scan(kernel, form);

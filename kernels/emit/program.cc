@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "kernels/ir/attention.h"
+#include "kernels/ir/pooling.h"
 
 namespace tensord::kernels::emit {
 namespace {
@@ -60,6 +61,9 @@ ir::DType OutputOf(const ir::Kernel& kernel) {
   }
   if (kernel.skeleton == kAttention) {
     return ir::Attention::OutputOf(ir::Attention::FormOf(kernel), kernel.operands[0].dtype);
+  }
+  if (kernel.skeleton == kPooling && ir::PoolingForm{kernel.form} == ir::PoolingForm::kArgMax) {
+    return ir::DType::kInt64;
   }
   return kernel.program.empty() ? kernel.operands[0].dtype : kernel.program.back().dtype;
 }

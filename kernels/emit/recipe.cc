@@ -17,6 +17,8 @@ Recipe Divide(const ir::Kernel& kernel, const Geometry& geometry, const Target& 
     case ir::Skeleton::kRow: return DivideRow(kernel, geometry);
     case ir::Skeleton::kMatmul: return DivideMatmul(kernel, geometry, target);
     case ir::Skeleton::kAttention: return DivideAttention(kernel, geometry);
+    case ir::Skeleton::kConvolution: return DivideConvolution(kernel, geometry, target);
+    case ir::Skeleton::kPooling: return DividePooling(kernel, geometry);
     case ir::Skeleton::kTopK: return DivideTopK(kernel, geometry, target);
     case ir::Skeleton::kScan: return DivideScan(kernel, geometry, target);
     case ir::Skeleton::kSort:

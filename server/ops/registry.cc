@@ -111,7 +111,8 @@ absl::StatusOr<std::vector<ir::TensorType>> RegisteredOp::Infer(
 
 std::optional<ir::DType> RegisteredOp::ResultDType(ir::DType dtype) const {
   absl::Status status;
-  for (const Sample& sample : {Sample{{1}, 1}, Sample{{1}, 0}, Sample{{3, 3}, 1}}) {
+  for (const Sample& sample :
+       {Sample{{1}, 1}, Sample{{1}, 0}, Sample{{3, 3}, 1}, Sample{{1, 1, 1, 1}, 1}}) {
     const auto results = Try(*this, dtype, sample);
     if (results.ok()) return results->front().dtype;
     status = results.status();

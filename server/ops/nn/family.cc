@@ -12,6 +12,8 @@ std::span<const Op> NeuralOps() {
     };
     add(ActivationOps());
     add(AttentionOps());
+    add(ConvolutionOps());
+    add(PoolingOps());
     return ops;
   }();
   return *kOps;

@@ -9,5 +9,7 @@ namespace tensord::ops {
 
 std::span<const Op> ActivationOps();
 std::span<const Op> AttentionOps();
+std::span<const Op> ConvolutionOps();
+std::span<const Op> PoolingOps();
 
 }  // namespace tensord::ops

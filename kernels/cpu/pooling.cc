@@ -1,0 +1,211 @@
+// Skeleton::kPooling. Windows are short, so the innermost loop takes one window in several planes.
+#include "kernels/ir/pooling.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <limits>
+
+#include "kernels/cpu/memory.h"
+#include "kernels/cpu/program.h"
+
+namespace tensord::kernels::cpu {
+namespace {
+
+using ir::PoolingForm;
+
+constexpr int kPlanes = 8;
+// Of a tap, in the units of kTaskWork.
+constexpr int64_t kTapWork = 16;
+
+template <typename T>
+using PerPlane = std::array<T, kPlanes>;
+
+// The part of a window that lies inside the image.
+Range Covered(const ir::Slide& slide, int64_t place) {
+  const int64_t start = place * slide.stride - slide.padding;
+  const int64_t first = std::max<int64_t>(start, 0);
+  return {first, std::min(start + slide.taps, slide.image) - first};
+}
+
+// Some planes of an argument. Where there are fewer than kPlanes, the last stands for the rest.
+template <typename T>
+class Planes {
+ public:
+  Planes(const Argument& argument, Range planes)
+      : y_stride_((*argument.strides)[1]), x_stride_((*argument.strides)[2]) {
+    for (int i = 0; i < kPlanes; ++i) {
+      const int64_t plane = std::min(planes.first + i, planes.end() - 1);
+      starts_[i] = Elements<T>(argument) + plane * (*argument.strides)[0];
+    }
+  }
+
+  T& At(int plane, int64_t y, int64_t x) const {
+    return starts_[plane][y * y_stride_ + x * x_stride_];
+  }
+
+ private:
+  PerPlane<T*> starts_;
+  int64_t y_stride_;
+  int64_t x_stride_;
+};
+
+template <typename T>
+struct Greatest {
+  using Result = T;
+
+  Greatest(const ir::Pooling& /*sizes*/, int64_t /*first*/) {
+    best.fill(-std::numeric_limits<T>::infinity());
+  }
+  void Absorb(int plane, T x, int64_t /*position*/) {
+    best[plane] = x > best[plane] || std::isnan(x) ? x : best[plane];
+  }
+  T ResultOf(int plane) const { return best[plane]; }
+
+  PerPlane<T> best;
+};
+
+template <typename T>
+struct FirstGreatest : Greatest<T> {
+  using Result = int64_t;
+
+  FirstGreatest(const ir::Pooling& sizes, int64_t first) : Greatest<T>(sizes, first) {
+    where.fill(first);
+  }
+  void Absorb(int plane, T x, int64_t position) {
+    T& best = this->best[plane];
+    const bool beats = !(x <= best) & !std::isnan(best);
+    best = beats ? x : best;
+    where[plane] = beats ? position : where[plane];
+  }
+  int64_t ResultOf(int plane) const { return where[plane]; }
+
+  PerPlane<int64_t> where;
+};
+
+double AreaOf(const ir::Pooling& sizes) { return static_cast<double>(sizes.y.taps * sizes.x.taps); }
+
+template <typename T>
+struct Mean {
+  using Result = T;
+
+  Mean(const ir::Pooling& sizes, int64_t /*first*/) : area(AreaOf(sizes)) {}
+  void Absorb(int plane, T x, int64_t /*position*/) { totals[plane] += x; }
+  T ResultOf(int plane) const { return static_cast<T>(totals[plane] / area); }
+
+  double area;
+  PerPlane<double> totals = {};
+};
+
+// Calls visit(y, x) for these places, which count row-major.
+template <typename Visitor>
+void ForEachPlace(const ir::Pooling& sizes, Range places, Visitor visit) {
+  int64_t y = places.first / sizes.x.places;
+  int64_t x = places.first % sizes.x.places;
+  for (int64_t i = 0; i < places.count; ++i) {
+    visit(y, x);
+    if (++x == sizes.x.places) x = 0, ++y;
+  }
+}
+
+template <typename T, typename State>
+void Pool(const LaunchArgs& args, const ir::Pooling& sizes, Range planes, Range places) {
+  const Planes<T> images(args.operands[0], planes);
+  const Planes<typename State::Result> results(args.output, planes);
+  ForEachPlace(sizes, places, [&](int64_t y, int64_t x) {
+    const Range rows = Covered(sizes.y, y);
+    const Range columns = Covered(sizes.x, x);
+    State state(sizes, rows.first * sizes.x.image + columns.first);
+    for (int64_t i = rows.first; i < rows.end(); ++i) {
+      for (int64_t j = columns.first; j < columns.end(); ++j) {
+        for (int plane = 0; plane < kPlanes; ++plane) {
+          state.Absorb(plane, images.At(plane, i, j), i * sizes.x.image + j);
+        }
+      }
+    }
+    for (int plane = 0; plane < kPlanes; ++plane) results.At(plane, y, x) = state.ResultOf(plane);
+  });
+}
+
+template <typename T>
+void Route(const LaunchArgs& args, const ir::Pooling& sizes, Range planes, Range places) {
+  const Planes<T> results(args.operands[0], planes);
+  const Planes<int64_t> positions(args.operands[1], planes);
+  for (int plane = 0; plane < planes.count; ++plane) {
+    T* image = Elements<T>(args.output) + (planes.first + plane) * sizes.y.image * sizes.x.image;
+    ForEachPlace(sizes, places, [&](int64_t y, int64_t x) {
+      image[positions.At(plane, y, x)] += results.At(plane, y, x);
+    });
+  }
+}
+
+template <typename T>
+void Spread(const LaunchArgs& args, const ir::Pooling& sizes, Range planes, Range places) {
+  const Planes<T> results(args.operands[0], planes);
+  const Planes<T> images(args.output, planes);
+  const auto area = static_cast<T>(AreaOf(sizes));
+  ForEachPlace(sizes, places, [&](int64_t y, int64_t x) {
+    const Range rows = Covered(sizes.y, y);
+    const Range columns = Covered(sizes.x, x);
+    PerPlane<T> shares;
+    for (int plane = 0; plane < kPlanes; ++plane) {
+      shares[plane] = plane < planes.count ? results.At(plane, y, x) / area : 0;
+    }
+    for (int64_t i = rows.first; i < rows.end(); ++i) {
+      for (int64_t j = columns.first; j < columns.end(); ++j) {
+        for (int plane = 0; plane < kPlanes; ++plane) images.At(plane, i, j) += shares[plane];
+      }
+    }
+  });
+}
+
+template <typename T>
+class PoolingProgram final : public CpuProgram {
+ public:
+  explicit PoolingProgram(PoolingForm form)
+      : adds_up_(MakesImages(form)), loop_(kLoops[static_cast<int>(form)]) {}
+
+  int64_t bytes() const override { return sizeof(*this); }
+
+  void Run(const LaunchArgs& args, Crew& crew) const override {
+    const auto sizes = ir::FromParameters<ir::Pooling>(args.parameters);
+    const int64_t places = sizes.y.places * sizes.x.places;
+    const int64_t image = sizes.y.image * sizes.x.image;
+    // A step is some places of some planes. Those that add up in one image must take turns.
+    const int64_t quantum = CeilDiv(kTaskWork / (kPlanes * kTapWork), args.k);
+    const int64_t steps = CeilDiv(places, quantum);
+    const int64_t share = adds_up_ && steps > 1 ? steps : std::max<int64_t>(quantum / places, 1);
+    crew.ForEachPart(CeilDiv(sizes.planes, kPlanes) * steps, share, [&](Range part) {
+      for (int64_t step = part.first; step < part.end(); ++step) {
+        if (step % steps > 0 && !crew.ShouldGoOn()) return;
+        const Range planes = Part(step / steps, kPlanes, sizes.planes);
+        if (adds_up_ && step % steps == 0) {
+          std::fill_n(Elements<T>(args.output) + planes.first * image, planes.count * image, 0);
+        }
+        loop_(args, sizes, planes, Part(step % steps, quantum, places));
+      }
+    });
+  }
+
+ private:
+  using Loop = void (*)(const LaunchArgs& args, const ir::Pooling& sizes, Range planes,
+                        Range places);
+  // By form.
+  static constexpr Loop kLoops[] = {Pool<T, Greatest<T>>, Pool<T, FirstGreatest<T>>,
+                                    Pool<T, Mean<T>>, Route<T>, Spread<T>};
+
+  bool adds_up_;
+  Loop loop_;
+};
+
+}  // namespace
+
+std::unique_ptr<CpuProgram> CompilePooling(const ir::Kernel& kernel) {
+  const auto form = static_cast<PoolingForm>(kernel.form);
+  if (kernel.operands[0].dtype == ir::DType::kFloat32) {
+    return std::make_unique<PoolingProgram<float>>(form);
+  }
+  return std::make_unique<PoolingProgram<double>>(form);
+}
+
+}  // namespace tensord::kernels::cpu
