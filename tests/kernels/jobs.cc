@@ -234,6 +234,34 @@ Job Attention(ir::AttentionForm form, DType dtype, int64_t depth, std::optional<
   return job;
 }
 
+constexpr ir::Slide kThreeTaps = {
+    .image = 56, .places = 56, .taps = 3, .stride = 1, .dilation = 1, .padding = 1};
+
+Job Convolution(ir::ConvolutionForm form, DType dtype, int64_t batch, int64_t groups,
+                int64_t channels_in_group) {
+  using enum ir::ConvolutionForm;
+  const ir::Convolution sizes = {batch,      groups,    channels_in_group, channels_in_group,
+                                 kThreeTaps, kThreeTaps};
+  Job job(Skeleton::kConvolution, ShapeOf(sizes, form));
+  job.kernel.form = static_cast<uint8_t>(form);
+  for (const ir::ConvolutionForm tensor : {kImages, kWeights, kResult}) {
+    if (tensor != form) job.AddOperand(ir::Source::kBuffer, dtype, Dense(ShapeOf(sizes, tensor)));
+  }
+  job.parameters = ToParameters(sizes);
+  return job;
+}
+
+Job Pooling(ir::PoolingForm form, DType dtype, int64_t planes) {
+  Job job(Skeleton::kPooling, {planes, kThreeTaps.image, kThreeTaps.image});
+  job.kernel.form = static_cast<uint8_t>(form);
+  job.AddOperand(ir::Source::kBuffer, dtype, Dense(job.shape));
+  if (form == ir::PoolingForm::kRoute) {
+    job.AddOperand(ir::Source::kBuffer, DType::kInt64, Dense(job.shape));
+  }
+  job.parameters = ToParameters(ir::Pooling{planes, kThreeTaps, kThreeTaps});
+  return job;
+}
+
 Job TopK(DType dtype, const ir::Shape& shape, const View& x, int64_t k) {
   Job job(Skeleton::kTopK, shape, 1);
   job.AddOperand(ir::Source::kBuffer, dtype, x);

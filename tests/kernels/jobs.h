@@ -2,6 +2,8 @@
 #pragma once
 
 #include "kernels/ir/attention.h"
+#include "kernels/ir/convolution.h"
+#include "kernels/ir/pooling.h"
 #include "tests/kernels/job.h"
 
 namespace tensord::test {
@@ -45,6 +47,10 @@ Job Matmul(ir::DType dtype, const ir::Shape& shape, bool transpose_left = false,
 // Of 12 heads in each of 2 sequences of 1,000 tokens. With strides alone, so it cannot be run.
 Job Attention(ir::AttentionForm form, ir::DType dtype, int64_t depth,
               std::optional<ir::DType> mask = {});
+// These slide 3x3 windows over images of 56x56. With strides alone too.
+Job Convolution(ir::ConvolutionForm form, ir::DType dtype, int64_t batch, int64_t groups,
+                int64_t channels_in_group);
+Job Pooling(ir::PoolingForm form, ir::DType dtype, int64_t planes);
 Job TopK(ir::DType dtype, const ir::Shape& shape, const View& x, int64_t k);
 // The output has x's strides.
 Job Scan(ir::ReduceOp op, ir::DType dtype, const ir::Shape& shape, const View& x);

@@ -58,7 +58,9 @@ def check_exactly(case, dtype=FLOAT32, place=tensord.asarray):
     expected = [y, *windows.conv2d_gradients(x, weight, dy, **case.attributes)]
     actual = value_and_gradients("conv2d", [x, weight], dy, place, **case.attributes)
     for name, ours, right in zip(["y", "dx", "dweight"], actual, expected, strict=True):
-        np.testing.assert_array_equal(ours, round_to(right, dtype), f"{name} of {case}", strict=True)
+        np.testing.assert_array_equal(
+            ours, round_to(right, dtype), f"{name} of {case}", strict=True
+        )
 
 
 @pytest.mark.sanitize
@@ -168,7 +170,9 @@ def test_the_largest_attributes_cost_nothing(sdk, channels):
     # The middle tap is on the corner, and the others are on padding.
     corner, middle, dy = x[..., 0, 0], weight[..., 1, 1], dy[..., 0, 0]
     np.testing.assert_array_equal(y[..., 0, 0], corner @ middle.T)
-    np.testing.assert_array_equal(dx, np.pad((dy @ middle)[..., None, None], 2 * [(0, 0)] + 2 * [(0, 2)]))
+    np.testing.assert_array_equal(
+        dx, np.pad((dy @ middle)[..., None, None], 2 * [(0, 0)] + 2 * [(0, 2)])
+    )
     np.testing.assert_array_equal(dw, windows.padded((dy.T @ corner)[..., None, None], 1))
 
 
@@ -179,7 +183,10 @@ def test_a_nan_reaches_only_what_it_is_a_term_of(sdk, groups):
     shapes = (2, 10, 7, 7), (10, 10 // groups, 3, 3), (2, 10, 4, 4)
     x, weight, dy = (whole_numbers(rng, shape, FLOAT32) for shape in shapes)
     x[1, 9, 6, 6] = dy[0, 3, 1, 2] = np.nan
-    expected = [windows.conv2d(x, weight, **window), *windows.conv2d_gradients(x, weight, dy, **window)]
+    expected = [
+        windows.conv2d(x, weight, **window),
+        *windows.conv2d_gradients(x, weight, dy, **window),
+    ]
     actual = value_and_gradients("conv2d", [x, weight], dy, **window)
     for ours, right in zip(actual, expected, strict=True):
         np.testing.assert_array_equal(ours, right)
@@ -230,13 +237,29 @@ def test_millions_of_terms_add_up_accurately(sdk):
         ([(4, 4), (1, 1, 2, 2)], {}, "x is float32[4,4]; it must be [batch, channels, height"),
         ([(1, 1, 4, 4), (2, 2)], {}, "weight is float32[2,2]; it must be [out channels"),
         ([(1, 1, 4, 4), (1, 1, 0, 2)], {}, "a height and a width of at least 1"),
-        ([(1, 3, 4, 4), (5, 2, 2, 2)], {}, "x has 3 channels, so the weight's second side must be 3"),
+        (
+            [(1, 3, 4, 4), (5, 2, 2, 2)],
+            {},
+            "x has 3 channels, so the weight's second side must be 3",
+        ),
         ([(1, 4, 4, 4), (6, 4, 2, 2)], {"groups": 2}, "in 2 groups, so the weight's second side"),
-        ([(1, 3, 4, 4), (4, 1, 2, 2)], {"groups": 2}, "3 channels of float32[1,3,4,4] do not divide"),
-        ([(1, 4, 4, 4), (5, 2, 2, 2)], {"groups": 2}, "5 channels of float32[5,2,2,2] do not divide"),
+        (
+            [(1, 3, 4, 4), (4, 1, 2, 2)],
+            {"groups": 2},
+            "3 channels of float32[1,3,4,4] do not divide",
+        ),
+        (
+            [(1, 4, 4, 4), (5, 2, 2, 2)],
+            {"groups": 2},
+            "5 channels of float32[5,2,2,2] do not divide",
+        ),
         ([(1, 1, 4, 4), (1, 1, 2, 2)], {"groups": 0}, "groups must be at least 1, not 0"),
         ([(1, 1, 4, 4), (2, 1, 2, 2), (3,)], {}, "bias is float32[3]; for the weight"),
-        ([(1, 1, 4, 4), (1, 1, 2, 5)], {}, "a 2x5 window does not fit float32[1,1,4,4], whose width"),
+        (
+            [(1, 1, 4, 4), (1, 1, 2, 5)],
+            {},
+            "a 2x5 window does not fit float32[1,1,4,4], whose width",
+        ),
         ([(1, 1, 4, 4), (1, 1, 3, 3)], {"dilation": 2}, "window with dilation 2 does not fit"),
         ([(1, 1, 0, 4), (1, 1, 1, 1)], {}, "whose height is 0"),
         ([(1, 1, 4, 4), (1, 1, 2, 2)], {"stride": 0}, "stride must be from 1 to 2147483647, not 0"),

@@ -135,10 +135,18 @@ def test_gradients_agree_with_finite_differences(sdk, name, dtype):
     [
         ((4, 4), {"kernel_size": 2}, "x is float32[4,4]; it must be [batch, channels, height"),
         ((1, 0, 4), {"kernel_size": 2, "padding": 1}, "its height and width must be at least 1"),
-        ((1, 4, 4), {"kernel_size": (5, 2)}, "a 5x2 window does not fit float32[1,4,4], whose heig"),
+        (
+            (1, 4, 4),
+            {"kernel_size": (5, 2)},
+            "a 5x2 window does not fit float32[1,4,4], whose heig",
+        ),
         ((1, 4, 4), {"kernel_size": 0}, "kernel_size must be from 1 to"),
         ((1, 4, 4), {"kernel_size": 2, "stride": (1, 0)}, "stride must be from 1 to"),
-        ((1, 4, 4), {"kernel_size": 3, "padding": 2}, "of 2 is more than half the kernel_size of 3"),
+        (
+            (1, 4, 4),
+            {"kernel_size": 3, "padding": 2},
+            "of 2 is more than half the kernel_size of 3",
+        ),
         ((1, 4, 4), {"kernel_size": ()}, "kernel_size is []; it takes one number"),
     ],
 )

@@ -1602,5 +1602,59 @@ inline Tensor Attention(Operand query, Operand key, Operand value,
               attributes)[0];
 }
 
+struct Conv2dOptions {
+  std::optional<Operand> bias = {};
+  // By default 1.
+  OptionalInts stride = {};
+  // By default 0.
+  OptionalInts padding = {};
+  // By default 1.
+  OptionalInts dilation = {};
+  int64_t groups = 1;
+};
+
+// The cross-correlation of x, [batch, channels, height, width] or one such image, with weight, [out
+// channels, channels / groups, height, width], plus bias, [out channels]. stride, padding and
+// dilation are one number, or one each for height and width. The padding is zeros.
+inline Tensor Conv2d(Operand x, Operand weight, const Conv2dOptions& options = {}) {
+  Attributes attributes;
+  if (options.stride.values) attributes.emplace("stride", *options.stride.values);
+  if (options.padding.values) attributes.emplace("padding", *options.padding.values);
+  if (options.dilation.values) attributes.emplace("dilation", *options.dilation.values);
+  if (options.groups != 1) attributes.emplace("groups", options.groups);
+  return Call("conv2d", client::Operands(std::move(x), std::move(weight), options.bias),
+              attributes)[0];
+}
+
+struct MaxPool2dOptions {
+  OptionalInts stride = {};
+  // By default 0.
+  OptionalInts padding = {};
+};
+
+// The greatest element, or NaN, in each window of x, [batch, channels, height, width] or one such
+// image. Each attribute is one number, or one each for height and width; stride is kernel_size by
+// default. The gradient goes to the first of equals.
+inline Tensor MaxPool2d(Operand x, const Shape& kernel_size, const MaxPool2dOptions& options = {}) {
+  Attributes attributes = {{"kernel_size", kernel_size}};
+  if (options.stride.values) attributes.emplace("stride", *options.stride.values);
+  if (options.padding.values) attributes.emplace("padding", *options.padding.values);
+  return Call("max_pool2d", client::Operands(std::move(x)), attributes)[0];
+}
+
+struct AvgPool2dOptions {
+  OptionalInts stride = {};
+  // By default 0.
+  OptionalInts padding = {};
+};
+
+// The mean of each window that max_pool2d would take. The padding counts, as zeros.
+inline Tensor AvgPool2d(Operand x, const Shape& kernel_size, const AvgPool2dOptions& options = {}) {
+  Attributes attributes = {{"kernel_size", kernel_size}};
+  if (options.stride.values) attributes.emplace("stride", *options.stride.values);
+  if (options.padding.values) attributes.emplace("padding", *options.padding.values);
+  return Call("avg_pool2d", client::Operands(std::move(x)), attributes)[0];
+}
+
 }  // namespace nn
 }  // namespace tensord

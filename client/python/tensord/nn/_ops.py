@@ -3,9 +3,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from .._array import Array, ArrayLike, apply
 
-__all__ = ["attention", "softmax"]
+__all__ = ["attention", "avg_pool2d", "conv2d", "max_pool2d", "softmax"]
 
 
 def softmax(x: ArrayLike, /, *, axis: int = -1) -> Array:
@@ -29,3 +31,54 @@ def attention(
     m and n are; to continue a cache, give a mask. A query that sees no key gives zeros. Hidden keys
     and values must be finite too."""
     return apply("attention", (query, key, value, mask), {"causal": causal, "scale": scale})
+
+
+def conv2d(
+    x: ArrayLike,
+    weight: ArrayLike,
+    /,
+    *,
+    stride: int | Sequence[int] = 1,
+    padding: int | Sequence[int] = 0,
+    dilation: int | Sequence[int] = 1,
+    groups: int = 1,
+    bias: ArrayLike | None = None,
+) -> Array:
+    """The cross-correlation of x, [batch, channels, height, width] or one such image, with weight,
+    [out channels, channels / groups, height, width], plus bias, [out channels]. stride, padding and
+    dilation are one number, or one each for height and width. The padding is zeros."""
+    return apply(
+        "conv2d",
+        (x, weight, bias),
+        {"stride": stride, "padding": padding, "dilation": dilation, "groups": groups},
+    )
+
+
+def max_pool2d(
+    x: ArrayLike,
+    /,
+    kernel_size: int | Sequence[int],
+    *,
+    stride: int | Sequence[int] | None = None,
+    padding: int | Sequence[int] = 0,
+) -> Array:
+    """The greatest element, or NaN, in each window of x, [batch, channels, height, width] or one
+    such image. Each attribute is one number, or one each for height and width; stride is
+    kernel_size by default. The gradient goes to the first of equals."""
+    return apply(
+        "max_pool2d", (x,), {"kernel_size": kernel_size, "stride": stride, "padding": padding}
+    )
+
+
+def avg_pool2d(
+    x: ArrayLike,
+    /,
+    kernel_size: int | Sequence[int],
+    *,
+    stride: int | Sequence[int] | None = None,
+    padding: int | Sequence[int] = 0,
+) -> Array:
+    """The mean of each window that max_pool2d would take. The padding counts, as zeros."""
+    return apply(
+        "avg_pool2d", (x,), {"kernel_size": kernel_size, "stride": stride, "padding": padding}
+    )
