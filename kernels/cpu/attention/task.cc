@@ -68,6 +68,7 @@ class Walker {
 
   void Run(int64_t task) {
     matrix_ = task / schedule_.tasks_per_matrix();
+    repeat_ = 0;
     own_ = Part(task % schedule_.tasks_per_matrix(), schedule_.lanes, schedule_.own_lines());
     lanes_ = std::min(schedule_.lanes, RoundUp(own_.count, kLaneBytes / sizeof(T)));
     if (schedule_.form == Form::kMaskGradient) return AddUpSlopes();

@@ -58,6 +58,10 @@ def check_slopes(*operands, order=1, **attributes):
     check_gradients(*functions, *operands, order=order, context=context)
 
 
+def connect(client):
+    return tensord.connect(client.daemon.address, token=client.daemon.token)
+
+
 @pytest.mark.sanitize
 def test_a_cross_section(session):
     grouped = [(2, 2), (2, 1), (2, 1)]
@@ -197,11 +201,11 @@ def test_gradients_of_gradients(sdk, shape):
 
 
 @pytest.mark.sanitize
-def test_memory_is_linear_in_the_length(sdk):
+def test_memory_is_linear_in_the_length(start_client):
     def loss(query, key, value, bias):
         return tensord.sum(tensord.nn.attention(query, key, value, bias, causal=True))
 
-    def allocated(length):
+    def allocated(sdk, length):
         operands = [*draw(FLOAT32, length, length, 4), np.zeros(length, FLOAT32)]
         operands = [tensord.asarray(x) for x in operands]
         tensord.eval(*operands)
@@ -210,9 +214,11 @@ def test_memory_is_linear_in_the_length(sdk):
         tensord.eval(total, *gradients)
         return sdk.stats()["allocated_bytes"] - before
 
-    short, long = allocated(160), allocated(320)
-    assert short < long <= 2 * short
-    assert long < 320 * 320
+    # Each of the CPU's threads has a workspace, which a long sequence is the first to need.
+    with connect(start_client("--threads", 1)) as sdk:
+        short, long = allocated(sdk, 160), allocated(sdk, 320)
+    # A further token has about 30 numbers to store. It would have 480 scores.
+    assert 0 < long - short < 160 * 50 * 4
 
 
 @pytest.mark.large
@@ -243,8 +249,7 @@ def test_bits_do_not_depend_on_the_threads(start_client):
     operands = [*draw(FLOAT32, 150, 200, 24, batches=[(4,)] * 3), mask_of(FLOAT32, (150, 200))]
 
     def run(number):
-        daemon = start_client("--threads", number, FAKE_CUDA_SEED=number).daemon
-        with tensord.connect(daemon.address, token=daemon.token):
+        with connect(start_client("--threads", number, FAKE_CUDA_SEED=number)):
             loss = tensord.grad(lambda *x: tensord.sum(tensord.nn.attention(*x) ** 2), (0, 1, 2, 3))
             return [np.asarray(gradient) for gradient in loss(*map(tensord.asarray, operands))]
 
