@@ -60,9 +60,16 @@ def test_the_bar_shows_the_reports_in_a_terminal_alone(session, monkeypatch):
     monkeypatch.setattr(_progress, "_wanted", True)
     monkeypatch.setenv("TERM", "xterm")
 
-    def watching(count, run):
+    written, write = [], _progress._write
+    monkeypatch.setattr(_progress, "_write", lambda text: write(text) or written.append(text))
+
+    def stop_once_a_rate_is_drawn(_):
+        if written and written[-1].rstrip().endswith(("left", "/s")):
+            raise Enough
+
+    def watching(run, listening):
         def work():
-            with stop_after(count, []), pytest.raises(Enough):
+            with listening, pytest.raises(Enough):
                 int(run())
 
         return work
@@ -78,14 +85,15 @@ def test_the_bar_shows_the_reports_in_a_terminal_alone(session, monkeypatch):
         (counted, rf"loop +0% \[\.{{20}}\] \d+/{10**12}, {values}, \d+:\d\d left *"),
         (endless, rf"loop \d+ iterations, {values}, \S+/s *"),
     ]:
-        *_, line, erasure, end = shown(watching(3, run), columns=200).split("\r")
+        work = watching(run, tensord.on_progress(stop_once_a_rate_is_drawn))
+        *_, line, erasure, end = shown(work, columns=200).split("\r")
         assert re.fullmatch(pattern, line) and (erasure, end) == (" " * len(line), "")
-    assert shown(watching(2, counted), os.pipe) == ""
+    assert shown(watching(counted, stop_after(2, [])), os.pipe) == ""
 
 
 def test_ctrl_c_stops_the_loops_that_a_wait_is_for(daemon):
     script = """
-        import os, signal, threading
+        import os, signal
         session, w = tensord.connect(), tensord.zeros(2)
         first, second, unrelated = (session.create_stream() for _ in range(3))
 
@@ -103,8 +111,8 @@ def test_ctrl_c_stops_the_loops_that_a_wait_is_for(daemon):
                 return type(error).__name__
 
         def interrupted(wait):
-            threading.Timer(0.1, os.kill, (os.getpid(), signal.SIGINT)).start()
-            assert outcome(wait) == "KeyboardInterrupt"
+            with tensord.on_progress(lambda _: os.kill(os.getpid(), signal.SIGINT)):
+                assert outcome(wait) == "KeyboardInterrupt"
 
         tensord.loop(10**12, step, 0, timeout=30)
         session.flush()
