@@ -18,8 +18,10 @@ add_library(tensord_client STATIC
   cpp/files/staged_file.cc
   cpp/files/tensor_file.cc
   cpp/link.cc
+  cpp/loops.cc
   cpp/lost_work.cc
   cpp/pipeline.cc
+  cpp/program_store.cc
   cpp/raw_call.cc
   cpp/readback.cc
   cpp/recorder.cc
@@ -27,7 +29,10 @@ add_library(tensord_client STATIC
   cpp/shape_rules.cc
   cpp/stream.cc
   cpp/tensor.cc
+  cpp/trace.cc
   cpp/transfers.cc
+  cpp/transforms.cc
+  cpp/tree.cc
   cpp/type_oracle.cc
   cpp/type_rules.cc
   cpp/types.cc
@@ -48,8 +53,8 @@ add_executable(tensorctl
   cli/bindings.cc
   cli/inspect.cc
   cli/main.cc
-  cli/program.cc
   cli/run.cc
+  cli/script.cc
   cli/terminal.cc)
 target_include_directories(tensorctl PRIVATE ${PROJECT_SOURCE_DIR})
 target_compile_definitions(tensorctl PRIVATE TENSORD_VERSION="${PROJECT_VERSION}")

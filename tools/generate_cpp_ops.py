@@ -68,8 +68,8 @@ def option(attribute: Json) -> tuple[str, str]:
 
     if name == "seed":
         return (
-            "// By default a new one for each call.\nstd::optional<uint64_t> seed = {};",
-            store(f"{field} ? *{field} : client::RandomSeed()"),
+            "// By default the next of the session's.\nstd::optional<uint64_t> seed = {};",
+            f"if ({field}) {store(f'*{field}')}",
         )
     if attribute.get("default_value") == {"dtype": "DTYPE_FLOAT32"}:
         return (
@@ -109,7 +109,7 @@ def wrapper(op: Json) -> str:
     operands = [operand(info) for info in op.get("operands", []) if not info.get("optional")]
     optional = [info["name"] for info in op.get("operands", []) if info.get("optional")]
     attributes = op.get("attributes", [])
-    required = [each for each in attributes if each.get("required") and each["name"] != "seed"]
+    required = [each for each in attributes if each.get("required")]
     options = [option(each) for each in attributes if each not in required]
 
     parameters = [parameter for parameter, _ in operands] or ["Session& session"]

@@ -6,7 +6,7 @@
 
 #include "client/cli/bindings.h"
 #include "client/cli/commands.h"
-#include "client/cli/program.h"
+#include "client/cli/script.h"
 #include "client/cli/terminal.h"
 
 namespace tensord::cli {
@@ -19,9 +19,9 @@ constexpr int64_t kMaxPrinted = 1000;
 // All that can be checked without the daemon.
 struct Job {
   explicit Job(const BatchOptions& options)
-      : program(Program::Read(options.path)), sinks(Sink::Parse(options.outputs)) {
+      : script(Script::Read(options.path)), sinks(Sink::Parse(options.outputs)) {
     if (sinks.empty()) {
-      for (const std::string& name : program.steps.back().out) sinks.push_back({name});
+      for (const std::string& name : script.steps.back().out) sinks.push_back({name});
     }
     std::vector<std::string> inputs;
     std::vector<std::string> outputs;
@@ -31,10 +31,10 @@ struct Job {
       inputs.push_back(sources.emplace_back(Source::Parse(text)).name);
     }
     for (const Sink& sink : sinks) outputs.push_back(sink.name);
-    program.CheckNames(inputs, outputs);
+    script.CheckNames(inputs, outputs);
   }
 
-  Program program;
+  Script script;
   std::vector<Sink> sinks;
   std::vector<Source> sources;
 };
@@ -99,9 +99,9 @@ std::map<std::string, Tensor> Execute(Session& session, Job& job) {
     ProgressBar bar("upload " + source.name);
     scope[source.name] = batch.Input(session.Upload(array, bar.Attach()));
   }
-  job.program.AddTo(batch, scope);
+  job.script.AddTo(session, batch, scope);
   for (const Sink& sink : job.sinks) batch.Keep(scope.at(sink.name));
-  const BatchResult result = session.Run(batch);
+  const BatchResult result = session.Run(batch, ProgressBar("loop").Attach());
   for (const std::optional<Error>& status : result.statuses()) {
     if (status) throw Error(*status);
   }
@@ -115,11 +115,10 @@ std::map<std::string, Tensor> Execute(Session& session, Job& job) {
 void Explain(const Options& options, const BatchOptions& batch_options) {
   Job job(batch_options);
   Session session(options.connect, batch_options.session);
-  job.program.SpellChoices(session);
   Batch batch;
   Scope scope;
   for (const Source& source : job.sources) scope[source.name] = batch.Placeholder(source.type);
-  job.program.AddTo(batch, scope);
+  job.script.AddTo(session, batch, scope);
   for (const Sink& sink : job.sinks) batch.Keep(scope.at(sink.name));
   const Plan plan = session.Explain(batch);
   if (options.json) return PrintJson({{"text", plan.text}, {"graphviz", plan.graphviz}});
@@ -134,7 +133,6 @@ void Run(const Options& options, const BatchOptions& batch_options) {
     throw UsageError(fmt::format("--in {:?} needs a file; only explain takes a type", source.name));
   }
   Session session(options.connect, batch_options.session);
-  job.program.SpellChoices(session);
   const std::map<std::string, Tensor> values = Execute(session, job);
 
   std::map<std::string, Array> arrays;

@@ -51,7 +51,8 @@ ProgressBar::~ProgressBar() {
 
 WaitOptions ProgressBar::Attach() {
   if (isatty(STDERR_FILENO) == 0) return {};
-  return {.progress = [this](size_t done, size_t total) { Update(done, total); }};
+  return {.progress = [this](size_t done, size_t total) { Update(done, total); },
+          .on_loop = [this](const LoopProgress& loop) { Update(loop); }};
 }
 
 void ProgressBar::Update(size_t done, size_t total) {
@@ -60,10 +61,26 @@ void ProgressBar::Update(size_t done, size_t total) {
   if (next_draw_ == Clock::time_point::max()) next_draw_ = now + kRedraw;
   if (now < next_draw_) return;
   next_draw_ = now + kRedraw;
+  Draw(done, total, fmt::format("{} of {}", HumanBytes(done), HumanBytes(total)));
+}
+
+void ProgressBar::Update(const LoopProgress& loop) {
+  std::string figures = std::to_string(loop.done);
+  if (loop.total > 0) figures += fmt::format(" of {}", loop.total);
+  for (size_t i = 0; i < loop.scalars.size(); ++i) {
+    figures += fmt::format("  {:.4g}", loop.scalars.at(std::to_string(i)));
+  }
+  Draw(loop.done, loop.total, figures);
+}
+
+void ProgressBar::Draw(uint64_t done, uint64_t total, const std::string& figures) {
   drawn_ = true;
-  fmt::print(stderr, "\r{:.24} [{:<{}}] {} of {}\033[K", label_,
-             std::string(done * kBarWidth / total, '='), kBarWidth, HumanBytes(done),
-             HumanBytes(total));
+  std::string bar;
+  if (total > 0) {
+    const auto filled = static_cast<size_t>(static_cast<double>(done) / total * kBarWidth);
+    bar = fmt::format(" [{:<{}}]", std::string(filled, '='), kBarWidth);
+  }
+  fmt::print(stderr, "\r{:.24}{} {:.46}\033[K", label_, bar, figures);
 }
 
 }  // namespace tensord::cli

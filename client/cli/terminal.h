@@ -18,7 +18,8 @@ std::string HumanBytes(uint64_t bytes);
 
 void PrintJson(const nlohmann::ordered_json& value);
 
-// Shows on standard error once a transfer has proved long, and only if that is a terminal.
+// Shows on standard error once a transfer or a loop has proved long, and only if that is a
+// terminal.
 class ProgressBar {
  public:
   explicit ProgressBar(std::string_view label);
@@ -32,6 +33,9 @@ class ProgressBar {
   using Clock = std::chrono::steady_clock;
 
   void Update(size_t done, size_t total);
+  void Update(const LoopProgress& loop);
+  // With no bar if the total is 0.
+  void Draw(uint64_t done, uint64_t total, const std::string& figures);
 
   std::string label_;
   Clock::time_point next_draw_ = Clock::time_point::max();

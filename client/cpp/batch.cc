@@ -27,6 +27,10 @@ Batch::Ref Batch::Placeholder(TensorType type, std::string device) {
   return AddSlot({.input = Inline{std::move(type), nullptr, std::move(device)}});
 }
 
+Batch::Ref Batch::Parameter(std::string name, std::optional<TensorType> type) {
+  return AddSlot({.input = Formal{std::move(name), std::move(type)}});
+}
+
 Batch::Ref Batch::Add(std::string op, std::vector<Argument> arguments, Attributes attributes,
                       std::string device) {
   return AddWithResults(1, std::move(op), std::move(arguments), std::move(attributes),

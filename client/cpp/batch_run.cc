@@ -50,12 +50,14 @@ void BatchRun::Write(v1::Batch& message) {
     const uint64_t handle = HandleOf({index});
     const auto* tensor = std::get_if<Tensor>(&slot.input);
     if (tensor != nullptr) {
-      devices_[index] = *tensors_.emplace_back(core_.ValueOf(*tensor))->device;
+      devices_[index] = *named_.emplace_back(core_.ValueOf(*tensor))->device;
     } else if (const auto* input = std::get_if<Batch::Inline>(&slot.input)) {
       devices_[index] = Resolve(input->device);
       v1::Input& written = *message.add_inputs();
       SetInput(handle, input->type, devices_[index], written);
       if (input->array != nullptr) SetElements(input->array->bytes(), *written.mutable_tensor());
+    } else if (std::holds_alternative<Batch::Formal>(slot.input)) {
+      Reject(ErrorKind::kOther, "a batch with a parameter is for Session::Define");
     }
     if (slot.fetch) message.add_fetch(handle);
     if (slot.keep) message.add_describe(handle);
@@ -73,6 +75,7 @@ void BatchRun::WriteOp(const Batch::Op& op, v1::Batch& message) {
     if (const auto* choice = std::get_if<std::string>(&attribute)) CheckName(*choice);
   }
   SetAttributes(op.attributes, written);
+  std::ranges::move(core_.ProgramsIn(op.attributes), std::back_inserter(named_));
   std::string device = written.device();
   for (const Batch::Argument& argument : op.arguments) {
     if (const auto* value = std::get_if<Batch::Ref>(&argument)) {
@@ -91,6 +94,7 @@ void BatchRun::WriteOp(const Batch::Op& op, v1::Batch& message) {
 }
 
 // To the message's last op. A literal becomes an input, since another op would shift the statuses.
+// A program has neither.
 void BatchRun::ApplyDefaultDType(const Batch::Op& op, const std::string& device,
                                  v1::Batch& message) {
   v1::Op& written = *message.mutable_ops()->rbegin();
@@ -105,18 +109,50 @@ void BatchRun::ApplyDefaultDType(const Batch::Op& op, const std::string& device,
   }
   if (const auto position = core_.rules().LoneInexact(op.name, operands, op.attributes)) {
     const uint64_t handle = core_.handles().Reserve(1);
-    v1::Input& input = *message.add_inputs();
-    SetInput(handle, {core_.DefaultFor(TypeOf(operands[*position]).dtype)}, device, input);
-    SetElement(std::get<Scalar>(operands[*position]), *input.mutable_tensor());
+    const DType dtype = core_.DefaultFor(TypeOf(operands[*position]).dtype);
+    const Scalar& number = std::get<Scalar>(operands[*position]);
     written.mutable_operands(*position)->set_handle(handle);
-    message.add_release(handle);
+    if (in_program_) {
+      v1::Op& full = *message.add_ops();
+      full.set_name("full");
+      full.add_results(handle);
+      SetAttributes({{"shape", Shape{}}, {"fill_value", number}, {"dtype", dtype}}, full);
+      message.mutable_ops()->SwapElements(message.ops_size() - 2, message.ops_size() - 1);
+    } else {
+      v1::Input& input = *message.add_inputs();
+      SetInput(handle, {dtype}, device, input);
+      SetElement(number, *input.mutable_tensor());
+      message.add_release(handle);
+    }
   }
 }
 
 Plan BatchRun::Explain(const WaitOptions& options) {
   v1::Batch message;
   Write(message);
-  return core_.Explain(std::move(message), core_.recorder().Prepare(stream_, tensors_), options);
+  return core_.Explain(std::move(message), core_.recorder().Prepare(stream_, named_), options);
+}
+
+Program BatchRun::Define(const std::vector<Batch::Ref>& results, std::string_view name) {
+  v1::Program program;
+  SetName(name, program);
+  for (size_t index = 0; index < batch_.slots_.size(); ++index) {
+    const Batch::Slot& slot = batch_.slots_[index];
+    if (const auto* formal = std::get_if<Batch::Formal>(&slot.input)) {
+      v1::Parameter& parameter = *program.add_parameters();
+      parameter.set_handle(HandleOf({index}));
+      SetName(formal->name, parameter);
+      if (formal->type) SetType(*formal->type, *parameter.mutable_type());
+    } else if (!std::holds_alternative<std::monostate>(slot.input)) {
+      Reject(ErrorKind::kOther, "{}: has an input, but sees only its parameters", program.name());
+    }
+  }
+  in_program_ = true;
+  v1::Batch body;
+  for (const Batch::Op& op : batch_.ops_) WriteOp(op, body);
+  program.mutable_ops()->Swap(body.mutable_ops());
+  for (const Batch::Ref result : results) program.add_results(HandleOf(result));
+  return core_.programs().Store(std::move(program), std::move(named_));
 }
 
 BatchResult BatchRun::Run(const WaitOptions& options) {
@@ -124,6 +160,7 @@ BatchResult BatchRun::Run(const WaitOptions& options) {
   const Deadline deadline = link.DeadlineFor(options.timeout);
   const auto exchange = std::make_shared<Exchange>();
   Write(exchange->batch());
+  exchange->batch().set_progress(options.on_loop != nullptr);
   // gRPC would end the call over it, and with that the session.
   constexpr size_t kEnvelopeBytes = 32;
   const size_t size = exchange->request.ByteSizeLong() + kEnvelopeBytes;
@@ -145,9 +182,9 @@ BatchResult BatchRun::Run(const WaitOptions& options) {
     }
   }
   Recorder& recorder = core_.recorder();
-  const Frontier batches = recorder.Submit(stream_, exchange, tensors_);
+  const Frontier batches = recorder.Submit(stream_, exchange, named_);
   ++link.round_trips;
-  recorder.Await(batches, deadline);
+  recorder.Await(batches, deadline, options.on_loop);
   recorder.ReportLostWork(batches);
   return Collect(exchange->result(), batches, deadline, options.progress);
 }

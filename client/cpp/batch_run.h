@@ -19,6 +19,7 @@ class BatchRun {
   // Call one of these, once.
   BatchResult Run(const WaitOptions& options);
   Plan Explain(const WaitOptions& options);
+  Program Define(const std::vector<Batch::Ref>& results, std::string_view name);
 
  private:
   uint64_t HandleOf(Batch::Ref value) const;
@@ -35,7 +36,9 @@ class BatchRun {
   const Batch& batch_;
   const uint32_t stream_;
   const uint64_t first_handle_;
-  Recorder::Operands tensors_;
+  // The tensors and programs that it names.
+  Recorder::Operands named_;
+  bool in_program_ = false;
   // By slot, where it is known.
   std::vector<std::string> devices_;
   // By slot, the values that outlast the batch.

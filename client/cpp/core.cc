@@ -1,8 +1,11 @@
 #include "client/cpp/core.h"
 
+#include <algorithm>
+
 #include "client/cpp/readback.h"
 #include "client/cpp/reject.h"
 #include "client/cpp/stream_state.h"
+#include "client/cpp/trace.h"
 #include "client/cpp/wire.h"
 
 namespace tensord::client {
@@ -30,6 +33,7 @@ Core::Core(const ConnectOptions& connect, const SessionOptions& options)
 void Core::Close() noexcept {
   if (closed_.exchange(true)) return;
   recorder_.Close();
+  programs_.Clear();
   link_.CloseSession();
   transfers_.Close();
 }
@@ -41,7 +45,7 @@ DType Core::DefaultFor(DType fallback) const {
   return link_.dtype == DType::kFloat64 ? DType::kComplex128 : DType::kComplex64;
 }
 
-const std::shared_ptr<const Value>& Core::ValueOf(const Tensor& tensor) const {
+const std::shared_ptr<const Value>& Core::Own(const Tensor& tensor) const {
   const std::shared_ptr<const Value>& value = Value::Share(tensor);
   if (value->core.get() != this) {
     Reject(ErrorKind::kOther, "{} belongs to another session: download it, and upload it to this",
@@ -50,13 +54,37 @@ const std::shared_ptr<const Value>& Core::ValueOf(const Tensor& tensor) const {
   return value;
 }
 
+const std::shared_ptr<const Value>& Core::ValueOf(const Tensor& tensor) const {
+  const std::shared_ptr<const Value>& value = Own(tensor);
+  if (value->trace != nullptr) Trace::RejectUse(*value);
+  return value;
+}
+
+Recorder::Operands Core::ProgramsIn(const Attributes& attributes) const {
+  Recorder::Operands programs;
+  for (const auto& [name, attribute] : attributes) {
+    const auto* program = std::get_if<Program>(&attribute);
+    if (program != nullptr && programs.emplace_back(Value::Share(*program))->core.get() != this) {
+      Reject(ErrorKind::kOther, "the program in {:?} belongs to another session", name);
+    }
+  }
+  return programs;
+}
+
+// The daemon would refuse the whole batch, with every other op in it.
+void Core::RequireOperandLimit(std::string_view name, size_t count) const {
+  if (const size_t limit = link_.limits().max_operands_per_op(); count > limit) {
+    Reject(ErrorKind::kValue, "{}: got {} operands; the limit is {}", name, count, limit);
+  }
+}
+
 const std::string& Core::Place(std::string_view name, std::span<const Operand> operands,
                                std::string_view device) const {
   if (!device.empty()) return devices_.Get(device);
   const Value* first = nullptr;
   for (const Operand& operand : operands) {
     if (operand.tensor() == nullptr) continue;
-    const Value& value = *ValueOf(*operand.tensor());
+    const Value& value = *Own(*operand.tensor());
     if (first == nullptr) first = &value;
     if (value.device == first->device) continue;
     Reject(ErrorKind::kValue,
@@ -72,8 +100,12 @@ std::shared_ptr<Value> Core::NewValue(TensorType type, const std::string& device
 }
 
 Tensor Core::Materialize(const Scalar& number, const std::string& device) {
-  const std::shared_ptr<Value> value =
-      NewValue({DefaultFor(TypeOf(OperandType(number)).dtype)}, device);
+  const DType dtype = DefaultFor(TypeOf(OperandType(number)).dtype);
+  if (Trace::Current() != nullptr) {
+    return Record("full", {}, {{"shape", Shape{}}, {"fill_value", number}, {"dtype", dtype}},
+                  device)[0];
+  }
+  const std::shared_ptr<Value> value = NewValue({dtype}, device);
   auto input = std::make_unique<v1::Input>();
   SetInput(value->handle, value->type, device, *input);
   SetElement(number, *input->mutable_tensor());
@@ -81,8 +113,7 @@ Tensor Core::Materialize(const Scalar& number, const std::string& device) {
   return Value::Wrap(value);
 }
 
-std::vector<TensorType> Core::Infer(std::string_view name, std::span<const Operand> operands,
-                                    const Attributes& attributes) {
+void Core::LearnSides(std::span<const Operand> operands) {
   std::vector<Tensor> unknown;
   for (const Operand& operand : operands) {
     const Tensor* tensor = operand.tensor();
@@ -92,17 +123,14 @@ std::vector<TensorType> Core::Infer(std::string_view name, std::span<const Opera
     Readback(*this, std::move(unknown), Readback::Want::kStatus, Readback::Waiter::kCaller, {})
         .Check();
   }
-  return types_.Infer(name, TypesOf(operands), attributes);
 }
 
 std::vector<Tensor> Core::Record(std::string_view name, std::span<const Operand> operands,
                                  const Attributes& attributes, std::string_view device,
-                                 bool replace) {
-  // The daemon would refuse the whole batch, with every other op in it.
-  if (const size_t limit = link_.limits().max_operands_per_op(); operands.size() > limit) {
-    Reject(ErrorKind::kValue, "{}: got {} operands; the limit is {}", name, operands.size(), limit);
-  }
+                                 size_t replace) {
+  RequireOperandLimit(name, operands.size());
   const std::string& place = Place(name, operands, device);
+  if (Trace::Current() != nullptr) LearnSides(operands);
   const std::vector<OperandType> operand_types = TypesOf(operands);
   if (link_.dtype != DType::kFloat32) {
     if (const auto fallback = rules().InexactFallback(name, attributes)) {
@@ -117,32 +145,57 @@ std::vector<Tensor> Core::Record(std::string_view name, std::span<const Operand>
     }
   }
 
+  auto types = rules().Apply(name, operand_types, attributes);
+  if (!types) {
+    LearnSides(operands);
+    types = types_.Infer(name, TypesOf(operands), attributes);
+  }
+  std::vector<PlacedType> results;
+  results.reserve(types->size());
+  for (TensorType& type : *types) results.push_back({std::move(type), &place});
+  // In a program, an op with no tensor would run wherever the program's arguments are.
+  const bool pinned = !device.empty() || (Trace::Current() != nullptr &&
+                                          std::ranges::none_of(operands, &Operand::tensor));
+  return Emit({name, operands, attributes, pinned ? std::string_view(place) : device, replace},
+              std::move(results), {.draws = rules().LacksSeed(name, attributes)});
+}
+
+std::vector<Tensor> Core::Emit(const Invocation& invocation, std::vector<PlacedType> results,
+                               const Effects& effects) {
+  const auto& [name, operands, attributes, device, replace] = invocation;
+  RequireOperandLimit(name, operands.size());
   auto op = std::make_unique<v1::Op>();
   op->set_name(name.data(), name.size());
-  op->set_replace(replace);
-  if (!device.empty()) op->set_device(place);
+  if (!device.empty()) op->set_device(device.data(), device.size());
   SetAttributes(attributes, *op);
-  Recorder::Operands read;
-  read.reserve(operands.size());
+  Trace* const trace = Trace::Current();
+  Recorder::Operands read = ProgramsIn(attributes);
+  read.reserve(read.size() + operands.size());
   for (const Operand& operand : operands) {
     if (const Tensor* tensor = operand.tensor()) {
-      op->add_operands()->set_handle(read.emplace_back(ValueOf(*tensor))->handle);
+      op->add_operands()->set_handle(trace != nullptr
+                                         ? trace->HandleOf(*tensor)
+                                         : read.emplace_back(ValueOf(*tensor))->handle);
     } else {
       SetLiteral(*operand.literal(), *op->add_operands());
     }
   }
-  auto result_types = rules().Apply(name, operand_types, attributes);
-  if (!result_types) result_types = Infer(name, operands, attributes);
-  std::vector<std::shared_ptr<Value>> made;
-  for (TensorType& type : *result_types) {
-    op->add_results(made.emplace_back(NewValue(std::move(type), place))->handle);
+  if (trace != nullptr) {
+    return trace->Add(*this, std::move(op), std::move(read), std::move(results), effects);
   }
-  recorder_.Add(current_stream(), std::move(op), std::move(read), made);
 
-  std::vector<Tensor> results;
-  results.reserve(made.size());
-  for (std::shared_ptr<Value>& value : made) results.push_back(Value::Wrap(std::move(value)));
-  return results;
+  op->set_replace(replace);
+  if (effects.draws) SetAttributes({{"seed", generator_.Next()}}, *op);
+  std::vector<std::shared_ptr<Value>> made;
+  for (PlacedType& result : results) {
+    op->add_results(made.emplace_back(NewValue(std::move(result.type), *result.device))->handle);
+  }
+  recorder_.Add(current_stream(), std::move(op), std::move(read), made, effects.loops);
+
+  std::vector<Tensor> tensors;
+  tensors.reserve(made.size());
+  for (std::shared_ptr<Value>& value : made) tensors.push_back(Value::Wrap(std::move(value)));
+  return tensors;
 }
 
 Tensor Core::Upload(TensorType type, std::span<const std::byte> bytes,
@@ -166,7 +219,7 @@ void Core::Sync(std::optional<uint32_t> stream, const WaitOptions& options) {
   const Frontier batches = stream ? recorder_.Flush(*stream) : recorder_.FlushAll();
   ++link_.round_trips;
   transfers_.Await(streams, deadline);
-  recorder_.Await(batches, deadline);
+  recorder_.Await(batches, deadline, options.on_loop);
   link_.fate.Check();
   recorder_.ReportLostWork(batches);
   for (const uint32_t each : streams) transfers_.ReportFailure(each);
@@ -179,14 +232,14 @@ Plan Core::Explain(v1::Batch batch, const Frontier& follows, const WaitOptions& 
   *request.mutable_batch() = std::move(batch);
   request.mutable_batch()->set_unoptimized(link_.options.unoptimized);
   link_.round_trips += recorder_.Answered(follows) ? 1 : 2;
-  recorder_.Await(follows, deadline);
+  recorder_.Await(follows, deadline, options.on_loop);
   const auto response = link_.Call<v1::ExplainResponse>("Explain", request, deadline);
   return {response.text(), response.graphviz()};
 }
 
 Counters Core::Stats(const WaitOptions& options) {
   const Deadline deadline = link_.DeadlineFor(options.timeout);
-  recorder_.Await(recorder_.FlushAll(), deadline);
+  recorder_.Await(recorder_.FlushAll(), deadline, options.on_loop);
   v1::GetStatsRequest request;
   request.set_session(link_.id());
   const auto response = link_.Call<v1::GetStatsResponse>("GetStats", request, deadline);

@@ -29,6 +29,7 @@ v1::OpenSessionResponse OpenSession(const Connection& connection, const SessionO
     v1::OpenSessionRequest request;
     request.set_lease_ms(options.lease.count());
     request.set_device(device);
+    request.set_tf32(options.tf32);
     return connection.Call<v1::OpenSessionResponse>("OpenSession", request, deadline);
   } catch (const Error& error) {
     // The daemon refuses a lease with the same code.

@@ -31,6 +31,20 @@ const v1::Error* FindDeviceLoss(const Response& response) {
   return nullptr;
 }
 
+// The message does not tell an op's loops apart, so the count of its scalars must.
+std::vector<std::string> NamesOfScalars(const Exchange& exchange, const v1::Progress& message) {
+  const size_t count = message.values_size();
+  if (const auto loops = exchange.loops.find(message.op()); loops != exchange.loops.end()) {
+    const auto fits = [&](const std::vector<std::string>& names) { return names.size() == count; };
+    if (std::ranges::count_if(loops->second, fits) == 1) {
+      return *std::ranges::find_if(loops->second, fits);
+    }
+  }
+  std::vector<std::string> numbers;
+  while (numbers.size() < count) numbers.push_back(std::to_string(numbers.size()));
+  return numbers;
+}
+
 }  // namespace
 
 const v1::BatchResult& Exchange::result() const {
@@ -125,8 +139,52 @@ void Pipeline::AwaitUntil(Condition done, Deadline deadline) {
   throw failed_opens_ != failed_opens ? *open_error_ : link_.connection.Timeout();
 }
 
-void Pipeline::Await(const Frontier& batches, Deadline deadline) {
-  AwaitUntil([&] { return answered_.Includes(batches); }, deadline);
+const Pipeline::News* Pipeline::NewsOf(const Frontier& batches, uint64_t seen) const {
+  const News* oldest = nullptr;
+  for (const auto& [stream, news] : news_) {
+    if (news.serial <= seen || news.sequence > batches.last(stream)) continue;
+    if (oldest == nullptr || news.serial < oldest->serial) oldest = &news;
+  }
+  return oldest;
+}
+
+void Pipeline::Await(const Frontier& batches, Deadline deadline, const OnLoop& on_loop) {
+  const auto answered = [&] { return answered_.Includes(batches); };
+  if (!on_loop) return AwaitUntil(answered, deadline);
+  Lock lock(mutex_);
+  uint64_t seen = last_serial_;
+  while (true) {
+    lock.unlock();
+    AwaitUntil([&] { return answered() || NewsOf(batches, seen) != nullptr; }, deadline);
+    lock.lock();
+    const News* news = NewsOf(batches, seen);
+    if (news == nullptr && answered()) return;
+    if (!answered() && Clock::now() >= deadline) throw link_.connection.Timeout();
+    if (news == nullptr) continue;
+    seen = news->serial;
+    const LoopProgress progress = news->progress;
+    lock.unlock();
+    try {
+      on_loop(progress);
+    } catch (...) {
+      CancelLoops(batches);
+      throw;
+    }
+    lock.lock();
+  }
+}
+
+void Pipeline::CancelLoops(const Frontier& batches) {
+  link_.fate.Check();
+  for (uint32_t stream = 0; stream < batches.streams(); ++stream) {
+    if (unanswered(stream) == 0) continue;
+    v1::CancelLoopsRequest request;
+    request.set_session(link_.id());
+    request.set_stream(stream);
+    request.set_sequence(batches.last(stream));
+    ++link_.round_trips;
+    link_.Call<v1::CancelLoopsResponse>("CancelLoops", request, link_.DeadlineFor());
+  }
 }
 
 void Pipeline::AwaitFewerThan(size_t unanswered, uint32_t stream, Deadline deadline) {
@@ -204,8 +262,20 @@ void Pipeline::OnRead(bool ok) {
     call_->stream->Finish(&call_->status, &call_->finishing);
     return;
   }
-  if (!link_.fate.sealed()) OnAnswer();
+  if (!link_.fate.sealed()) {
+    call_->response.has_progress() ? OnProgress(call_->response.progress()) : OnAnswer();
+  }
   if (written_ > 0 || call_->broken || link_.fate.sealed()) ReadNext();
+}
+
+void Pipeline::OnProgress(const v1::Progress& message) {
+  const auto found = std::ranges::find(unanswered_, message.sequence(), &Exchange::sequence);
+  if (found == unanswered_.end()) return;
+  LoopProgress progress = {.done = message.done(), .total = message.total()};
+  auto value = message.values().begin();
+  for (const std::string& name : NamesOfScalars(**found, message))
+    progress.scalars[name] = *value++;
+  news_[(*found)->stream()] = {++last_serial_, message.sequence(), std::move(progress)};
 }
 
 void Pipeline::OnAnswer() {

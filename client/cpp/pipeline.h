@@ -4,10 +4,14 @@
 #include <cstdint>
 #include <deque>
 #include <functional>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <set>
+#include <string>
 #include <thread>
+#include <vector>
 
 #include "client/cpp/frontier.h"
 #include "client/cpp/link.h"
@@ -18,12 +22,18 @@ class CompletionQueue;
 
 namespace tensord::client {
 
+// For each loop that an op is or holds, the names of the scalars that it reports.
+using LoopReports = std::set<std::vector<std::string>>;
+using OnLoop = std::function<void(const LoopProgress&)>;
+
 // A batch and, once `Pipeline::Await` has returned for it, its answer.
 struct Exchange {
   v1::ExecuteStreamRequest request;
   v1::ExecuteStreamResponse response;
   // Its refusal concerns its sender alone.
   bool hand_built = false;
+  // By the position of their op.
+  std::map<uint32_t, LoopReports> loops;
 
   v1::Batch& batch() { return *request.mutable_batch(); }
   uint64_t sequence() const { return request.batch().sequence(); }
@@ -58,8 +68,11 @@ class Pipeline {
   size_t unanswered(uint32_t stream) const;
 
   // If these throw for a deadline or an unreachable daemon, the batches still run when they can.
-  void Await(const Frontier& batches, Deadline deadline);
+  void Await(const Frontier& batches, Deadline deadline, const OnLoop& on_loop);
   void AwaitFewerThan(size_t unanswered, uint32_t stream, Deadline deadline);
+
+  // Those in any of the batches that is not yet answered.
+  void CancelLoops(const Frontier& batches);
 
   // Seals the fate, if nothing has yet.
   void Close();
@@ -68,18 +81,27 @@ class Pipeline {
   struct Call;
   using Lock = std::unique_lock<std::mutex>;
 
+  struct News {
+    uint64_t serial;
+    uint64_t sequence;
+    LoopProgress progress;
+  };
+
   template <typename Condition>
   void AwaitUntil(Condition done, Deadline deadline);
   void RunInBackground();
 
   // These need the mutex.
   size_t CountUnanswered(uint32_t stream) const;
+  // The oldest of these batches that came after the serial `seen`, or null.
+  const News* NewsOf(const Frontier& batches, uint64_t seen) const;
   void Open();
   void WriteNext();
   void ReadNext();
   bool Poll(Lock& lock, Deadline deadline);
   void OnWritten(bool ok);
   void OnRead(bool ok);
+  void OnProgress(const v1::Progress& message);
   void OnAnswer();
   void OnEnded();
 
@@ -97,6 +119,9 @@ class Pipeline {
   size_t written_ = 0;
   uint64_t last_sequence_ = 0;
   Frontier answered_;
+  // The latest of each stream.
+  std::map<uint32_t, News> news_;
+  uint64_t last_serial_ = 0;
   int waiters_ = 0;
   bool polling_ = false;
   Clock::time_point last_poll_ = Clock::now();

@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "client/cpp/trace.h"
 #include "client/cpp/wire.h"
 
 namespace tensord::client {
@@ -12,13 +13,15 @@ Readback::Readback(Core& core, std::vector<Tensor> tensors, Want want, Waiter wa
       want_(want),
       tensors_(std::move(tensors)),
       deadline_(core.link().DeadlineFor(options.timeout)),
-      progress_(options.progress) {
+      progress_(options.progress),
+      on_loop_(options.on_loop) {
   const uint32_t current = core.current_stream();
   std::map<uint32_t, std::vector<size_t>> by_stream;
   if (tensors_.empty()) by_stream.try_emplace(current);
   for (size_t i = 0; i < tensors_.size(); ++i) {
     by_stream[core.ValueOf(tensors_[i])->origin->stream].push_back(i);
   }
+  if (want == Want::kElements) Trace::Forbid("read a tensor");
   for (auto& [stream, positions] : by_stream) {
     Recorder::Question question = {.stream = stream,
                                    .want = want,
@@ -39,7 +42,7 @@ std::vector<const v1::Output*> Readback::Wait() {
     asked = asked || !group.receipt.exchanges.empty();
   }
   if (asked || !recorder.Answered(batches)) ++core_.link().round_trips;
-  recorder.Await(batches, deadline_);
+  recorder.Await(batches, deadline_, on_loop_);
   recorder.ReportLostWork(batches);
 
   std::vector<const v1::Output*> outputs(tensors_.size());

@@ -40,6 +40,7 @@ class Readback {
   std::vector<Tensor> tensors_;
   Deadline deadline_;
   Progress progress_;
+  OnLoop on_loop_;
   std::vector<Group> groups_;
 };
 

@@ -62,16 +62,29 @@ void Recorder::CloseStream(uint32_t stream) {
   --open_streams_;
 }
 
-void Recorder::Add(uint32_t stream, std::unique_ptr<v1::Op> op, Operands operands,
-                   Results results) {
+void Recorder::Add(uint32_t stream, std::unique_ptr<v1::Op> op, Operands operands, Results results,
+                   const LoopReports& loops) {
   const size_t bytes = op->ByteSizeLong();
   const Lock lock = LockWithRoom(stream);
-  Draft& draft = DraftOf(stream);
-  Follow(stream, operands, draft.origin->frontier);
-  std::ranges::move(operands, std::back_inserter(draft.named));
-  draft.exchange->batch().mutable_ops()->AddAllocated(op.release());
+  Draft& draft = DraftThatReads(stream, std::move(operands));
+  v1::Batch& batch = draft.exchange->batch();
+  if (!loops.empty()) {
+    batch.set_progress(true);
+    draft.exchange->loops[batch.ops_size()] = loops;
+  }
+  batch.mutable_ops()->AddAllocated(op.release());
   draft.bytes += bytes;
   Define(draft, results);
+}
+
+void Recorder::Add(uint32_t stream, std::unique_ptr<v1::Program> program, Operands uses,
+                   const std::shared_ptr<Value>& result) {
+  const size_t bytes = program->ByteSizeLong();
+  const Lock lock = LockWithRoom(stream);
+  Draft& draft = DraftThatReads(stream, std::move(uses));
+  draft.exchange->batch().mutable_programs()->AddAllocated(program.release());
+  draft.bytes += bytes;
+  Define(draft, {&result, 1});
 }
 
 void Recorder::Add(uint32_t stream, std::unique_ptr<v1::Input> input,
@@ -190,7 +203,8 @@ Recorder::Lock Recorder::LockWithRoom(uint32_t stream) {
     const std::optional<Draft>& draft = lanes_[stream].draft;
     if (draft && draft->bytes < kFlushBytes) {
       const v1::Batch& batch = draft->exchange->batch();
-      if (std::cmp_less(std::max(batch.ops_size(), batch.inputs_size()), max_ops)) return lock;
+      const int most = std::max({batch.ops_size(), batch.inputs_size(), batch.programs_size()});
+      if (std::cmp_less(most, max_ops)) return lock;
     }
     const size_t limit = draft ? kMaxUnanswered : MaxUnanswered();
     if (pipeline_.unanswered(stream) >= limit) {
@@ -232,6 +246,13 @@ Recorder::Draft& Recorder::DraftOf(uint32_t stream) {
   std::optional<Draft>& draft = lanes_[stream].draft;
   if (!draft) draft = Draft{.origin = std::make_shared<Origin>(Origin{.stream = stream})};
   return *draft;
+}
+
+Recorder::Draft& Recorder::DraftThatReads(uint32_t stream, Operands operands) {
+  Draft& draft = DraftOf(stream);
+  Follow(stream, operands, draft.origin->frontier);
+  std::ranges::move(operands, std::back_inserter(draft.named));
+  return draft;
 }
 
 void Recorder::Define(Draft& draft, Results results) {

@@ -56,7 +56,10 @@ class Recorder {
   void CloseStream(uint32_t stream);
 
   // These set the origins of what they define. They wait if the stream is too far ahead.
-  void Add(uint32_t stream, std::unique_ptr<v1::Op> op, Operands operands, Results results);
+  void Add(uint32_t stream, std::unique_ptr<v1::Op> op, Operands operands, Results results,
+           const LoopReports& loops);
+  void Add(uint32_t stream, std::unique_ptr<v1::Program> program, Operands uses,
+           const std::shared_ptr<Value>& result);
   void Add(uint32_t stream, std::unique_ptr<v1::Input> input, const std::shared_ptr<Value>& result);
   // For a value that an Upload call is about to define.
   void AddUpload(uint32_t stream, Value& result);
@@ -76,7 +79,11 @@ class Recorder {
   Frontier Peek(uint32_t stream, v1::Batch& batch);
 
   bool Answered(const Frontier& batches) const { return pipeline_.Answered(batches); }
-  void Await(const Frontier& batches, Deadline deadline) { pipeline_.Await(batches, deadline); }
+  void Await(const Frontier& batches, Deadline deadline, const OnLoop& on_loop = {}) {
+    pipeline_.Await(batches, deadline, on_loop);
+  }
+  // Those of all that is recorded.
+  void CancelLoops() { pipeline_.CancelLoops(FlushAll()); }
   // Throws, once, for an update that was lost in these batches.
   void ReportLostWork(const Frontier& batches) { lost_work_.Report(batches); }
 
@@ -98,7 +105,7 @@ class Recorder {
   };
 
   Lock LockOpen();
-  // Locks, once the stream may record one more op or input.
+  // Locks, once the stream may record one more op, input or program.
   Lock LockWithRoom(uint32_t stream);
 
   // These need the mutex.
@@ -109,6 +116,8 @@ class Recorder {
   // Sends any other stream's draft that makes an operand, and adds the makers to `follows`.
   void Follow(uint32_t stream, const Operands& operands, Frontier& follows);
   Draft& DraftOf(uint32_t stream);
+  // The stream's draft, which holds and follows the operands from now on.
+  Draft& DraftThatReads(uint32_t stream, Operands operands);
   static void Define(Draft& draft, Results results);
   void SendDraft(uint32_t stream, bool attended = false);
   void SendIfAny(uint32_t stream);

@@ -22,6 +22,11 @@ template <typename... Args>
               fmt::format(format, std::forward<Args>(args)...));
 }
 
+inline int64_t RequirePositive(const char* name, int64_t number) {
+  if (number < 1) Reject(ErrorKind::kValue, "{} must be positive, but got {}", name, number);
+  return number;
+}
+
 inline void RequireBytes(const TensorType& type, size_t given) {
   if (given == type.nbytes()) return;
   Reject(ErrorKind::kValue, "{} takes {} bytes, but got {}", ToString(type), type.nbytes(), given);

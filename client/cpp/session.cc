@@ -5,6 +5,7 @@
 #include "client/cpp/readback.h"
 #include "client/cpp/reject.h"
 #include "client/cpp/stream_state.h"
+#include "client/cpp/trace.h"
 #include "client/cpp/wire.h"
 
 namespace tensord {
@@ -40,6 +41,11 @@ std::optional<OpInfo> Session::FindOp(std::string_view name) const {
   return op != nullptr ? std::optional(client::FromWire(*op)) : std::nullopt;
 }
 
+void Session::Seed(uint64_t seed) {
+  client::Trace::Forbid("seed the session");
+  core().generator().Seed(seed);
+}
+
 Stream Session::CreateStream() { return Stream(std::make_shared<client::StreamState>(core())); }
 
 Tensor Session::UploadBytes(TensorType type, std::span<const std::byte> bytes,
@@ -62,6 +68,11 @@ std::vector<Tensor> Session::Call(std::string_view op, std::vector<Operand> oper
   return core().Record(op, consumed, attributes, device);
 }
 
+Program Session::Define(const Batch& body, const std::vector<Batch::Ref>& results,
+                        std::string_view name) {
+  return client::BatchRun(core(), body).Define(results, name);
+}
+
 void Session::Flush() {
   core().link().fate.Check();
   core().recorder().Flush(core().current_stream());
@@ -79,7 +90,10 @@ std::vector<Array> Session::Download(const std::vector<Tensor>& tensors,
       .Collect();
 }
 
+void Session::CancelLoops() { core().recorder().CancelLoops(); }
+
 BatchResult Session::Run(const Batch& batch, const WaitOptions& options) {
+  client::Trace::Forbid("run a batch");
   return client::BatchRun(core(), batch).Run(options);
 }
 

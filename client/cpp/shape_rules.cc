@@ -272,6 +272,71 @@ Shape TopK(const OpCall& call, const TensorType& x) {
   return shape;
 }
 
+Shape LikeFirst(const OpCall& call, const TensorType& x) {
+  if (call.Find("axis") != nullptr) CheckAxis(Int(call, "axis"), x);
+  for (const OperandType& other : call.operands.subspan(1)) BroadcastTo(TypeOf(other), x.shape);
+  return x.shape;
+}
+
+Shape Linear(const TensorType& x, const TensorType& weight, std::span<const OperandType> bias) {
+  if (x.shape.empty() || weight.shape.size() != 2 || !MayEqual(x.shape.back(), weight.shape[1])) {
+    Reject(ErrorKind::kValue,
+           "cannot apply the weight {} to {}: the weight must be [out,in], and x [...,in]",
+           ToString(weight), ToString(x));
+  }
+  const Shape out = {weight.shape[0]};
+  if (!bias.empty() && !std::ranges::equal(TypeOf(bias[0]).shape, out, MayEqual)) {
+    Reject(ErrorKind::kValue, "the bias must be {}, but is {}", FormatSides(out),
+           ToString(TypeOf(bias[0])));
+  }
+  return Splice(x.shape, std::ssize(x.shape) - 1, 1, out);
+}
+
+Shape Attention(const TensorType& query, const TensorType& key, const TensorType& value,
+                std::span<const OperandType> mask) {
+  if (std::min({query.shape.size(), key.shape.size(), value.shape.size()}) < 2 ||
+      !MayEqual(query.shape.back(), key.shape.back()) ||
+      !MayEqual(key.shape.end()[-2], value.shape.end()[-2])) {
+    Reject(ErrorKind::kValue,
+           "the query, key and value must be [...,m,d], [...,n,d] and [...,n,e], but are {}, {} "
+           "and {}",
+           ToString(query), ToString(key), ToString(value));
+  }
+  Shape shape;
+  for (const TensorType* each : {&query, &key, &value}) {
+    shape = Broadcast(shape, {each->shape.begin(), each->shape.end() - 2});
+  }
+  shape.insert(shape.end(), {query.shape.end()[-2], key.shape.end()[-2]});
+  if (!mask.empty()) BroadcastTo(TypeOf(mask[0]), shape);
+  shape.back() = value.shape.back();
+  return shape;
+}
+
+Shape Embedding(const TensorType& indices, const TensorType& weight) {
+  if (weight.shape.size() != 2) {
+    Reject(ErrorKind::kValue, "the weight must be a matrix, but is {}", ToString(weight));
+  }
+  const Attributes first_axis = {{"axis", 0}};
+  return Pick({{}, first_axis, first_axis}, weight, std::array{OperandType(&indices)});
+}
+
+Shape Loss(const OpCall& call, const TensorType& x, const TensorType& target) {
+  Shape wanted = x.shape;
+  if (call.Find("ignore_index") != nullptr) {
+    const int64_t fallback = x.shape.size() > 1 ? 1 : 0;
+    const size_t axis = CheckAxis(call.Find("axis") != nullptr ? Int(call, "axis") : fallback, x);
+    if (x.shape[axis] == 0) {
+      Reject(ErrorKind::kValue, "axis {} of {} has no classes", axis, ToString(x));
+    }
+    wanted = Splice(x.shape, axis, 1, {});
+  }
+  if (!std::ranges::equal(target.shape, wanted, MayEqual)) {
+    Reject(ErrorKind::kValue, "for {} the target must be {}, but is {}", ToString(x),
+           FormatSides(wanted), ToString(target));
+  }
+  return std::get<std::string>(Require(call, "reduction")) == "none" ? target.shape : Shape{};
+}
+
 }  // namespace
 
 const TensorType& TypeOf(const OperandType& operand) {
@@ -342,6 +407,20 @@ std::optional<Shape> ResultShape(v1::ShapeRule rule, const OpCall& call) {
       return update(2, Mask(call, operand(0), operand(1)));
     case v1::SHAPE_RULE_TOP_K:
       return TopK(call, operand(0));
+    case v1::SHAPE_RULE_LIKE_FIRST:
+      return LikeFirst(call, operand(0));
+    case v1::SHAPE_RULE_LINEAR:
+      return Linear(operand(0), operand(1), after(1));
+    case v1::SHAPE_RULE_ATTENTION:
+      // The rule says nothing of a mask's dtype.
+      if (!after(2).empty() && operand(3).dtype != DType::kBool && !IsFloating(operand(3).dtype)) {
+        return std::nullopt;
+      }
+      return Attention(operand(0), operand(1), operand(2), after(2));
+    case v1::SHAPE_RULE_EMBEDDING:
+      return Embedding(operand(0), operand(1));
+    case v1::SHAPE_RULE_LOSS:
+      return Loss(call, operand(0), operand(1));
     default:
       return std::nullopt;
   }

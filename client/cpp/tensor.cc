@@ -123,6 +123,10 @@ std::future<T> Later(const Tensor& tensor, const WaitOptions& options, Callback<
 
 }  // namespace
 
+void client::ThrowOperandAfterGap() {
+  Reject(ErrorKind::kType, "an optional operand needs those before it");
+}
+
 std::vector<Tensor> Call(std::string_view op, std::vector<Operand> operands,
                          const Attributes& attributes, std::string_view device) {
   // Parameters live until the caller's semicolon; a local does not.
@@ -160,17 +164,17 @@ void Tensor::Assign(const std::vector<Index>& indices, Operand value) {
   }
   const auto operands = client::Operands(Operand(*this), std::move(value), region.starts);
   const Attributes attributes = {{"sizes", region.sizes}, {"steps", region.steps}};
-  *this = Value::Of(*this).core->Record("slice_update", operands, attributes, {}, true)[0];
+  *this = Value::Of(*this).core->Record("slice_update", operands, attributes, {}, 1)[0];
 }
 
 void Tensor::AssignAt(Operand indices, Operand value, int64_t axis) {
   const auto operands = client::Operands(Operand(*this), std::move(indices), std::move(value));
-  *this = Value::Of(*this).core->Record("put", operands, {{"axis", axis}}, {}, true)[0];
+  *this = Value::Of(*this).core->Record("put", operands, {{"axis", axis}}, {}, 1)[0];
 }
 
 void Tensor::AssignWhere(Operand mask, Operand value, int64_t axis) {
   const auto operands = client::Operands(Operand(*this), std::move(mask), std::move(value));
-  *this = Value::Of(*this).core->Record("masked_update", operands, {{"axis", axis}}, {}, true)[0];
+  *this = Value::Of(*this).core->Record("masked_update", operands, {{"axis", axis}}, {}, 1)[0];
 }
 
 void Tensor::Eval(const WaitOptions& options) const {

@@ -1,8 +1,5 @@
 #include "client/cpp/type_oracle.h"
 
-#include <google/protobuf/io/coded_stream.h>
-#include <google/protobuf/io/zero_copy_stream_impl_lite.h>
-
 #include "client/cpp/wire.h"
 
 namespace tensord::client {
@@ -10,18 +7,6 @@ namespace {
 
 constexpr size_t kMaxInferredBytes = size_t{1} << 20;
 constexpr size_t kEntryBytes = 256;
-
-// Equal messages give equal bytes, whatever the order of their maps.
-std::string KeyOf(const google::protobuf::MessageLite& message) {
-  std::string key;
-  {
-    google::protobuf::io::StringOutputStream sink(&key);
-    google::protobuf::io::CodedOutputStream output(&sink);
-    output.SetSerializationDeterministic(true);
-    message.SerializeToCodedStream(&output);
-  }
-  return key;
-}
 
 }  // namespace
 

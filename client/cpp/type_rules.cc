@@ -26,12 +26,15 @@ std::string Describe(const OperandType& operand) {
 void CheckOperands(const v1::OpInfo& info, std::span<const OperandType> operands) {
   const size_t named = info.operands_size();
   const bool variadic = named > 0 && SpecOf(info, named).variadic();
-  const bool optional = named > 0 && SpecOf(info, named).optional();
+  size_t optional = 0;
+  for (const v1::OperandInfo& spec : info.operands()) optional += spec.optional() ? 1 : 0;
   // A list may be empty unless it is all that the op has to work on.
-  const size_t least = named - (optional || (variadic && named > 1) ? 1 : 0);
+  const size_t least = named - (optional == 0 && variadic && named > 1 ? 1 : optional);
   if (operands.size() < least || (!variadic && operands.size() > named)) {
-    Reject(ErrorKind::kType, "takes {}{}{} operands, but got {}", variadic ? "at least " : "",
-           least, optional ? fmt::format(" or {}", named) : "", operands.size());
+    Reject(
+        ErrorKind::kType, "takes {}{}{} operands, but got {}", variadic ? "at least " : "", least,
+        optional > 0 && !variadic ? fmt::format(" {} {}", optional > 1 ? "to" : "or", named) : "",
+        operands.size());
   }
   for (size_t i = 0; i < operands.size(); ++i) {
     const v1::OperandInfo& spec = SpecOf(info, i);
@@ -123,6 +126,8 @@ TypeRules::TypeRules(const v1::ListOpsResponse& registry) {
     for (const v1::AttributeInfo& spec : info.attributes()) {
       if (spec.has_default_value())
         op.defaults.emplace(spec.name(), FromWire(spec.default_value()));
+      if (spec.name() == "seed") op.takes_seed = true;
+      if (spec.kind() == v1::ATTRIBUTE_KIND_PROGRAM) op.runs_program = true;
     }
     for (const v1::DtypeRule& rule : info.dtype_rules()) {
       op.result_dtypes[FromWire(rule.promoted())] = FromWire(rule.result());
@@ -198,6 +203,9 @@ std::optional<std::vector<TensorType>> TypeRules::Apply(std::string_view name,
   const Op& op = found->second;
   const v1::ShapeRule rule = op.info.shape_rule();
   try {
+    if (op.runs_program) {
+      Reject(ErrorKind::kType, "runs a program, so use a function of program.h, or a Batch");
+    }
     CheckOperands(op.info, operands);
     CheckAttributes(op.info, attributes);
     if (rule == v1::SHAPE_RULE_UNSPECIFIED || !v1::ShapeRule_IsValid(rule)) return std::nullopt;
@@ -210,11 +218,17 @@ std::optional<std::vector<TensorType>> TypeRules::Apply(std::string_view name,
     results.push_back({*dtype, std::move(*shape)});
     CheckLimits(results[0]);
     if (rule == v1::SHAPE_RULE_TOP_K) results.push_back({DType::kInt64, results[0].shape});
+    if (rule == v1::SHAPE_RULE_LIKE_FIRST) results.resize(op.info.result_count(), results[0]);
     if (results.size() != op.info.result_count()) return std::nullopt;
     return results;
   } catch (const Error& error) {
     throw Error(error.code(), error.kind(), fmt::format("{}: {}", name, error.what()));
   }
+}
+
+bool TypeRules::LacksSeed(std::string_view name, const Attributes& attributes) const {
+  const auto found = ops_.find(name);
+  return found != ops_.end() && found->second.takes_seed && !attributes.contains("seed");
 }
 
 std::optional<DType> TypeRules::InexactFallback(std::string_view name,

@@ -27,6 +27,9 @@ class TypeRules {
                                                std::span<const OperandType> operands,
                                                const Attributes& attributes) const;
 
+  // Whether the op takes a seed, and these attributes give none.
+  bool LacksSeed(std::string_view name, const Attributes& attributes) const;
+
   // The two ways in which a call comes to float32 or complex64 only because it names no dtype. It
   // makes numbers from nothing, and this is what it gets for leaving out the attribute `dtype`:
   std::optional<DType> InexactFallback(std::string_view name, const Attributes& attributes) const;
@@ -39,6 +42,8 @@ class TypeRules {
     v1::OpInfo info;
     Attributes defaults;
     std::map<DType, DType> result_dtypes;
+    bool takes_seed = false;
+    bool runs_program = false;
   };
 
   DType Promote(const v1::OpInfo& info, std::span<const OperandType> operands) const;

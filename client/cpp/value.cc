@@ -5,13 +5,18 @@
 
 namespace tensord::client {
 
-Value::Value(Core& core, uint64_t handle, TensorType type, const std::string& device)
-    : core(core.shared_from_this()), handle(handle), type(std::move(type)), device(&device) {
-  core.handles().Hold();
+Value::Value(Core& core, uint64_t handle, TensorType type, const std::string& device,
+             std::shared_ptr<const std::string> trace)
+    : core(core.shared_from_this()),
+      handle(handle),
+      trace(std::move(trace)),
+      type(std::move(type)),
+      device(&device) {
+  if (this->trace == nullptr) core.handles().Hold();
 }
 
 Value::~Value() {
-  core->handles().Release(handle);
+  if (trace == nullptr) core->handles().Release(handle);
   delete learned_.load();
 }
 
@@ -31,6 +36,17 @@ const std::shared_ptr<const Value>& Value::Share(const Tensor& tensor) {
     Reject(ErrorKind::kOther, "the tensor holds nothing: it was never assigned, or was moved from");
   }
   return tensor.value_;
+}
+
+const std::shared_ptr<const Value>& Value::Share(const Program& program) {
+  if (program.value_ == nullptr) Reject(ErrorKind::kOther, "the program was never defined");
+  return program.value_;
+}
+
+Program Value::WrapProgram(std::shared_ptr<const Value> value) {
+  Program program;
+  program.value_ = std::move(value);
+  return program;
 }
 
 Tensor Value::Wrap(std::shared_ptr<const Value> value) {

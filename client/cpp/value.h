@@ -20,18 +20,23 @@ struct Origin {
   Frontier frontier = {};
 };
 
-// What copies of a Tensor share with the unsent batches that name it: a handle, released with the
-// last of them. It holds no other value, so a chain of any length is freed without recursion.
+// What copies of a Tensor or a Program share with the unsent batches that name it: a handle,
+// released with the last of them. It holds no other value, so a chain of any length is freed
+// without recursion.
 struct Value {
-  Value(Core& core, uint64_t handle, TensorType type, const std::string& device);
+  Value(Core& core, uint64_t handle, TensorType type, const std::string& device,
+        std::shared_ptr<const std::string> trace = nullptr);
   Value(const Value&) = delete;
   ~Value();
 
-  // These throw for a tensor that holds nothing.
+  // These throw for one that holds nothing.
   static const std::shared_ptr<const Value>& Share(const Tensor& tensor);
   static const Value& Of(const Tensor& tensor) { return *Share(tensor); }
+  static const std::shared_ptr<const Value>& Share(const Program& program);
+  static const Value& Of(const Program& program) { return *Share(program); }
 
   static Tensor Wrap(std::shared_ptr<const Value> value);
+  static Program WrapProgram(std::shared_ptr<const Value> value);
 
   // `type`, with its unknown sides filled in once `Learn` has told them. Both are thread-safe.
   const TensorType& known_type() const;
@@ -39,6 +44,8 @@ struct Value {
 
   const std::shared_ptr<Core> core;
   const uint64_t handle;
+  // The name of the trace that made it, if one did. The handle is then that trace's own.
+  const std::shared_ptr<const std::string> trace;
   // These are set before a Tensor holds the value.
   TensorType type;
   // One of the core's `Devices`.

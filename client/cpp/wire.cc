@@ -1,7 +1,12 @@
 #include "client/cpp/wire.h"
 
+#include <google/protobuf/io/coded_stream.h>
+#include <google/protobuf/io/zero_copy_stream_impl_lite.h>
+
 #include <algorithm>
 #include <string>
+
+#include "client/cpp/value.h"
 
 namespace tensord::client {
 namespace {
@@ -60,6 +65,8 @@ void SetAttributes(const Attributes& attributes, v1::Op& op) {
       message.mutable_ints()->mutable_values()->Add(ints->begin(), ints->end());
     } else if (const auto* choice = std::get_if<std::string>(&attribute)) {
       message.set_choice(*choice);
+    } else if (const auto* program = std::get_if<Program>(&attribute)) {
+      message.set_program(Value::Of(*program).handle);
     } else {
       message.set_dtype(ToWire(std::get<DType>(attribute)));
     }
@@ -92,6 +99,17 @@ OpInfo FromWire(const v1::OpInfo& op) {
 void CopyElements(const v1::Tensor& tensor, std::span<std::byte> to) {
   if (tensor.data().size() != to.size()) ThrowMalformed("a tensor of the wrong size");
   std::ranges::copy(std::as_bytes(std::span(tensor.data())), to.begin());
+}
+
+std::string KeyOf(const google::protobuf::MessageLite& message) {
+  std::string key;
+  {
+    google::protobuf::io::StringOutputStream sink(&key);
+    google::protobuf::io::CodedOutputStream output(&sink);
+    output.SetSerializationDeterministic(true);
+    message.SerializeToCodedStream(&output);
+  }
+  return key;
 }
 
 void ThrowMalformed(std::string_view what) {

@@ -1,9 +1,13 @@
 // Between the SDK's types and the protocol's messages.
 #pragma once
 
+#include <fmt/format.h>
+
 #include <span>
+#include <string>
 #include <string_view>
 
+#include "client/cpp/text.h"
 #include "tensord/daemon.h"
 #include "tensord/error.h"
 #include "tensord/types.h"
@@ -35,6 +39,12 @@ void SetType(const TensorType& type, Message& message) {
   message.mutable_shape()->Add(type.shape.begin(), type.shape.end());
 }
 
+// For v1::Program and v1::Parameter, whose names are only for messages.
+template <typename Message>
+void SetName(std::string_view name, Message& message) {
+  message.set_name(IsAscii(name) ? std::string(name) : fmt::format("{:?}", name));
+}
+
 // All but the elements.
 void SetInput(uint64_t handle, const TensorType& type, const std::string& device, v1::Input& input);
 void SetElements(std::span<const std::byte> bytes, v1::Tensor& tensor);
@@ -47,6 +57,9 @@ OpInfo FromWire(const v1::OpInfo& op);
 
 // Throws unless the tensor's elements fill `to` exactly.
 void CopyElements(const v1::Tensor& tensor, std::span<std::byte> to);
+
+// Equal messages give equal bytes, whatever the order of their maps.
+std::string KeyOf(const google::protobuf::MessageLite& message);
 
 // For an answer that the protocol does not allow.
 [[noreturn]] void ThrowMalformed(std::string_view what);

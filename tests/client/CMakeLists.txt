@@ -13,6 +13,7 @@ add_executable(client_test
   files_test.cc
   main.cc
   ops_test.cc
+  program_test.cc
   session_test.cc
   stream_test.cc
   type_rules_test.cc

@@ -57,6 +57,7 @@ class EveryOpTest : public SessionTest {
     Op("random_uniform", RandomUniform(session, {2}, {.low = 2, .high = 2}), "float32[2] 2 2");
     Op("random_normal", RandomNormal(session, {2}, {.mean = 5, .std = 0}), "float32[2] 5 5");
     Op("random_integers", RandomIntegers(session, {2}, 8, {.low = 7}), "int64[2] 7 7");
+    Op("random_permutation", Sort(RandomPermutation(session, 3)), "int64[3] 0 1 2");
   }
 
   void Arithmetic() {
@@ -140,6 +141,19 @@ class EveryOpTest : public SessionTest {
     Op("acosh", Acosh(half + 1), "float32[] 0.962");
     Op("atanh", Atanh(half), "float32[] 0.549");
     Op("softmax", Softmax(Log(Abs(v))), "float32[3] 0.143 0.286 0.571");
+  }
+
+  void Programs() {
+    const auto doubled = [](const Tensor& x) { return x * 2; };
+    const auto add = [](const Tensor& sum, const Tensor& x) { return std::pair(sum + x, sum); };
+    const auto product = [](const Tensor& x) { return x * StopGradient(x); };
+    Op("call", Compile(doubled)(v), "float32[3] 2 -4 8");
+    Op("loop", Loop(3, doubled, half), "float32[] 4");
+    Op("while_loop", WhileLoop([](const Tensor& x) { return x < 5; }, doubled, half),
+       "float32[] 8");
+    Op("scan", Scan(add, half, v).second, "float32[3] 0.5 1.5 -0.5");
+    Op("value_and_grad", Grad(doubled)(half), "float32[] 2");
+    Op("stop_gradient", Grad(product)(half), "float32[] 0.5");
   }
 
   void ReductionsAndScans() {
@@ -273,6 +287,7 @@ TEST_F(EveryOpTest, HasACaseThatPasses) {
   Indexing();
   LinearAlgebra();
   FourierTransforms();
+  Programs();
   for (const OpInfo& info : Daemon(SharedDaemon().connect()).Ops()) {
     EXPECT_TRUE(covered.contains(info.name)) << info.name << " has no case here";
   }

@@ -3,6 +3,7 @@
 
 #include <deque>
 #include <random>
+#include <set>
 
 #include "client/cpp/connection.h"
 #include "client/cpp/wire.h"
@@ -28,6 +29,7 @@ class RandomCall {
       for (int64_t i = 0; i < count; ++i) operands.push_back(Operand(spec.kind()));
     }
     for (const v1::AttributeInfo& spec : op.attributes()) {
+      if (spec.name() == "padding_index") continue;
       if (spec.required() ? Rarely() : Below(2) == 0) continue;
       const bool mistyped = Rarely();
       attributes.emplace(spec.name(), mistyped ? Mistyped(spec.kind()) : Value(spec));
@@ -86,6 +88,8 @@ class RandomCall {
   Attribute Value(const v1::AttributeInfo& spec) {
     if (spec.name() == "low") return 0;
     if (spec.name() == "high") return 2;
+    const std::set<std::string> shares = {"p", "beta1", "beta2", "label_smoothing", "momentum"};
+    if (shares.contains(spec.name())) return 0.5;
     switch (spec.kind()) {
       case v1::ATTRIBUTE_KIND_BOOL:
         return Below(2) == 0;
@@ -158,7 +162,12 @@ class TypeRulesTest : public testing::Test {
 };
 
 TEST_F(TypeRulesTest, AgreeWithInfer) {
-  for (const v1::OpInfo& op : registry.ops()) CompareWithInfer(op);
+  const auto is_program = [](const v1::AttributeInfo& spec) {
+    return spec.kind() == v1::ATTRIBUTE_KIND_PROGRAM;
+  };
+  for (const v1::OpInfo& op : registry.ops()) {
+    if (std::ranges::none_of(op.attributes(), is_program)) CompareWithInfer(op);
+  }
 }
 
 // Hiding sides of a call that fits must not get it refused, or change a side that stays known.

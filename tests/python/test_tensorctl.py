@@ -1,11 +1,13 @@
-"""tensorctl, the C++ example and the installed SDK, against NumPy."""
+"""tensorctl, the C++ examples and the installed SDK, against NumPy."""
 
 import contextlib
 import json
 import os
 import pty
 import re
+import select
 import shutil
+import signal
 import socket
 import struct
 import subprocess
@@ -13,6 +15,7 @@ import threading
 import time
 
 import numpy as np
+import psutil
 import pytest
 
 BAD_INPUT, NO_DAEMON, DENIED, TIMED_OUT = 2, 3, 4, 5
@@ -22,6 +25,12 @@ DOUBLE_AND_SUM = [
     {"op": "multiply", "args": ["x", 2], "out": "y"},
     {"op": "sum", "args": ["y"], "attrs": {"axis": [0]}, "out": "z"},
 ]
+STEP = {
+    "name": "step",
+    "params": ["a"],
+    "ops": [{"op": "add", "args": ["a", 1], "out": "b"}],
+    "results": ["b"],
+}
 X = np.arange(6, dtype=np.float32).reshape(2, 3)
 
 
@@ -411,6 +420,71 @@ def test_a_long_transfer_shows_a_bar_only_on_a_terminal(bin_dir, daemon, tmp_pat
     os.close(ours)
     os.close(theirs)
     assert (b"download y [=" in shown) if terminal else (shown == b"end")
+
+
+def with_programs(programs, *ops):
+    return json.dumps({"programs": programs, "ops": ops})
+
+
+def test_programs_loop_and_differentiate(run):
+    total = {
+        "name": "total",
+        "params": ["a"],
+        "ops": [
+            {"op": "loop", "args": ["a"], "attrs": {"body": "step", "count": 3}, "out": "b"},
+            {"op": "square", "args": ["b"], "out": "b"},
+            {"op": "sum", "args": ["b"], "out": "c"},
+        ],
+        "results": "c",
+    }
+    op = {"op": "value_and_grad", "args": ["x"], "attrs": {"program": "total"}, "out": ["y", "g"]}
+    batch = with_programs([STEP, total], op)
+    outputs = json.loads(run(batch, "--in", "x=x.npy", "--json").stdout)["outputs"]
+    assert [each["values"] for each in outputs] == [((X + 3) ** 2).sum(), (2 * (X + 3)).tolist()]
+    assert run(batch, "--in", "x=float32[4]", command="explain").stdout
+
+
+@pytest.mark.parametrize(
+    ("programs", "message"),
+    [
+        ([], 'op 0: no earlier program is named "step"'),
+        ([STEP, STEP], 'program 1: an earlier program is named "step"'),
+        ([{**STEP, "params": ["x"]}], 'program 0: op 0 (add) reads "a"'),
+        ([{**STEP, "params": ["a", "a"]}], '"params" has "a" twice'),
+        ([{**STEP, "results": ["x"]}], '"results" has "x"'),
+        ([{**STEP, "results": None}], 'needs "results"'),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_mistakes_in_programs_are_named(run, programs, message):
+    op = {"op": "call", "args": ["x"], "attrs": {"program": "step"}, "out": "y"}
+    assert message in run(with_programs(programs, op), "--in", "x=x.npy", status=BAD_INPUT).stderr
+
+
+def test_a_loop_shows_its_progress_and_ends_with_ctrl_c(bin_dir, start_daemon, tmp_path):
+    daemon = start_daemon()
+    attributes = {"body": "step", "count": 10**15, "reported": 1}
+    op = {"op": "loop", "args": [0], "attrs": attributes, "out": "y"}
+    (tmp_path / "batch.json").write_text(with_programs([{**STEP, "results": ["b", "b"]}], op))
+    ours, theirs = pty.openpty()
+    command = [bin_dir / "tensorctl", "run", "batch.json"]
+    with subprocess.Popen(command, env=daemon.env, stderr=theirs) as process:
+        shown = os.read(ours, 1 << 16) if select.select([ours], [], [], 60)[0] else b""
+        process.send_signal(signal.SIGINT)
+    os.close(ours)
+    os.close(theirs)
+    assert re.search(rb"loop \[ +\] \d+ of 1000000000000000  \d", shown)
+    assert process.returncode == -signal.SIGINT
+
+    def work():
+        return psutil.Process(daemon.process.pid).cpu_times().user
+
+    def is_idle():
+        before = work()
+        time.sleep(0.2)
+        return work() == before
+
+    assert any(is_idle() for _ in range(100))
 
 
 def neighbours(output):

@@ -10,6 +10,7 @@
 #include <string_view>
 
 #include "client/cpp/reject.h"
+#include "tensord/files.h"
 #include "tensord/types.h"
 
 namespace tensord::client {
@@ -48,7 +49,7 @@ using Directory = std::map<std::string, StoredTensor, std::less<>>;
 inline constexpr std::string_view kNpyMagic = "\x93NUMPY";
 
 Directory ReadNpyHeader(InputFile& file);
-Directory ReadSafetensorsHeader(InputFile& file);
+Directory ReadSafetensorsHeader(InputFile& file, Metadata& metadata);
 
 // A piece of a file, short and escaped, for a message.
 inline std::string Excerpt(std::string_view text) {

@@ -57,10 +57,21 @@ StoredTensor ReadEntry(const json& entry, uint64_t data_start, uint64_t data_byt
   return {.type = type, .offset = data_start + offsets[0]};
 }
 
+// The format allows only text, and anything else is passed over.
+Metadata ReadMetadata(const json& object) {
+  Metadata metadata;
+  if (!object.is_object()) return metadata;
+  for (const auto& entry : object.items()) {
+    if (entry.value().is_string()) metadata[entry.key()] = entry.value().get<std::string>();
+  }
+  return metadata;
+}
+
 using Order = std::vector<std::pair<std::string, const Array*>>;
 
-std::string MakeHeader(const Order& arrays) {
+std::string MakeHeader(const Order& arrays, const Metadata& metadata) {
   json header = json::object();
+  if (!metadata.empty()) header[std::string(kMetadata)] = metadata;
   size_t offset = 0;
   for (const auto& [name, array] : arrays) {
     if (name == kMetadata) Reject(ErrorKind::kFile, "the format reserves the name {}", kMetadata);
@@ -77,13 +88,13 @@ std::string MakeHeader(const Order& arrays) {
     std::string text = header.dump();
     return text.append(-text.size() % 8, ' ');
   } catch (const json::type_error&) {
-    Reject(ErrorKind::kFile, "the names of its tensors must be UTF-8");
+    Reject(ErrorKind::kFile, "its metadata and the names of its tensors must be UTF-8");
   }
 }
 
 }  // namespace
 
-Directory ReadSafetensorsHeader(InputFile& file) {
+Directory ReadSafetensorsHeader(InputFile& file, Metadata& metadata) {
   const uint64_t length = file.ReadUnsigned(0, kLengthBytes);
   if (length > kMaxHeaderBytes) {
     Reject(ErrorKind::kFile, "claims a safetensors header of {} bytes; the limit is {}", length,
@@ -94,7 +105,10 @@ Directory ReadSafetensorsHeader(InputFile& file) {
   const uint64_t data_start = kLengthBytes + length;
   Directory directory;
   for (const auto& entry : header.items()) {
-    if (entry.key() == kMetadata) continue;
+    if (entry.key() == kMetadata) {
+      metadata = ReadMetadata(entry.value());
+      continue;
+    }
     try {
       directory[entry.key()] = ReadEntry(entry.value(), data_start, file.size() - data_start);
     } catch (const Error& error) {
@@ -106,13 +120,15 @@ Directory ReadSafetensorsHeader(InputFile& file) {
 
 }  // namespace client
 
-StagedFile StageSafetensors(const std::filesystem::path& path, const NamedArrays& arrays) {
+StagedFile StageSafetensors(const std::filesystem::path& path, const NamedArrays& arrays,
+                            const Metadata& metadata) {
   // Widest first keeps each aligned, for readers that map the file.
   client::Order order(arrays.begin(), arrays.end());
   std::stable_sort(order.begin(), order.end(), [](const auto& left, const auto& right) {
     return SizeOf(left.second->dtype()) > SizeOf(right.second->dtype());
   });
-  const std::string header = client::InFile(path, [&] { return client::MakeHeader(order); });
+  const std::string header =
+      client::InFile(path, [&] { return client::MakeHeader(order, metadata); });
   const uint64_t length = header.size();
   std::vector<std::span<const std::byte>> parts = {std::as_bytes(std::span(&length, 1)),
                                                    std::as_bytes(std::span(header))};

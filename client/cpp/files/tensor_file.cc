@@ -53,10 +53,11 @@ namespace {
 
 using client::Reject;
 
-client::Directory ReadHeader(client::InputFile& file) {
+client::Directory ReadHeader(client::InputFile& file, Metadata& metadata) {
   const std::string start = file.ReadText(0, std::min<uint64_t>(file.size(), 9));
   if (start.starts_with(client::kNpyMagic)) return client::ReadNpyHeader(file);
-  if (start.size() == 9 && start.back() == '{') return client::ReadSafetensorsHeader(file);
+  if (start.size() == 9 && start.back() == '{')
+    return client::ReadSafetensorsHeader(file, metadata);
   if (start.empty()) Reject(ErrorKind::kFile, "is empty");
   if (start.starts_with("PK\3\4")) {
     Reject(ErrorKind::kFile,
@@ -131,10 +132,11 @@ const client::StoredTensor& Find(const client::Directory& directory, std::string
 
 struct TensorFile::State {
   explicit State(const std::filesystem::path& path)
-      : path(path), file(path), directory(ReadHeader(file)) {}
+      : path(path), file(path), directory(ReadHeader(file, metadata)) {}
 
   std::filesystem::path path;
   client::InputFile file;
+  Metadata metadata;
   client::Directory directory;
 };
 
@@ -150,6 +152,8 @@ std::vector<std::string> TensorFile::names() const {
   for (const auto& entry : state_->directory) names.push_back(entry.first);
   return names;
 }
+
+const Metadata& TensorFile::metadata() const { return state_->metadata; }
 
 const TensorType& TensorFile::type(std::string_view name) const {
   return *client::InFile(state_->path, [&] { return &Find(state_->directory, name).type; });

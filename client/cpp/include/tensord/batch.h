@@ -38,6 +38,9 @@ class Batch {
   Ref Input(Array array, std::string device = {});
   // An input with no elements, for `Session::Explain` only.
   Ref Placeholder(TensorType type, std::string device = {});
+  // The next parameter of the program that `Session::Define` makes of this batch. With no type, it
+  // takes whatever its ops do.
+  Ref Parameter(std::string name, std::optional<TensorType> type = {});
 
   // With a device, the op runs there, on copies of the operands that live elsewhere.
   Ref Add(std::string op, std::vector<Argument> arguments, Attributes attributes = {},
@@ -63,9 +66,13 @@ class Batch {
     std::shared_ptr<const Array> array;
     std::string device;
   };
+  struct Formal {
+    std::string name;
+    std::optional<TensorType> type;
+  };
   struct Slot {
-    // Neither, for an op's result.
-    std::variant<std::monostate, Tensor, Inline> input;
+    // None of them, for an op's result.
+    std::variant<std::monostate, Tensor, Inline, Formal> input;
     bool fetch = false;
     bool keep = false;
   };

@@ -16,6 +16,9 @@
 
 namespace tensord {
 
+// The text that a safetensors file has beside its tensors.
+using Metadata = std::map<std::string, std::string>;
+
 // A file of either format, told apart by content. Opening reads the header alone.
 // Use it from one thread at a time.
 class TensorFile {
@@ -27,6 +30,7 @@ class TensorFile {
 
   // Sorted. The one tensor of a .npy file is named "".
   std::vector<std::string> names() const;
+  const Metadata& metadata() const;
 
   // The name may be left out if the file holds one tensor.
   const TensorType& type(std::string_view name = {}) const;
@@ -60,7 +64,8 @@ class [[nodiscard]] StagedFile {
 using NamedArrays = std::map<std::string, const Array*>;
 
 StagedFile StageNpy(const std::filesystem::path& path, const Array& array);
-StagedFile StageSafetensors(const std::filesystem::path& path, const NamedArrays& arrays);
+StagedFile StageSafetensors(const std::filesystem::path& path, const NamedArrays& arrays,
+                            const Metadata& metadata = {});
 
 inline void SaveNpy(const std::filesystem::path& path, const Array& array) {
   StageNpy(path, array).Commit();

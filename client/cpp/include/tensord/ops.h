@@ -206,7 +206,7 @@ inline std::vector<Tensor> Meshgrid(std::vector<Tensor> arrays,
 }
 
 struct RandomUniformOptions {
-  // By default a new one for each call.
+  // By default the next of the session's.
   std::optional<uint64_t> seed = {};
   double low = 0.0;
   double high = 1.0;
@@ -221,7 +221,7 @@ struct RandomUniformOptions {
 inline Tensor RandomUniform(Session& session, const Shape& shape,
                             const RandomUniformOptions& options = {}) {
   Attributes attributes = {{"shape", shape}};
-  attributes.emplace("seed", options.seed ? *options.seed : client::RandomSeed());
+  if (options.seed) attributes.emplace("seed", *options.seed);
   if (options.low != 0.0) attributes.emplace("low", options.low);
   if (options.high != 1.0) attributes.emplace("high", options.high);
   if (options.dtype) attributes.emplace("dtype", *options.dtype);
@@ -229,7 +229,7 @@ inline Tensor RandomUniform(Session& session, const Shape& shape,
 }
 
 struct RandomNormalOptions {
-  // By default a new one for each call.
+  // By default the next of the session's.
   std::optional<uint64_t> seed = {};
   double mean = 0.0;
   double std = 1.0;
@@ -243,7 +243,7 @@ struct RandomNormalOptions {
 inline Tensor RandomNormal(Session& session, const Shape& shape,
                            const RandomNormalOptions& options = {}) {
   Attributes attributes = {{"shape", shape}};
-  attributes.emplace("seed", options.seed ? *options.seed : client::RandomSeed());
+  if (options.seed) attributes.emplace("seed", *options.seed);
   if (options.mean != 0.0) attributes.emplace("mean", options.mean);
   if (options.std != 1.0) attributes.emplace("std", options.std);
   if (options.dtype) attributes.emplace("dtype", *options.dtype);
@@ -251,7 +251,7 @@ inline Tensor RandomNormal(Session& session, const Shape& shape,
 }
 
 struct RandomIntegersOptions {
-  // By default a new one for each call.
+  // By default the next of the session's.
   std::optional<uint64_t> seed = {};
   int64_t low = 0;
   DType dtype = DType::kInt64;
@@ -263,14 +263,14 @@ struct RandomIntegersOptions {
 inline Tensor RandomIntegers(Session& session, const Shape& shape, int64_t high,
                              const RandomIntegersOptions& options = {}) {
   Attributes attributes = {{"shape", shape}, {"high", high}};
-  attributes.emplace("seed", options.seed ? *options.seed : client::RandomSeed());
+  if (options.seed) attributes.emplace("seed", *options.seed);
   if (options.low != 0) attributes.emplace("low", options.low);
   if (options.dtype != DType::kInt64) attributes.emplace("dtype", options.dtype);
   return session.Call("random_integers", {}, attributes, options.device)[0];
 }
 
 struct RandomPermutationOptions {
-  // By default a new one for each call.
+  // By default the next of the session's.
   std::optional<uint64_t> seed = {};
   // By default the session's.
   std::string device = {};
@@ -280,7 +280,7 @@ struct RandomPermutationOptions {
 inline Tensor RandomPermutation(Session& session, int64_t n,
                                 const RandomPermutationOptions& options = {}) {
   Attributes attributes = {{"n", n}};
-  attributes.emplace("seed", options.seed ? *options.seed : client::RandomSeed());
+  if (options.seed) attributes.emplace("seed", *options.seed);
   return session.Call("random_permutation", {}, attributes, options.device)[0];
 }
 

@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <cstddef>
+#include <cstdint>
 #include <future>
 #include <iterator>
 #include <memory>
@@ -37,6 +38,8 @@ struct SessionOptions {
   std::chrono::milliseconds lease = {};
   // Run every primitive as its own kernel, for debugging.
   bool unoptimized = false;
+  // Lets a GPU round the operands of float32 products to 10 bits of mantissa, for speed.
+  bool tf32 = false;
 };
 
 // Which ops become which kernel, on which device.
@@ -70,6 +73,9 @@ class Session {
   // Nothing if the daemon has no such op. It does not wait.
   std::optional<OpInfo> FindOp(std::string_view name) const;
 
+  // Fixes the later draws of random ops and programs that name no seed. Until then they are fresh.
+  void Seed(uint64_t seed);
+
   // Throws if the session has as many as the daemon allows.
   Stream CreateStream();
 
@@ -102,6 +108,11 @@ class Session {
   std::vector<Tensor> Call(std::string_view op, std::vector<Operand> operands,
                            const Attributes& attributes = {}, std::string_view device = {});
 
+  // Stores the ops of `body` as a program, for the attributes of ops in other batches. Its inputs
+  // must all be parameters. It does not wait: the ops that use it report its flaws.
+  Program Define(const Batch& body, const std::vector<Batch::Ref>& results,
+                 std::string_view name = "a program");
+
   // Sends what the current stream has recorded, and does not wait.
   void Flush();
   // Waits for the ops, transfers and callbacks of every stream. Throws, once, if an update or an
@@ -112,6 +123,10 @@ class Session {
   void Eval(const std::vector<Tensor>& tensors = {}, const WaitOptions& options = {});
   // The same, and downloads them. Small ones share one round trip.
   std::vector<Array> Download(const std::vector<Tensor>& tensors, const WaitOptions& options = {});
+
+  // Fails the loops of all that has been recorded, with kCancelled, before their next iteration.
+  // Other ops go on. Call it from another thread, or after a wait has timed out.
+  void CancelLoops();
 
   // Runs what its stream has recorded, then `batch`. Throws if the daemon refuses the batch whole;
   // the failures of its ops are in the result.
@@ -128,6 +143,8 @@ class Session {
   Counters Stats(const WaitOptions& options = {});
 
  private:
+  friend class client::Core;
+
   client::Core& core() const;
 
   std::shared_ptr<client::Core> core_;

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <functional>
 #include <future>
+#include <map>
 #include <memory>
 #include <optional>
 #include <span>
@@ -19,10 +20,6 @@
 
 namespace tensord {
 
-namespace client {
-struct Value;
-}
-
 class Operand;
 
 // As `WaitOptions`, with the device that the tensor goes to.
@@ -33,12 +30,24 @@ struct UploadOptions {
   std::function<void(size_t done_bytes, size_t total_bytes)> progress = {};
 };
 
+// How far a loop has come.
+struct LoopProgress {
+  uint64_t done = 0;
+  // 0 for `WhileLoop`.
+  uint64_t total = 0;
+  // What the last iteration gave to `Report`. In a batch built by hand, they are named "0", "1"...
+  std::map<std::string, double> scalars = {};
+};
+
 // For any call that waits on the daemon.
 struct WaitOptions {
   // In place of the session's. Missing it ends the wait, not the work or the session.
   std::optional<std::chrono::milliseconds> timeout = {};
   // Called after each chunk of a large transfer. What it throws abandons the transfer.
   std::function<void(size_t done_bytes, size_t total_bytes)> progress = {};
+  // Called up to four times a second while the wait is for a loop, on the thread that waits. What
+  // it throws cancels the loops that the wait is for.
+  std::function<void(const LoopProgress&)> on_loop = {};
 
   // NOLINTNEXTLINE(google-explicit-constructor): one set of options serves both directions.
   operator UploadOptions() const { return {.timeout = timeout, .progress = progress}; }
@@ -172,16 +181,21 @@ std::vector<Tensor> Call(std::string_view op, std::vector<Operand> operands,
 
 namespace client {
 
+[[noreturn]] void ThrowOperandAfterGap();
+
 // Moves operands, optional ones and lists of them into one list. A braced list would copy.
 template <typename... Parts>
 std::vector<Operand> Operands(Parts... parts) {
   std::vector<Operand> operands;
   operands.reserve(sizeof...(parts));
-  const auto append = [&operands]<typename Part>(Part& part) {
+  [[maybe_unused]] bool gap = false;
+  const auto append = [&]<typename Part>(Part& part) {
     if constexpr (std::same_as<Part, Operand>) {
       operands.push_back(std::move(part));
     } else if constexpr (std::same_as<Part, std::optional<Operand>>) {
+      if (part && gap) ThrowOperandAfterGap();
       if (part) operands.push_back(std::move(*part));
+      gap = !part;
     } else {
       for (auto& member : part) operands.emplace_back(std::move(member));
     }

@@ -8,6 +8,7 @@
 #include <initializer_list>
 #include <limits>
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -147,8 +148,23 @@ class Scalar {
 // Such as "true", "2.5" and "1-2j".
 std::string ToString(const Scalar& scalar);
 
+namespace client {
+struct Value;
+}
+
+// Ops that the daemon keeps, from `Session::Define`. It is freed with its last copy.
+class Program {
+ public:
+  bool operator==(const Program&) const = default;
+
+ private:
+  friend struct client::Value;
+
+  std::shared_ptr<const client::Value> value_;
+};
+
 // An op's attributes by name, as in {{"axis", 0}, {"shape", Shape{2, 3}}, {"side", "left"}}.
-using Attribute = std::variant<Scalar, Shape, DType, std::string>;
+using Attribute = std::variant<Scalar, Shape, DType, std::string, Program>;
 using Attributes = std::map<std::string, Attribute, std::less<>>;
 
 // A list that may be left out. Takes `0` and `{0, 1}`; `{}` leaves it out, and `Shape{}` is empty.

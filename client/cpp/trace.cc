@@ -1,0 +1,212 @@
+#include "client/cpp/trace.h"
+
+#include <algorithm>
+
+#include "client/cpp/reject.h"
+#include "client/cpp/wire.h"
+
+namespace tensord::client {
+namespace {
+
+thread_local Trace* innermost_trace = nullptr;
+
+std::string NameOf(std::string_view what, const std::source_location& place) {
+  const std::string_view path = place.file_name();
+  return fmt::format("{} at {}:{}", what, path.substr(path.rfind('/') + 1), place.line());
+}
+
+PlacedType PlacedTypeOf(const Tensor& tensor) { return {tensor.type(), &tensor.device()}; }
+
+}  // namespace
+
+std::vector<Tensor> Traced::Record(const Invocation& invocation,
+                                   std::vector<PlacedType> types) const {
+  Core& core = *Value::Of(program).core;
+  core.Place(name, invocation.operands);  // Refuses operands on two devices.
+  return core.Emit(invocation, std::move(types), effects);
+}
+
+Trace::Trace(std::string_view what, const std::source_location& place)
+    : name_(std::make_shared<const std::string>(NameOf(what, place))),
+      outer_(innermost_trace),
+      depth_(outer_ != nullptr ? outer_->depth_ + 1 : 1) {
+  SetName(name(), message_);
+  if (outer_ != nullptr && outer_->core_ != nullptr) Bind(*outer_->core_);
+}
+
+Trace* Trace::Current() { return innermost_trace; }
+
+void Trace::Forbid(std::string_view action) {
+  if (innermost_trace == nullptr) return;
+  Reject(ErrorKind::kOther, "{}: cannot {} while it is traced; do that before, or after",
+         innermost_trace->name(), action);
+}
+
+void Trace::RejectUse(const Value& value) {
+  for (const Trace* trace = innermost_trace; trace != nullptr; trace = trace->outer_) {
+    if (trace->name_ != value.trace) continue;
+    Reject(ErrorKind::kOther,
+           "{}: cannot read {} while it is traced, since its ops run later: return the tensor, "
+           "choose with Where, or Report it",
+           *value.trace, ToString(value.type));
+  }
+  Reject(ErrorKind::kOther, "{} was made while {} was traced, and means nothing outside of that",
+         ToString(value.type), *value.trace);
+}
+
+void Trace::Bind(Core& core) {
+  if (core_.get() == &core) return;
+  if (core_ != nullptr) Reject(ErrorKind::kOther, "{}: uses two sessions", name());
+  if (const uint32_t limit = core.link().limits().max_program_depth(); depth_ > limit) {
+    Reject(ErrorKind::kValue, "{}: programs may be nested {} deep, and this one lies deeper",
+           name(), limit);
+  }
+  core_ = core.shared_from_this();
+}
+
+Tensor Trace::NewValue(PlacedType type) {
+  auto value =
+      std::make_shared<Value>(*core_, next_handle_++, std::move(type.type), *type.device, name_);
+  values_.push_back(value);
+  return Value::Wrap(std::move(value));
+}
+
+Tensor Trace::Substitute(const Leaf& leaf, TensorType type) {
+  Bind(*Value::Of(*leaf.tensor).core);
+  v1::Parameter& parameter = *message_.add_parameters();
+  parameter.set_handle(next_handle_);
+  SetName(leaf.path, parameter);
+  SetType(type, *parameter.mutable_type());
+  return std::exchange(*leaf.tensor, NewValue({std::move(type), &leaf.tensor->device()}));
+}
+
+void Trace::Reorder(std::span<const size_t> order) {
+  const auto parameters = message_.parameters();
+  for (size_t i = 0; i < order.size(); ++i) *message_.mutable_parameters(i) = parameters[order[i]];
+}
+
+void Trace::Run(const std::function<void()>& function) {
+  struct Scope {
+    ~Scope() { innermost_trace = outer; }
+    Trace* outer;
+  } const scope{std::exchange(innermost_trace, this)};
+  function();
+}
+
+uint64_t Trace::HandleOf(const Tensor& tensor) {
+  const Value& value = Value::Of(tensor);
+  if (value.trace == name_) return value.handle;
+  if (const auto known = captured_handles_.find(&value); known != captured_handles_.end()) {
+    return known->second;
+  }
+  const Trace* maker = outer_;
+  while (maker != nullptr && maker->name_ != value.trace) maker = maker->outer_;
+  if (value.trace != nullptr && maker == nullptr) RejectUse(value);
+  Bind(*value.core);
+  const TensorType& type = tensor.type();
+  v1::Parameter& parameter = *message_.add_parameters();
+  parameter.set_handle(next_handle_);
+  parameter.set_name("a captured tensor");
+  SetType(type, *parameter.mutable_type());
+  captured_.push_back(tensor);
+  return captured_handles_[&value] = next_handle_++;
+}
+
+std::vector<Tensor> Trace::Add(Core& core, std::unique_ptr<v1::Op> op, Recorder::Operands programs,
+                               std::vector<PlacedType> results, const Effects& effects) {
+  Bind(core);
+  std::vector<Tensor> tensors;
+  for (PlacedType& result : results) {
+    if (result.type.has_unknown_side()) {
+      Reject(ErrorKind::kValue, "{}: {} gives {}, but no shape in a program may depend on data",
+             name(), op->name(), ToString(result.type));
+    }
+    op->add_results(next_handle_);
+    tensors.push_back(NewValue(std::move(result)));
+  }
+  message_.mutable_ops()->AddAllocated(op.release());
+  std::ranges::move(programs, std::back_inserter(programs_));
+  effects_.draws = effects_.draws || effects.draws;
+  effects_.loops.insert(effects.loops.begin(), effects.loops.end());
+  return tensors;
+}
+
+void Trace::Report(const std::string& name, const Tensor& scalar) {
+  reported_.insert_or_assign(name, Reported{HandleOf(scalar), PlacedTypeOf(scalar)});
+}
+
+void Trace::AddResult(const Tensor& tensor) {
+  message_.add_results(HandleOf(tensor));
+  results_.push_back(PlacedTypeOf(tensor));
+}
+
+void Trace::Vacate(std::span<const Leaf> leaves) {
+  if (leaves.empty()) return;
+  const Tensor blank =
+      Value::Wrap(std::make_shared<Value>(*core_, 0, TensorType{}, core_->devices().own(), name_));
+  for (const Leaf& leaf : leaves) *leaf.tensor = blank;
+}
+
+Traced Trace::Finish() {
+  for (const auto& weak : values_) {
+    const auto value = weak.lock();
+    if (value == nullptr) continue;
+    Reject(ErrorKind::kOther,
+           "{}: keeps {} in a variable that it captures, which a program cannot write: make that "
+           "part of the state, or a reference parameter",
+           name(), ToString(value->type));
+  }
+  if (core_ == nullptr) Reject(ErrorKind::kValue, "{}: gives no tensor, and writes none", name());
+  Traced traced = {.name = name(),
+                   .captured = std::move(captured_),
+                   .results = std::move(results_),
+                   .effects = std::move(effects_)};
+  for (const auto& [label, scalar] : reported_) {
+    message_.add_results(scalar.handle);
+    traced.reported.push_back(label);
+    traced.reported_types.push_back(scalar.type);
+  }
+  traced.program = core_->programs().Store(std::move(message_), std::move(programs_));
+  return traced;
+}
+
+void Trace::RequireSameOutline(const Outline& before, const Outline& after) const {
+  const auto describe = [](const Outline& outline) {
+    std::map<std::string, std::string> parts(outline.settings.begin(), outline.settings.end());
+    for (const Leaf& leaf : outline.leaves) parts[leaf.path] = "a tensor";
+    return parts;
+  };
+  if (before.settings == after.settings &&
+      std::ranges::equal(before.leaves, after.leaves, {}, &Leaf::path, &Leaf::path)) {
+    return;
+  }
+  const auto was = describe(before);
+  const auto is = describe(after);
+  const auto [old_part, new_part] = std::ranges::mismatch(was, is);
+  const bool old_first =
+      old_part != was.end() && (new_part == is.end() || old_part->first <= new_part->first);
+  if (!old_first && new_part == is.end()) {
+    Reject(ErrorKind::kValue, "{}: changes the order of a tree's tensors", name());
+  }
+  const std::string& path = old_first ? old_part->first : new_part->first;
+  const auto at = [&](const auto& parts) {
+    return parts.contains(path) ? parts.at(path) : "nothing";
+  };
+  Reject(ErrorKind::kValue, "{}: changes {} from {} to {}, but a program can only change tensors",
+         name(), path, at(was), at(is));
+}
+
+void Trace::RequireSameType(const std::string& path, const Tensor& before,
+                            const Tensor& after) const {
+  if (before.type() != after.type()) {
+    Reject(before.shape() != after.shape() ? ErrorKind::kValue : ErrorKind::kType,
+           "{}: changes {} from {} to {}, but a loop's state must keep its types", name(), path,
+           ToString(before.type()), ToString(after.type()));
+  }
+  if (before.device() != after.device()) {
+    Reject(ErrorKind::kValue, "{}: moves {} from {} to {}, but a loop's state must stay", name(),
+           path, before.device(), after.device());
+  }
+}
+
+}  // namespace tensord::client
