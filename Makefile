@@ -26,7 +26,7 @@ test: build-all .venv/ready
 	$(CTEST) --test-dir $(BUILD)
 	$(PYTEST)
 
-test-long: build-all .venv/ready
+test-long: build-all .venv/long-ready
 	$(PYTHON) -m pytest -q -m long
 
 # The C++ tests and the daemon under AddressSanitizer and UBSan. The stand-in driver reuses the
@@ -76,6 +76,10 @@ build-all: configure
 	@tools/install-packages build
 	python3 -m venv .venv
 	$(PYTHON) -m pip install -q -r requirements-dev.txt -e client/python
+	touch $@
+
+.venv/long-ready: requirements-long.txt .venv/ready
+	$(PYTHON) -m pip install -q -r requirements-long.txt
 	touch $@
 
 .venv/bench-ready: bench/requirements.txt .venv/ready
