@@ -17,6 +17,7 @@ add_library(tensord_ops STATIC
   ops/creation.cc ops/indexing.cc ops/linalg.cc ops/manipulation.cc
   ops/nn/activations.cc
   ops/nn/family.cc
+  ops/nn/layers.cc ops/nn/losses.cc ops/nn/normalization.cc ops/nn/optimizers.cc ops/nn/shared.cc
   ops/random.cc ops/reduction.cc
   ops/order.cc ops/scan.cc ops/sets.cc ops/sorting.cc)
 target_sources(tensord_ops PRIVATE ops/nn/attention.cc)

@@ -33,6 +33,8 @@ HAND_WRITTEN = {
     *("moveaxis", "permute_dims", "real", "reshape", "squeeze", "transpose", "unstack"),
     # In _gradients.py.
     "stop_gradient",
+    # In nn/_functions.py.
+    *("batch_norm", "dropout", "layer_norm", "rms_norm"),
     # In linalg.py.
     *("diagonal", "matrix_norm", "tensordot"),
 }
@@ -40,11 +42,14 @@ HAND_WRITTEN = {
 # The Array API passes these ops' required attribute by position alone.
 POSITIONAL_ONLY = {"fftfreq", "matrix_power", "rfftfreq", "tile"}
 
-# Optional parameters that may also come by position, since NumPy has them at the same one.
+# Optional parameters that may also come by position, at the same one as in NumPy or PyTorch.
 ALSO_POSITIONAL = {
     "axes": "fftshift ifftshift",
-    "axis": "all any argmax argmin count_nonzero max mean min repeat roll take_along_axis",
+    "axis": "all any argmax argmin count_nonzero log_softmax max mean min repeat roll softmax "
+    "take_along_axis",
     "axis dtype": "prod sum",
+    "bias": "linear lstm",
+    "bias stride padding dilation groups": "conv2d",
     "d": "fftfreq rfftfreq",
     "dtype": "empty empty_like full_like ones ones_like zeros zeros_like",
     "full_matrices": "svd",
@@ -52,8 +57,10 @@ ALSO_POSITIONAL = {
     "mask": "attention",
     "mode": "qr",
     "n axis norm": "fft hfft ifft ihfft irfft rfft",
+    "padding_index": "embedding",
     "s axes norm": "fftn ifftn irfftn rfftn",
     "side sorter": "searchsorted",
+    "stride padding": "avg_pool2d max_pool2d",
 }
 
 # NumPy's names for these ops over the last two axes.

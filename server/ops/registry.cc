@@ -1,5 +1,6 @@
 #include "server/ops/registry.h"
 
+#include <algorithm>
 #include <utility>
 #include <vector>
 
@@ -13,18 +14,29 @@ namespace {
 
 using graph::Literal;
 
-// Each op takes tensors of one of these shapes, with all its numbers as 1 or all as 0.
+// The shapes of an op's tensors, of which the last stands for the rest, and all of its numbers.
 struct Sample {
-  ir::Shape shape;
-  int64_t number;
+  std::vector<ir::Shape> shapes;
+  int64_t number = 1;
 };
 
+// Each op takes one of these.
+std::vector<Sample> Samples() {
+  using ir::Shape;
+  return {{{Shape{1}}},
+          {{Shape{1}}, 0},
+          {{Shape{3, 3}}},
+          {{Shape{3, 3}, Shape{3}}},
+          {{Shape{1, 1, 1, 1}}},
+          {{Shape{1, 1, 1}, Shape{1, 1}, Shape{1, 1}, Shape{4, 1}}}};
+}
+
 Operand SampleOperand(graph::Graph& graph, OperandType type, ir::DType dtype,
-                      const Sample& sample) {
+                      const ir::Shape& shape) {
   if (type == OperandType::kPosition) return Literal(int64_t{0});
   if (type == OperandType::kMask) dtype = ir::DType::kBool;
   if (type == OperandType::kIndex) dtype = ir::DType::kInt64;
-  return graph::Input(graph, 0, {dtype, sample.shape}, ir::DenseStrides(sample.shape));
+  return graph::Input(graph, 0, {dtype, shape}, ir::DenseStrides(shape));
 }
 
 Attribute SampleAttribute(const AttributeSpec& spec, ir::DType dtype, const Sample& sample) {
@@ -38,7 +50,8 @@ absl::StatusOr<std::vector<ir::TensorType>> Try(const RegisteredOp& op, ir::DTyp
   graph::Graph graph;
   std::vector<Operand> operands;
   for (const OperandSpec& spec : op.signature.operands) {
-    if (!spec.optional) operands.push_back(SampleOperand(graph, spec.type, dtype, sample));
+    const ir::Shape& shape = sample.shapes[std::min(operands.size(), sample.shapes.size() - 1)];
+    if (!spec.optional) operands.push_back(SampleOperand(graph, spec.type, dtype, shape));
   }
   Attributes attributes;
   for (const AttributeSpec& spec : op.signature.attributes) {
@@ -111,8 +124,7 @@ absl::StatusOr<std::vector<ir::TensorType>> RegisteredOp::Infer(
 
 std::optional<ir::DType> RegisteredOp::ResultDType(ir::DType dtype) const {
   absl::Status status;
-  for (const Sample& sample :
-       {Sample{{1}, 1}, Sample{{1}, 0}, Sample{{3, 3}, 1}, Sample{{1, 1, 1, 1}, 1}}) {
+  for (const Sample& sample : Samples()) {
     const auto results = Try(*this, dtype, sample);
     if (results.ok()) return results->front().dtype;
     status = results.status();

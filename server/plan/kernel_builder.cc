@@ -75,7 +75,8 @@ void KernelBuilder::Compute(NodeId id, std::vector<Check>& checks) {
     for (const NodeId input : node.inputs) instruction.args.push_back(ValueOf(input, per_row));
     if (node.op == ir::ScalarOp::kCheckIndex) {
       const auto slot = static_cast<int32_t>(checks.size());
-      checks.push_back({placed_.dag.origins[id], placed_.dag.nodes[node.inputs[1]].slot});
+      checks.push_back(
+          {placed_.dag.origins[id], placed_.dag.nodes[node.inputs[1]].slot, !node.dims.empty()});
       instruction.operand = AddOperand({ir::Source::kErrorSlot, slot}, ir::DType::kInt64);
     }
   }

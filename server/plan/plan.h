@@ -113,6 +113,8 @@ struct Check {
   NodeId node;
   // The scalar slot of the side that it must lie in.
   int32_t side;
+  // Negative indices were lowered by the side, so that none passes. Its node has `dims` if so.
+  bool lowered = false;
 };
 
 struct Plan {

@@ -323,9 +323,10 @@ Pause Execution::Settle() {
 void Execution::Judge(const Step& step) {
   if (ReadsSpoiled(step)) Spoil(step);
   for (const int32_t slot : step.checks) {
-    const int64_t index = error_slots_.offender(step.device, slot);
+    int64_t index = error_slots_.offender(step.device, slot);
     if (index == 0) continue;
     const plan::Check& check = plan_.checks[slot];
+    if (check.lowered && index < 0) index += static_cast<int64_t>(scalars_[check.side]);
     const std::string message = fmt::format("index {} is out of range for an axis of {} elements",
                                             index, scalars_[check.side]);
     faults_.emplace_back(check.node, graph::MakeError(graph::ErrorKind::kIndex, message));

@@ -76,7 +76,7 @@ std::vector<NodeId> RestoreOnFailure(const ops::RegisteredOp& op,
            operands.size(), results.size(), count);
   }
   std::vector<NodeId> nodes;
-  if (op.signature.runs_programs()) {
+  if (op.signature.runs_programs() || results[0].node().primitive == Primitive::kResult) {
     const Values old = OldValues(operands.first(count), results);
     const bool by_call = ComeFromOneCall(old, results);
     for (size_t i = 0; i < count; ++i) nodes.push_back(Restoring(old[i], results[i], by_call));

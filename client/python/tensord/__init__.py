@@ -19,6 +19,7 @@ from . import _numpy_names
 from . import fft as fft
 from . import linalg as linalg
 from . import nn as nn
+from . import optim as optim
 from . import random as random
 from ._array import Array as Array
 from ._compile import compile as compile

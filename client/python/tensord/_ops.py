@@ -44,6 +44,7 @@ __all__ = [
     "empty",
     "empty_like",
     "equal",
+    "erf",
     "exp",
     "expm1",
     "floor",
@@ -514,6 +515,11 @@ def acosh(x: ArrayLike, /) -> Array:
 def atanh(x: ArrayLike, /) -> Array:
     """The inverse hyperbolic tangent of x."""
     return apply("atanh", (x,))
+
+
+def erf(x: ArrayLike, /) -> Array:
+    """The error function of x."""
+    return apply("erf", (x,))
 
 
 def conj(x: ArrayLike, /) -> Array:

@@ -179,7 +179,7 @@ class OpRules:
         _shapes.checked(tuple(1 if side == UNKNOWN else side for side in shape))
         if self._info.shape_rule == pb.SHAPE_RULE_TOP_K:
             return [tensor_type(dtype, shape), tensor_type(int64, shape)]
-        return [tensor_type(dtype, shape)]
+        return [tensor_type(dtype, shape)] * self._info.result_count
 
     def _kind_at(self, place: int) -> int:
         specs = self._info.operands

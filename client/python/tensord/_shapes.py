@@ -280,6 +280,52 @@ def _top_k(call: Call) -> Shape:
     return splice(shape, axis, (k,))
 
 
+def _like_first(call: Call) -> Shape:
+    first, *others = call.shapes
+    if "axis" in call.attributes:
+        axis_of(first, call.attributes["axis"])
+    for other in others:
+        broadcast_to(other, first)
+    return first
+
+
+def _linear(call: Call) -> Shape:
+    x, weight, *bias = call.shapes
+    if not x or not agree(weight, (UNKNOWN, x[-1])):
+        raise InvalidValueError(
+            f"cannot apply a weight of shape {shown(weight)} to {shown(x)}: "
+            "the weight must be (out, in), and x (..., in)"
+        )
+    if bias and not agree(bias[0], weight[:1]):
+        raise InvalidValueError(
+            f"the bias must have the shape {shown(weight[:1])}, not {shown(bias[0])}"
+        )
+    return x[:-1] + weight[:1]
+
+
+def _embedding(call: Call) -> Shape:
+    indices, weight = call.shapes
+    if len(weight) != 2:
+        raise InvalidValueError(f"the weight must be a matrix, but has the shape {shown(weight)}")
+    return _indexed(weight, 0, [indices])
+
+
+def _loss(call: Call) -> Shape:
+    x, target = call.shapes
+    wanted = x
+    if "ignore_index" in call.attributes:
+        axis = axis_of(x, call.attributes.get("axis", int(len(x) > 1)))
+        if x[axis] == 0:
+            raise InvalidValueError(f"axis {axis} of shape {shown(x)} has no classes")
+        wanted = splice(x, axis, ())
+    if not agree(target, wanted):
+        raise InvalidValueError(
+            f"for x of shape {shown(x)} the target must have the shape {shown(wanted)}, "
+            f"not {shown(target)}"
+        )
+    return target if call.attributes["reduction"] == "none" else ()
+
+
 RULES: dict[int, Callable[[Call], Shape]] = {
     pb.SHAPE_RULE_BROADCAST: lambda call: broadcast(*call.shapes),
     pb.SHAPE_RULE_CREATE: lambda call: checked(call.attributes["shape"]),
@@ -301,4 +347,8 @@ RULES: dict[int, Callable[[Call], Shape]] = {
     pb.SHAPE_RULE_SCATTER: _scatter,
     pb.SHAPE_RULE_MASKED_SELECT: _masked_select,
     pb.SHAPE_RULE_MASKED_UPDATE: _masked_update,
+    pb.SHAPE_RULE_LIKE_FIRST: _like_first,
+    pb.SHAPE_RULE_LINEAR: _linear,
+    pb.SHAPE_RULE_EMBEDDING: _embedding,
+    pb.SHAPE_RULE_LOSS: _loss,
 }

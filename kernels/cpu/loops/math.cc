@@ -1,5 +1,6 @@
-// Square roots and transcendentals. SLEEF supplies most. float32 exp and tanh are written here,
-// where they inline: they dominate neural networks, and a call for each vector doubles their time.
+// Square roots and transcendentals. SLEEF supplies most. float32 exp, tanh and erf are written
+// here, where they inline: they dominate neural networks, and a call for each vector doubles their
+// time.
 #include <algorithm>
 #include <cmath>
 #include <concepts>
@@ -251,6 +252,29 @@ HWY_INLINE Vec<float> Tanh(Vec<float> x) {
   return hn::CopySignToAbs(hn::Div(t, hn::Add(t, hn::Set(kFloats, 2))), x);
 }
 
+// The coefficients start with the highest power's.
+template <typename... Floats>
+HWY_INLINE Vec<float> Polynomial(Vec<float> x, float first, Floats... rest) {
+  auto sum = hn::Set(kFloats, first);
+  ((sum = hn::MulAdd(sum, x, hn::Set(kFloats, rest))), ...);
+  return sum;
+}
+
+// By minimax fits of erf(x) / x - 1 below 1, and of log(1 - erf(x)) up to 4, where erf rounds to 1.
+HWY_INLINE Vec<float> Erf(Vec<float> x) {
+  const auto one = hn::Set(kFloats, 1);
+  const auto size = AtMost(hn::Abs(x), 4);
+  const auto excess = Polynomial(hn::Mul(size, size), -0x1.273f06p-11F, 0x1.4246a4p-8F,
+                                 -0x1.b5a354p-6F, 0x1.ce0942p-4F, -0x1.812674p-2F, 0x1.06eba2p-3F);
+  const auto [exponent, fraction] =
+      SplitExponential(Polynomial(size, -0x1.2f532ep-10F, 0x1.e5fabep-7F, -0x1.6bb68p-4F,
+                                  -0x1.4ef908p-1F, -0x1.1e1c44p+0F, -0x1.576342p-9F));
+  const auto tail = hn::MulAdd(fraction, PowerOfTwo(exponent), PowerOfTwo(exponent));
+  const auto y =
+      hn::IfThenElse(hn::Gt(size, one), hn::Sub(one, tail), hn::MulAdd(excess, size, size));
+  return hn::CopySign(y, x);
+}
+
 template <typename T>
 HWY_INLINE Vec<T> Sqrt(Vec<T> x) {
   return hn::Sqrt(x);
@@ -281,7 +305,7 @@ Loop ChooseMath(ir::ScalarOp op, ir::DType dtype) {
     case kAsinh: return TENSORD_MENDED_LOOP(asinh, u10);
     case kAcosh: return TENSORD_MENDED_LOOP(acosh, u10);
     case kAtanh: return TENSORD_MENDED_LOOP(atanh, u10);
-    case kErf: return TENSORD_LIBRARY_LOOP(erf, u10);
+    case kErf: return single ? Transform<float, Erf> : TENSORD_LIBRARY_LOOP(erf, u10);
     case kAtan2: return TENSORD_LIBRARY_LOOP(atan2, u35);
     case kHypot: return TENSORD_LIBRARY_LOOP(hypot, u35);
     case kPower: return TENSORD_MENDED_LOOP(pow, u10);

@@ -19,6 +19,8 @@ Values OfTwoFloats(Call& call) {
   return {Cast(kFormula(Widen(x1), Widen(x2)), dtype)};
 }
 
+Values ErrorFunction(Call& call) { return {Map(kErf, {call.Input("x", InexactDType(call))})}; }
+
 Value LogAddExp(Value x1, Value x2) {
   // Equal infinities have no difference.
   const Value gap = Select(Equal(x1, x2), 0, Abs(x1 - x2));
@@ -69,6 +71,8 @@ constexpr Op kOps[] = {
                 Function<kAcosh, complex::Acosh>),
     Elementwise("atanh(x: any)", "The inverse hyperbolic tangent of x.",
                 Function<kAtanh, complex::Atanh>),
+
+    Elementwise("erf(x: ordered)", "The error function of x.", ErrorFunction),
 };
 
 }  // namespace

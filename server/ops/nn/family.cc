@@ -14,6 +14,10 @@ std::span<const Op> NeuralOps() {
     add(AttentionOps());
     add(ConvolutionOps());
     add(PoolingOps());
+    add(LayerOps());
+    add(NormalizationOps());
+    add(LossOps());
+    add(OptimizerOps());
     return ops;
   }();
   return *kOps;

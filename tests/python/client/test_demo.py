@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -20,3 +21,14 @@ def test_the_demo_fails_on_a_wrong_answer():
     sabotage = "import runpy, tensord; tensord.argmax = tensord.argmin"
     done = run("-c", f"{sabotage}; runpy.run_path({str(DEMO)!r}, run_name='__main__')")
     assert (done.returncode, "disagree" in done.stderr) == (1, True)
+
+
+def test_a_network_learns_the_digits_at_one_round_trip_an_epoch(tmp_path):
+    done = run(DEMO.with_name("train_digits.py"), "--plot", tmp_path / "loss.png")
+    assert done.returncode == 0, done.stdout + done.stderr
+    right, total = map(int, re.search(r"(\d+) of (\d+) held-out", done.stdout).groups())
+    assert right >= 0.98 * total > 400
+    # The first also asks for some types, while it is traced.
+    first, *later = map(int, re.findall(r"round trips: (\d+)", done.stdout))
+    assert first < 10 and later == [1] * 29
+    assert (tmp_path / "loss.png").read_bytes().startswith(b"\x89PNG")

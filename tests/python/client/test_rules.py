@@ -14,6 +14,8 @@ DTYPES = list(BY_CODE.values())
 LITERALS = [False, True, 0, 1, 3, 200, 2**40, 2**63, 0.5, 1j]
 # Whether these suit an op depends on their values, which the rules leave to the daemon.
 FIXED_ATTRIBUTES = {"seed": 1, "low": 0, "high": 1, "mean": 0, "std": 1, "correction": 1}
+FIXED_ATTRIBUTES |= dict.fromkeys(["beta1", "beta2", "label_smoothing", "p"], 0.5)
+FIXED_ATTRIBUTES["padding_index"] = None
 
 
 class Cases:
@@ -65,6 +67,24 @@ class Cases:
                 )
         return operands
 
+    def neural_operands(self, op):
+        """Mostly floats, of the shapes that the op's rule asks for."""
+        rng, shape, side = self.rng, self.shape, self.rng.randint(0, 3)
+        fitting = {
+            "linear": [shape, (side, *shape[-1:]), (side,)],
+            "embedding": [shape, (side, 2)],
+            "cross_entropy": [shape, rng.choice([shape[:1] + shape[2:], shape[:-1]])],
+        }.get(op.name, [shape] * len(op.operands))
+        operands = []
+        for spec, shape in zip(op.operands, fitting, strict=True):
+            kinds = "iu" if spec.kind == pb.OPERAND_KIND_INDEX else "f"
+            dtype = rng.choice([one for one in DTYPES if one.kind in kinds or self.rarely()])
+            if not spec.optional or rng.random() < 0.5:
+                operands.append(
+                    tensor_type(dtype, self.related_shape() if self.rarely() else shape)
+                )
+        return operands
+
     def attention_operands(self):
         rng = self.rng
         queries, keys, depth, width = (rng.randint(0, 3) for _ in range(4))
@@ -108,7 +128,8 @@ class Cases:
             if self.rng.random() < (0.98 if spec.required else 0.6)
         }
         # The protocol does not say which of a bad shape and a bad dtype is reported.
-        if "seed" in given and not all(0 <= side < 9 for side in given.get("shape", ())):
+        draws = any(spec.name == "seed" for spec in specs)
+        if draws and not all(0 <= side < 9 for side in given.get("shape", ())):
             given.pop("dtype", None)
         return given
 
@@ -132,6 +153,8 @@ def calls_of(op, rules):
         cases = Cases(f"{op.name} {seed}")
         attends = op.shape_rule == pb.SHAPE_RULE_ATTENTION and not cases.rarely()
         operands = cases.attention_operands() if attends else cases.operands(op.operands)
+        if op.family == "nn" and op.name != "attention" and seed % 2:
+            operands = cases.neural_operands(op)
         if cases.rarely() and cases.rarely():
             operands.append(1)
         yield operands, rules.attributes(cases.attributes(op.attributes))

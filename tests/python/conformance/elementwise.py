@@ -1,6 +1,7 @@
 """What the elementwise ops mean, in NumPy. The inexact ones are worked out in long double."""
 
 import numpy as np
+from scipy import special
 
 from . import complex_functions
 from .numerics import (
@@ -138,6 +139,13 @@ def _logical(function):
     return lambda *operands: np.asarray(function(*(cast(np.asarray(x), BOOL) for x in operands)))
 
 
+def _erf(x):
+    """SciPy has it in double precision only, so its own error is allowed for."""
+    (x,) = _inexact(x, takes=ORDERED)
+    ulps = TRANSCENDENTAL_ULPS + 2 * (x.dtype == FLOAT64)
+    return Near(exact(special.erf(cast(x, FLOAT64))), x.dtype, ulps, signs_zeros=True)
+
+
 def _transcendental(name):
     def apply(x):
         (x,) = _inexact(x)
@@ -202,6 +210,7 @@ UNARY = {
     "logical_not": _logical(np.logical_not),
     "bitwise_invert": exactly(np.invert, BITS),
     **{name: _transcendental(name) for name in FUNCTIONS},
+    "erf": _erf,
     "real": _part(np.real),
     "imag": _part(np.imag),
     "conj": exactly(np.conj),

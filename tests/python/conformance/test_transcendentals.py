@@ -4,6 +4,7 @@ import itertools
 
 import numpy as np
 import pytest
+from scipy import special
 
 from .elementwise import FUNCTIONS
 from .numerics import FLOAT32, FLOAT64, FLOATS, HALVES, Near, assert_matches, finfo
@@ -30,7 +31,7 @@ def arguments(dtype):
 
 
 @pytest.mark.parametrize("dtype", [FLOAT32, FLOAT64], ids=str)
-@pytest.mark.parametrize("name", FUNCTIONS)
+@pytest.mark.parametrize("name", [*FUNCTIONS, "erf"])
 def test_wide_ranges(session, name, dtype):
     check_results(session, [Call(name, [x]) for x in arguments(dtype)])
 
@@ -38,15 +39,15 @@ def test_wide_ranges(session, name, dtype):
 @pytest.mark.parametrize("half", HALVES, ids=str)
 def test_every_16_bit_float(session, half):
     every = np.arange(1 << 16, dtype=np.uint16).view(half)
-    names = [*FUNCTIONS, "floor", "ceil", "trunc", "round", "sign", "signbit", "isinf", "isfinite"]
-    check_results(session, [Call(name, [every]) for name in names])
+    names = [*FUNCTIONS, "erf", "floor", "ceil", "trunc", "round", "sign", "signbit", "isinf"]
+    check_results(session, [Call(name, [every]) for name in [*names, "isfinite"]])
     others = [np.roll(every, 1), np.random.default_rng(0).permutation(every)]
     pairs = itertools.product(["nextafter", "copysign"], others)
     check_results(session, [Call(name, [every, other]) for name, other in pairs])
 
 
 @pytest.mark.parametrize("dtype", [FLOAT32, FLOAT64], ids=str)
-@pytest.mark.parametrize("name", FUNCTIONS)
+@pytest.mark.parametrize("name", [*FUNCTIONS, "erf"])
 def test_a_result_does_not_depend_on_its_neighbours(session, name, dtype):
     """A vector takes a slower path if any lane needs it. Fusion moves elements among vectors."""
     x = np.concatenate(arguments(dtype))
@@ -92,11 +93,11 @@ def test_a_nan_gives_and_takes_a_sign(session, dtype):
 
 @pytest.mark.long
 @pytest.mark.large
-@pytest.mark.parametrize("name", ["exp", "tanh"])
+@pytest.mark.parametrize("name", ["erf", "exp", "tanh"])
 def test_every_seventh_float32(session, name):
     step, block = 7, 7 << 20
     for first in range(0, 1 << 32, block):
         x = np.arange(first, min(first + block, 1 << 32), step, np.uint32).view(FLOAT32)
-        value = getattr(np, name)(x.astype(FLOAT64))
+        value = FUNCTIONS.get(name, special.erf)(x.astype(FLOAT64))
         expected = Near(value, FLOAT32, TRANSCENDENTAL_ULPS)
         assert_matches(session.get(session.op(name, x)), expected, f"from bits {first:#x}")

@@ -543,6 +543,9 @@ inline Tensor Acosh(Operand x) { return Call("acosh", client::Operands(std::move
 // The inverse hyperbolic tangent of x.
 inline Tensor Atanh(Operand x) { return Call("atanh", client::Operands(std::move(x)))[0]; }
 
+// The error function of x.
+inline Tensor Erf(Operand x) { return Call("erf", client::Operands(std::move(x)))[0]; }
+
 // The real part of x; a real number as it is.
 inline Tensor Real(Operand x) { return Call("real", client::Operands(std::move(x)))[0]; }
 
@@ -1570,6 +1573,27 @@ inline Tensor StopGradient(Operand x) {
 // Inline, so that a call finds these by its operands, as it does the others.
 inline namespace nn {
 
+// x where it is positive or NaN, and 0 elsewhere.
+inline Tensor Relu(Operand x) { return Call("relu", client::Operands(std::move(x)))[0]; }
+
+// 1 / (1 + exp(-x)).
+inline Tensor Sigmoid(Operand x) { return Call("sigmoid", client::Operands(std::move(x)))[0]; }
+
+// x * sigmoid(x).
+inline Tensor Silu(Operand x) { return Call("silu", client::Operands(std::move(x)))[0]; }
+
+struct GeluOptions {
+  // One of none, tanh.
+  std::string approximate = "none";
+};
+
+// x times the standard normal distribution function of x, or GPT-2's approximation of that.
+inline Tensor Gelu(Operand x, const GeluOptions& options = {}) {
+  Attributes attributes;
+  if (options.approximate != "none") attributes.emplace("approximate", options.approximate);
+  return Call("gelu", client::Operands(std::move(x)), attributes)[0];
+}
+
 struct SoftmaxOptions {
   int64_t axis = -1;
 };
@@ -1579,6 +1603,17 @@ inline Tensor Softmax(Operand x, const SoftmaxOptions& options = {}) {
   Attributes attributes;
   if (options.axis != -1) attributes.emplace("axis", options.axis);
   return Call("softmax", client::Operands(std::move(x)), attributes)[0];
+}
+
+struct LogSoftmaxOptions {
+  int64_t axis = -1;
+};
+
+// The logarithm of the softmax of x along axis, with no underflow on the way.
+inline Tensor LogSoftmax(Operand x, const LogSoftmaxOptions& options = {}) {
+  Attributes attributes;
+  if (options.axis != -1) attributes.emplace("axis", options.axis);
+  return Call("log_softmax", client::Operands(std::move(x)), attributes)[0];
 }
 
 struct AttentionOptions {
@@ -1654,6 +1689,194 @@ inline Tensor AvgPool2d(Operand x, const Shape& kernel_size, const AvgPool2dOpti
   if (options.stride.values) attributes.emplace("stride", *options.stride.values);
   if (options.padding.values) attributes.emplace("padding", *options.padding.values);
   return Call("avg_pool2d", client::Operands(std::move(x)), attributes)[0];
+}
+
+struct LinearOptions {
+  std::optional<Operand> bias = {};
+};
+
+// x @ weight.T + bias, for x [..., in], weight [out, in] and bias [out].
+inline Tensor Linear(Operand x, Operand weight, const LinearOptions& options = {}) {
+  return Call("linear", client::Operands(std::move(x), std::move(weight), options.bias))[0];
+}
+
+struct EmbeddingOptions {
+  std::optional<int64_t> padding_index = {};
+};
+
+// The rows of weight at indices, none of which may be negative. The row at padding_index gets no
+// gradient.
+inline Tensor Embedding(Operand indices, Operand weight, const EmbeddingOptions& options = {}) {
+  Attributes attributes;
+  if (options.padding_index) attributes.emplace("padding_index", *options.padding_index);
+  return Call("embedding", client::Operands(std::move(indices), std::move(weight)), attributes)[0];
+}
+
+struct DropoutOptions {
+  double p = 0.5;
+  // By default the next of the session's.
+  std::optional<uint64_t> seed = {};
+};
+
+// Zeroes each element with probability p, and divides the rest by 1 - p.
+inline Tensor Dropout(Operand x, const DropoutOptions& options = {}) {
+  Attributes attributes;
+  if (options.p != 0.5) attributes.emplace("p", options.p);
+  if (options.seed) attributes.emplace("seed", *options.seed);
+  return Call("dropout", client::Operands(std::move(x)), attributes)[0];
+}
+
+struct LstmOptions {
+  std::optional<Operand> bias = {};
+  bool reverse = false;
+};
+
+// A long short-term memory over x [length, batch, features], from the state h and c, each [batch,
+// size]. Gives every step's h, and the last h and c. The weights and the bias stack the input,
+// forget, cell and output gates.
+inline std::array<Tensor, 3> Lstm(Operand x, Operand h, Operand c, Operand weight_ih,
+                                  Operand weight_hh, const LstmOptions& options = {}) {
+  Attributes attributes;
+  if (options.reverse) attributes.emplace("reverse", options.reverse);
+  const std::vector<Tensor> results =
+      Call("lstm",
+           client::Operands(std::move(x), std::move(h), std::move(c), std::move(weight_ih),
+                            std::move(weight_hh), options.bias),
+           attributes);
+  return {results[0], results[1], results[2]};
+}
+
+struct LayerNormOptions {
+  std::optional<Operand> bias = {};
+  int64_t axis = -1;
+  double eps = 1e-05;
+};
+
+// (x - mean) / sqrt(variance + eps) * weight + bias, over the axes from axis on.
+inline Tensor LayerNorm(Operand x, Operand weight, const LayerNormOptions& options = {}) {
+  Attributes attributes;
+  if (options.axis != -1) attributes.emplace("axis", options.axis);
+  if (options.eps != 1e-05) attributes.emplace("eps", options.eps);
+  return Call("layer_norm", client::Operands(std::move(x), std::move(weight), options.bias),
+              attributes)[0];
+}
+
+struct RmsNormOptions {
+  std::optional<Operand> weight = {};
+  int64_t axis = -1;
+  std::optional<double> eps = {};
+};
+
+// x / sqrt(mean(x * x) + eps) * weight, over the axes from axis on. By default eps is that of
+// float32, or of float64 for such an x.
+inline Tensor RmsNorm(Operand x, const RmsNormOptions& options = {}) {
+  Attributes attributes;
+  if (options.axis != -1) attributes.emplace("axis", options.axis);
+  if (options.eps) attributes.emplace("eps", *options.eps);
+  return Call("rms_norm", client::Operands(std::move(x), options.weight), attributes)[0];
+}
+
+struct BatchNormOptions {
+  std::optional<Operand> bias = {};
+  bool training = false;
+  double momentum = 0.1;
+  double eps = 1e-05;
+};
+
+// Normalises each channel of x, on axis 1, by the running statistics, or in training by its own.
+// Also gives the next running statistics, which training moves towards those of x.
+inline std::array<Tensor, 3> BatchNorm(Operand x, Operand running_mean, Operand running_var,
+                                       Operand weight, const BatchNormOptions& options = {}) {
+  Attributes attributes;
+  if (options.training) attributes.emplace("training", options.training);
+  if (options.momentum != 0.1) attributes.emplace("momentum", options.momentum);
+  if (options.eps != 1e-05) attributes.emplace("eps", options.eps);
+  const std::vector<Tensor> results =
+      Call("batch_norm",
+           client::Operands(std::move(x), std::move(running_mean), std::move(running_var),
+                            std::move(weight), options.bias),
+           attributes);
+  return {results[0], results[1], results[2]};
+}
+
+struct CrossEntropyOptions {
+  std::optional<int64_t> axis = {};
+  int64_t ignore_index = -100;
+  // One of mean, sum, none.
+  std::string reduction = "mean";
+  double label_smoothing = 0.0;
+};
+
+// -log_softmax(x) at the target's classes. Those lie along axis: by default 1, or a vector's only
+// one. A target of ignore_index counts for nothing, and any other must be a class.
+inline Tensor CrossEntropy(Operand x, Operand target, const CrossEntropyOptions& options = {}) {
+  Attributes attributes;
+  if (options.axis) attributes.emplace("axis", *options.axis);
+  if (options.ignore_index != -100) attributes.emplace("ignore_index", options.ignore_index);
+  if (options.reduction != "mean") attributes.emplace("reduction", options.reduction);
+  if (options.label_smoothing != 0.0)
+    attributes.emplace("label_smoothing", options.label_smoothing);
+  return Call("cross_entropy", client::Operands(std::move(x), std::move(target)), attributes)[0];
+}
+
+struct MseLossOptions {
+  // One of mean, sum, none.
+  std::string reduction = "mean";
+};
+
+// The squared differences between x and a target of the same shape.
+inline Tensor MseLoss(Operand x, Operand target, const MseLossOptions& options = {}) {
+  Attributes attributes;
+  if (options.reduction != "mean") attributes.emplace("reduction", options.reduction);
+  return Call("mse_loss", client::Operands(std::move(x), std::move(target)), attributes)[0];
+}
+
+struct SgdUpdateOptions {
+  double momentum = 0.9;
+  bool nesterov = false;
+  double weight_decay = 0.0;
+};
+
+// The next parameter and velocity of gradient descent with momentum. The velocity starts at 0.
+inline std::array<Tensor, 2> SgdUpdate(Operand parameter, Operand velocity, Operand gradient,
+                                       Operand lr, const SgdUpdateOptions& options = {}) {
+  Attributes attributes;
+  if (options.momentum != 0.9) attributes.emplace("momentum", options.momentum);
+  if (options.nesterov) attributes.emplace("nesterov", options.nesterov);
+  if (options.weight_decay != 0.0) attributes.emplace("weight_decay", options.weight_decay);
+  const std::vector<Tensor> results =
+      Call("sgd_update",
+           client::Operands(std::move(parameter), std::move(velocity), std::move(gradient),
+                            std::move(lr)),
+           attributes);
+  return {results[0], results[1]};
+}
+
+struct AdamUpdateOptions {
+  double beta1 = 0.9;
+  double beta2 = 0.999;
+  double eps = 1e-08;
+  double weight_decay = 0.0;
+  bool decoupled = false;
+};
+
+// The next parameter, mean and variance of Adam, or with decoupled of AdamW. The mean and the
+// variance start at 0, and step counts from 1.
+inline std::array<Tensor, 3> AdamUpdate(Operand parameter, Operand mean, Operand variance,
+                                        Operand gradient, Operand lr, Operand step,
+                                        const AdamUpdateOptions& options = {}) {
+  Attributes attributes;
+  if (options.beta1 != 0.9) attributes.emplace("beta1", options.beta1);
+  if (options.beta2 != 0.999) attributes.emplace("beta2", options.beta2);
+  if (options.eps != 1e-08) attributes.emplace("eps", options.eps);
+  if (options.weight_decay != 0.0) attributes.emplace("weight_decay", options.weight_decay);
+  if (options.decoupled) attributes.emplace("decoupled", options.decoupled);
+  const std::vector<Tensor> results =
+      Call("adam_update",
+           client::Operands(std::move(parameter), std::move(mean), std::move(variance),
+                            std::move(gradient), std::move(lr), std::move(step)),
+           attributes);
+  return {results[0], results[1], results[2]};
 }
 
 }  // namespace nn

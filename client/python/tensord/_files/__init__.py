@@ -25,7 +25,7 @@ def save(
 
     The new file takes the old one's place only once it is whole. `metadata` is for safetensors.
     """
-    name = _name_of(path)
+    name = name_of(path)
     if name.lower().endswith(".npy"):
         if not isinstance(data, (Array, Mapping)):
             raise InvalidTypeError(
@@ -62,9 +62,9 @@ def load(
     session: Session | None = None,
 ) -> Any:
     """The Array of a .npy file, or a dict of those in a safetensors file: all, or just `names`."""
-    name = _name_of(path)
-    with _blaming(name), reading(name) as file:
-        directory = _read_header(file)
+    name = name_of(path)
+    with blaming(name), reading(name) as file:
+        directory = read_header(file)
         if isinstance(directory, Stored) and names is not None:
             raise InvalidValueError(f"{name!r} holds one array, with no name; leave out names=")
         chosen = (
@@ -76,13 +76,13 @@ def load(
         target = recorder.devices.resolve(device)
         with Progress("loading", sum(one.nbytes for one in chosen.values())) as progress:
             arrays = {
-                key: _upload(recorder, file, stored, target, progress)
+                key: upload(recorder, file, stored, target, progress)
                 for key, stored in chosen.items()
             }
     return arrays[""] if isinstance(directory, Stored) else arrays
 
 
-def _name_of(path: Path) -> str:
+def name_of(path: Path) -> str:
     if not isinstance(path, (str, os.PathLike)):
         raise InvalidTypeError(f"the first argument must be a path, not {type(path).__name__}")
     return os.fsdecode(path)
@@ -101,14 +101,14 @@ def _named(data: object) -> Mapping[str, Array]:
 
 
 @contextlib.contextmanager
-def _blaming(name: str) -> Iterator[None]:
+def blaming(name: str) -> Iterator[None]:
     try:
         yield
     except FileFormatError as error:
         raise FileFormatError(f"{name!r} {error}") from None
 
 
-def _read_header(file: BinaryIO) -> Stored | safetensors.Directory:
+def read_header(file: BinaryIO) -> Stored | safetensors.Directory:
     size = os.fstat(file.fileno()).st_size
     start = file.read(32)
     if start.startswith(npy.MAGIC):
@@ -124,7 +124,7 @@ def _read_header(file: BinaryIO) -> Stored | safetensors.Directory:
     raise FileFormatError(f"is neither a .npy nor a safetensors file: it starts with {start!r}")
 
 
-def _upload(
+def upload(
     recorder: Recorder, file: BinaryIO, stored: Stored, device: str, progress: Progress
 ) -> Array:
     shape = stored.shape[::-1] if stored.column_major else stored.shape

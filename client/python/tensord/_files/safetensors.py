@@ -3,7 +3,7 @@
 import json
 import reprlib
 from collections.abc import Iterable, Mapping
-from typing import Any, BinaryIO, TypeAlias, TypeGuard
+from typing import Any, BinaryIO, NamedTuple, TypeGuard
 
 from .._array import Array
 from .._dtypes import as_dtype
@@ -22,12 +22,15 @@ _CODES = {
 }
 _NAMES = {code: name for name, code in _CODES.items()}
 
-# For a tensor of a dtype that tensord lacks, that dtype's code.
-Directory: TypeAlias = dict[str, Stored | str]
-
 _excerpts = reprlib.Repr()
 _excerpts.maxstring = 100
 _excerpt = _excerpts.repr
+
+
+class Directory(NamedTuple):
+    # For a tensor of a dtype that tensord lacks, that dtype's code.
+    tensors: dict[str, Stored | str]
+    metadata: dict[str, str]
 
 
 def make_header(
@@ -77,8 +80,9 @@ def read_header(file: BinaryIO, size: int) -> Directory:
         raise
     except (ValueError, RecursionError):
         raise FileFormatError("has a damaged header: it is not valid JSON") from None
-    header.pop(_METADATA, None)
-    directory = {name: _read_entry(name, entry, data_start) for name, entry in header.items()}
+    notes = header.pop(_METADATA, None)
+    metadata = {key: str(notes[key]) for key in notes} if isinstance(notes, dict) else {}
+    tensors = {name: _read_entry(name, entry, data_start) for name, entry in header.items()}
     # With overlaps, a small file could ask for any amount of memory.
     end = 0
     for (start, stop), name in sorted((one["data_offsets"], name) for name, one in header.items()):
@@ -90,17 +94,17 @@ def read_header(file: BinaryIO, size: int) -> Directory:
             f"{'is cut short' if present < end else 'is too long'}: "
             f"its tensors take {end} bytes, but {present} follow the header"
         )
-    return directory
+    return Directory(tensors, metadata)
 
 
 def choose(directory: Directory, names: Iterable[str] | None) -> dict[str, Stored]:
     if isinstance(names, str):
         raise InvalidTypeError(f"names must be a list, such as [{_excerpt(names)}]")
-    chosen = {}
-    for name in directory if names is None else names:
-        stored = directory.get(name)
+    chosen, tensors = {}, directory.tensors
+    for name in tensors if names is None else names:
+        stored = tensors.get(name)
         if stored is None:
-            raise FileFormatError(f"has no {_excerpt(name)}; it holds {_excerpt([*directory])}")
+            raise FileFormatError(f"has no {_excerpt(name)}; it holds {_excerpt([*tensors])}")
         if isinstance(stored, str):
             raise FileFormatError(
                 f"holds {_excerpt(name)} as {_excerpt(stored)}, which tensord lacks; "

@@ -4,15 +4,59 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Literal
 
-from .._array import Array, ArrayLike, apply
+from .._array import Array, ArrayLike, apply, record
 
-__all__ = ["attention", "avg_pool2d", "conv2d", "max_pool2d", "softmax"]
+__all__ = [
+    "adam_update",
+    "attention",
+    "avg_pool2d",
+    "conv2d",
+    "cross_entropy",
+    "embedding",
+    "gelu",
+    "linear",
+    "log_softmax",
+    "lstm",
+    "max_pool2d",
+    "mse_loss",
+    "relu",
+    "sgd_update",
+    "sigmoid",
+    "silu",
+    "softmax",
+]
 
 
-def softmax(x: ArrayLike, /, *, axis: int = -1) -> Array:
+def relu(x: ArrayLike, /) -> Array:
+    """x where it is positive or NaN, and 0 elsewhere."""
+    return apply("relu", (x,))
+
+
+def sigmoid(x: ArrayLike, /) -> Array:
+    """1 / (1 + exp(-x))."""
+    return apply("sigmoid", (x,))
+
+
+def silu(x: ArrayLike, /) -> Array:
+    """x * sigmoid(x)."""
+    return apply("silu", (x,))
+
+
+def gelu(x: ArrayLike, /, *, approximate: Literal["none", "tanh"] = "none") -> Array:
+    """x times the standard normal distribution function of x, or GPT-2's approximation of that."""
+    return apply("gelu", (x,), {"approximate": approximate})
+
+
+def softmax(x: ArrayLike, /, axis: int = -1) -> Array:
     """exp(x), scaled so that it sums to 1 along axis."""
     return apply("softmax", (x,), {"axis": axis})
+
+
+def log_softmax(x: ArrayLike, /, axis: int = -1) -> Array:
+    """The logarithm of the softmax of x along axis, with no underflow on the way."""
+    return apply("log_softmax", (x,), {"axis": axis})
 
 
 def attention(
@@ -37,12 +81,11 @@ def conv2d(
     x: ArrayLike,
     weight: ArrayLike,
     /,
-    *,
+    bias: ArrayLike | None = None,
     stride: int | Sequence[int] = 1,
     padding: int | Sequence[int] = 0,
     dilation: int | Sequence[int] = 1,
     groups: int = 1,
-    bias: ArrayLike | None = None,
 ) -> Array:
     """The cross-correlation of x, [batch, channels, height, width] or one such image, with weight,
     [out channels, channels / groups, height, width], plus bias, [out channels]. stride, padding and
@@ -58,7 +101,6 @@ def max_pool2d(
     x: ArrayLike,
     /,
     kernel_size: int | Sequence[int],
-    *,
     stride: int | Sequence[int] | None = None,
     padding: int | Sequence[int] = 0,
 ) -> Array:
@@ -74,7 +116,6 @@ def avg_pool2d(
     x: ArrayLike,
     /,
     kernel_size: int | Sequence[int],
-    *,
     stride: int | Sequence[int] | None = None,
     padding: int | Sequence[int] = 0,
 ) -> Array:
@@ -82,3 +123,115 @@ def avg_pool2d(
     return apply(
         "avg_pool2d", (x,), {"kernel_size": kernel_size, "stride": stride, "padding": padding}
     )
+
+
+def linear(x: ArrayLike, weight: ArrayLike, /, bias: ArrayLike | None = None) -> Array:
+    """x @ weight.T + bias, for x [..., in], weight [out, in] and bias [out]."""
+    return apply("linear", (x, weight, bias))
+
+
+def embedding(indices: ArrayLike, weight: ArrayLike, /, padding_index: int | None = None) -> Array:
+    """The rows of weight at indices, none of which may be negative. The row at padding_index gets
+    no gradient."""
+    return apply("embedding", (indices, weight), {"padding_index": padding_index})
+
+
+def lstm(
+    x: ArrayLike,
+    h: ArrayLike,
+    c: ArrayLike,
+    weight_ih: ArrayLike,
+    weight_hh: ArrayLike,
+    /,
+    bias: ArrayLike | None = None,
+    *,
+    reverse: bool = False,
+) -> tuple[Array, Array, Array]:
+    """A long short-term memory over x [length, batch, features], from the state h and c, each
+    [batch, size]. Gives every step's h, and the last h and c. The weights and the bias stack the
+    input, forget, cell and output gates."""
+    results = record("lstm", (x, h, c, weight_ih, weight_hh, bias), {"reverse": reverse})
+    return Array(results[0]), Array(results[1]), Array(results[2])
+
+
+def cross_entropy(
+    x: ArrayLike,
+    target: ArrayLike,
+    /,
+    *,
+    axis: int | None = None,
+    ignore_index: int = -100,
+    reduction: Literal["mean", "sum", "none"] = "mean",
+    label_smoothing: float = 0.0,
+) -> Array:
+    """-log_softmax(x) at the target's classes. Those lie along axis: by default 1, or a vector's
+    only one. A target of ignore_index counts for nothing, and any other must be a class."""
+    return apply(
+        "cross_entropy",
+        (x, target),
+        {
+            "axis": axis,
+            "ignore_index": ignore_index,
+            "reduction": reduction,
+            "label_smoothing": label_smoothing,
+        },
+    )
+
+
+def mse_loss(
+    x: ArrayLike, target: ArrayLike, /, *, reduction: Literal["mean", "sum", "none"] = "mean"
+) -> Array:
+    """The squared differences between x and a target of the same shape."""
+    return apply("mse_loss", (x, target), {"reduction": reduction})
+
+
+def sgd_update(
+    parameter: ArrayLike,
+    velocity: ArrayLike,
+    gradient: ArrayLike,
+    lr: ArrayLike,
+    /,
+    *,
+    momentum: float = 0.9,
+    nesterov: bool = False,
+    weight_decay: float = 0.0,
+) -> tuple[Array, Array]:
+    """The next parameter and velocity of gradient descent with momentum. The velocity starts at
+    0."""
+    results = record(
+        "sgd_update",
+        (parameter, velocity, gradient, lr),
+        {"momentum": momentum, "nesterov": nesterov, "weight_decay": weight_decay},
+    )
+    return Array(results[0]), Array(results[1])
+
+
+def adam_update(
+    parameter: ArrayLike,
+    mean: ArrayLike,
+    variance: ArrayLike,
+    gradient: ArrayLike,
+    lr: ArrayLike,
+    step: ArrayLike,
+    /,
+    *,
+    beta1: float = 0.9,
+    beta2: float = 0.999,
+    eps: float = 1e-08,
+    weight_decay: float = 0.0,
+    decoupled: bool = False,
+) -> tuple[Array, Array, Array]:
+    """The next parameter, mean and variance of Adam, or with decoupled of AdamW. The mean and the
+    variance start at 0, and step counts from 1."""
+    results = record(
+        "adam_update",
+        (parameter, mean, variance, gradient, lr, step),
+        {
+            "beta1": beta1,
+            "beta2": beta2,
+            "eps": eps,
+            "weight_decay": weight_decay,
+            "decoupled": decoupled,
+        },
+    )
+    return Array(results[0]), Array(results[1]), Array(results[2])
