@@ -145,6 +145,8 @@ class BatchStream:
         except BaseException:
             for lane, sequence in {one.lane: one.sequence for one in reversed(watches)}.items():
                 self._cancel_loops(lane, sequence)
+            for stopped in watches:  # Their last news would reach the next wait.
+                self.watches.pop(stopped, None)
             raise
 
     def _cancel_loops(self, lane: Lane, sequence: int) -> None:

@@ -52,6 +52,7 @@ def test_a_callback_hears_the_reports_and_may_stop_the_loop(session):
     assert heard[0].done < heard[1].done
     with pytest.raises(tensord.CancelledError, match="keeps the old value"):
         session.sync()
+    assert len(heard) == 2
     assert (int(total), int(count_up(tensord.asarray(1)))) == (0, 2)
 
 
@@ -85,6 +86,7 @@ def test_the_bar_shows_the_reports_in_a_terminal_alone(session, monkeypatch):
         (counted, rf"loop +0% \[\.{{20}}\] \d+/{10**12}, {values}, \d+:\d\d left *"),
         (endless, rf"loop \d+ iterations, {values}, \S+/s *"),
     ]:
+        written.clear()
         work = watching(run, tensord.on_progress(stop_once_a_rate_is_drawn))
         *_, line, erasure, end = shown(work, columns=200).split("\r")
         assert re.fullmatch(pattern, line) and (erasure, end) == (" " * len(line), "")
