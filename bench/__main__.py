@@ -10,11 +10,13 @@ import sys
 from . import report
 from .arguments import RowParser
 from .contest import Pace
+from .networks.work import NETWORKS
 from .outcome import run_gauge, run_race
 from .rows import GROUPS, ROWS, Gauge
-from .work import WORK
+from .work import WORK, Problem
 
 ROUNDS = 11
+PROBLEMS: dict[str, Problem] = {**WORK, **NETWORKS}
 
 
 def main() -> int:
@@ -37,7 +39,7 @@ def main() -> int:
         if isinstance(row, Gauge):
             outcomes.append(run_gauge(name, row))
         else:
-            outcomes.append(run_race(name, row, WORK[row.work], pace, not options.no_peers))
+            outcomes.append(run_race(name, row, PROBLEMS[row.work], pace, not options.no_peers))
         if not options.json:
             print(report.markdown_row(outcomes[-1]), flush=True)
     if options.json:

@@ -75,14 +75,15 @@ def _memory(case: str, expected: Callable[..., Any]) -> Contender:
 
 TENSORD_ARRAYS = Contender("tensord", _worker("tensord"), server=DAEMON)
 TENSORD_REMOTE = Contender("tensord", _worker("tensord_client"), server=DAEMON)
+TENSORD_STORED = Contender("tensord", _worker("tensord_stored"), server=DAEMON)
 
 NUMPY = _library("NumPy", "numpy", "numpy")
-LIBRARIES = (
-    NUMPY,
+TORCH = (
     _library("PyTorch", "torch", "torch"),
     _library("torch.compile", "torch_compile", "torch", TORCHINDUCTOR_COMPILE_THREADS="1"),
-    _library("JAX", "jax", "jax", JAX_PLATFORMS="cpu"),
 )
+JAX = _library("JAX", "jax", "jax", JAX_PLATFORMS="cpu")
+LIBRARIES = (NUMPY, *TORCH, JAX)
 
 TORCH_RPC = (
     _remote("PyTorch RPC (TCP)", "torch_rpc", "torch", BENCH_CHANNELS="basic"),

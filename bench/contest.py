@@ -40,7 +40,7 @@ class Arena:
             np.save(path, array)
 
     def enter(self, contender: Contender) -> "Entry":
-        """Returns once the contender has made its first call."""
+        """The contender goes on to make its first call."""
         if contender.absent:
             raise Failure(f"missing: {contender.absent}")
         if contender.module and importlib.util.find_spec(contender.module) is None:
@@ -54,8 +54,6 @@ class Arena:
         result = home / "result.npy"
         command = [*contender.worker, contender.case or self._name, str(result), *self._paths]
         worker = self._stack.enter_context(Process(command, home, environment))
-        worker.ask("0")
-        worker.require_loopback()
         return Entry(worker, server, lambda: self._check(contender, result))
 
     def _check(self, contender: Contender, path: Path) -> None:
@@ -73,6 +71,11 @@ class Entry:
         self._worker, self._check = worker, check
         self.server = server
 
+    def check_first_call(self) -> None:
+        self._worker.ask("0")
+        self._worker.require_loopback()
+        self.check()
+
     def time_calls(self, seconds: float) -> list[float]:
         time.sleep(REST_SECONDS)
         return [float(word) for word in self._worker.ask(str(seconds)).split()]
@@ -84,7 +87,11 @@ class Entry:
 
 
 def race(
-    work_name: str, work: Problem, contenders: Sequence[Contender], pace: Pace
+    work_name: str,
+    work: Problem,
+    contenders: Sequence[Contender],
+    pace: Pace,
+    together: bool = False,
 ) -> dict[str, float | str]:
     """By name, each contender's median seconds a call, or why it has none."""
     entries: dict[str, Entry] = {}
@@ -101,10 +108,13 @@ def race(
 
     with ExitStack() as stack:
         arena = Arena(work_name, work, stack)
-        for contender in contenders:
-            with may_fail(contender.name):
-                entries[contender.name] = arena.enter(contender)
-                entries[contender.name].check()
+        for group in [contenders] if together else [[one] for one in contenders]:
+            for contender in group:
+                with may_fail(contender.name):
+                    entries[contender.name] = arena.enter(contender)
+            for name in [contender.name for contender in group if contender.name in entries]:
+                with may_fail(name):
+                    entries[name].check_first_call()
         for index in range(WARM_UP_ROUNDS + pace.rounds):
             for name, entry in list(entries.items()):
                 with may_fail(name):

@@ -31,6 +31,7 @@ def transfer_peak_bytes() -> float:
     """Over several uploads, each released before the next, and a download."""
     with ExitStack() as stack:
         entry = Arena("upload", WORK["upload"], stack).enter(sdk())
+        entry.check_first_call()
         entry.time_calls(0.5)
         entry.check()
         assert entry.server is not None

@@ -75,7 +75,7 @@ def compare(ours: Reading, rivals: dict[str, Reading], target: Target | None) ->
 def run_race(name: str, row: Race, work: Problem, pace: Pace, with_peers: bool = True) -> Outcome:
     contenders = [row.tensord, *row.limits, *(row.peers if with_peers else ())]
     readings: dict[str, Reading] = {peer.name: "skipped" for peer in row.peers}
-    readings |= race(row.work, work, contenders, pace)
+    readings |= race(row.work, work, contenders, pace, row.starts_together)
 
     def of(some: Iterable[Contender]) -> dict[str, Reading]:
         return {contender.name: readings[contender.name] for contender in some}

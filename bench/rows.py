@@ -37,6 +37,8 @@ class Race:
     limits: tuple[Contender, ...] = ()
     targets: tuple[Target, ...] = ()
     volume: Volume | None = None
+    # Whether the contenders make their first calls side by side.
+    starts_together: bool = False
 
 
 @dataclass(frozen=True)
@@ -82,6 +84,33 @@ def _numpy_spellings(work: str) -> tuple[Contender, ...]:
 def _untuned(work: str) -> Race:
     shapes = ", ".join("x".join(map(str, shape)) for shape in UNTUNED[work].shapes)
     return Race(shapes, work, who.TENSORD_ARRAYS, _numpy_spellings(work))
+
+
+def network_rows(
+    tensord: Contender, stored: Contender, torch: tuple[Contender, ...], jax: Contender
+) -> dict[str, Race]:
+    """Their targets are the same on every device."""
+    near_torch = Target("at most 1.2x PyTorch", torch, 1.2)
+
+    def network(title: str, work: str, target: Target = near_torch) -> Race:
+        return Race(title, work, tensord, (*torch, jax), targets=(target,))
+
+    races = (
+        network(
+            "Adam step, MLP 784-512-512-10, batch 256",
+            "mlp-step",
+            Target("at most 1.2x JAX", (jax,), 1.2),
+        ),
+        network("Adam step, convolutional network, 64 images of 1x8x8", "conv-step"),
+        network("Adam step, convolutional network, 64 images of 3x32x32", "conv-step-32"),
+        network("MiniLM-L6, 32 sentences of 32 tokens", "minilm"),
+    )
+    far_ahead = Target("300x faster than PyTorch RPC", who.TORCH_RPC, 300, of_speed=True)
+    title = "A stored program of 1,000 ops, Python"
+    return {
+        **{race.work: race for race in races},
+        "stored": Race(title, "chain", stored, who.TORCH_RPC, targets=(far_ahead,)),
+    }
 
 
 _SHORT_BATCH = who.sdk("2,000 ops", "plan-2000", partial(recurrence, ops=2_000))
@@ -189,10 +218,12 @@ ARRAY_API_ROWS: dict[str, Race | Gauge] = {
     },
 }
 
+NETWORK_ROWS = network_rows(who.TENSORD_ARRAYS, who.TENSORD_STORED, who.TORCH, who.JAX)
 UNTUNED_ROWS = {work: _untuned(work) for work in UNTUNED}
-ROWS = {**CORE_ROWS, **ARRAY_API_ROWS, **UNTUNED_ROWS}
+ROWS = {**CORE_ROWS, **ARRAY_API_ROWS, **NETWORK_ROWS, **UNTUNED_ROWS}
 GROUPS = {
-    "default": [*CORE_ROWS, *ARRAY_API_ROWS],
+    "default": [*CORE_ROWS, *ARRAY_API_ROWS, *NETWORK_ROWS],
     "array-api": list(ARRAY_API_ROWS),
+    "networks": list(NETWORK_ROWS),
     "untuned": list(UNTUNED_ROWS),
 }

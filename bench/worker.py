@@ -8,13 +8,17 @@ import numpy as np
 
 from . import libraries
 from .job import serve
+from .networks.frameworks import find_framework
+from .networks.work import NETWORKS
 from .remote import jobs
 from .work import WORK
 
 
 def main(name: str, work: str, result_path: str, *input_paths: str) -> None:
     inputs = [np.load(path) for path in input_paths]
-    if name in libraries.JOBS:
+    if work in NETWORKS:
+        job = find_framework(name, "cpu").job(NETWORKS[work], inputs)
+    elif name in libraries.JOBS:
         job = libraries.JOBS[name](WORK[work].formula, inputs)
     else:
         client = importlib.import_module(f"bench.remote.{name}").Client(os.environ["BENCH_ADDRESS"])

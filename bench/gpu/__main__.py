@@ -41,7 +41,7 @@ def main() -> int:
         race, pace = races[name], PACE
         if not card.is_real:
             race, pace = replace(race, targets=()), REHEARSAL
-        outcomes.append(run_race(name, race, problems[name], pace, not options.no_peers))
+        outcomes.append(run_race(name, race, problems[race.work], pace, not options.no_peers))
         print(report.markdown_row(outcomes[-1]), flush=True)
     if options.save:
         options.save.write_text(report.as_json(outcomes))

@@ -6,7 +6,7 @@ from dataclasses import astuple, replace
 from .. import contenders as who
 from ..contenders import Contender
 from ..process import BIN_DIR, daemon_on
-from ..rows import Race, Target, Volume
+from ..rows import Race, Target, Volume, network_rows
 from .node import Card, daemon_environment
 from .work import REPLAY_STEPS, Scale
 
@@ -14,6 +14,7 @@ GROUPS = {
     "kernels": ("copy", "fma", "long", "fma-f16", "sum-all", "sum-rows", "sum-columns"),
     "layers": ("softmax", "top10", "matmul-f32", "matmul-bf16", "matmul-f16"),
     "calls": ("replay", "upload", "download", "overlap", "first-call"),
+    "networks": ("mlp-step", "conv-step", "minilm", "stored", "attention", "convolution"),
 }
 
 
@@ -30,6 +31,7 @@ class _Field:
             server=self._daemon,
             environment=daemon_environment(),
         )
+        self.stored = replace(self.tensord, worker=who.TENSORD_STORED.worker)
         self.eager = self.peer("PyTorch", "torch", "torch")
         self.compiled = self.peer("torch.compile", "torch_compile", "torch")
         self.jax = self.peer("JAX", "jax", "jax")
@@ -123,5 +125,11 @@ def rows(card: Card, scale: Scale) -> dict[str, Race]:
             on.first_call("tensord", "cold"),
             limits=(on.first_call("from the disk cache", "cached"),),
         ),
+        # torch.compile would call the same kernels as PyTorch in these two.
+        Race("Causal attention, 64 heads of 4096x64", "attention", on.tensord, (on.eager, on.jax)),
+        Race("3x3 convolution of 256x128x28x28", "convolution", on.tensord, (on.eager, on.jax)),
     )
-    return {race.work: race for race in races}
+    networks = network_rows(on.tensord, on.stored, (on.eager, graphs), on.jax)
+    # Compiling takes most of their time. Beside others, a peer might pick a large kernel badly.
+    together = {name: replace(race, starts_together=True) for name, race in networks.items()}
+    return {race.work: race for race in races} | together

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from ..libraries import Formula
-from ..work import NUMPY, Array, Library, Problem, Work, fma, long_expression, transfer
+from ..networks.work import NETWORKS, SMALL_NETWORKS
+from ..work import NUMPY, TUNED, Array, Library, Problem, Work, fma, long_expression, transfer
 from .node import Card
 
 # The calls in each of tensord's batches. It holds all their results at once.
@@ -20,6 +21,7 @@ TOLERANCES = {"float32": 1e-4, "float16": 3e-3, "bfloat16": 2e-2}
 # native/gpu.cc has the same numbers.
 REPLAY_STEPS = 100
 PIPELINE_STEPS = 16
+EMULATED_SIDE = 64
 
 
 @dataclass(frozen=True)
@@ -34,7 +36,7 @@ class Scale:
     @staticmethod
     def of(card: Card) -> "Scale":
         if not card.is_real:
-            return Scale(256 << 10, 64, 2 * BATCH)
+            return Scale(256 << 10, EMULATED_SIDE, 2 * BATCH)
         # A row's contenders share the card, and hold up to 14 times the traffic among them.
         room = 1 << (card.memory_bytes // 16).bit_length() - 1
         return Scale(min(4 << 30, room), 8192, 8 * BATCH)
@@ -167,4 +169,6 @@ def works(scale: Scale) -> dict[str, Problem]:
         "download": transfer(scale.transfer_bytes),
         "overlap": Layers((4 * side, side // 4), PIPELINE_STEPS),
         "first-call": Work([(4096,)] * 3, long_expression),
+        "chain": TUNED["chain"],
+        **(SMALL_NETWORKS if side == EMULATED_SIDE else NETWORKS),
     }

@@ -36,6 +36,7 @@ SECTIONS = {
     "bench-kernels": _benchmarks("kernels", "copies, fused elementwise kernels and sums"),
     "bench-layers": _benchmarks("layers", "softmax, top 10 and products"),
     "bench-calls": _benchmarks("calls", "a replayed batch, transfers and the compile pause"),
+    "bench-networks": _benchmarks("networks", "training steps, MiniLM, attention and convolution"),
 }
 
 

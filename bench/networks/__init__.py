@@ -1,0 +1,1 @@
+"""The neural networks that both the CPU and the GPU benchmarks time."""
