@@ -3,17 +3,19 @@
 add_library(tensord_graph STATIC
   graph/complex.cc graph/compute.cc graph/error.cc graph/graph.cc graph/literal.cc graph/locate.cc
   graph/loop.cc graph/special.cc graph/subgraph.cc graph/views.cc
-  graph/backward.cc graph/gradient.cc graph/gradient_calls.cc graph/gradient_rules.cc)
+  graph/backward.cc graph/gradient.cc graph/gradient_calls.cc graph/gradient_rules.cc
+  graph/derivatives.cc graph/product_gradients.cc graph/scatter_add.cc)
 target_link_libraries(tensord_graph PUBLIC tensord_ir absl::btree absl::cleanup absl::flat_hash_map absl::function_ref absl::strings)
 
 add_library(tensord_ops STATIC
   ops/call.cc ops/registry.cc ops/signature.cc ops/statement.cc
   ops/control.cc ops/program.cc
   ops/nn/convolution.cc ops/nn/pooling.cc ops/nn/windows.cc
-  ops/fft.cc ops/linalg_decompositions.cc ops/linalg_norms.cc ops/linalg_products.cc
+  ops/fft.cc ops/linalg_decompositions.cc ops/linalg_gradients.cc ops/linalg_norms.cc
+  ops/linalg_products.cc
   ops/elementwise/arithmetic.cc ops/elementwise/bits.cc ops/elementwise/comparison.cc
   ops/elementwise/complex_math.cc ops/elementwise/conversion.cc ops/elementwise/family.cc
-  ops/elementwise/transcendental.cc
+  ops/elementwise/holomorphic.cc ops/elementwise/transcendental.cc
   ops/creation.cc ops/indexing.cc ops/linalg.cc ops/manipulation.cc
   ops/nn/activations.cc
   ops/nn/family.cc

@@ -101,6 +101,7 @@ class CpuDevice final : public Device {
       case kScan: return CompileScan(kernel);
       case kSort:
       case kArgSort: return CompileSort(kernel);
+      case kScatterAdd: return CompileScatterAdd(kernel.operands[0].dtype);
       case kNonzero: return CompileNonzero();
       case kRoutine: return CompileRoutine(kernel);
       default: return CompileFused(kernel);

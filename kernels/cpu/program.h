@@ -27,6 +27,7 @@ std::unique_ptr<CpuProgram> CompileScan(const ir::Kernel& kernel);
 // For kSort and kArgSort.
 std::unique_ptr<CpuProgram> CompileSort(const ir::Kernel& kernel);
 std::unique_ptr<CpuProgram> CompileNonzero();
+std::unique_ptr<CpuProgram> CompileScatterAdd(ir::DType dtype);
 
 // What a launch of those needs for itself.
 std::shared_ptr<const Schedule> FitConvolution(const ir::Kernel& kernel, const Geometry& geometry,

@@ -8,6 +8,7 @@ namespace tensord::kernels::emit {
 
 Recipe DivideMap(const ir::Kernel& kernel, const Geometry& geometry);
 Recipe DivideScatter(const ir::Kernel& kernel, const Geometry& geometry);
+Recipe DivideScatterAdd(const Geometry& geometry);
 Recipe DivideReduce(const ir::Kernel& kernel, const Geometry& geometry, const Target& target);
 Recipe DivideRow(const ir::Kernel& kernel, const Geometry& geometry);
 Recipe DivideMatmul(const ir::Kernel& kernel, const Geometry& geometry, const Target& target);

@@ -11,6 +11,7 @@ namespace tensord::kernels::emit {
 enum class Method : uint8_t {
   kMap,
   kScatter,
+  kScatterAdd,
   kReduceAlong,
   kReduceAcross,
   kRow,

@@ -143,6 +143,14 @@ Source Scan(const ir::Kernel& kernel, const Form& form) {
           {across ? "scan_across" : "scan_along"}};
 }
 
+Source ScatterAdd(const ir::Kernel& kernel, const Form& form) {
+  const ir::DType dtype = OutputOf(kernel);
+  return {
+      Join({Tiles(kernel, form), parts::shuffle, parts::reducers,
+            Alias("Term", Spell(IsHalf(dtype) ? ir::DType::kFloat32 : dtype)), parts::scatter_add}),
+      {"scatter_add_carry", "scatter_add"}};
+}
+
 Source Sort(const ir::Kernel& kernel, const Form& form) {
   const std::string shared =
       Join({Constant("kPositions", kernel.skeleton == ir::Skeleton::kArgSort),
@@ -166,6 +174,8 @@ Source Print(const ir::Kernel& kernel, const Recipe& recipe) {
       return {Fused(kernel, form,
                     {Constant("kEntryAccess", Spell(form.accesses.back())), parts::scatter}),
               {"scatter_aim", "scatter_contest", "scatter_store"}};
+    case Method::kScatterAdd:
+      return ScatterAdd(kernel, form);
     case Method::kReduceAlong:
     case Method::kReduceAcross:
       return Reduction(

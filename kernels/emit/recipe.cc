@@ -13,6 +13,7 @@ Recipe Divide(const ir::Kernel& kernel, const Geometry& geometry, const Target& 
   switch (kernel.skeleton) {
     case ir::Skeleton::kMap: return DivideMap(kernel, geometry);
     case ir::Skeleton::kScatter: return DivideScatter(kernel, geometry);
+    case ir::Skeleton::kScatterAdd: return DivideScatterAdd(geometry);
     case ir::Skeleton::kReduce: return DivideReduce(kernel, geometry, target);
     case ir::Skeleton::kRow: return DivideRow(kernel, geometry);
     case ir::Skeleton::kMatmul: return DivideMatmul(kernel, geometry, target);

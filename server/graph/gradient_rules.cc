@@ -1,150 +1,140 @@
 // The gradient of each primitive.
-#include <numbers>
+#include <algorithm>
+#include <optional>
+#include <utility>
 
 #include "server/graph/backward.h"
 #include "server/graph/compute.h"
+#include "server/graph/derivatives.h"
+#include "server/graph/product_gradients.h"
+#include "server/graph/scatter_add.h"
 
 namespace tensord::graph {
 namespace {
 
 using ir::ReduceOp;
-using ir::ScalarOp;
 
 Value InputOf(Value x, size_t position) { return {x.graph(), x.node().inputs[position]}; }
+int AxisOf(Value x) { return static_cast<int>(x.node().dims[0]); }
 
-// For y = op(x).
-Value UnaryGradient(Value x, Value y, Value g) {
-  const auto number = [&](double value) { return Like(x, value); };
-  const Value one = number(1);
+Value WithRank(Value x, int rank) {
+  return Reshape(x, Splice(x.shape(), 0, 0, ir::Shape(rank - x.rank(), 1)));
+}
+
+// Makes some axes the outer part of another, and leaves sides of 1 in their places.
+class AxisMerge {
+ public:
+  AxisMerge(int rank, ir::Dims axes, int into) : axes_(std::move(axes)), into_(into) {
+    for (int axis = 0; axis < rank; ++axis) {
+      if (axis == into) order_.insert(order_.end(), axes_.begin(), axes_.end());
+      if (std::ranges::count(axes_, axis) == 0) order_.push_back(axis);
+    }
+  }
+
+  Value Apply(Value x) const {
+    ir::Shape shape = x.shape();
+    for (const int64_t axis : axes_) shape[into_] *= std::exchange(shape[axis], 1);
+    return Reshape(Transpose(x, order_), shape);
+  }
+
+  Value Undo(Value merged, const ir::Shape& shape) const {
+    ir::Shape moved;
+    for (const int64_t axis : order_) moved.push_back(shape[axis]);
+    return Transpose(Reshape(merged, moved), InverseOf(order_));
+  }
+
+  static ir::Dims InverseOf(const ir::Dims& order) {
+    ir::Dims inverse(order.size());
+    for (size_t axis = 0; axis < order.size(); ++axis) inverse[order[axis]] = axis;
+    return inverse;
+  }
+
+ private:
+  ir::Dims axes_;
+  int into_;
+  ir::Dims order_;
+};
+
+// The axes before `end` on which x is repeated to match `wide`, which has its rank.
+ir::Dims RepeatedAxes(Value x, Value wide, int end) {
+  ir::Dims axes;
+  for (int axis = 0; axis < end; ++axis) {
+    if (x.shape()[axis] != wide.shape()[axis]) axes.push_back(axis);
+  }
+  return axes;
+}
+
+Value ReduceGradient(Value y, Value g) {
+  const Value x = InputOf(y, 0);
+  const ir::Dims& axes = y.node().dims;
+  if (y.node().reduction == ReduceOp::kSum || axes.empty()) return g;
+  if (y.node().reduction == ReduceOp::kProduct) {
+    const auto last = static_cast<int>(axes.back());
+    const AxisMerge merge(x.rank(), {axes.begin(), axes.end() - 1}, last);
+    return g * merge.Undo(ProductOfOthers(merge.Apply(x), last), x.shape());
+  }
+  const Value ties = Equal(x, y) | IsNan(x);
+  return Select(ties, g / Reduce(ReduceOp::kSum, Cast(ties, x.dtype()), axes), Like(g, 0.0));
+}
+
+Value ScanGradient(Value y, Value g) {
+  const int axis = AxisOf(y);
+  if (y.node().reduction == ReduceOp::kProduct) {
+    return RunningProductGradient(InputOf(y, 0), g, axis);
+  }
+  return Reverse(Scan(ReduceOp::kSum, Reverse(g, axis), axis), axis);
+}
+
+// The batch axes that the input was repeated along join the product's own sum, so that a weight's
+// gradient is never stored once for each of a batch.
+Value MatmulGradient(Value y, Value g, size_t input) {
+  const int rank = y.rank();
+  const ir::Dims summed = RepeatedAxes(WithRank(InputOf(y, input), rank), y, rank - 2);
+  const Value other = SwapAxes(WithRank(InputOf(y, 1 - input), rank), rank - 2, rank - 1);
+  return Matmul(AxisMerge(rank, summed, rank - 1).Apply(input == 0 ? g : other),
+                AxisMerge(rank, summed, rank - 2).Apply(input == 0 ? other : g));
+}
+
+// Of the values with one position, only the last reaches the result.
+Value ScatterGradient(Value y, Value g, size_t input) {
+  const int axis = AxisOf(y);
+  const bool adds = y.node().op == ir::ScalarOp::kAdd;
+  const Value position = CompactPositions(InputOf(y, 2), axis);
+  if (input == 0) return adds ? g : Scatter(g, Like(g, 0.0), position, axis);
+  const Value picked = Gather(g, position, axis);
+  if (adds || AreDistinct(position, axis)) return picked;
+  const Value entries = IotaAlong(position, axis);
+  const Value blank = Constant(y.graph(), int64_t{0}, entries.dtype(),
+                               WithSide(position.shape(), axis, y.shape()[axis]));
+  const Value winners = Gather(Scatter(blank, entries, position, axis), position, axis);
+  return Select(Equal(winners, entries), picked, Like(g, 0.0));
+}
+
+std::optional<Value> InputGradient(Value y, Value g, size_t input) {
   // clang-format off
-  switch (y.node().op) {
-    using enum ScalarOp;
-    case kNegate: return -g;
-    case kAbs: return Select(Equal(x, number(0)), number(0), Select(Less(x, number(0)), -g, g));
-    case kExp: return g * y;
-    case kExpm1: return g * Exp(x);
-    case kLog: return g / x;
-    case kLog1p: return g / (one + x);
-    case kLog2: return g / (x * number(std::numbers::ln2));
-    case kLog10: return g / (x * number(std::numbers::ln10));
-    case kSqrt: return g / (y + y);
-    case kSin: return g * Map(kCos, {x});
-    case kCos: return -(g * Map(kSin, {x}));
-    case kTan: return g * (one + y * y);
-    case kSinh: return g * Map(kCosh, {x});
-    case kCosh: return g * Map(kSinh, {x});
-    case kTanh: return g * (one - y * y);
-    case kAsin: return g / Sqrt((one - x) * (one + x));
-    case kAcos: return -g / Sqrt((one - x) * (one + x));
-    case kAtan: return g / (one + x * x);
-    case kAsinh: return g / Map(kHypot, {x, one});
-    case kAcosh: return g / (Sqrt(x - one) * Sqrt(x + one));
-    case kAtanh: return g / ((one - x) * (one + x));
-    case kErf: return g * number(2 * std::numbers::inv_sqrtpi) * Exp(-(x * x));
+  switch (y.node().primitive) {
+    using enum Primitive;
+    case kBroadcast:
+    case kTransfer: return g;
+    case kReshape: return Reshape(g, InputOf(y, 0).shape());
+    case kTranspose: return Transpose(g, AxisMerge::InverseOf(y.node().dims));
+    case kMap: return MapGradient(y, g, input);
+    case kReduce: return ReduceGradient(y, g);
+    case kScan: return ScanGradient(y, g);
+    case kMatmul: return MatmulGradient(y, g, input);
+    case kScatter: return ScatterGradient(y, g, input);
     default: RejectGradient();
   }
   // clang-format on
 }
 
-// For y = op(a, b).
-Values BinaryGradients(Value a, Value b, Value y, Value g) {
-  const Value zero = Like(g, 0.0);
-  // clang-format off
-  switch (y.node().op) {
-    using enum ScalarOp;
-    case kComplex: return {Real(g), Imag(g)};
-    case kAdd: return {g, g};
-    case kSubtract: return {g, -g};
-    case kMultiply: return {g * b, g * a};
-    case kDivide: return {g / b, -(g / b) * y};
-    case kRemainder: return {g, -g * Map(kFloorDivide, {a, b})};
-    case kPower: return {g * b * Map(kPower, {a, b - Like(b, 1.0)}), g * y * Log(a)};
-    case kAtan2: return {g * b / (a * a + b * b), -g * a / (a * a + b * b)};
-    case kHypot: return {g * a / y, g * b / y};
-    case kMaximum:
-    case kMinimum: {
-      const Value share = Select(Equal(a, b), g * Like(g, 0.5), g);
-      return {Select(Equal(a, y), share, zero), Select(Equal(b, y), share, zero)};
-    }
-    default: RejectGradient();
-  }
-  // clang-format on
-}
-
-Values MapGradients(Value y, Value g) {
-  const Value x = InputOf(y, 0);
-  switch (y.node().op) {
-    using enum ScalarOp;
-    case kCast:
-    case kReal:
-      return {g};
-    case kImag:
-      return {Complex(Like(g, 0.0), g)};
-    case kFloor:
-    case kCeil:
-    case kTrunc:
-    case kRound:
-    case kFloorDivide:
-      return {};
-    case kSelect:
-      return {g, Select(x, g, Like(g, 0.0)), Select(x, Like(g, 0.0), g)};
-    case kBitcast:
-      RejectGradient();
-    default:
-      if (y.node().inputs.size() == 1) return {UnaryGradient(x, y, g)};
-      return BinaryGradients(x, InputOf(y, 1), y, g);
-  }
-}
-
-Value ReduceGradient(Value x, Value y, Value g) {
-  if (y.node().reduction == ReduceOp::kSum) return g;
-  if (y.node().reduction == ReduceOp::kProduct) RejectGradient();
-  const Value is_extreme = Cast(Equal(x, y), x.dtype());
-  return is_extreme * (g / Reduce(ReduceOp::kSum, is_extreme, y.node().dims));
-}
-
-Value Flip(Value x, int axis) {
-  return SliceAxis(x, axis, x.shape()[axis] - 1, x.shape()[axis], -1);
-}
-
-Value Transposed(Value matrices) {
-  return SwapAxes(matrices, matrices.rank() - 2, matrices.rank() - 1);
-}
-
-Values InputGradients(Value y, Value g) {
-  const Node& node = y.node();
-  const Value x = InputOf(y, 0);
-  switch (node.primitive) {
-    case Primitive::kReshape:
-      return {Reshape(g, x.shape())};
-    case Primitive::kTranspose: {
-      ir::Dims order(node.dims.size());
-      for (int axis = 0; axis < y.rank(); ++axis) order[node.dims[axis]] = axis;
-      return {Transpose(g, order)};
-    }
-    case Primitive::kBroadcast:
-    case Primitive::kTransfer:
-      return {g};
-    case Primitive::kMap:
-      return MapGradients(y, g);
-    case Primitive::kReduce:
-      return {ReduceGradient(x, y, g)};
-    case Primitive::kMatmul:
-      return {Matmul(g, Transposed(InputOf(y, 1))), Matmul(Transposed(x), g)};
-    case Primitive::kScan:
-      if (node.reduction != ReduceOp::kSum) RejectGradient();
-      return {Flip(Scan(ReduceOp::kSum, Flip(g, node.dims[0]), node.dims[0]), node.dims[0])};
-    case Primitive::kConcat: {
-      Values parts;
-      int64_t start = 0;
-      for (size_t i = 0; i < node.inputs.size(); ++i) {
-        const int64_t side = InputOf(y, i).shape()[node.dims[0]];
-        parts.push_back(SliceAxis(g, node.dims[0], std::exchange(start, start + side), side));
-      }
-      return parts;
-    }
-    default:
-      RejectGradient();
+void PullBackConcat(Backward& backward, Value y, Value g) {
+  int64_t start = 0;
+  for (size_t input = 0; input < y.node().inputs.size(); ++input) {
+    const Value part = InputOf(y, input);
+    const int64_t side = part.shape()[AxisOf(y)];
+    if (backward.Wants(part)) backward.Add(part, SliceAxis(g, AxisOf(y), start, side));
+    start += side;
   }
 }
 
@@ -155,6 +145,25 @@ void PullBackSlice(Backward& backward, Value y, Value g) {
   const std::optional<Value> total = backward.TakeIfAny(x);
   backward.Add(x, total ? Update(*total, Slice(*total, window) + g, window)
                         : Update(ZerosLike(x), g, window));
+}
+
+// In place too.
+void PullBackGather(Backward& backward, Value y, Value g) {
+  const int axis = AxisOf(y);
+  Value x = InputOf(y, 0);
+  Value position = InputOf(y, 1);
+  if (!backward.Wants(x)) return;
+  // Where many lines of positions read the same line, they add to that and not to copies of it.
+  if (x.node().primitive == Primitive::kBroadcast && InputOf(x, 0).rank() == x.rank() &&
+      InputOf(x, 0).shape()[axis] == x.shape()[axis]) {
+    const AxisMerge merge(x.rank(), RepeatedAxes(InputOf(x, 0), x, x.rank()), axis);
+    x = InputOf(x, 0);
+    g = merge.Apply(g);
+    position = merge.Apply(position);
+  }
+  const std::optional<Value> total = backward.TakeIfAny(x);
+  backward.Add(
+      x, total ? ScatterAdd(*total, g, position, axis) : ScatterSum(x.shape(), g, position, axis));
 }
 
 void PullBackUpdate(Backward& backward, Value y, Value g) {
@@ -171,10 +180,18 @@ void PullBackUpdate(Backward& backward, Value y, Value g) {
 }  // namespace
 
 void PullBack(Backward& backward, Value x, Value gradient) {
-  if (x.node().primitive == Primitive::kSlice) return PullBackSlice(backward, x, gradient);
-  if (x.node().primitive == Primitive::kUpdate) return PullBackUpdate(backward, x, gradient);
-  const Values gradients = InputGradients(x, gradient);
-  for (size_t i = 0; i < gradients.size(); ++i) backward.Add(InputOf(x, i), gradients[i]);
+  const Primitive primitive = x.node().primitive;
+  if (primitive == Primitive::kConcat) return PullBackConcat(backward, x, gradient);
+  if (primitive == Primitive::kSlice) return PullBackSlice(backward, x, gradient);
+  if (primitive == Primitive::kGather) return PullBackGather(backward, x, gradient);
+  if (primitive == Primitive::kUpdate) return PullBackUpdate(backward, x, gradient);
+  // An integer's bits, as a float, may still depend on a variable.
+  if (primitive == Primitive::kMap && x.node().op == ir::ScalarOp::kBitcast) RejectGradient();
+  // The last first, so that a scatter reads its values' gradient before it clears those in place.
+  for (size_t input = x.node().inputs.size(); input-- > 0;) {
+    if (!backward.Wants(InputOf(x, input))) continue;
+    if (const auto own = InputGradient(x, gradient, input)) backward.Add(InputOf(x, input), *own);
+  }
 }
 
 }  // namespace tensord::graph

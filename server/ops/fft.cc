@@ -3,6 +3,7 @@
 #include <cmath>
 #include <vector>
 
+#include "server/graph/gradient.h"
 #include "server/ops/formula.h"
 
 namespace tensord::ops {
@@ -80,6 +81,8 @@ Value Resize(Value x, int axis, int64_t side) {
   return graph::Concat(Values{x, zeros}, axis);
 }
 
+Values TransformGradient(const graph::Pullback& pullback);
+
 // The result has `side` elements on the axis.
 Value RunAlong(Routine routine, Value x, int axis, int64_t side) {
   const int last = x.rank() - 1;
@@ -88,7 +91,26 @@ Value RunAlong(Routine routine, Value x, int axis, int64_t side) {
       routine == Routine::kInverseRealFft ? PartOf(x.dtype()) : ComplexOf(x.dtype());
   const Value result =
       graph::RunRoutine(routine, {rows}, {dtype, WithSide(rows.shape(), last, side)}, side);
-  return MoveAxis(result, last, axis);
+  const ir::Dims parameters = {static_cast<int64_t>(routine), x.graph().target.falls_back};
+  return MoveAxis(WithGradient(result, {rows}, TransformGradient, parameters), last, axis);
+}
+
+// The adjoint of an unscaled transform is the one in the other direction.
+Values TransformGradient(const graph::Pullback& pullback) {
+  const auto routine = static_cast<Routine>(pullback.parameters[0]);
+  const Value g = pullback.gradient;
+  const graph::Detour detour(g.graph(), {g.node().device, pullback.parameters[1] != 0});
+  const int last = g.rank() - 1;
+  const int64_t side = pullback.operands[0].shape()[last];
+  if (routine == Routine::kInverseFft) return {RunAlong(Routine::kFft, g, last, side)};
+  if (routine != Routine::kInverseRealFft) {
+    return {RunAlong(Routine::kInverseFft, Resize(g, last, side), last, side)};
+  }
+  // A frequency also stands for its mirror image, unless it is that itself.
+  const Value spectrum = RunAlong(Routine::kRealFft, g, last, side);
+  const Value twice = IotaAlong(spectrum, last) + IotaAlong(spectrum, last);
+  const Value alone = Equal(twice, Like(twice, 0.0)) | Equal(twice, Like(twice, g.shape()[last]));
+  return {Select(alone, spectrum, spectrum + spectrum)};
 }
 
 // The first `side` frequencies, which only a real x may have fewer of than the line is long.

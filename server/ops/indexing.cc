@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "server/graph/locate.h"
+#include "server/graph/scatter_add.h"
 #include "server/ops/formula.h"
 
 namespace tensord::ops {
@@ -29,13 +30,13 @@ class Selection {
 
   Value Read() const { return Reshape(Gather(Merge(x_), Line(), axis_), shape()); }
 
-  Value Write(Value value) const {
+  Value Write(Value value, decltype(graph::Scatter)* scatter = graph::Scatter) const {
     const Value flat = Reshape(Broadcast(value, shape()),
                                Splice(x_.shape(), axis_, count_, {positions_.type().size()}));
-    if (count_ == 1) return Scatter(x_, flat, Line(), axis_);
-    if (x_.node().row_major) return Reshape(Scatter(Merge(x_), flat, Line(), axis_), x_.shape());
+    if (count_ == 1) return scatter(x_, flat, Line(), axis_);
+    if (x_.node().row_major) return Reshape(scatter(Merge(x_), flat, Line(), axis_), x_.shape());
     // Merging the axes may take a copy, and x must outlast a failure of that.
-    return Update(x_, Reshape(Scatter(Merge(Copy(x_)), flat, Line(), axis_), x_.shape()),
+    return Update(x_, Reshape(scatter(Merge(Copy(x_)), flat, Line(), axis_), x_.shape()),
                   WholeOf(x_));
   }
 
@@ -125,6 +126,13 @@ Values WriteByIndices(Call& call) {
   const Value value = call.Input("value");
   if (!call.HasInput("indices")) return {Update(x, value, WholeOf(x))};
   return {Indices(call, x).Into(x).Write(value)};
+}
+
+Values AddByIndices(Call& call) {
+  const Value x = call.Input("x");
+  const Value value = call.Input("value");
+  if (!call.HasInput("indices")) return {Update(x, x + Broadcast(value, x.shape()), WholeOf(x))};
+  return {Indices(call, x).Into(x).Write(value, graph::ScatterAdd)};
 }
 
 int MaskAxis(Call& call, Value x, Value mask) {
@@ -217,6 +225,10 @@ constexpr Op kOps[] = {
      "x, with value broadcast into the entries that gather would read. Of equal coordinates the "
      "last wins.",
      ShapeRule::kScatter, WriteByIndices},
+    {"scatter_add(x: numeric, value: assigned, *indices: index, axis: int = 0)",
+     "x, with value broadcast and added to the entries that gather would read. Those of equal "
+     "coordinates add up, as in a sum.",
+     ShapeRule::kScatter, AddByIndices},
     {"masked_select(x: any, mask: mask, axis: int = 0)",
      "The entries of x where a mask over its axes from axis on is true, in row-major order along "
      "one axis.",

@@ -19,9 +19,17 @@ inline Shape Stacked(Value x, const Shape& sides) {
   return Splice(x.shape(), x.rank() - 2, 2, sides);
 }
 inline Value Transposed(Value x) { return SwapAxes(x, x.rank() - 2, x.rank() - 1); }
+inline Value Adjoint(Value x) { return Conj(Transposed(x)); }
 
-// Of floating or complex matrices.
+// Of floating or complex matrices. Each gives the results of the op that it serves.
 Value Inverse(Value x);
+// The stacks are equal.
+Value SolveEach(Value a, Value b);
+Value Determinant(Value x);
+Values Qr(Value x, bool complete);
+Values Svd(Value x, bool full);
+Values Eigh(Value x);
+Values Eig(Value x);
 // Descending, and real.
 Value SingularValues(Value x);
 

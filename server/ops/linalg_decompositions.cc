@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "server/ops/linalg.h"
+#include "server/ops/linalg_gradients.h"
 
 namespace tensord::ops {
 namespace {
@@ -38,6 +39,7 @@ Value CheckSpectrum(Value x) {
 struct Result {
   Shape sides;
   DType dtype;
+  graph::GradientRule gradient;
 };
 
 // Runs the routine, and unpacks its one output.
@@ -56,26 +58,32 @@ Values Decompose(Routine routine, Value x, const std::vector<Result>& results,
 
   Values values;
   int64_t start = 0;
-  for (const auto& [sides, dtype] : results) {
+  for (const auto& [sides, dtype, gradient] : results) {
     const Shape shape = Stacked(x, sides);
     const Value part = Reshape(SliceAxis(output, 0, start, ir::ElementCount(shape)), shape);
-    values.push_back(Cast(ir::IsComplex(dtype) ? part : Real(part), dtype));
+    const Value value = Cast(ir::IsComplex(dtype) ? part : Real(part), dtype);
+    values.push_back(WithGradient(value, {x}, gradient, {parameter}));
     start += ir::ElementCount(shape);
   }
   return values;
 }
 
-Result LikeMatrix(Value x) { return {{Rows(x), Columns(x)}, x.dtype()}; }
-Result RealSpectrum(Value x) { return {{ShorterSide(x)}, PartOf(x.dtype())}; }
+Result LikeMatrix(Value x, graph::GradientRule gradient) {
+  return {{Rows(x), Columns(x)}, x.dtype(), gradient};
+}
+
+Result RealSpectrum(Value x, graph::GradientRule gradient) {
+  return {{ShorterSide(x)}, PartOf(x.dtype()), gradient};
+}
+
+Result ComplexSpectrum(Value x) {
+  return {{Rows(x)}, ComplexOf(x.dtype()), gradients::OfEigenvalues};
+}
 
 Values Cholesky(Call& call) {
   const Value x = RequireSquare(Matrices(call));
-  return Decompose(Routine::kCholesky, x, {LikeMatrix(x)}, call.Bool("upper"));
-}
-
-Value SolveEach(Value a, Value b) {
-  return Cast(graph::RunRoutine(Routine::kSolve, {Widen(a), Widen(b)}, Widen(b).type(), Columns(b)),
-              b.dtype());
+  return Decompose(Routine::kCholesky, x, {LikeMatrix(x, gradients::OfCholesky)},
+                   call.Bool("upper"));
 }
 
 Values Solve(Call& call) {
@@ -104,39 +112,25 @@ Values Solve(Call& call) {
   return {vector ? Reshape(b, Stacked(b, {n})) : b};
 }
 
-Values Det(Call& call) {
-  const Value x = RequireSquare(Matrices(call));
-  return Decompose(Routine::kDet, x, {{{}, x.dtype()}});
-}
-
 Values Slogdet(Call& call) {
   const Value x = RequireSquare(Matrices(call));
-  return Decompose(Routine::kSlogdet, x, {{{}, x.dtype()}, {{}, PartOf(x.dtype())}});
+  const Result sign = {{}, x.dtype(), gradients::OfDeterminantSign};
+  const Result logarithm = {{}, PartOf(x.dtype()), gradients::OfLogDeterminant};
+  return Decompose(Routine::kSlogdet, x, {sign, logarithm});
 }
 
-Values Qr(Call& call) {
-  const Value x = Matrices(call);
-  const bool complete = call.Choice("mode") == "complete";
-  const int64_t inner = complete ? Rows(x) : ShorterSide(x);
-  return Decompose(Routine::kQr, x,
-                   {{{Rows(x), inner}, x.dtype()}, {{inner, Columns(x)}, x.dtype()}}, complete);
+Value EigenMatrices(Call& call) { return CheckSpectrum(RequireSquare(Matrices(call))); }
+
+Values EighValues(Call& call) {
+  const Value x = EigenMatrices(call);
+  return Decompose(Routine::kEighValues, x, {RealSpectrum(x, gradients::OfHermitianValues)});
 }
 
-Values Svd(Value x, bool full) {
-  const Result u = {{Rows(x), full ? Rows(x) : ShorterSide(x)}, x.dtype()};
-  const Result vh = {{full ? Columns(x) : ShorterSide(x), Columns(x)}, x.dtype()};
-  return Decompose(Routine::kSvd, CheckSpectrum(x), {u, RealSpectrum(x), vh}, full);
-}
-
-template <Routine kRoutine>
-Values Eigen(Call& call) {
-  const Value x = CheckSpectrum(RequireSquare(Matrices(call)));
-  std::vector<Result> results = {RealSpectrum(x), LikeMatrix(x)};
-  if (kRoutine == Routine::kEig || kRoutine == Routine::kEigValues) {
-    for (Result& result : results) result.dtype = ComplexOf(x.dtype());
-  }
-  if (kRoutine == Routine::kEighValues || kRoutine == Routine::kEigValues) results.pop_back();
-  return Decompose(kRoutine, x, results);
+Values EigValues(Call& call) {
+  const Value x = EigenMatrices(call);
+  // A gradient needs the vectors, and with those the values may come in another order.
+  if (call.graph().settings.differentiates) return {Eig(x)[0]};
+  return Decompose(Routine::kEigValues, x, {ComplexSpectrum(x)});
 }
 
 // Which of x's singular values count as more than zero.
@@ -164,11 +158,12 @@ Values PseudoInverse(Call& call) {
   const Value u = parts[0];
   const Value s = parts[1];
   const Value vh = parts[2];
-  const Value reciprocals = Select(Significant(call, x, s), Like(s, 1.0) / s, Like(s, 0.0));
+  const Value significant = Significant(call, x, s);
+  const Value reciprocals = Select(significant, Like(s, 1.0) / s, Like(s, 0.0));
   const Value column =
       Reshape(reciprocals, Splice(reciprocals.shape(), reciprocals.rank(), 0, {1}));
-  const Value scaled = Conj(Transposed(u)) * Cast(column, u.dtype());
-  return {Cast(Matmul(Transposed(Conj(vh)), scaled), x.dtype())};
+  const Value inverse = Matmul(Adjoint(vh), Adjoint(u) * Cast(column, u.dtype()));
+  return {WithGradient(Cast(inverse, x.dtype()), {x, significant}, gradients::OfPseudoInverse)};
 }
 
 constexpr Op kOps[] = {
@@ -183,14 +178,16 @@ constexpr Op kOps[] = {
      "The x for which x1 @ x is x2, a vector or a stack of matrices; the stacks broadcast. A "
      "singular matrix fails the op.",
      ShapeRule::kAsk, Solve},
-    {"det(x: any)", "The determinant of each square matrix.", ShapeRule::kAsk, Det},
+    {"det(x: any)", "The determinant of each square matrix.", ShapeRule::kAsk,
+     [](Call& call) -> Values { return {Determinant(RequireSquare(Matrices(call)))}; }},
     {"slogdet(x: any)",
      "The sign of each determinant, and the logarithm of its magnitude: 0 and -inf if it is 0.",
      ShapeRule::kAsk, Slogdet, 2},
     {"qr(x: any, mode: reduced|complete = reduced)",
      "Q with orthonormal columns, and an upper triangular R, whose product is each matrix. A "
      "complete Q is square.",
-     ShapeRule::kAsk, Qr, 2},
+     ShapeRule::kAsk,
+     [](Call& call) { return Qr(Matrices(call), call.Choice("mode") == "complete"); }, 2},
     {"svd(x: any, full_matrices: bool = true)",
      "U, the descending singular values S, and Vh of each matrix. With full_matrices, U and Vh are "
      "square.",
@@ -201,17 +198,17 @@ constexpr Op kOps[] = {
     {"eigh(x: any)",
      "The ascending eigenvalues of each Hermitian matrix, and its eigenvectors as columns. It "
      "reads only the lower triangle.",
-     ShapeRule::kAsk, Eigen<Routine::kEigh>, 2},
+     ShapeRule::kAsk, [](Call& call) { return Eigh(EigenMatrices(call)); }, 2},
     {"eigvalsh(x: any)",
      "The ascending eigenvalues of each Hermitian matrix, of which it reads only the lower "
      "triangle.",
-     ShapeRule::kAsk, Eigen<Routine::kEighValues>},
+     ShapeRule::kAsk, EighValues},
     {"eig(x: any)",
      "The eigenvalues of each square matrix, in no order, and its unit eigenvectors as columns. "
      "Both are complex.",
-     ShapeRule::kAsk, Eigen<Routine::kEig>, 2},
+     ShapeRule::kAsk, [](Call& call) { return Eig(EigenMatrices(call)); }, 2},
     {"eigvals(x: any)", "The complex eigenvalues of each square matrix, in no order.",
-     ShapeRule::kAsk, Eigen<Routine::kEigValues>},
+     ShapeRule::kAsk, EigValues},
     {"matrix_rank(x: any, rtol: own = none)",
      "How many singular values of each matrix are above rtol times the greatest. By default, rtol "
      "is the longer side times the dtype's epsilon.",
@@ -223,10 +220,47 @@ constexpr Op kOps[] = {
 
 }  // namespace
 
-Value Inverse(Value x) { return Decompose(Routine::kInverse, x, {LikeMatrix(x)})[0]; }
+Value Inverse(Value x) {
+  return Decompose(Routine::kInverse, x, {LikeMatrix(x, gradients::OfInverse)})[0];
+}
+
+Value SolveEach(Value a, Value b) {
+  const Value wide =
+      graph::RunRoutine(Routine::kSolve, {Widen(a), Widen(b)}, Widen(b).type(), Columns(b));
+  return WithGradient(Cast(wide, b.dtype()), {a, b}, gradients::OfSolution);
+}
+
+Value Determinant(Value x) {
+  return Decompose(Routine::kDet, x, {{{}, x.dtype(), gradients::OfDeterminant}})[0];
+}
+
+Values Qr(Value x, bool complete) {
+  const int64_t inner = complete ? Rows(x) : ShorterSide(x);
+  const Result q = {{Rows(x), inner}, x.dtype(), gradients::OfQ};
+  const Result r = {{inner, Columns(x)}, x.dtype(), gradients::OfR};
+  return Decompose(Routine::kQr, x, {q, r}, complete);
+}
+
+Values Svd(Value x, bool full) {
+  const Result u = {{Rows(x), full ? Rows(x) : ShorterSide(x)}, x.dtype(), gradients::OfU};
+  const Result s = RealSpectrum(x, gradients::OfSingularValues);
+  const Result vh = {{full ? Columns(x) : ShorterSide(x), Columns(x)}, x.dtype(), gradients::OfVh};
+  return Decompose(Routine::kSvd, CheckSpectrum(x), {u, s, vh}, full);
+}
+
+Values Eigh(Value x) {
+  const Result values = RealSpectrum(x, gradients::OfHermitianValues);
+  return Decompose(Routine::kEigh, x, {values, LikeMatrix(x, gradients::OfHermitianVectors)});
+}
+
+Values Eig(Value x) {
+  const Result vectors = {{Rows(x), Rows(x)}, ComplexOf(x.dtype()), gradients::OfEigenvectors};
+  return Decompose(Routine::kEig, x, {ComplexSpectrum(x), vectors});
+}
 
 Value SingularValues(Value x) {
-  return Decompose(Routine::kSvdValues, CheckSpectrum(x), {RealSpectrum(x)})[0];
+  const Result values = RealSpectrum(x, gradients::OfSingularValues);
+  return Decompose(Routine::kSvdValues, CheckSpectrum(x), {values})[0];
 }
 
 std::span<const Op> DecompositionOps() { return kOps; }

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "server/graph/derivatives.h"
 #include "server/ops/linalg.h"
 
 namespace tensord::ops {
@@ -23,7 +24,7 @@ Value Extreme(bool greatest, Value x, const ir::Dims& axes) {
 Value Euclidean(Value x, const ir::Dims& axes) {
   x = Precise(x);
   const Value square = Real(x) * Real(x);
-  return Sqrt(Sum(ir::IsComplex(x.dtype()) ? square + Imag(x) * Imag(x) : square, axes));
+  return RootOfSquares(Sum(ir::IsComplex(x.dtype()) ? square + Imag(x) * Imag(x) : square, axes));
 }
 
 Value VectorNormOf(Value x, const ir::Dims& axes, double order) {

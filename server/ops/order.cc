@@ -3,6 +3,8 @@
 
 #include <limits>
 
+#include "server/graph/gradient.h"
+#include "server/graph/scatter_add.h"
 #include "server/ops/formula.h"
 
 namespace tensord::ops {
@@ -69,7 +71,14 @@ Value ArgSort(Value x, Direction direction) {
 }
 
 Value SortUnstably(Value x, Direction direction) {
-  return FromKey(SortKeys(ToKey(x, direction)), x.dtype(), direction);
+  const auto rule = [](const graph::Pullback& pullback) -> Values {
+    const Value g = pullback.gradient;
+    const Value order =
+        ArgSort(pullback.operands[0], static_cast<Direction>(pullback.parameters[0]));
+    return {ScatterSum(g.shape(), g, order, g.rank() - 1)};
+  };
+  return WithGradient(FromKey(SortKeys(ToKey(x, direction)), x.dtype(), direction), {x}, rule,
+                      {static_cast<int64_t>(direction)});
 }
 
 // A binary search with no branch. Its steps are fused, so each value stays in a register.

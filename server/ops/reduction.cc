@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "server/graph/derivatives.h"
 #include "server/ops/formula.h"
 
 namespace tensord::ops {
@@ -79,7 +80,7 @@ Values Spread(Call& call) {
   const Value deviation = x - reduction.Average(x);
   const Value variance =
       reduction.Average(Real(deviation * Conj(deviation)), call.Float("correction"));
-  return reduction.Finish(kRoot ? Sqrt(variance) : variance, PartOf(dtype));
+  return reduction.Finish(kRoot ? RootOfSquares(variance) : variance, PartOf(dtype));
 }
 
 constexpr Op kOps[] = {

@@ -113,7 +113,7 @@ class EmitPass {
     } else if (node.primitive == Primitive::kConcat) {
       step.launches = Concat(id);
     } else if (IsUpdate(node.primitive)) {
-      step.launches.push_back(Update(id));
+      step.launches.push_back(IsScatterAdd(node) ? ScatterAddLaunch(placed_, id) : Update(id));
       step.base = BaseOf(id);
     } else if (IsFusible(node.primitive)) {
       step.launches.push_back(Builder(id, node.type.shape).Store(id, ViewOf(id)));

@@ -117,6 +117,8 @@ class LayoutPass {
       copy_unless(node.inputs[0], InMemory(node.inputs[0]));
     } else if (node.primitive == Primitive::kScatter) {
       copy_unless(node.inputs[1], out_.storage[node.inputs[1]] != out_.storage[node.inputs[0]]);
+      if (!IsScatterAdd(node)) return;
+      for (NodeId& x : std::span(node.inputs).subspan(1)) copy_unless(x, InMemory(x));
     } else if (node.primitive == Primitive::kSpecial) {
       for (NodeId& x : node.inputs) copy_unless(x, InMemory(x));
     } else if (NeedsDenseInputs(node.primitive)) {

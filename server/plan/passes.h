@@ -10,6 +10,11 @@
 
 namespace tensord::plan {
 
+// It has the inputs (x, value, index, the order that sorts the index), and no program.
+inline bool IsScatterAdd(const graph::Node& node) {
+  return node.primitive == graph::Primitive::kScatter && node.op == ir::ScalarOp::kAdd;
+}
+
 // The planner's own copy of a graph.
 struct Dag {
   std::vector<graph::Node> nodes;

@@ -1,8 +1,10 @@
 #include "server/plan/special.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "kernels/ir/check.h"
+#include "server/graph/views.h"
 
 namespace tensord::plan {
 namespace {
@@ -39,6 +41,31 @@ void MakeColumnAxis(int64_t axis, Launch& launch) {
 }
 
 }  // namespace
+
+Launch ScatterAddLaunch(const Placed& placed, NodeId id) {
+  const Node& node = placed.dag.nodes[id];
+  const auto axis = static_cast<int>(node.dims[0]);
+  const ir::Shape& shape = placed.dag.nodes[node.inputs[1]].type.shape;
+  // With the axis last, and no sides of 1.
+  const auto arranged = [&](ir::Dims dims) {
+    const int64_t last = dims[axis];
+    dims = ir::Squeeze(dims, graph::WithSide(shape, axis, 1));
+    dims.push_back(last);
+    return dims;
+  };
+  Launch launch = {.kernel = {.skeleton = Skeleton::kScatterAdd},
+                   .shape = arranged(shape),
+                   .output = placed.views[id]};
+  launch.row_rank = static_cast<int>(launch.shape.size()) - 1;
+  launch.output.index_stride = std::exchange(launch.output.strides[axis], 0);
+  launch.output.strides = arranged(launch.output.strides);
+  for (const NodeId input : std::span(node.inputs).subspan(1)) {
+    launch.kernel.operands.push_back({ir::Source::kBuffer, placed.dag.nodes[input].type.dtype});
+    View& operand = launch.operands.emplace_back(placed.views[input]);
+    operand.strides = arranged(operand.strides);
+  }
+  return launch;
+}
 
 Launch SpecialLaunch(const Placed& placed, NodeId id) {
   const Node& node = placed.dag.nodes[id];

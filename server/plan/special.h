@@ -6,5 +6,6 @@
 namespace tensord::plan {
 
 Launch SpecialLaunch(const Placed& placed, NodeId id);
+Launch ScatterAddLaunch(const Placed& placed, NodeId id);
 
 }  // namespace tensord::plan

@@ -92,6 +92,7 @@ __all__ = [
     "repeat",
     "roll",
     "scatter",
+    "scatter_add",
     "searchsorted",
     "sign",
     "signbit",
@@ -769,6 +770,12 @@ def scatter(x: ArrayLike, value: ArrayLike, /, *indices: ArrayLike, axis: int = 
     """x, with value broadcast into the entries that gather would read. Of equal coordinates the
     last wins."""
     return apply("scatter", (x, value, *indices), {"axis": axis})
+
+
+def scatter_add(x: ArrayLike, value: ArrayLike, /, *indices: ArrayLike, axis: int = 0) -> Array:
+    """x, with value broadcast and added to the entries that gather would read. Those of equal
+    coordinates add up, as in a sum."""
+    return apply("scatter_add", (x, value, *indices), {"axis": axis})
 
 
 def masked_select(x: ArrayLike, mask: ArrayLike, /, *, axis: int = 0) -> Array:

@@ -1,8 +1,10 @@
 #include <cmath>
 #include <cstdlib>
 
+#include "server/graph/gradient.h"
 #include "server/ops/elementwise/complex_math.h"
 #include "server/ops/elementwise/family.h"
+#include "server/ops/elementwise/holomorphic.h"
 
 namespace tensord::ops {
 namespace {
@@ -15,11 +17,21 @@ Value Square(Value x) { return x * x; }
 
 Value Magnitude(Value x) { return IsSigned(x.dtype()) || IsInexact(x.dtype()) ? Abs(x) : x; }
 
+// Only a change across its direction turns a complex sign.
+Values ComplexSignGradient(const graph::Pullback& pullback) {
+  const Value sign = pullback.result;
+  const Value size = Abs(pullback.operands[0]);
+  const Value turn = Imag(Conj(sign) * pullback.gradient) / Select(Equal(size, 0), 1, size);
+  return {Complex(-Imag(sign) * turn, Real(sign) * turn)};
+}
+
 Value Sign(Value x) {
-  if (ir::IsComplex(x.dtype())) return complex::Sign(complex::Split(x)).Join();
+  if (ir::IsComplex(x.dtype())) {
+    return WithGradient(complex::Sign(complex::Split(x)).Join(), {x}, ComplexSignGradient);
+  }
   if (IsUnsigned(x.dtype())) return Minimum(x, Like(x, 1.0));
   const Value wide = Widen(x);
-  return Cast(Select(wide > 0, 1, Select(wide < 0, -1, Abs(wide))), x.dtype());
+  return StopGradient(Cast(Select(wide > 0, 1, Select(wide < 0, -1, Abs(wide))), x.dtype()));
 }
 
 Values Divide(Call& call) {
@@ -34,7 +46,7 @@ Values FloorDivide(Call& call) {
   const Value quotient = Map(ScalarOp::kFloorDivide, {x1, x2});
   if (IsInteger(call.dtype())) return {quotient};
   // Here the standard prefers floor(x1 / x2) to Python's rule, by which inf // 2 is NaN.
-  return {Select(IsInf(x1) | IsInf(x2), x1 / x2, quotient)};
+  return {StopGradient(Select(IsInf(x1) | IsInf(x2), x1 / x2, quotient))};
 }
 
 Value RepeatedProduct(Value x, int count) {
@@ -48,12 +60,12 @@ Value ComplexPower(Call& call) {
   const auto* literal = std::get_if<Literal>(&call.Raw("x2"));
   if (literal != nullptr && graph::ToComplex(*literal).imag() == 0) {
     const double power = graph::ToComplex(*literal).real();
-    if (power == 0.5) return complex::Sqrt(complex::Split(base)).Join();
+    if (power == 0.5) return Holomorphic(ScalarOp::kSqrt, {base});
     if (power != 0 && power == std::trunc(power) && std::abs(power) <= kMostFactors) {
       return RepeatedProduct(power > 0 ? base : 1 / base, static_cast<int>(std::abs(power)));
     }
   }
-  return complex::Power(complex::Split(base), complex::Split(exponent)).Join();
+  return Holomorphic(ScalarOp::kPower, {base, exponent});
 }
 
 Values Power(Call& call) {

@@ -1,4 +1,5 @@
 // Ops on truth values, and on the bits of integers and floats.
+#include "server/graph/gradient.h"
 #include "server/ops/elementwise/family.h"
 
 namespace tensord::ops {
@@ -21,7 +22,12 @@ Values WithSign(Call& call) {
   const Value bits = BitsOf(size);
   const Value negative = bits | Like(bits, SignMask(size));
   const Value positive = bits & Like(bits, SignMask(size) - 1);
-  return {Bitcast(Select(IsNegative(sign), negative, positive), size.dtype())};
+  const Value result = Bitcast(Select(IsNegative(sign), negative, positive), size.dtype());
+  return {WithGradient(result, {size}, [](const graph::Pullback& pullback) -> Values {
+    const Value x = pullback.operands[0];
+    const Value g = pullback.gradient;
+    return {Select(Equal(x, 0), 0, Select(Equal(x, pullback.result), g, -g))};
+  })};
 }
 
 // On either side of 0, the bits of the floats count up with their size.
@@ -32,7 +38,9 @@ Values NextAfter(Call& call) {
   const Value smallest = (BitsOf(to) & Like(bits, SignMask(to))) + 1;
   const Value next = Select(Equal(Widen(from), 0), smallest, Select(outward, bits + 1, bits - 1));
   const Value stays = Equal(from, to) | IsNan(to);
-  return {Select(IsNan(from), from, Select(stays, to, Bitcast(next, from.dtype())))};
+  const Value result = Select(IsNan(from), from, Select(stays, to, Bitcast(next, from.dtype())));
+  return {WithGradient(result, {from},
+                       [](const graph::Pullback& pullback) { return Values{pullback.gradient}; })};
 }
 
 constexpr Op kOps[] = {

@@ -208,6 +208,22 @@ def scatter(x, value, *indices, axis=0):
     return _assigned(x, _key(x, axis, indices, len(indices)), value)
 
 
+def scatter_add(x, value, *indices, axis=0):
+    (x,) = promoted(x, takes=oracle.NUMBERS)
+    key = _key(x, axis, indices, len(indices))
+    terms = np.broadcast_to(cast(value, x.dtype), np.shape(x[key]))
+
+    def added(convert):
+        total = np.array(convert(x))
+        np.add.at(total, key, convert(terms))
+        return total
+
+    if x.dtype not in INEXACT:
+        return added(np.array)
+    size, info = added(lambda y: magnitude(exact(y))), finfo(widened(x.dtype))
+    return Near(added(exact), x.dtype, 1, np.where(size > info.max, np.inf, info.eps * size))
+
+
 def masked_select(x, mask, axis=0):
     return x[_key(x, axis, [mask], mask.ndim if is_tensor(mask) else 0)]
 

@@ -208,6 +208,7 @@ ARRAY_TABLE = {
     "take_along_axis": Row(oracle.take_along_axis, take_along_axis),
     "gather": Row(oracle.gather, gather),
     "scatter": Row(oracle.scatter, scatter),
+    "scatter_add": Row(oracle.scatter_add, scatter),
     "masked_select": Row(oracle.masked_select, masked_select),
     "masked_update": Row(oracle.masked_update, masked_update),
 }

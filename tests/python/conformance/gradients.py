@@ -13,7 +13,7 @@ from .numerics import FLOAT64, INEXACT, is_tensor, part_of
 # As a share of the greatest element of a gradient.
 TOLERANCES = {"float16": 1e-2, "bfloat16": 6e-2, "float32": 2e-5, "float64": 1e-6}
 # By order. Each is about where rounding and truncation cost the same.
-STEPS = {1: 1e-6, 2: 1e-4}
+STEPS = {1: 1e-6, 2: 3e-5}
 # A larger operand is checked at so many elements, and in as many random directions.
 MOST_DIRECTIONS = 200
 SOME_DIRECTIONS = 8
@@ -60,12 +60,11 @@ def check_gradients(function, oracle, *operands, order=1, tolerance=None, contex
         loss, terms = _loss(tensord.grad(loss, argnums), along), _slope(terms, along, step)
 
     gradients = tensord.grad(loss, argnums)(*(arrays[i] for i in moving))
-    gradients = [np.asarray(gradient) for gradient in gradients]
     if tolerance is None:
         tolerance = max(TOLERANCES[str(part_of(operands[i].dtype))] for i in moving) * order**3
     slopes = []
     for at, (i, gradient) in enumerate(zip(moving, gradients, strict=True)):
-        assert (gradient.dtype, gradient.shape) == (operands[i].dtype, operands[i].shape), context
+        assert (gradient.dtype, gradient.shape) == (arrays[i].dtype, arrays[i].shape), context
         slopes.append(_slopes(rng, _in_double_precision(gradient), terms, point, at, step))
     # What cancels to nothing keeps the rounding errors of its terms.
     least = 0.01 * max(np.abs(expected).max(initial=0.1) for _, expected in slopes)
@@ -76,6 +75,7 @@ def check_gradients(function, oracle, *operands, order=1, tolerance=None, contex
 
 
 def _in_double_precision(x):
+    x = np.asarray(x)
     return x.astype(np.complex128 if np.iscomplexobj(x) else FLOAT64)
 
 

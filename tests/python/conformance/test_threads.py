@@ -24,6 +24,7 @@ def rounded_results(session):
         noise = session.op("random_normal", shape=500_000, seed=1, dtype=np.dtype(dtype))
         indices = session.op("random_integers", shape=500_000, seed=2, high=99)
         results += [noise, session.op("put", np.zeros(99, dtype), indices, noise)]
+        results.append(session.op("scatter_add", np.zeros(99, dtype), noise, indices))
     return session.outcomes(results)
 
 

@@ -1535,6 +1535,20 @@ inline Tensor Scatter(Operand x, Operand value, std::vector<Tensor> indices,
               attributes)[0];
 }
 
+struct ScatterAddOptions {
+  int64_t axis = 0;
+};
+
+// x, with value broadcast and added to the entries that gather would read. Those of equal
+// coordinates add up, as in a sum.
+inline Tensor ScatterAdd(Operand x, Operand value, std::vector<Tensor> indices,
+                         const ScatterAddOptions& options = {}) {
+  Attributes attributes;
+  if (options.axis != 0) attributes.emplace("axis", options.axis);
+  return Call("scatter_add", client::Operands(std::move(x), std::move(value), std::move(indices)),
+              attributes)[0];
+}
+
 struct MaskedSelectOptions {
   int64_t axis = 0;
 };
