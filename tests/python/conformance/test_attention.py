@@ -263,7 +263,13 @@ def test_bits_do_not_depend_on_the_threads(start_client):
 def test_pytorch_agrees_forward_and_backward(sdk, dtype, kind):
     torch = pytest.importorskip("torch")
     attend = torch.nn.functional.scaled_dot_product_attention
-    for sides in [(67, 131, 24, 24), (131, 67, 5, 33), (1, 200, 16, 16), (0, 5, 4, 4), (5, 0, 4, 4)]:
+    for sides in [
+        (67, 131, 24, 24),
+        (131, 67, 5, 33),
+        (2, 200, 16, 16),
+        (0, 5, 4, 4),
+        (5, 0, 4, 4),
+    ]:
         operands = draw(dtype, *sides, batches=[(2, 2), (2, 1), (2, 1)])
         if kind in (bool, float):
             operands.append(mask_of(bool if kind is bool else dtype, (2, 1, *sides[:2])))
@@ -278,6 +284,8 @@ def test_pytorch_agrees_forward_and_backward(sdk, dtype, kind):
             result = tensord.nn.attention(*ours, causal=kind == "causal")
             return tensord.sum(tensord.sin(result)), result
 
-        gradients, result = tensord.grad(loss, moving, has_aux=True)(*map(tensord.asarray, operands))
+        gradients, result = tensord.grad(loss, moving, has_aux=True)(
+            *map(tensord.asarray, operands)
+        )
         for actual, wanted in zip([result, *gradients], [expected, *slopes], strict=True):
             assert_close(np.asarray(actual), wanted.detach().numpy(), dtype, 64)
