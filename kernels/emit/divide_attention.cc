@@ -50,12 +50,14 @@ Recipe DivideAttention(const ir::Kernel& kernel, const Geometry& geometry) {
   // A thread has `packets` lines of `packet_length` columns, as many as its registers hold. Wider
   // lines are cut into pieces, each of which works the scores out again.
   form.packets = kernel.operands[0].dtype == ir::DType::kFloat64 ? 4 : 8;
-  form.packet_length = kind == kMaskGradient
-                           ? kOtherLines / kAcross
-                           : static_cast<int>(PowerOfTwo(
-                                 std::max<int64_t>(CeilDiv(width, kAcross), 2), form.packets));
-  const int64_t tiles = CeilDiv(own_lines, form.packets * kAttentionThreads / kAcross);
-  const int64_t pieces = CeilDiv(width, int64_t{form.packet_length} * kAcross);
+  form.packet_length = static_cast<int>(
+      PowerOfTwo(std::max<int64_t>(CeilDiv(width, kThreadsAcross), 2), form.packets));
+  if (kind == kMaskGradient) {
+    form.packets /= 2;
+    form.packet_length = kOtherLines / kThreadsAcross;
+  }
+  const int64_t tiles = CeilDiv(own_lines, form.packets * kAttentionThreads / kThreadsAcross);
+  const int64_t pieces = CeilDiv(width, int64_t{form.packet_length} * kThreadsAcross);
 
   Pass& pass = recipe.passes.emplace_back(
       space.MakePass(form, 0, {SizeOf(space.outer) * tiles * pieces, kAttentionThreads}, pieces));

@@ -46,7 +46,7 @@ inline constexpr int kSquare = 64;
 inline constexpr int kDepth = 16;
 // Attention's block, how many of its threads lie across a tile, and how many lines that spans.
 inline constexpr int kAttentionThreads = 128;
-inline constexpr int kAcross = 16;
+inline constexpr int kThreadsAcross = 16;
 inline constexpr int kOtherLines = 64;
 // The items that a block can sort, and how many sorted lists become one in a pass.
 inline constexpr int kCapacity = 2048;

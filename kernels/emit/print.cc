@@ -108,7 +108,7 @@ Source Attention(const ir::Kernel& kernel, const Form& form) {
   return {Fixed(kernel, form,
                 {Alias("Output", Spell(OutputOf(kernel))), Constant("kMasked", masked),
                  Alias("Mask", Spell(masked ? kernel.operands.back().dtype : ir::DType::kBool)),
-                 Constant("kForm", int{kernel.form}), Constant("kAcross", kAcross),
+                 Constant("kForm", int{kernel.form}), Constant("kAcross", kThreadsAcross),
                  Constant("kOwn", form.packets), Constant("kOtherLines", kOtherLines),
                  Constant("kColumns", form.packet_length), parts::shuffle, parts::attention_tile,
                  parts::attention}),

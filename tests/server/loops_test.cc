@@ -13,6 +13,8 @@
 #include <set>
 #include <vector>
 
+#include "kernels/cpu/loops/attention.h"
+
 namespace tensord::kernels::cpu {
 namespace {
 
@@ -324,6 +326,41 @@ TEST_P(Loops, MasksAreListedAtEveryDensity) {
     listed.resize(ListTrue(listed.data(), mask.data(), std::ssize(mask), 7));
     EXPECT_EQ(listed, expected);
     EXPECT_EQ(CountTrue(mask.data(), std::ssize(mask)), std::ssize(expected));
+  }
+}
+
+// The sizes reach every shape of patch, and whole numbers add up exactly.
+TEST_P(Loops, AttentionMultipliesAndFadesEveryLane) {
+  constexpr int64_t kRows = 11;
+  constexpr int64_t kDepth = 5;
+  constexpr int64_t kLanes = 112;
+  const auto loops = AttentionLoops<float>::Find();
+  std::vector<float> left(kDepth * kRows);
+  std::vector<float> right(kDepth * kLanes);
+  std::mt19937 random(1);
+  for (auto* x : {&left, &right}) std::ranges::generate(*x, [&] { return random() % 9; });
+  std::vector<float> tile((kRows + 1) * kLanes, 3);
+  loops.multiply(
+      {kRows, kDepth, kLanes, left.data(), 1, kRows, right.data(), kLanes, 2, tile.data()});
+
+  std::vector<float> peaks(kLanes, 400);
+  std::vector<float> totals(kLanes, 1);
+  std::vector<float> sums(kLanes, 7);
+  loops.lower(tile.data(), kRows, kLanes, peaks.data());
+  loops.fade(tile.data(), kRows, kLanes, totals.data(), sums.data(), 1);
+  for (int64_t lane = 0; lane < kLanes; ++lane) {
+    float peak = 400;
+    float total = 400;
+    for (int64_t row = 0; row < kRows; ++row) {
+      float score = 3;
+      for (int64_t k = 0; k < kDepth; ++k)
+        score += 2 * left[k * kRows + row] * right[k * kLanes + lane];
+      peak = std::max(peak, score);
+      total += score;
+    }
+    ASSERT_EQ(peaks[lane], peak);
+    ASSERT_EQ(totals[lane], total - (kRows + 1) * peak);
+    ASSERT_EQ(sums[lane], 7 * (400 - peak));
   }
 }
 

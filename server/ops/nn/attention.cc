@@ -128,9 +128,8 @@ Values AttentionGradients(const graph::Pullback& pullback) {
   const Attention a = {given[0], given[1], given[2],
                        given.size() > 3 ? std::optional(given[3]) : std::nullopt,
                        ir::Attention::From(pullback.parameters)};
-  const auto& [batch, queries, keys, depth, value_depth, width, causal, scale, gain, axis] =
-      a.sizes;
-  const int in_order = static_cast<int>(batch.size());
+  const int64_t queries = a.sizes.queries;
+  const int in_order = static_cast<int>(a.sizes.batch.size());
   const Value gradient = pullback.gradient;
   const Value statistics = Launch(a, Form::kStatistics, {a.value}, a.Stack(queries, 2), in_order);
   const Value delta = SumOfRows(Widen(gradient) * Widen(pullback.result));
@@ -139,20 +138,20 @@ Values AttentionGradients(const graph::Pullback& pullback) {
                   a.Stack(Rows(x), Columns(carried)), LineAxisLike(x, a.sizes), factor);
   };
   const auto of_mask = [&](Value mask) {
-    const Shape shape =
-        Splice(Shape(in_order + 2, 1), in_order + 2 - mask.rank(), mask.rank(), mask.shape());
+    const Shape shape = Splice(mask.shape(), 0, 0, Shape(in_order + 2 - mask.rank(), 1));
     // A softmax ignores what is added to its whole row.
     if (shape.back() == 1) return ZerosLike(mask);
     if (shape[in_order] > 1) {
       return Launch(a, Form::kMaskGradient, {a.value, a.value, gradient, statistics, delta}, shape,
                     in_order);
     }
+    // A bias for each key is one more feature of it, which is 1 in every query.
     const Value ones = Constant(mask.graph(), 1.0, a.query.dtype(), {queries, 1});
     return Transposed(of(a.key, Form::kKeyGradient, ones, 1));
   };
 
-  Values gradients = {of(a.query, Form::kQueryGradient, a.key, scale),
-                      of(a.key, Form::kKeyGradient, a.query, scale),
+  Values gradients = {of(a.query, Form::kQueryGradient, a.key, a.sizes.scale),
+                      of(a.key, Form::kKeyGradient, a.query, a.sizes.scale),
                       of(a.value, Form::kValueGradient, gradient, 1)};
   if (a.adds_mask()) gradients.push_back(of_mask(*a.mask));
   // A second gradient goes through the composition. With none, the planner drops that.

@@ -21,7 +21,12 @@ def endless_put(session):
     return session.op("put", session.op("zeros", shape=[1, 2**20]), indices, 1.0)
 
 
-@pytest.mark.parametrize("record", [endless_sum, endless_top_k, endless_put])
+def endless_attention(session):
+    keys = session.op("broadcast_to", np.ones(1, "f"), shape=[2**44, 4])
+    return session.op("attention", np.ones((4, 4), "f"), keys, keys)
+
+
+@pytest.mark.parametrize("record", [endless_sum, endless_top_k, endless_put, endless_attention])
 def test_cancelling_frees_the_only_worker(start_client, record):
     session = start_client("--threads", "1").open()
     call = session.client.Execute.future(session.request(session.batch(keep=[record(session)])))
