@@ -96,6 +96,8 @@ def test_load_state_dict_writes_in_place_or_not_at_all():
     ]:
         with pytest.raises(tensord.Error, match=words):
             model.load_state_dict(other | wrong)
+    with pytest.raises(IndexError):
+        model.load_state_dict(other | {"head": model.head[tensord.arange(6) + 1]})
     with pytest.raises(ValueError, match=r"missing: 'blocks\.0\.weight'.* and 1 more"):
         model.load_state_dict({"head": other["head"]})
     np.testing.assert_equal(copies(model), before)
@@ -104,6 +106,15 @@ def test_load_state_dict_writes_in_place_or_not_at_all():
     assert_same(head, other["head"])
     model.load_state_dict(other)
     np.testing.assert_equal(copies(model), other)
+
+
+def test_a_program_copies_one_model_into_another():
+    model, follower = nn.Linear(2, 3), nn.Linear(2, 3)
+    follow = tensord.compile(lambda: follower.load_state_dict(model.state_dict()))
+    for _ in range(2):
+        model.bias += 1
+        follow()
+        np.testing.assert_equal(copies(follower), copies(model))
 
 
 def test_batches_keep_examples_together_and_are_shuffled_anew_in_a_program():

@@ -90,6 +90,35 @@ def test_tied_weights_take_one_step_by_the_sum_of_their_gradients():
     assert [*optimizer.state_dict()] == ["steps", "momentum_buffer/a"]
 
 
+def test_a_parameter_that_is_left_out_is_frozen():
+    model = nn.Linear(2, 1)
+    before = np.asarray(model.weight), np.asarray(model.bias)
+    grads = tensord.grad(lambda model: model(tensord.ones(2)).sum())(model)
+    optim.SGD({"bias": model.bias}, 1.0).step(grads)
+    assert_same(model.weight, before[0])
+    assert_same(model.bias, before[1] - 1)
+
+
+def test_a_schedule_of_ones_own_sees_what_it_captured_change():
+    w, rates = tensord.zeros(()), {"now": 1.0}
+    optimizer = optim.SGD(w, lambda step: rates["now"] * (step + 1))
+    optimizer.step(tensord.ones(()))
+    rates["now"] = 10.0
+    optimizer.step(tensord.ones(()))
+    assert float(w) == -21
+
+
+def test_an_optimiser_that_is_dropped_frees_its_state(session):
+    w = tensord.ones(1 << 16)
+    optimizer = optim.Adam(w)
+    optimizer.step(tensord.ones_like(w))
+    session.sync()
+    assert session.stats()["live_bytes"] >= 3 * w.nbytes
+    del optimizer
+    session.sync()
+    assert session.stats()["live_bytes"] < 2 * w.nbytes
+
+
 def test_buffers_are_not_decayed():
     norm = nn.BatchNorm1d(2).eval()
     optim.AdamW(norm, 0.1).step(tensord.grad(lambda norm: norm(tensord.ones((3, 2))).sum())(norm))

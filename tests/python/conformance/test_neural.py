@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import tensord
-from tensord import nn
+from tensord import nn, optim
 
 from . import neural_oracle
 from .gradients import call_op, check_gradients, is_inexact
@@ -63,7 +63,7 @@ CASES = [
     case("adam_update", *ADAM_OPERANDS, 0.25, 10**6),
 ]
 COVERS = GRADIENTS = sorted({name for name, *_ in CASES} | {"dropout"})
-FIRST_CASES = list({one[0]: one for one in reversed(CASES)}.values())
+CROSS_SECTION = ["gelu", "layer_norm", "cross_entropy"]
 
 
 def each(cases):
@@ -111,21 +111,20 @@ def check_slopes(name, operands, attributes, order=1):
     )
 
 
+@pytest.mark.parametrize("dtype", FLOATS, ids=str)
 @each(CASES)
-def test_values(sdk, name, specs, attributes):
-    for dtype in FLOATS:
-        check_values(name, drawn(specs, dtype), attributes, dtype)
+def test_values_and_gradients(sdk, name, specs, attributes, dtype):
+    check_values(name, drawn(specs, dtype), attributes, dtype)
+    check_slopes(name, drawn(specs, dtype), attributes)
 
 
 @each(CASES)
-def test_gradients(sdk, name, specs, attributes):
-    for dtype in FLOATS:
-        check_slopes(name, drawn(specs, dtype), attributes)
+def test_second_order_gradients(sdk, name, specs, attributes):
     check_slopes(name, drawn(specs, FLOAT64), attributes, order=2)
 
 
 @pytest.mark.sanitize
-@each([one for one in FIRST_CASES if one[0] in ("gelu", "cross_entropy", "layer_norm")])
+@each([next(one for one in CASES if one[0] == name) for name in CROSS_SECTION])
 def test_a_cross_section(sdk, name, specs, attributes):
     check_values(name, drawn(specs, FLOAT32), attributes, FLOAT32)
     check_slopes(name, drawn(specs, FLOAT32), attributes)
@@ -284,3 +283,45 @@ def test_an_update_that_fails_keeps_every_old_value(session, culprit):
     assert not step(1)
     expected = neural_oracle.adam_update(*state, 0.5, 0.5, 1)
     np.testing.assert_allclose(session.outcomes(handles), expected, 1e-6)
+
+
+def test_activations_and_norms_are_one_kernel_each(sdk):
+    x, weight = tensord.ones((8, 64), dtype=tensord.bfloat16), tensord.ones(64, tensord.bfloat16)
+    tensord.eval(x, weight)
+    for function in (
+        lambda x: nn.gelu(nn.silu(nn.dropout(x))),
+        nn.log_softmax,
+        lambda x: nn.layer_norm(x, 64, weight, weight),
+        lambda x: nn.rms_norm(x, 64, weight),
+    ):
+        y = function(x)
+        assert "kernel launches: 1," in tensord.explain(y)
+        tensord.eval(y)
+
+
+@pytest.mark.parametrize("dtype", [tensord.float32, tensord.bfloat16], ids=str)
+def test_a_network_learns_and_resumes_on_the_device(sdk, dtype, tmp_path):
+    tensord.random.seed(0)
+    layers = nn.Linear(2, 16), nn.BatchNorm1d(16), nn.ReLU(), nn.Dropout(0.1), nn.Linear(16, 2)
+    model = nn.Sequential(*layers).astype(dtype)
+    optimizer = optim.AdamW(model, optim.cosine_decay(0.05, 40))
+    x = tensord.random.normal((64, 2)).astype(dtype)
+    labels = (x[:, 0] * x[:, 1] > 0).astype(tensord.int64)
+
+    def step(state, batch):
+        grads = tensord.grad(lambda model: nn.cross_entropy(model(batch[0]), batch[1]))(model)
+        optimizer.step(optim.clip_by_norm(grads, 1.0))
+        return state, None
+
+    def train():
+        tensord.loop(
+            10, lambda _: tensord.scan(step, None, nn.batches(x, labels, size=32))[0], None
+        )
+        return [np.asarray(array) for array in model.state_dict().values()]
+
+    train()
+    nn.save_checkpoint(path := tmp_path / "run.safetensors", model, optimizer)
+    expected = train()
+    nn.load_checkpoint(path, model, optimizer)
+    np.testing.assert_equal(train(), expected)
+    assert int((model.eval()(x).argmax(axis=1) == labels).sum()) >= 56

@@ -11,11 +11,11 @@ import numpy as np
 from .. import _tree
 from .._array import Array, ArrayLike, as_array
 from .._attributes import as_bool
-from .._compile import compile
 from .._dtypes import DTypeLike, as_dtype, float32
 from .._errors import InvalidTypeError, InvalidValueError
 from .._files.disk import Stored
-from .._functions import astype
+from .._functions import astype, eval
+from .._lane import tracing
 
 
 class Module(_tree.Node):
@@ -166,17 +166,15 @@ def check_fit(name: str, source: Array | Stored, target: Array) -> None:
 
 
 def overwrite(targets: Mapping[str, Array], sources: Mapping[str, Array]) -> None:
-    """Writes each source to the target of its name. One program does it, so it fails as a whole."""
-    if sources:
-        compile(_overwrite)(
-            [targets[name] for name in sources],
-            [x.to_device(targets[name].device) for name, x in sources.items()],
-        )
-
-
-def _overwrite(targets: list[Array], sources: list[Array]) -> None:
-    for target, source in zip(targets, sources, strict=True):
-        target[...] = source
+    """Writes each source to the target of its name, once all of them are known to be there."""
+    ready = {
+        name: astype(x, targets[name].dtype, device=targets[name].device)
+        for name, x in sources.items()
+    }
+    if tracing.trace is None:  # A program fails as a whole anyway.
+        eval(*ready.values())
+    for name, x in ready.items():
+        targets[name][...] = x
 
 
 def _name(path: _tree.Path) -> str:

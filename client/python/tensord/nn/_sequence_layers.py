@@ -53,8 +53,8 @@ class MultiheadAttention(Module):
         value = key if value is None else value
         for x in query, key, value:
             _require_sequences(self, x)
-        heads = [self._heads(x) for x in self._project(query, key, value)]
-        mixed = _ops.attention(*heads, mask=mask, causal=causal)
+        queries, keys, values = map(self._heads, self._project(query, key, value))
+        mixed = _ops.attention(queries, keys, values, mask, causal=causal)
         order = (0, 2, 1, 3) if self.batch_first else (2, 0, 1, 3)
         output: Array = self.out_proj(mixed.transpose(order).reshape(query.shape))
         return output

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import abc
 import functools
 import operator
 from collections.abc import Mapping, Sequence
@@ -23,7 +24,7 @@ from ._schedules import Schedule
 __all__ = ["SGD", "Adam", "AdamW", "Optimizer"]
 
 
-class Optimizer(_tree.Node):
+class Optimizer(_tree.Node, abc.ABC):
     """Trains the floating arrays of a tree, such as a module, but for its buffers.
 
     A 16-bit parameter gets a float32 master copy, which takes the steps that it is too coarse for.
@@ -63,9 +64,9 @@ class Optimizer(_tree.Node):
             f"{slot}/{name}": x for slot, arrays in slots.items() for name, x in arrays.items()
         }
 
+    @abc.abstractmethod
     def _update(self, weight: Array, slots: list[Array], grad: Array, lr: float | Array) -> None:
         """Takes step number `self.steps + 1` for one parameter, in place."""
-        raise NotImplementedError
 
 
 class SGD(Optimizer):
