@@ -37,7 +37,7 @@ target_sources(tensord_cpu PRIVATE
   cpu/attention/program.cc cpu/attention/task.cc cpu/loops/attention.cc)
 target_sources(tensord_cpu PRIVATE
   cpu/convolution/blocking.cc cpu/convolution/box.cc cpu/convolution/convolution.cc
-  cpu/convolution/patch.cc cpu/loops/windows.cc cpu/pooling.cc)
+  cpu/convolution/correlator.cc cpu/convolution/patch.cc cpu/loops/windows.cc cpu/pooling.cc)
 target_include_directories(tensord_cpu SYSTEM PRIVATE ${KISSFFT_INCLUDE_DIR})
 # g++ makes the butterflies slower by vectorising them.
 set_source_files_properties(cpu/routines/dft.cc PROPERTIES COMPILE_OPTIONS -fno-tree-vectorize)

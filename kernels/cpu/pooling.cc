@@ -50,37 +50,45 @@ class Planes {
   int64_t x_stride_;
 };
 
+// As many planes as the narrowest vector holds. Left to itself, the compiler would branch on each.
+template <typename T>
+using Lanes [[gnu::vector_size(16)]] = T;
+template <typename T>
+constexpr int kLanes = 16 / sizeof(T);
+
+// A state takes a window's taps in order, counted from the first that lies inside the image.
 template <typename T>
 struct Greatest {
   using Result = T;
 
-  Greatest(const ir::Pooling& /*sizes*/, int64_t /*first*/) {
-    best.fill(-std::numeric_limits<T>::infinity());
+  void Absorb(Lanes<T> x, int32_t /*row*/, int32_t /*column*/) {
+    best = (x > best) | (x != x) ? x : best;
   }
-  void Absorb(int plane, T x, int64_t /*position*/) {
-    best[plane] = x > best[plane] || std::isnan(x) ? x : best[plane];
+  T ResultOf(int lane, const ir::Pooling& /*sizes*/, int64_t /*corner*/) const {
+    return best[lane];
   }
-  T ResultOf(int plane) const { return best[plane]; }
 
-  PerPlane<T> best;
+  Lanes<T> best = Lanes<T>{} - std::numeric_limits<T>::infinity();
 };
 
 template <typename T>
 struct FirstGreatest : Greatest<T> {
   using Result = int64_t;
+  using Greatest<T>::best;
 
-  FirstGreatest(const ir::Pooling& sizes, int64_t first) : Greatest<T>(sizes, first) {
-    where.fill(first);
-  }
-  void Absorb(int plane, T x, int64_t position) {
-    T& best = this->best[plane];
-    const bool beats = !(x <= best) & !std::isnan(best);
+  void Absorb(Lanes<T> x, int32_t row, int32_t column) {
+    const Integers beats = ~(x <= best) & (best == best);
     best = beats ? x : best;
-    where[plane] = beats ? position : where[plane];
+    best_row = beats ? row : best_row;
+    best_column = beats ? column : best_column;
   }
-  int64_t ResultOf(int plane) const { return where[plane]; }
+  int64_t ResultOf(int lane, const ir::Pooling& sizes, int64_t corner) const {
+    return corner + best_row[lane] * sizes.x.image + best_column[lane];
+  }
 
-  PerPlane<int64_t> where;
+  using Integers = decltype(Lanes<T>{} < Lanes<T>{});
+  Integers best_row = {};
+  Integers best_column = {};
 };
 
 double AreaOf(const ir::Pooling& sizes) { return static_cast<double>(sizes.y.taps * sizes.x.taps); }
@@ -89,12 +97,14 @@ template <typename T>
 struct Mean {
   using Result = T;
 
-  Mean(const ir::Pooling& sizes, int64_t /*first*/) : area(AreaOf(sizes)) {}
-  void Absorb(int plane, T x, int64_t /*position*/) { totals[plane] += x; }
-  T ResultOf(int plane) const { return static_cast<T>(totals[plane] / area); }
+  void Absorb(Lanes<T> x, int32_t /*row*/, int32_t /*column*/) {
+    for (int lane = 0; lane < kLanes<T>; ++lane) totals[lane] += x[lane];
+  }
+  T ResultOf(int lane, const ir::Pooling& sizes, int64_t /*corner*/) const {
+    return static_cast<T>(totals[lane] / AreaOf(sizes));
+  }
 
-  double area;
-  PerPlane<double> totals = {};
+  double totals[kLanes<T>] = {};
 };
 
 // Calls visit(y, x) for these places, which count row-major.
@@ -115,15 +125,23 @@ void Pool(const LaunchArgs& args, const ir::Pooling& sizes, Range planes, Range 
   ForEachPlace(sizes, places, [&](int64_t y, int64_t x) {
     const Range rows = Covered(sizes.y, y);
     const Range columns = Covered(sizes.x, x);
-    State state(sizes, rows.first * sizes.x.image + columns.first);
-    for (int64_t i = rows.first; i < rows.end(); ++i) {
-      for (int64_t j = columns.first; j < columns.end(); ++j) {
-        for (int plane = 0; plane < kPlanes; ++plane) {
-          state.Absorb(plane, images.At(plane, i, j), i * sizes.x.image + j);
+    State states[kPlanes / kLanes<T>];
+    for (int32_t i = 0; i < rows.count; ++i) {
+      for (int32_t j = 0; j < columns.count; ++j) {
+        for (int plane = 0; State & state : states) {
+          Lanes<T> taps;
+          for (int lane = 0; lane < kLanes<T>; ++lane) {
+            taps[lane] = images.At(plane++, rows.first + i, columns.first + j);
+          }
+          state.Absorb(taps, i, j);
         }
       }
     }
-    for (int plane = 0; plane < kPlanes; ++plane) results.At(plane, y, x) = state.ResultOf(plane);
+    const int64_t corner = rows.first * sizes.x.image + columns.first;
+    for (int plane = 0; plane < kPlanes; ++plane) {
+      results.At(plane, y, x) =
+          states[plane / kLanes<T>].ResultOf(plane % kLanes<T>, sizes, corner);
+    }
   });
 }
 

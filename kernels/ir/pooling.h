@@ -19,7 +19,8 @@ enum class PoolingForm : uint8_t {
 
 constexpr bool MakesImages(PoolingForm form) { return form >= PoolingForm::kRoute; }
 
-// The launch's parameters. The dilation is 1, and every window has a tap inside the image.
+// The launch's parameters. The dilation is 1, 32 bits count the taps of a side, and every window
+// has a tap inside the image.
 struct Pooling {
   int64_t planes;
   Slide y;

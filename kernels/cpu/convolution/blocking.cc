@@ -36,27 +36,35 @@ Tile TileOf(int64_t batch, const ir::Slide& y, const ir::Slide& x, int64_t place
 
 }  // namespace
 
-Tiling::Tiling(int64_t batch, const ir::Slide& y, const ir::Slide& x, const Tile& largest)
-    : batch(batch),
-      height(y.places),
-      width(x.places),
-      largest(largest),
-      down(CeilDiv(height, largest.y.count)),
-      across(CeilDiv(width, largest.x.count)) {}
-
-Tile Tiling::At(int64_t index) const {
-  return {Part(index / across / down, largest.images.count, batch),
-          Part(index / across % down, largest.y.count, height),
-          Part(index % across, largest.x.count, width)};
-}
-
 Blocking::Blocking(const ir::Kernel& kernel, const Geometry& geometry, int threads)
-    : whole(kernel, geometry) {
+    : whole(kernel, geometry), y(whole.y.Widest()), x(whole.x.Widest()) {
   ChooseLanes(kernel.operands[0].dtype);
   ChooseBlocks();
   workers = std::min<int64_t>(workers, threads);
   LayOutScratch(SizeOf(kernel.operands[0].dtype));
   bytes = sizeof(Blocking);
+}
+
+int64_t Blocking::tiles() const {
+  return CeilDiv(whole.batch, tile.images.count) * CeilDiv(y.places, tile.y.count) *
+         CeilDiv(x.places, tile.x.count);
+}
+
+int64_t Blocking::tasks() const {
+  return panel_sets() * (whole.finds_filters ? pieces * channel_blocks() : tiles());
+}
+
+Tile Blocking::TileAt(int64_t index) const {
+  const int64_t down = CeilDiv(y.places, tile.y.count);
+  const int64_t across = CeilDiv(x.places, tile.x.count);
+  return {Part(index / across / down, tile.images.count, whole.batch),
+          Part(index / across % down, tile.y.count, y.places),
+          Part(index % across, tile.x.count, x.places)};
+}
+
+PanelSet Blocking::PanelSetAt(int64_t index) const {
+  const int64_t sets = CeilDiv(panels, panels_at_once);
+  return {Part(index % sets, panels_at_once, panels), index / sets};
 }
 
 Panel Blocking::PanelAt(int64_t bundle, int64_t index) const {
@@ -77,15 +85,7 @@ void Blocking::ChooseLanes(ir::DType dtype) {
 }
 
 void Blocking::ChooseBlocks() {
-  const ir::Slide y = whole.y.Widest();
-  const ir::Slide x = whole.x.Widest();
   const int64_t taps = y.taps * x.taps;
-  const int64_t all_places = whole.batch * y.places * x.places;
-  const double work = static_cast<double>(all_places) *
-                      static_cast<double>(bundles * panels * loop.width) *
-                      static_cast<double>(whole.inputs * taps + kMoveCost);
-  const auto wanted = static_cast<int64_t>(std::clamp<double>(work / kLeastWork, 1, kWantedTasks));
-
   channels_at_once =
       EvenPart(whole.inputs, std::min(kMostTaps / taps, kMostChannels / patch_width()));
   panels_at_once = EvenPart(panels, kMostChannels / loop.width);
@@ -95,38 +95,36 @@ void Blocking::ChooseBlocks() {
   while (places > 1 && Patch(y, x, tile, channels_at_once, patch_width()).size() > kLargestPatch) {
     tile = TileOf(whole.batch, y, x, places /= 2);
   }
-  const auto tiles = [&] { return Tiling(whole.batch, y, x, tile).count(); };
 
-  int64_t tasks = 0;
-  if (whole.finds_filters) {
-    const int64_t blocks = panel_sets() * CeilDiv(whole.inputs, channels_at_once);
-    const int64_t most = std::min(CeilDiv(wanted, blocks), CeilDiv(all_places, kShortestPiece));
-    pieces = CeilDiv(tiles(), CeilDiv(tiles(), most));
-    const auto count = [&] {
-      return pieces * panel_sets() * CeilDiv(whole.inputs, channels_at_once);
-    };
-    while (2 * count() < wanted && panels_at_once > 1) panels_at_once = CeilDiv(panels_at_once, 2);
-    while (2 * count() < wanted && channels_at_once * taps >= kMostTaps / 4 &&
-           channels_at_once > 1) {
-      channels_at_once = CeilDiv(channels_at_once, 2);
-    }
-    tasks = count();
-  } else {
-    const auto count = [&] { return tiles() * panel_sets(); };
-    while (2 * count() < wanted && places >= 4 * kFewestPlaces) {
-      tile = TileOf(whole.batch, y, x, places /= 2);
-    }
-    while (2 * count() < wanted && panels_at_once > 1) panels_at_once = CeilDiv(panels_at_once, 2);
-    tasks = count();
+  const double work = static_cast<double>(whole.batch * y.places * x.places) *
+                      static_cast<double>(bundles * panels * loop.width) *
+                      static_cast<double>((whole.inputs * taps + kMoveCost) * whole.phases());
+  const double shares = std::max(work / kLeastWork, 1.0);
+  const auto wanted = static_cast<int64_t>(std::min<double>(shares, kWantedTasks));
+  whole.finds_filters ? CutFilters(wanted) : CutTarget(wanted, places);
+  workers = static_cast<int64_t>(std::min(static_cast<double>(tasks()), shares));
+}
+
+void Blocking::CutTarget(int64_t wanted, int64_t places) {
+  while (2 * tasks() < wanted && places >= 4 * kFewestPlaces) {
+    tile = TileOf(whole.batch, y, x, places /= 2);
   }
-  workers = std::min<double>(static_cast<double>(tasks), std::max(work / kLeastWork, 1.0));
+  while (2 * tasks() < wanted && panels_at_once > 1) panels_at_once = CeilDiv(panels_at_once, 2);
+}
+
+void Blocking::CutFilters(int64_t wanted) {
+  const int64_t most = std::min(CeilDiv(wanted, tasks()),
+                                CeilDiv(whole.batch * y.places * x.places, kShortestPiece));
+  pieces = CeilDiv(tiles(), CeilDiv(tiles(), most));
+  while (2 * tasks() < wanted && panels_at_once > 1) panels_at_once = CeilDiv(panels_at_once, 2);
+  // Each block of channels packs the target anew.
+  while (2 * tasks() < wanted && channels_at_once / 2 * y.taps * x.taps >= kMostTaps / 8) {
+    channels_at_once = CeilDiv(channels_at_once, 2);
+  }
 }
 
 void Blocking::LayOutScratch(int element_size) {
-  const ir::Slide y = whole.y.Widest();
-  const ir::Slide x = whole.x.Widest();
   const int64_t taps = channels_at_once * y.taps * x.taps;
-  const int64_t filter = whole.inputs * y.taps * x.taps;
   sums_pitch = ((whole.finds_filters ? taps : tile.size()) + kSpareRows) * loop.width;
   const auto elements = [&](int64_t count) { return own.Add<std::byte>(count * element_size); };
   patch = elements(Patch(y, x, tile, channels_at_once, patch_width()).size());
@@ -135,9 +133,11 @@ void Blocking::LayOutScratch(int element_size) {
   window_offsets = own.Add<int64_t>(tile.size());
   tap_offsets = own.Add<int64_t>(taps);
 
-  const int64_t partial_filters = pieces > 1 ? pieces * whole.groups * whole.outputs : 0;
-  const int64_t filters = whole.finds_filters ? partial_filters : bundles * panels * loop.width;
-  shared_bytes = RoundUp(filters * filter * element_size, 64);
+  const int64_t channels =
+      whole.finds_filters ? whole.groups * whole.outputs : bundles * panels * loop.width;
+  filters_pitch = channels * whole.inputs * y.taps * x.taps;
+  const int64_t copies = !whole.finds_filters ? whole.phases() : pieces > 1 ? pieces : 0;
+  shared_bytes = RoundUp(copies * filters_pitch * element_size, 64);
   scratch_bytes = shared_bytes + workers * own.bytes();
 }
 

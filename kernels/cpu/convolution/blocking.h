@@ -21,30 +21,28 @@ struct Panel {
   int64_t lanes;
 };
 
-// The target's places, in tiles of one size.
-struct Tiling {
-  Tiling(int64_t batch, const ir::Slide& y, const ir::Slide& x, const Tile& largest);
-
-  int64_t count() const { return CeilDiv(batch, largest.images.count) * down * across; }
-  Tile At(int64_t index) const;
-
-  int64_t batch;
-  int64_t height;
-  int64_t width;
-  Tile largest;
-  int64_t down;
-  int64_t across;
+// Some panels of one bundle.
+struct PanelSet : Range {
+  int64_t bundle;
 };
 
 struct Blocking : Schedule {
   Blocking(const ir::Kernel& kernel, const Geometry& geometry, int threads);
 
+  // How many there are: tiles of the widest phase, sets of panels, and blocks of channels.
+  int64_t tiles() const;
+  int64_t panel_sets() const { return bundles * CeilDiv(panels, panels_at_once); }
+  int64_t channel_blocks() const { return CeilDiv(whole.inputs, channels_at_once); }
+
+  Tile TileAt(int64_t index) const;
+  PanelSet PanelSetAt(int64_t index) const;
   Panel PanelAt(int64_t bundle, int64_t index) const;
   int64_t patch_width() const { return lanewise ? loop.width : 1; }
-  // The sets of panels that tasks take, of all bundles.
-  int64_t panel_sets() const { return bundles * CeilDiv(panels, panels_at_once); }
 
   Correlation whole;
+  // Of its widest phase.
+  ir::Slide y;
+  ir::Slide x;
   bool lanewise;
   WindowLoop loop;
   int64_t bundles;
@@ -57,13 +55,14 @@ struct Blocking : Schedule {
   int64_t panels_at_once;
   // Filters are sums over the tiles. So many tasks each add up a part of them.
   int64_t pieces = 1;
-  // The elements of one panel's sums.
-  int64_t sums_pitch;
 
   // The scratch memory has a block that all share, and then one for each worker. The former holds
-  // the filters in panels or, if they are the output, each piece's sums.
+  // each phase's filters in panels or, if filters are the output, each piece's.
   int64_t workers;
   int64_t shared_bytes;
+  // In elements: from one of those filters to the next, and from one panel's sums to the next.
+  int64_t filters_pitch;
+  int64_t sums_pitch;
   Workspace own;
   Slot<std::byte> patch;
   Slot<std::byte> sums;
@@ -75,6 +74,10 @@ struct Blocking : Schedule {
  private:
   void ChooseLanes(ir::DType dtype);
   void ChooseBlocks();
+  // Until there are about so many tasks.
+  void CutTarget(int64_t wanted, int64_t places);
+  void CutFilters(int64_t wanted);
+  int64_t tasks() const;
   void LayOutScratch(int element_size);
 };
 

@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "kernels/cpu/loops/loops.h"
+#include "kernels/cpu/loops/windows.h"
 
 namespace tensord::kernels::cpu {
 namespace {
@@ -17,7 +17,7 @@ struct BoxAxis {
 
 template <typename T>
 void CopyBox(const Box<T>& to, const Box<T>& from, const BoxDims& sides) {
-  static const CopyLoop copy = FindCopy(sizeof(T));
+  static const CopyLoop copy = FindRowsCopy(sizeof(T));
   // From the innermost on, and merged where one stride walks two.
   BoxAxis axes[3];
   for (int count = 0, axis = 3; axis > 0; --axis) {
@@ -33,6 +33,8 @@ void CopyBox(const Box<T>& to, const Box<T>& from, const BoxDims& sides) {
   auto& [columns, middle, outer] = axes;
   BoxAxis rows = {sides[0], to.strides[0], from.strides[0]};
   if (rows.side == 1) std::swap(rows, middle);
+  // The loop runs along the columns.
+  if (rows.to == 1 && (rows.from == 1 || columns.side < 4)) std::swap(rows, columns);
   for (int64_t i = 0; i < outer.side; ++i) {
     for (int64_t j = 0; j < middle.side; ++j) {
       copy({to.data + i * outer.to + j * middle.to, rows.to, columns.to},

@@ -12,6 +12,8 @@
 // Must follow foreach_target.h.
 #include <hwy/highway.h>
 
+#include "kernels/cpu/loops/square-inl.h"
+
 HWY_BEFORE_NAMESPACE();
 namespace tensord::kernels::cpu::HWY_NAMESPACE {
 namespace {
@@ -36,29 +38,6 @@ Loop ChooseCast(ir::DType from, ir::DType to) {
   return ir::Dispatch(from, [&]<typename From>(From) {
     return ir::Dispatch(to, []<typename To>(To) -> Loop { return Cast<To, From>; });
   });
-}
-
-// A square whose rows are vectors of 16 bytes, which every processor can interleave.
-template <typename T, size_t... kLane>
-HWY_INLINE void TransposeSquare(T* to, int64_t to_pitch, const T* from, int64_t from_pitch,
-                                std::index_sequence<kLane...> /*lanes*/) {
-  constexpr size_t kSide = sizeof...(kLane);
-  using Row [[gnu::vector_size(16)]] = T;
-  Row rows[kSide];
-  (std::memcpy(&rows[kLane], from + int64_t{kLane} * from_pitch, sizeof(Row)), ...);
-#pragma GCC unroll 4
-  for (size_t round = 1; round < kSide; round *= 2) {
-    Row mixed[kSide];
-#pragma GCC unroll 8
-    for (size_t i = 0; i < kSide / 2; ++i) {
-      const Row a = rows[i], b = rows[i + kSide / 2];
-      mixed[2 * i] = __builtin_shufflevector(a, b, (kLane / 2 + kLane % 2 * kSide)...);
-      mixed[2 * i + 1] =
-          __builtin_shufflevector(a, b, ((kLane + kSide) / 2 + kLane % 2 * kSide)...);
-    }
-    ((rows[kLane] = mixed[kLane]), ...);
-  }
-  (std::memcpy(to + int64_t{kLane} * to_pitch, &rows[kLane], sizeof(Row)), ...);
 }
 
 // Each of the dense `lines` of `from` becomes a column of `to`.

@@ -10,6 +10,8 @@
 // Must follow foreach_target.h.
 #include <hwy/highway.h>
 
+#include "kernels/cpu/loops/square-inl.h"
+
 HWY_BEFORE_NAMESPACE();
 namespace tensord::kernels::cpu::HWY_NAMESPACE {
 namespace {
@@ -79,6 +81,49 @@ WindowLoop WidestLoop(int64_t columns) {
   return loop;
 }
 
+// In the largest squares that fit, along the rows. The last of a side overlaps the one before.
+template <typename T, int64_t kSide = std::max<int64_t>(HWY_MAX_BYTES, 16) / sizeof(T)>
+void TransposeRows(Block to, Block from, int64_t rows, int64_t columns) {
+  if constexpr (kSide * sizeof(T) > 16) {
+    if (std::min(rows, columns) < kSide)
+      return TransposeRows<T, kSide / 2>(to, from, rows, columns);
+  }
+  const int64_t to_pitch = to.stride == 1 ? to.row_stride : to.stride;
+  const int64_t from_pitch = to.stride == 1 ? from.stride : from.row_stride;
+  for (int64_t next_row = 0; next_row < rows; next_row += kSide) {
+    const int64_t i = std::min(next_row, rows - kSide);
+    for (int64_t next_column = 0; next_column < columns; next_column += kSide) {
+      const int64_t j = std::min(next_column, columns - kSide);
+      TransposeSquare(static_cast<T*>(to.data) + i * to.row_stride + j * to.stride, to_pitch,
+                      static_cast<T*>(from.data) + i * from.row_stride + j * from.stride,
+                      from_pitch, std::make_index_sequence<kSide>());
+    }
+  }
+}
+
+template <typename T>
+void CopyRows(Block to, Block from, int64_t rows, int64_t columns) {
+  const bool transposes =
+      (to.stride == 1 && from.row_stride == 1) || (from.stride == 1 && to.row_stride == 1);
+  if (transposes && to.stride != from.stride && std::min(rows, columns) * sizeof(T) >= 16) {
+    return TransposeRows<T>(to, from, rows, columns);
+  }
+  if (to.stride != 1 || from.stride != 2) {
+    static const CopyLoop copy = FindCopy(sizeof(T));
+    return copy(to, from, rows, columns);
+  }
+  for (int64_t i = 0; i < rows; ++i) {
+    T* out = static_cast<T*>(to.data) + i * to.row_stride;
+    const T* in = static_cast<T*>(from.data) + i * from.row_stride;
+    TENSORD_INDEPENDENT
+    for (int64_t j = 0; j < columns; ++j) out[j] = in[2 * j];
+  }
+}
+
+CopyLoop ChooseRowsCopy(int element_size) {
+  return element_size == 4 ? CopyRows<uint32_t> : CopyRows<uint64_t>;
+}
+
 WindowLoop ChooseWindowLoop(ir::DType dtype, int64_t columns) {
   return dtype == ir::DType::kFloat32 ? WidestLoop<float>(columns) : WidestLoop<double>(columns);
 }
@@ -94,8 +139,13 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace tensord::kernels::cpu {
 
+HWY_EXPORT(ChooseRowsCopy);
 HWY_EXPORT(ChooseWindowLoop);
 HWY_EXPORT(ChooseLanewiseLoop);
+
+CopyLoop FindRowsCopy(int element_size) {
+  return HWY_DYNAMIC_DISPATCH(ChooseRowsCopy)(element_size);
+}
 
 WindowLoop FindWindowLoop(ir::DType dtype, int64_t columns) {
   return HWY_DYNAMIC_DISPATCH(ChooseWindowLoop)(dtype, columns);

@@ -1,9 +1,11 @@
-// The inner loop of a convolution: a matrix product whose left operand is never laid out.
+// The inner loops of a convolution: a matrix product whose left operand is never laid out, and the
+// copies that feed it.
 #pragma once
 
 #include <cstdint>
 #include <span>
 
+#include "kernels/cpu/loops/loops.h"
 #include "kernels/ir/dtype.h"
 
 namespace tensord::kernels::cpu {
@@ -32,5 +34,9 @@ struct WindowLoop {
 WindowLoop FindWindowLoop(ir::DType dtype, int64_t columns);
 // One vector wide. Each column has its own element of the patch: they lie side by side, aligned.
 WindowLoop FindLanewiseLoop(ir::DType dtype);
+
+// As FindCopy, for elements of 4 or 8 bytes, but quicker where it transposes a few rows that lie
+// far apart, or takes every other element.
+CopyLoop FindRowsCopy(int element_size);
 
 }  // namespace tensord::kernels::cpu
