@@ -92,7 +92,9 @@ void Blocking::ChooseBlocks() {
   const int64_t widest = std::max(channels_at_once * patch_width(), panels_at_once * loop.width);
   int64_t places = std::clamp(kTileElements / widest, 2 * kFewestPlaces, kMostPlaces);
   tile = TileOf(whole.batch, y, x, places);
-  while (places > 1 && Patch(y, x, tile, channels_at_once, patch_width()).size() > kLargestPatch) {
+  // A huge window makes for a huge patch in any case, and then neighbours should share it.
+  const int64_t room = std::max(kLargestPatch, 2 * channels_at_once * taps * patch_width());
+  while (Patch(y, x, tile, channels_at_once, patch_width()).size() > room) {
     tile = TileOf(whole.batch, y, x, places /= 2);
   }
 

@@ -15,7 +15,7 @@ from .normwise import assert_close, compute, refusal
 from .numerics import FLOAT16, FLOAT32, FLOAT64, FLOATS, assert_matches, round_to, sample
 from .windows import value_and_gradients, whole_numbers
 
-COVERS = ["conv2d"]
+COVERS = GRADIENTS = ["conv2d"]
 
 
 class Case(NamedTuple):

@@ -13,7 +13,7 @@ from .normwise import assert_close, compute, refusal
 from .numerics import FLOAT32, FLOAT64, FLOATS, finfo, sample
 from .windows import value_and_gradients, whole_numbers
 
-COVERS = ["max_pool2d", "avg_pool2d"]
+COVERS = GRADIENTS = ["max_pool2d", "avg_pool2d"]
 
 pytestmark = pytest.mark.parametrize("name", COVERS)
 

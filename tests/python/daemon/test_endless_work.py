@@ -16,6 +16,17 @@ def endless_top_k(session):
     return session.op("top_k", many, k=1, result_count=2)[1]
 
 
+def endless_convolution(session):
+    one = np.ones(1, "f")
+    x, weight = (session.op("broadcast_to", one, shape=[1, 1, n, n]) for n in (4000, 500))
+    return session.op("conv2d", x, weight)
+
+
+def endless_pooling(session):
+    x = session.op("broadcast_to", np.ones(1, "f"), shape=[1, 4000, 4000])
+    return session.op("max_pool2d", x, kernel_size=2000, stride=1)
+
+
 def endless_put(session):
     indices = session.op("zeros", shape=[2**20], dtype="int64")
     return session.op("put", session.op("zeros", shape=[1, 2**20]), indices, 1.0)
@@ -26,7 +37,17 @@ def endless_attention(session):
     return session.op("attention", np.ones((4, 4), "f"), keys, keys)
 
 
-@pytest.mark.parametrize("record", [endless_sum, endless_top_k, endless_put, endless_attention])
+@pytest.mark.parametrize(
+    "record",
+    [
+        endless_sum,
+        endless_top_k,
+        endless_put,
+        endless_attention,
+        endless_convolution,
+        endless_pooling,
+    ],
+)
 def test_cancelling_frees_the_only_worker(start_client, record):
     session = start_client("--threads", "1").open()
     call = session.client.Execute.future(session.request(session.batch(keep=[record(session)])))
