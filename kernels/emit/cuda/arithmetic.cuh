@@ -72,6 +72,19 @@ DEVICE T Minimum(T a, T b) {
   return a < b || IsNan(a) ? a : b;
 }
 
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
+// One instruction in place of three.
+DEVICE f32 Maximum(f32 a, f32 b) {
+  asm("max.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+  return a;
+}
+
+DEVICE f32 Minimum(f32 a, f32 b) {
+  asm("min.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+  return a;
+}
+#endif
+
 template <typename T>
 DEVICE T And(T a, T b) {
   return a & b;

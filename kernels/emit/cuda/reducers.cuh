@@ -96,17 +96,26 @@ using ArgMax = ArgExtreme<T, true>;
 // Of a tile that lies along one row.
 template <typename State, typename T>
 DEVICE void AbsorbTile(State& state, const Tile& tile, const Lanes<T>& values) {
-  UNROLL for (int i = 0; i < kLanes; ++i) {
-    if (tile.Has(i))
-      state.Absorb(values[i], tile.sites[i / kPacketLength].inner + i % kPacketLength);
+  UNROLL for (int p = 0; p < kPackets; ++p) {
+    const auto [outer, inner, count] = tile.sites[p];
+    // A test for each element would cost more than absorbing it.
+    if (count == kPacketLength) {
+      UNROLL for (int i = 0; i < kPacketLength; ++i) {
+        state.Absorb(values[p * kPacketLength + i], inner + i);
+      }
+    } else if (count > 0) {
+      UNROLL for (int i = 0; i < kPacketLength - 1; ++i) {
+        if (i < count) state.Absorb(values[p * kPacketLength + i], inner + i);
+      }
+    }
   }
 }
 
 // Each group of `width` lanes gets the merge of its states, with the same bits in every lane.
 template <typename State>
 DEVICE State MergeLanes(State state, int width) {
-  ROLLED for (int distance = width / 2; distance > 0; distance /= 2) {
-    state.Merge(Shuffle(state, threadIdx.x ^ distance, width));
+  UNROLL for (int distance = kWarp / 2; distance > 0; distance /= 2) {
+    if (distance < width) state.Merge(ShuffleXor(state, distance));
   }
   return Shuffle(state, 0, width);
 }
