@@ -55,8 +55,7 @@ class CudaDevice final : public Device {
   std::shared_ptr<const Schedule> Fit(const ir::Kernel& kernel, const Geometry& geometry) override {
     if (kernel.skeleton == ir::Skeleton::kMatmul && products_) {
       context_->Enter();
-      if (auto product = Product::Fit(**products_, emit::OutputOf(kernel), geometry))
-        return product;
+      if (auto product = Product::Fit(**products_, kernel, geometry)) return product;
     }
     return std::make_shared<emit::Recipe>(
         emit::MakeRecipe(kernel, geometry, {context_->properties().multiprocessors}));

@@ -21,6 +21,12 @@ cudaDataType_t DataType(DType dtype) {
   return dtype == DType::kFloat32 ? CUDA_R_32F : CUDA_R_64F;
 }
 
+// Only a FAST type lets the library round the operands.
+cublasComputeType_t ComputeType(DType dtype, bool tf32) {
+  if (dtype == DType::kFloat64) return CUBLAS_COMPUTE_64F;
+  return dtype == DType::kFloat32 && tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F;
+}
+
 // The library checks the size of each attribute, so `value` must have its exact type.
 absl::Status Set(const auto& set, auto handle, auto attribute, auto value) {
   return set(handle, attribute, &value, sizeof value);
@@ -51,13 +57,14 @@ struct Gemm::Problem {
   Matrix second;
   Matrix result;
   int64_t batch;
+  cublasComputeType_t compute;
 };
 
 std::unique_ptr<Gemm> Gemm::Fit(cublasLtHandle_t library, DType dtype, const Shape& shape) {
-  const auto& [batch, m, n, k, accumulates] = shape;
-  const Problem problem = {Matrix::Of(n.side, k.side, n.b, k.b, batch.b),
-                           Matrix::Of(k.side, m.side, k.a, m.a, batch.a),
-                           Matrix::Of(n.side, m.side, 1, m.c, batch.c), batch.side};
+  const auto& [batch, m, n, k, accumulates, tf32] = shape;
+  const Problem problem = {
+      Matrix::Of(n.side, k.side, n.b, k.b, batch.b), Matrix::Of(k.side, m.side, k.a, m.a, batch.a),
+      Matrix::Of(n.side, m.side, 1, m.c, batch.c), batch.side, ComputeType(dtype, tf32)};
   const int64_t largest = std::max({m.side, n.side, k.side, problem.first.leading,
                                     problem.second.leading, problem.result.leading});
   std::unique_ptr<Gemm> gemm(new Gemm(library, dtype, accumulates));
@@ -70,11 +77,8 @@ std::unique_ptr<Gemm> Gemm::Fit(cublasLtHandle_t library, DType dtype, const Sha
 
 absl::Status Gemm::Describe(const Problem& problem) {
   const BlasLt& lt = blas();
-  // None of the FAST compute types: they round the operands.
-  const bool wide = dtype_ == DType::kFloat64;
-  TENSORD_TRY(lt.cublasLtMatmulDescCreate(operation_.out(),
-                                          wide ? CUBLAS_COMPUTE_64F : CUBLAS_COMPUTE_32F,
-                                          wide ? CUDA_R_64F : CUDA_R_32F));
+  const cudaDataType_t scale = dtype_ == DType::kFloat64 ? CUDA_R_64F : CUDA_R_32F;
+  TENSORD_TRY(lt.cublasLtMatmulDescCreate(operation_.out(), problem.compute, scale));
   const auto& set = lt.cublasLtMatmulDescSetAttribute;
   TENSORD_TRY(Set(set, *operation_, CUBLASLT_MATMUL_DESC_TRANSA, problem.first.operation));
   TENSORD_TRY(Set(set, *operation_, CUBLASLT_MATMUL_DESC_TRANSB, problem.second.operation));

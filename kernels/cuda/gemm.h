@@ -27,6 +27,8 @@ class Gemm {
     Axis k;
     // It adds to what the result holds.
     bool accumulates = false;
+    // As ir::Kernel::tf32.
+    bool tf32 = false;
   };
 
   // The addresses of the workspace, the result and the two operands.

@@ -82,13 +82,15 @@ int64_t PieceLength(DType dtype, const Gemm::Shape& shape) {
 
 }  // namespace
 
-std::unique_ptr<Product> Product::Fit(cublasLtHandle_t library, DType dtype,
+std::unique_ptr<Product> Product::Fit(cublasLtHandle_t library, const ir::Kernel& kernel,
                                       const Geometry& geometry) {
+  const DType dtype = kernel.operands[0].dtype;
   if (!IsFloating(dtype)) return nullptr;
   const size_t rank = geometry.shape.size();
   Gemm::Shape shape = {.m = AxisOf(geometry, rank - 3),
                        .n = AxisOf(geometry, rank - 2),
-                       .k = AxisOf(geometry, rank - 1)};
+                       .k = AxisOf(geometry, rank - 1),
+                       .tf32 = kernel.tf32};
   std::vector<Axis> loops = BatchAxes(geometry);
   FoldIntoRows(loops, shape);
   TakeBatchAxis(loops, shape);

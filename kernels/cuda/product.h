@@ -20,7 +20,7 @@ struct Product final : Schedule {
   };
 
   // Null for a product that the library cannot do, or not well. The context must be current.
-  static std::unique_ptr<Product> Fit(cublasLtHandle_t library, ir::DType dtype,
+  static std::unique_ptr<Product> Fit(cublasLtHandle_t library, const ir::Kernel& kernel,
                                       const Geometry& geometry);
 
   std::vector<std::unique_ptr<Gemm>> gemms;

@@ -71,3 +71,22 @@ def test_one_plan_serves_every_alignment(session):
             np.testing.assert_array_equal(session.get(product), expected)
     assert growth["kernel_compiles"] == 1
     assert session.client.stats()["library_products"] == 5
+
+
+def worst_change(session, dtype="float32"):
+    """In the numbers of a matrix that is multiplied by the identity, relative to their size."""
+    x = np.random.default_rng(0).uniform(1, 2, (256, 256)).astype(dtype)
+    product = session.get(session.op("matmul", x, np.eye(256, dtype=dtype)))
+    return np.max(np.abs(product / x - 1))
+
+
+def test_tf32_is_only_for_the_session_that_asks(session):
+    assert worst_change(session) == 0
+    with session.client.open(tf32=True) as asking:
+        assert worst_change(asking) < 2**-10
+        assert worst_change(asking, "float64") == worst_change(asking, "float16") == 0
+    assert worst_change(session) == 0
+
+
+def test_tf32_reaches_the_library(rig):
+    assert worst_change(rig.client.open(tf32=True)) > 2**-12

@@ -126,8 +126,9 @@ class Client:
     def __exit__(self, *_):
         self.channel.close()
 
-    def open(self, lease_ms=0, device=""):
-        opened = self.OpenSession(pb.OpenSessionRequest(lease_ms=lease_ms, device=device))
+    def open(self, lease_ms=0, device="", tf32=False):
+        request = pb.OpenSessionRequest(lease_ms=lease_ms, device=device, tf32=tf32)
+        opened = self.OpenSession(request)
         return Session(self, opened.session, opened.device)
 
     def stats(self, session=""):
