@@ -29,10 +29,10 @@ class Backend:
     send: Callable[[], object] = lambda: None
 
 
-def tensord_backend() -> Backend:
+def tensord_backend(tf32: bool) -> Backend:
     import tensord
 
-    session = tensord.connect()
+    session = tensord.connect(tf32=tf32)
     calls = 0
 
     def prepare(function: Function) -> Function:
@@ -60,7 +60,7 @@ def tensord_backend() -> Backend:
     )
 
 
-def torch_backend(device: str, compile_mode: str | None = None) -> Backend:
+def torch_backend(device: str, tf32: bool, compile_mode: str | None = None) -> Backend:
     import torch
 
     def prepare(function: Function) -> Function:
@@ -68,6 +68,7 @@ def torch_backend(device: str, compile_mode: str | None = None) -> Backend:
         return compiled
 
     torch.set_grad_enabled(False)
+    torch.set_float32_matmul_precision("high" if tf32 else "highest")
     return Backend(
         torch_library(),
         put=lambda x: torch.from_numpy(x).to(device),
@@ -78,16 +79,16 @@ def torch_backend(device: str, compile_mode: str | None = None) -> Backend:
     )
 
 
-def jax_backend() -> Backend:
+def jax_backend(tf32: bool) -> Backend:
     import jax
 
     def prepare(function: Function) -> Function:
-        def without_tf32(*arrays: Any) -> Any:
-            precision = "highest" if arrays[0].dtype == "float32" else "default"
-            with jax.default_matmul_precision(precision):
+        def at_precision(*arrays: Any) -> Any:
+            exact = arrays[0].dtype == "float32" and not tf32
+            with jax.default_matmul_precision("highest" if exact else "default"):
                 return function(*arrays)
 
-        jitted: Function = jax.jit(without_tf32)
+        jitted: Function = jax.jit(at_precision)
         return jitted
 
     return Backend(

@@ -12,8 +12,8 @@ from .work import REPLAY_STEPS, Scale
 
 GROUPS = {
     "kernels": ("copy", "fma", "long", "fma-f16", "sum-all", "sum-rows", "sum-columns"),
-    "layers": ("softmax", "top10", "matmul-f32", "matmul-bf16", "matmul-f16"),
-    "calls": ("replay", "upload", "download", "overlap", "first-call"),
+    "layers": ("softmax", "top10", "matmul-f32", "matmul-tf32", "matmul-bf16", "matmul-f16"),
+    "calls": ("replay", "replay-stored", "upload", "download", "overlap", "first-call"),
     "networks": ("mlp-step", "conv-step", "minilm", "stored", "attention", "convolution"),
 }
 
@@ -44,7 +44,6 @@ class _Field:
 
     def peer(self, title: str, name: str, module: str) -> Contender:
         environment = {
-            "NVIDIA_TF32_OVERRIDE": "0",
             "JAX_PLATFORMS": self._peer_device,
             "JAX_TRACEBACK_FILTERING": "off",
             "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
@@ -84,6 +83,12 @@ def rows(card: Card, scale: Scale) -> dict[str, Race]:
         peers = (*libraries, *others)
         return Race(title, work, on.tensord, peers, (), (target,), Volume(volume, "TFLOP/s"))
 
+    def replay(form: str, work: str, *others: Contender) -> Race:
+        target = Target("3x PyTorch's speed", (on.eager,), 3, of_speed=True)
+        title = f"{2 * REPLAY_STEPS} small kernels, as {form} from C++"
+        ours = on.sdk("tensord", "bench_gpu", work)
+        return Race(title, work, ours, (on.eager, *others), targets=(target,))
+
     def transfer(work: str) -> Race:
         limits = (who.bare_streams(work)[0], on.peer("pinned copy", "bus_copy", "torch"))
         volume = Volume(scale.transfer_bytes / 1e9, "GB/s")
@@ -102,15 +107,11 @@ def rows(card: Card, scale: Scale) -> dict[str, Race]:
         # CuPy has no top k, and no products of bfloat16.
         Race(f"Top 10 of rows of {8 * scale.side}", "top10", on.tensord, libraries),
         product("float32", "matmul-f32", on.cupy),
+        product("TF32", "matmul-tf32"),
         product("bfloat16", "matmul-bf16"),
         product("float16", "matmul-f16", on.cupy),
-        Race(
-            f"{2 * REPLAY_STEPS} small kernels, as a prepared batch from C++",
-            "replay",
-            on.sdk("tensord", "bench_gpu", "replay"),
-            (on.eager, graphs, on.jax, on.cupy),
-            targets=(Target("3x PyTorch's speed", (on.eager,), 3, of_speed=True),),
-        ),
+        replay("a prepared batch", "replay", graphs, on.jax, on.cupy),
+        replay("a stored program", "replay-stored"),
         transfer("upload"),
         transfer("download"),
         Race(

@@ -84,6 +84,8 @@ class Large:
     calls: int
     dtype: str = "float32"
     oracle: Oracle = _row_by_row
+    # Its products may keep as little of a float32's mantissa as float16 has.
+    tf32: bool = False
 
     @property
     def keeps_rows(self) -> bool:
@@ -101,7 +103,7 @@ class Large:
         return np.asarray(self.oracle(self.formula, wide, rows, checked))
 
     def agrees(self, result: Array, expected: Array) -> bool:
-        return _close(result, expected, TOLERANCES[self.dtype])
+        return _close(result, expected, TOLERANCES["float16" if self.tf32 else self.dtype])
 
 
 @dataclass(frozen=True)
@@ -162,9 +164,11 @@ def works(scale: Scale) -> dict[str, Problem]:
         "softmax": streaming(lambda lib, x: lib.softmax(x), 1, 1),
         "top10": Large(lambda lib, x: lib.top_indices(x, 10), 1, scores, scale.calls // 2),
         "matmul-f32": product("float32", BATCH),
+        "matmul-tf32": replace(product("float32", scale.calls // 2), tf32=True),
         "matmul-bf16": product("bfloat16", scale.calls),
         "matmul-f16": product("float16", scale.calls),
         "replay": Layers((32, 32), REPLAY_STEPS),
+        "replay-stored": Layers((32, 32), REPLAY_STEPS),
         "upload": transfer(scale.transfer_bytes),
         "download": transfer(scale.transfer_bytes),
         "overlap": Layers((4 * side, side // 4), PIPELINE_STEPS),

@@ -14,16 +14,18 @@ from .work import Large, Layers, Scale, works
 
 
 def _job(name: str, device: str, scale: Scale, work_name: str, inputs: list[Array]) -> Job:
+    problem = works(scale)[work_name]
+    tf32 = isinstance(problem, Large) and problem.tf32
     libraries: dict[str, Callable[[], backends.Backend]] = {
-        "tensord": backends.tensord_backend,
-        "torch": lambda: backends.torch_backend(device),
-        "torch_compile": lambda: backends.torch_backend(device, "default"),
-        "torch_graphs": lambda: backends.torch_backend(device, "reduce-overhead"),
-        "jax": backends.jax_backend,
+        "tensord": lambda: backends.tensord_backend(tf32),
+        "torch": lambda: backends.torch_backend(device, tf32),
+        "torch_compile": lambda: backends.torch_backend(device, tf32, "default"),
+        "torch_graphs": lambda: backends.torch_backend(device, tf32, "reduce-overhead"),
+        "jax": lambda: backends.jax_backend(tf32),
         "cupy": backends.cupy_backend,
         "cupy_fuse": lambda: backends.cupy_backend(fused=True),
     }
-    match name, works(scale)[work_name]:
+    match name, problem:
         case "device_copy", _:
             return jobs.device_copy(device, scale)
         case "bus_copy", _:

@@ -1,4 +1,4 @@
-// The GPU rows that run through the C++ SDK. Both compute `Layers` of bench/gpu/work.py.
+// The GPU rows that run through the C++ SDK. All compute `Layers` of bench/gpu/work.py.
 
 #include <fmt/format.h>
 #include <tensord/tensord.h>
@@ -17,14 +17,26 @@ constexpr int kReplaySteps = 100;
 constexpr int kPipelineSteps = 16;
 constexpr int kPipelineParts = 8;
 
-void Replay(const Inputs& inputs, const Serve& serve) {
-  Session session;
-  Batch batch;
-  Batch::Ref x = batch.Input(session.Upload(inputs[0]));
-  const Batch::Ref weight = batch.Input(session.Upload(inputs[1]));
+Batch::Ref AddLayers(Session& /*session*/, Batch& batch, Batch::Ref x, Batch::Ref weight) {
   for (int step = 0; step < kReplaySteps; ++step) {
     x = batch.Add("tanh", {batch.Add("matmul", {x, weight})});
   }
+  return x;
+}
+
+Batch::Ref AddStoredLayers(Session& session, Batch& batch, Batch::Ref x, Batch::Ref weight) {
+  Batch body;
+  const Batch::Ref first = body.Parameter("x");
+  const Batch::Ref last = AddLayers(session, body, first, body.Parameter("weight"));
+  return batch.Add("call", {x, weight}, {{"program", session.Define(body, {last})}});
+}
+
+template <auto kAdd>
+void Replay(const Inputs& inputs, const Serve& serve) {
+  Session session;
+  Batch batch;
+  const Batch::Ref first = batch.Input(session.Upload(inputs[0]));
+  const Batch::Ref x = kAdd(session, batch, first, batch.Input(session.Upload(inputs[1])));
   batch.Keep(x);
 
   BatchResult result;
@@ -126,7 +138,8 @@ void Piped(const Inputs& inputs, const Serve& serve) {
 int main(int argc, char** argv) {
   using namespace tensord::bench;
   return WorkerMain(argc, argv,
-                    {{"replay", Replay},
+                    {{"replay", Replay<AddLayers>},
+                     {"replay-stored", Replay<AddStoredLayers>},
                      {"one-by-one", Piped<&Pipeline::RunOneByOne>},
                      {"overlapped", Piped<&Pipeline::RunOverlapped>}});
 }
