@@ -12,7 +12,7 @@ export TENSORD_BIN_DIR := $(BIN)
 .PHONY: configure build-all
 
 build: configure
-	cmake --build $(BUILD) --target tensord tensorctl nearest_neighbors
+	cmake --build $(BUILD) --target tensord tensorctl nearest_neighbors train_mlp
 
 demo: configure .venv/ready
 	cmake --build $(BUILD) --target tensord

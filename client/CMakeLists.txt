@@ -5,6 +5,7 @@ add_library(tensord_client STATIC
   cpp/array.cc
   cpp/batch.cc
   cpp/batch_run.cc
+  cpp/checkpoint.cc
   cpp/chunks.cc
   cpp/config.cc
   cpp/connection.cc
@@ -20,6 +21,8 @@ add_library(tensord_client STATIC
   cpp/link.cc
   cpp/loops.cc
   cpp/lost_work.cc
+  cpp/nn.cc
+  cpp/optim.cc
   cpp/pipeline.cc
   cpp/program_store.cc
   cpp/raw_call.cc

@@ -1,2 +1,4 @@
-add_executable(nearest_neighbors nearest_neighbors.cc)
-target_link_libraries(nearest_neighbors PRIVATE tensord::client)
+foreach(example nearest_neighbors train_mlp)
+  add_executable(${example} ${example}.cc)
+  target_link_libraries(${example} PRIVATE tensord::client)
+endforeach()

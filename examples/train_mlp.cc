@@ -133,8 +133,8 @@ void Train(const Array& features, const Array& labels, const std::filesystem::pa
                         Astype(session.Upload(labels), DType::kInt64)};
   const Tensor order = RandomPermutation(session, all.size());
   const auto pick = [&](Range range) {
-    return MapTensors(all,
-                      [&](const Tensor& x) { return Take(x, order.At({range}), {.axis = 0}); });
+    return tensord::MapTensors(
+        all, [&](const Tensor& x) { return Take(x, order.At({range}), {.axis = 0}); });
   };
   const Examples held_out = pick({.stop = all.size() / 5});
   const Examples seen = pick({.start = all.size() / 5});
@@ -148,7 +148,9 @@ void Train(const Array& features, const Array& labels, const std::filesystem::pa
   const int64_t steps_per_epoch = std::max<int64_t>(seen.size() / kBatchSize, 1);
   const auto schedule = optim::Schedule::CosineDecay(0.01, kEpochs * steps_per_epoch);
   Training training = {model, optim::AdamW(model, schedule)};
-  if (exists(checkpoint)) LoadCheckpoint(checkpoint, training.model, training.optimizer);
+  if (exists(checkpoint)) {
+    tensord::LoadCheckpoint(checkpoint, training.model, training.optimizer);
+  }
   const int64_t finished = training.optimizer.steps().Item<int64_t>() / steps_per_epoch;
   if (finished >= kEpochs) std::cout << "the checkpoint has finished all epochs\n";
 
@@ -160,7 +162,8 @@ void Train(const Array& features, const Array& labels, const std::filesystem::pa
     std::cout << "epoch " << number << ": loss " << results[0].values<float>()[0]
               << ", held-out accuracy " << results[1].values<float>()[0] << ", round trips "
               << session.Stats().at("round_trips") - before << std::endl;
-    if (!checkpoint.empty()) SaveCheckpoint(checkpoint, training.model, training.optimizer);
+    if (checkpoint.empty()) continue;
+    tensord::SaveCheckpoint(checkpoint, training.model, training.optimizer);
   }
 }
 

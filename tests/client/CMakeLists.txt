@@ -16,6 +16,7 @@ add_executable(client_test
   program_test.cc
   session_test.cc
   stream_test.cc
+  training_test.cc
   type_rules_test.cc
   unknown_sides_test.cc)
 # Optimising the test macros would double the time to compile them.

@@ -140,7 +140,39 @@ class EveryOpTest : public SessionTest {
     Op("asinh", Asinh(half), "float32[] 0.481");
     Op("acosh", Acosh(half + 1), "float32[] 0.962");
     Op("atanh", Atanh(half), "float32[] 0.549");
-    Op("softmax", Softmax(Log(Abs(v))), "float32[3] 0.143 0.286 0.571");
+    Op("erf", Erf(half), "float32[] 0.52");
+  }
+
+  void NeuralNetworks() {
+    const Tensor logits = Log(Abs(v));
+    const Tensor image = Reshape(m, {1, 2, 3});
+    const Tensor one = Ones(session, {1, 1});
+    const Tensor gates = Zeros(session, {4, 1});
+    Op("relu", Relu(v), "float32[3] 1 0 4");
+    Op("sigmoid", Sigmoid(half), "float32[] 0.622");
+    Op("silu", Silu(half), "float32[] 0.311");
+    Op("gelu", Gelu(half), "float32[] 0.346");
+    Op("softmax", Softmax(logits), "float32[3] 0.143 0.286 0.571");
+    Op("log_softmax", LogSoftmax(logits), "float32[3] -1.946 -1.253 -0.56");
+    Op("attention", Attention(square * 0, square, square, {.causal = true}),
+       "float32[2,2] 4 2 3 2");
+    Op("conv2d", Conv2d(image, Reshape(square, {1, 1, 2, 2})), "float32[1,1,2] 26 36");
+    Op("max_pool2d", MaxPool2d(image, {2}, {.stride = 1}), "float32[1,1,2] 5 6");
+    Op("avg_pool2d", AvgPool2d(image, {2, 1}), "float32[1,1,3] 2.5 3.5 4.5");
+    Op("linear", Linear(v, m, {.bias = square.At({0})}), "float32[2] 13 20");
+    Op("embedding", Embedding(-ends, m), "float32[2,3] 4 5 6 1 2 3");
+    Op("dropout", Dropout(v, {.p = 1}), "float32[3] 0 0 0");
+    Op("lstm", Lstm(ExpandDims(one), one, one, gates, gates),
+       "float32[1,1,1] 0.231; float32[1,1] 0.231; float32[1,1] 0.5");
+    Op("layer_norm", LayerNorm(v, 2, {.bias = 1}), "float32[3] 1 -1.449 3.449");
+    Op("rms_norm", RmsNorm(v), "float32[3] 0.378 -0.756 1.512");
+    Op("batch_norm", BatchNorm(square, square.At({0}), square.At({1}), 1, {.training = true}),
+       "float32[2,2] 1 0 -1 0; float32[2] 3.9 2; float32[2] 2 1.8");
+    Op("cross_entropy", CrossEntropy(logits, 2), "float32[] 0.56");
+    Op("mse_loss", MseLoss(v, v * 0), "float32[] 7");
+    Op("sgd_update", SgdUpdate(half, half, 1, 0.1), "float32[] 0.355; float32[] 1.45");
+    Op("adam_update", AdamUpdate(half, half * 0, half * 0, 2, 0.1, 1),
+       "float32[] 0.4; float32[] 0.2; float32[] 0.004");
   }
 
   void Programs() {
@@ -287,6 +319,7 @@ TEST_F(EveryOpTest, HasACaseThatPasses) {
   Indexing();
   LinearAlgebra();
   FourierTransforms();
+  NeuralNetworks();
   Programs();
   for (const OpInfo& info : Daemon(SharedDaemon().connect()).Ops()) {
     EXPECT_TRUE(covered.contains(info.name)) << info.name << " has no case here";

@@ -17,6 +17,10 @@ import time
 import numpy as np
 import psutil
 import pytest
+import safetensors.numpy
+from sklearn.datasets import load_digits
+
+import tensord
 
 BAD_INPUT, NO_DAEMON, DENIED, TIMED_OUT = 2, 3, 4, 5
 DTYPES = ["?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8", "c8", "c16"]
@@ -524,6 +528,55 @@ def test_nearest_neighbors_defaults_and_mistakes(call):
         np.save("queries.npy", queries)
         assert message in call("nearest_neighbors", "x.npy", "queries.npy", status=1).stderr
     assert "usage" in call("nearest_neighbors", "x.npy", "-k", "0", status=2).stderr
+
+
+def epochs(output):
+    """A row for each: its number, loss, accuracy and round trips."""
+    return np.array([re.findall(r"[\d.]+", line) for line in output.splitlines()], float)
+
+
+def test_train_mlp_learns_spirals_at_one_round_trip_per_epoch(call):
+    _, losses, accuracies, round_trips = epochs(call("train_mlp").stdout).T
+    assert losses[-1] < losses[0] / 10
+    assert accuracies[-1] >= 0.98
+    assert round_trips[1:].tolist() == [1] * 19
+
+
+def test_train_mlp_shares_its_checkpoint_with_python(call, daemon):
+    images, labels = load_digits(return_X_y=True)
+    np.save("images.npy", images)
+    np.save("labels.npy", labels.astype("u1"))
+    words = "train_mlp", "images.npy", "labels.npy", "--checkpoint", "mlp.safetensors"
+    assert epochs(call(*words).stdout)[-1, 2] >= 0.95
+    saved = safetensors.numpy.load_file("mlp.safetensors")
+    x = (images - saved["mean"]) / saved["scale"]
+    for layer in "first", "second":
+        x = np.maximum(x @ saved[f"{layer}.weight"].T + saved[f"{layer}.bias"], 0)
+    assert (
+        np.mean(np.argmax(x @ saved["output.weight"].T + saved["output.bias"], 1) == labels) > 0.98
+    )
+
+    with tensord.connect(daemon.address, token=daemon.token):
+        layers = {
+            name: tensord.nn.Linear(64, width)
+            for name, width in {"first": 64, "second": 64, "output": 10}.items()
+        }
+        model = {"mean": tensord.zeros(64), "scale": tensord.zeros(64), **layers}
+        optimizer = tensord.optim.AdamW(layers)
+        tensord.nn.load_checkpoint("mlp.safetensors", model, optimizer)
+        optimizer.steps -= optimizer.steps // 10
+        tensord.nn.save_checkpoint("mlp.safetensors", model, optimizer)
+    numbers, losses, _, _ = epochs(call(*words).stdout).T
+    assert numbers.tolist() == [19, 20]
+    assert losses[0] < 0.01
+
+
+def test_train_mlp_names_mistakes(call):
+    np.save("rows.npy", np.ones((5, 2)))
+    for labels, message in [(np.ones(5), "integer label"), (-np.ones(5, int), "label -1")]:
+        np.save("labels.npy", labels)
+        assert message in call("train_mlp", "rows.npy", "labels.npy", status=1).stderr
+    assert "usage" in call("train_mlp", "rows.npy", status=2).stderr
 
 
 def test_an_outside_project_builds_against_the_installed_sdk(bin_dir, daemon, tmp_path):
