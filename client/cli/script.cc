@@ -255,7 +255,8 @@ void AddSteps(const std::vector<Step>& steps, const Session& session,
       const auto* number = std::get_if<Scalar>(&attribute);
       if (number != nullptr && op && op->choices.contains(name)) attribute = ToString(*number);
     }
-    for (const auto& [name, program] : step.programs) attributes.emplace(name, programs.at(program));
+    for (const auto& [name, program] : step.programs)
+      attributes.emplace(name, programs.at(program));
     const auto results =
         batch.AddWithResults(step.out.size(), step.op, arguments, attributes, step.device);
     for (size_t i = 0; i < results.size(); ++i) scope[step.out[i]] = results[i];

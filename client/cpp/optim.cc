@@ -251,9 +251,14 @@ Tensor& Optimizer::Slot(const char* slot, const std::string& name, const Tensor&
 void Optimizer::Visit(TreeVisitor& visit) {
   visit("kind", kind_);
   visit("schedule", schedule_);
-  auto settings = std::tuple(sgd_.momentum, sgd_.nesterov, sgd_.weight_decay, adam_.beta1,
-                             adam_.beta2, adam_.eps, adam_.weight_decay);
-  visit("settings", settings);
+  visit("momentum", sgd_.momentum);
+  visit("nesterov", sgd_.nesterov);
+  visit("sgd_weight_decay", sgd_.weight_decay);
+  visit("beta1", adam_.beta1);
+  visit("beta2", adam_.beta2);
+  visit("eps", adam_.eps);
+  visit("adam_weight_decay", adam_.weight_decay);
+  visit.Ignore(update_all_);
   visit.Buffer("state", state_);
 }
 

@@ -23,6 +23,7 @@ struct Arguments : Outline {
       Outline part = argument.copy.Flatten(fmt::format("argument {}", ends.size()));
       std::ranges::move(part.leaves, std::back_inserter(leaves));
       std::ranges::move(part.settings, std::back_inserter(settings));
+      incomplete = incomplete || part.incomplete;
       ends.push_back(leaves.size());
     }
   }
@@ -188,13 +189,17 @@ struct Traces::State {
       : transform(transform), reusable(reusable), place(place) {}
 
   std::shared_ptr<const Specialization> Find(const Application& application) {
-    if (!reusable)
+    const auto specialize = [&] {
       return std::make_shared<Specialization>(Specialize(transform, place, application));
-    Key key(application.argument_types, Arguments(application).Signature());
+    };
+    if (!reusable) return specialize();
+    const Arguments arguments(application);
+    if (arguments.incomplete) return specialize();
+    Key key(application.argument_types, arguments.Signature());
     std::unique_lock lock(mutex);
     if (const auto found = known.find(key); found != known.end()) return found->second;
     lock.unlock();
-    auto special = std::make_shared<Specialization>(Specialize(transform, place, application));
+    auto special = specialize();
     // It reached a global tensor or uploaded one, and next time that may be another.
     if (!special->traced.captured.empty()) return special;
     lock.lock();

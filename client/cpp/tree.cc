@@ -1,5 +1,7 @@
 #include "tensord/tree.h"
 
+#include <algorithm>
+
 #include "client/cpp/core.h"
 #include "client/cpp/reject.h"
 
@@ -10,6 +12,20 @@ size_t TreeVisitor::Enter(std::string_view name) {
   if (length > 0) path_ += '.';
   path_ += name;
   return length;
+}
+
+void TreeVisitor::CheckCover(Extent whole, size_t first) {
+  const uintptr_t end = whole.start + whole.size;
+  members_.push_back({end, 0, whole.alignment});
+  const std::span members = std::span(members_).subspan(first);
+  std::ranges::sort(members, {}, &Extent::start);
+  uintptr_t covered = whole.start;
+  for (const Extent& member : members) {
+    if (member.start < whole.start || member.start + member.size > end) continue;
+    if (member.start >= covered + member.alignment) outline_.incomplete = true;
+    covered = std::max(covered, member.start + member.size);
+  }
+  members_.resize(first);
 }
 
 void TreeVisitor::Add(Tensor& tensor) {

@@ -54,6 +54,20 @@ TEST_F(GpuTest, AKindMeansTheSessionsDeviceOrElseTheFirst) {
   EXPECT_ERROR(Open("cuda:2"), ErrorKind::kValue, "cuda:1");
 }
 
+TEST_F(GpuTest, AProgramsTensorsLiveWhereTheyWouldUntraced) {
+  Session session = Open("cuda:0");
+  const Tensor x = session.Upload(Floats{1, 2}, {2}, {.device = "cpu"});
+  const auto [doubled, ones] =
+      Compile([&](const Tensor& y) { return std::pair(y + y, Ones(session, {2})); })(x);
+  EXPECT_EQ(ones.device(), "cuda:0");
+  EXPECT_THAT((ToDevice(doubled, "cuda:0") + ones).ToVector<float>(), ElementsAre(3, 5));
+  const auto first = Compile([](const Tensor& y, const Tensor&) { return y; });
+  EXPECT_ERROR(first(x, ones), ErrorKind::kValue, "is on cpu but float32[2] is on cuda:0");
+  EXPECT_ERROR(Loop(
+                   1, [](const Tensor& y) { return ToDevice(y, "cpu"); }, ones),
+               ErrorKind::kValue, "moves state from cuda:0 to cpu");
+}
+
 TEST_F(GpuTest, TensorsLiveWhereTheClientSays) {
   Session session = Open("cuda:0");
   const auto described = [&](const Tensor& tensor) {

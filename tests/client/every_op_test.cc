@@ -245,6 +245,7 @@ class EveryOpTest : public SessionTest {
     Op("take_along_axis", TakeAlongAxis(m, Reshape(ends, {2, 1})), "float32[2,1] 3 4");
     Op("gather", Gather(m, {ends, ends}), "float32[2] 6 1");
     Op("scatter", Scatter(m, 0, {ends, ends}), "float32[2,3] 0 2 3 4 5 0");
+    Op("scatter_add", ScatterAdd(v, 10, {ends * 0}), "float32[3] 21 -2 4");
     Op("masked_select", MaskedSelect(m, v > 0, {.axis = 1}), "float32[2,?] 1 3 4 6");
     Op("masked_update", MaskedUpdate(v, v > 0, ends), "float32[3] -1 -2 0");
     Op("nonzero", Nonzero(m > 4), "int64[?] 1 1; int64[?] 1 2");

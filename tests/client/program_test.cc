@@ -74,6 +74,17 @@ TEST_F(ProgramTest, SeesCapturesThatChange) {
   }
 }
 
+TEST_F(ProgramTest, SeesAMemberThatVisitLeavesOut) {
+  struct Scaled {
+    Tensor tensor;
+    bool negated;
+    void Visit(TreeVisitor& visit) { visit("tensor", tensor); }
+  };
+  const auto sum = Compile([](const Scaled& y) { return Sum(y.negated ? -y.tensor : y.tensor); });
+  EXPECT_EQ(sum(Scaled{x, false}).Item<float>(), 6);
+  EXPECT_EQ(sum(Scaled{x, true}).Item<float>(), -6);
+}
+
 TEST_F(ProgramTest, ServesSeveralSessionsAndThreads) {
   const auto ones = Compile([](Session& own, int64_t count) { return Sum(Ones(own, {count})); });
   const auto work = [&] {
@@ -116,6 +127,12 @@ TEST_F(ProgramTest, DrawsAnewAndRepeatsFromTheSeed) {
   EXPECT_EQ(std::set(first.begin(), first.end()).size(), 5);
   EXPECT_EQ(run(), first);
   EXPECT_NE(draw(session).ToVector<float>()[0], first[0]);
+
+  session.Seed(0);
+  RandomUniform(session, {});
+  constexpr uint64_t kFirstOfSplitMix64 = 0xe220a8397b1dcdaf;
+  EXPECT_EQ(RandomUniform(session, {}).Item<float>(),
+            RandomUniform(session, {}, {.seed = kFirstOfSplitMix64}).Item<float>());
 }
 
 TEST_F(ProgramTest, KeepsTheSessionsDType) {

@@ -209,6 +209,22 @@ TEST_F(TrainingTest, SequenceLayersFollowTheirFormulas) {
   EXPECT_THAT(Read(attention(tokens, tokens, tokens)), Near(expected));
 }
 
+TEST_F(TrainingTest, LayersAndOptimisersAreTracedOnce) {
+  static int traces = 0;
+  const auto layers = std::tuple(
+      Network(session), nn::Conv2dLayer(session, 1, 1, {1}), nn::EmbeddingLayer(session, 1, 1),
+      nn::LayerNormLayer(session, {1}), nn::RmsNormLayer(session, {1}),
+      nn::MultiheadAttentionLayer(session, 1, 1), nn::LstmLayer(session, 1, 1));
+  const optim::Optimizer optimizer = optim::Adam(layers);
+  const auto norm = Compile([](const auto& tree, const optim::Optimizer&) {
+    ++traces;
+    return optim::GlobalNorm(tree);
+  });
+  traces = 0;
+  EXPECT_EQ(Read(norm(layers, optimizer)), Read(norm(layers, optimizer)));
+  EXPECT_EQ(traces, 1);
+}
+
 TEST_F(TrainingTest, ACheckpointResumesExactly) {
   for (const DType dtype : {DType::kFloat32, DType::kBFloat16}) {
     const auto run = [&](bool resume) {

@@ -18,7 +18,8 @@ using client::OperandType;
 // values that every dtype holds: those are the daemon's to check.
 class RandomCall {
  public:
-  RandomCall(const v1::OpInfo& op, std::mt19937& random) : random_(random) {
+  RandomCall(const v1::OpInfo& op, std::mt19937& random)
+      : random_(random), prefers_floats_(op.family() == "nn") {
     for (int axis = Below(4); axis > 0; --axis) base_.push_back(Side());
     for (const v1::OperandInfo& spec : op.operands()) {
       int64_t count = spec.optional() ? Below(2) : 1;
@@ -28,13 +29,15 @@ class RandomCall {
       if (Rarely()) count += Below(3) - 1;
       for (int64_t i = 0; i < count; ++i) operands.push_back(Operand(spec.kind()));
     }
+    // Attributes have no order, so of two mistakes either could be named.
+    bool spoiled = false;
+    const auto spoil = [&] { return Rarely() && !std::exchange(spoiled, true); };
     for (const v1::AttributeInfo& spec : op.attributes()) {
       if (spec.name() == "padding_index") continue;
       if (spec.required() ? Rarely() : Below(2) == 0) continue;
-      const bool mistyped = Rarely();
-      attributes.emplace(spec.name(), mistyped ? Mistyped(spec.kind()) : Value(spec));
+      attributes.emplace(spec.name(), spoil() ? Mistyped(spec.kind()) : Value(spec));
     }
-    if (Rarely()) attributes.emplace("unheard_of", 1);
+    if (spoil()) attributes.emplace("unheard_of", 1);
     // The rules do not say whether a bad shape or a bad dtype is found first, so never give both.
     if (const auto shape = attributes.find("shape"); shape != attributes.end()) {
       const auto* sides = std::get_if<Shape>(&shape->second);
@@ -69,7 +72,7 @@ class RandomCall {
   OperandType Operand(v1::OperandKind kind) {
     if (kind == v1::OPERAND_KIND_POSITION && !Rarely()) return Below(6) == 0 ? Below(4) - 1 : 0;
     if (Below(6) == 0) return Literal();
-    DType dtype = AnyDType();
+    DType dtype = prefers_floats_ && Below(4) > 0 ? DType::kFloat32 : AnyDType();
     if (kind == v1::OPERAND_KIND_MASK && Below(6) > 0) dtype = DType::kBool;
     if (kind == v1::OPERAND_KIND_INDEX && Below(6) > 0) dtype = DType::kInt32;
     return &types_.emplace_back(TensorType{dtype, NearBase()});
@@ -115,6 +118,7 @@ class RandomCall {
   }
 
   std::mt19937& random_;
+  const bool prefers_floats_;
   Shape base_;
   std::deque<TensorType> types_;
 };

@@ -13,6 +13,7 @@
 
 #include <concepts>
 #include <cstddef>
+#include <cstdint>
 #include <map>
 #include <string>
 #include <string_view>
@@ -41,6 +42,8 @@ struct Outline {
   std::vector<Leaf> leaves;
   // Paths and values.
   std::vector<std::pair<std::string, std::string>> settings;
+  // Whether a struct has room for a member that its `Visit` leaves out.
+  bool incomplete = false;
 };
 
 }  // namespace client
@@ -49,6 +52,7 @@ class TreeVisitor {
  public:
   template <typename T>
   void operator()(std::string_view name, T& child) {
+    Ignore(child);
     const size_t length = Enter(name);
     Walk(child);
     path_.resize(length);
@@ -62,8 +66,27 @@ class TreeVisitor {
     in_buffer_ = outer;
   }
 
+  // For a member that no traced function's ops depend on. A struct with a member that is neither
+  // visited nor ignored may have changed unseen, so a function that takes it is traced at each
+  // call.
+  template <typename T>
+  void Ignore(const T& member) {
+    members_.push_back(ExtentOf(member));
+  }
+
  private:
   friend class TreeView;
+
+  struct Extent {
+    uintptr_t start;
+    size_t size;
+    size_t alignment;
+  };
+
+  template <typename T>
+  static Extent ExtentOf(const T& object) {
+    return {reinterpret_cast<uintptr_t>(&object), std::is_empty_v<T> ? 0 : sizeof(T), alignof(T)};
+  }
 
   template <typename T>
   void Walk(T& node) {
@@ -76,7 +99,9 @@ class TreeVisitor {
     } else if constexpr (std::convertible_to<T, std::string_view>) {
       AddSetting(std::string(node));
     } else if constexpr (requires { node.Visit(*this); }) {
+      const size_t first = members_.size();
       node.Visit(*this);
+      CheckCover(ExtentOf(node), first);
     } else if constexpr (requires { node.emplace(), *node; }) {
       node ? Walk(*node) : AddSetting("nothing");
     } else if constexpr (requires { typename T::mapped_type; }) {
@@ -102,6 +127,8 @@ class TreeVisitor {
 
   // Returns the length that the path had.
   size_t Enter(std::string_view name);
+  // Looks for a gap, wider than padding, between the members from `first` on, and forgets those.
+  void CheckCover(Extent whole, size_t first);
   void Add(Tensor& tensor);
   void Add(const Session& session);
   void AddSize(size_t size);
@@ -109,6 +136,7 @@ class TreeVisitor {
 
   client::Outline outline_;
   std::string path_;
+  std::vector<Extent> members_;
   bool in_buffer_ = false;
 };
 
