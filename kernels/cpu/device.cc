@@ -54,6 +54,7 @@ const char* InstructionSet() {
 int64_t ScratchBytes(const ir::Kernel& kernel, const Geometry& geometry) {
   if (kernel.skeleton == ir::Skeleton::kReduce) return ReduceScratchBytes(kernel, geometry);
   if (kernel.skeleton == ir::Skeleton::kNonzero) return NonzeroScratchBytes(geometry);
+  if (kernel.skeleton == ir::Skeleton::kScatterAdd) return ScatterAddScratchBytes(kernel, geometry);
   return 0;
 }
 

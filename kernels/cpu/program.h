@@ -34,6 +34,7 @@ std::shared_ptr<const Schedule> FitConvolution(const ir::Kernel& kernel, const G
                                                int threads);
 int64_t ReduceScratchBytes(const ir::Kernel& kernel, const Geometry& geometry);
 int64_t NonzeroScratchBytes(const Geometry& geometry);
+int64_t ScatterAddScratchBytes(const ir::Kernel& kernel, const Geometry& geometry);
 
 // Elements times instructions: about 50 microseconds, well above the cost of waking a thread.
 inline constexpr int64_t kTaskWork = 1 << 20;

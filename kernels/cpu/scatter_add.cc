@@ -1,5 +1,6 @@
 // In sorted order, equal indices are a run. One task adds up all of a run, so no two write to the
-// same element and no sum depends on how the work is shared.
+// same element and no sum depends on how the work is shared. A launch may also come with no order,
+// and with the length of the indexed axis as k. One task then keeps all the totals of a row.
 #include <algorithm>
 #include <array>
 #include <cmath>
@@ -7,6 +8,7 @@
 
 #include "kernels/cpu/memory.h"
 #include "kernels/cpu/program.h"
+#include "kernels/cpu/traversal.h"
 
 namespace tensord::kernels::cpu {
 namespace {
@@ -129,15 +131,41 @@ class RunAdder {
   const IndexLine<T> output_;
 };
 
+bool IsSorted(const Geometry& geometry) { return geometry.operands.size() == 3; }
+
+template <typename T>
+void AddUnsorted(const LaunchArgs& args, int64_t row) {
+  const IndexLine<const T> values(args.operands[0], args.shape, args.row_rank, row);
+  const IndexLine<const int64_t> indices(args.operands[1], args.shape, args.row_rank, row);
+  IndexLine<T> output(args.output, args.shape, args.row_rank, row);
+  output.stride = args.output.index_stride;
+  auto* totals = reinterpret_cast<RunTotal<T>*>(Data(*args.scratch)) + row * args.k;
+  const int64_t side = args.k;
+  const int64_t length = args.shape.back();
+  for (int64_t i = 0; i < side; ++i) totals[i] = RunTotal<T>::Of(output[i]);
+  for (int64_t entry = 0; entry < length; ++entry) totals[indices[entry]].Add(values[entry]);
+  for (int64_t i = 0; i < side; ++i) output[i] = totals[i].Result();
+}
+
 template <typename T>
 class ScatterAddProgram final : public CpuProgram {
  public:
   int64_t bytes() const override { return sizeof(*this); }
 
   void Run(const LaunchArgs& args, Crew& crew) const override {
-    // In instructions. An entry is likely to miss the cache.
-    constexpr int64_t kEntryCost = 128;
-    constexpr int64_t kElementCost = 8;
+    if (IsSorted(args)) return RunSorted(args, crew);
+    const int64_t per_task = CeilDiv(kTaskWork, kElementCost * (args.shape.back() + args.k));
+    crew.ForEachPart(RowCount(args), per_task, [&](Range rows) {
+      for (int64_t row = rows.first; row < rows.end(); ++row) AddUnsorted<T>(args, row);
+    });
+  }
+
+ private:
+  // In instructions. A sorted entry is likely to miss the cache.
+  static constexpr int64_t kEntryCost = 128;
+  static constexpr int64_t kElementCost = 8;
+
+  static void RunSorted(const LaunchArgs& args, Crew& crew) {
     const SharedAxes shared(args);
     const int64_t length = args.shape.back();
     const int64_t per_task = CeilDiv(kTaskWork, kEntryCost + kElementCost * shared.width);
@@ -162,6 +190,13 @@ std::unique_ptr<CpuProgram> CompileScatterAdd(ir::DType dtype) {
   if (dtype == ir::DType::kFloat16) return compile(ir::Float16{});
   if (dtype == ir::DType::kBFloat16) return compile(ir::BFloat16{});
   return dtype == ir::DType::kFloat32 ? compile(float{}) : compile(double{});
+}
+
+int64_t ScatterAddScratchBytes(const ir::Kernel& kernel, const Geometry& geometry) {
+  if (IsSorted(geometry)) return 0;
+  const bool carries_errors = kernel.operands[0].dtype == ir::DType::kFloat64;
+  const int64_t each = carries_errors ? sizeof(RunTotal<double>) : sizeof(RunTotal<float>);
+  return RowCount(geometry) * geometry.k * each;
 }
 
 }  // namespace tensord::kernels::cpu

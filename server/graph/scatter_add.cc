@@ -1,11 +1,20 @@
 #include "server/graph/scatter_add.h"
 
 #include <limits>
+#include <utility>
 
 #include "server/graph/compute.h"
 
 namespace tensord::graph {
 namespace {
+
+// The host can instead keep a total for each element of x. That is several times faster, unless x
+// is far larger than the values, or many values share each position and so the cost of sorting it.
+bool SortingPays(Value x, Value value, Value position) {
+  const int64_t values = value.type().size();
+  return x.graph().traits().is_accelerator || x.type().size() > 2 * values ||
+         values > 4 * position.type().size();
+}
 
 // What brings equal positions together, in each line along the axis.
 Value OrderOf(Value position, int axis, int64_t side) {
@@ -47,13 +56,15 @@ Value ScatterAdd(Value x, Value value, Value position, int axis) {
     const Value real = ScatterAdd(Real(x), Real(value), position, axis);
     return Update(x, Complex(real, ScatterAdd(Imag(x), Imag(value), position, axis)), WholeOf(x));
   }
-  const Value order = OrderOf(position, axis, x.shape()[axis]);
-  return x.graph().Add({.primitive = Primitive::kScatter,
-                        .op = ir::ScalarOp::kAdd,
-                        .type = x.type(),
-                        .inputs = {Storable(x).id(), value.id(), Broadcast(position, shape).id(),
-                                   Broadcast(order, shape).id()},
-                        .dims = {axis}});
+  Node node = {.primitive = Primitive::kScatter,
+               .op = ir::ScalarOp::kAdd,
+               .type = x.type(),
+               .inputs = {Storable(x).id(), value.id(), Broadcast(position, shape).id()},
+               .dims = {axis}};
+  if (SortingPays(x, value, position)) {
+    node.inputs.push_back(Broadcast(OrderOf(position, axis, x.shape()[axis]), shape).id());
+  }
+  return x.graph().Add(std::move(node));
 }
 
 Value ScatterSum(const ir::Shape& shape, Value value, Value position, int axis) {

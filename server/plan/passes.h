@@ -10,7 +10,7 @@
 
 namespace tensord::plan {
 
-// It has the inputs (x, value, index, the order that sorts the index), and no program.
+// It has the inputs (x, value, index), perhaps the order that sorts the index, and no program.
 inline bool IsScatterAdd(const graph::Node& node) {
   return node.primitive == graph::Primitive::kScatter && node.op == ir::ScalarOp::kAdd;
 }

@@ -57,6 +57,7 @@ Launch ScatterAddLaunch(const Placed& placed, NodeId id) {
                    .shape = arranged(shape),
                    .output = placed.views[id]};
   launch.row_rank = static_cast<int>(launch.shape.size()) - 1;
+  launch.k = node.type.shape[axis];
   launch.output.index_stride = std::exchange(launch.output.strides[axis], 0);
   launch.output.strides = arranged(launch.output.strides);
   for (const NodeId input : std::span(node.inputs).subspan(1)) {

@@ -56,7 +56,7 @@ def check_gradients(function, oracle, *operands, order=1, tolerance=None, contex
     noise = 4 * np.finfo(FLOAT64).eps * np.abs(terms(*point)).sum() / step**order
     argnums = tuple(range(len(moving)))
     if order == 2:
-        along = [_weights(rng, x) for x in point]
+        along = [np.asarray(_weights(rng, x) / 4) for x in point]
         loss, terms = _loss(tensord.grad(loss, argnums), along), _slope(terms, along, step)
 
     gradients = tensord.grad(loss, argnums)(*(arrays[i] for i in moving))

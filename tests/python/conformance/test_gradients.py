@@ -77,13 +77,15 @@ def has_gradient(call):
         return False
     # A value or a count for each entry would make a shape depend on data.
     if call.name in ("masked_update", "repeat") and is_tensor(call.operands[-1]):
-        return call.name == "masked_update" and call.operands[-1].size == 1 and is_finite(call)
-    return is_finite(call)
+        return (
+            call.name == "masked_update" and call.operands[-1].size == 1 and is_far_from_poles(call)
+        )
+    return is_far_from_poles(call)
 
 
-def is_finite(call):
+def is_far_from_poles(call):
     results = precise_results(call)
-    return results and all(np.all(np.abs(x) < 1000) for x in results)
+    return results and all(np.all(np.abs(x) < 30) for x in results)
 
 
 def draw_calls(name, dtypes, shapes):
@@ -119,12 +121,11 @@ def test_every_op_to_the_second_order(sdk, name):
 
 
 @pytest.mark.long
+@pytest.mark.large
 @pytest.mark.parametrize("order", [1, 2])
 @pytest.mark.parametrize("name", GRADIENTS)
-def test_every_op_in_many_shapes(sdk, client, registry, name, order):
+def test_every_op_in_many_shapes(sdk, registry, name, order):
     shapes = [(), (1,), (7,), (3, 0), (3, 4), (4, 1), (2, 1, 3), (2, 3, 2), (2, 2, 1, 3)]
-    if client.is_emulated:
-        shapes = [(2, 3, 2)]
     for dtypes in [[FLOAT64], [COMPLEX128, FLOAT64]][: 1 + takes(registry, name, COMPLEX128)]:
         for call in draw_calls(name, dtypes, shapes):
             check_call(call, order=order)

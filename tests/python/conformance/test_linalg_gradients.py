@@ -81,6 +81,7 @@ def matrix_norm(xp, x):
 
 def vector_norm(xp, x):
     orders = [1, 2, 3, 0.5, -1, np.inf, -np.inf]
+    x = x + xp.sign(x) / 4  # Low orders are steep near 0.
     return [xp.linalg.vector_norm(x, axis=-1, ord=order) for order in orders]
 
 

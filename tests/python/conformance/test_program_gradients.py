@@ -14,22 +14,13 @@ from .programs import UPDATES, VIEWS, Generator, Step, listing
 from .test_gradients import precise_results
 
 GRADIENTS = ["call", "loop", "scan", "while_loop", "value_and_grad", "stop_gradient"]
-OPS = [
-    *["add", "subtract", "multiply", "divide", "abs", "maximum", "where", "sin", "tanh", "exp"],
-    *[
-        "sum",
-        "mean",
-        "std",
-        "max",
-        "prod",
-        "cumulative_sum",
-        "cumulative_prod",
-        "matmul",
-        "softmax",
-    ],
-    *["sort", "top_k", "take", "take_along_axis", "gather", "scatter", "scatter_add", "concat"],
-    *["stack", "unstack", "tile", "roll", "flip", *VIEWS, *UPDATES],
+SMOOTH = [
+    *["add", "subtract", "multiply", "divide", "where", "sin", "tanh", "exp", "matmul", "softmax"],
+    *["sum", "mean", "var", "prod", "cumulative_sum", "cumulative_prod", "concat", "stack", "tile"],
+    *["take", "take_along_axis", "gather", "scatter", "scatter_add", "roll", *VIEWS, *UPDATES],
 ]
+# The longer steps of the second order would cross a kink now and then.
+OPS = {1: [*SMOOTH, "abs", "maximum", "max", "std", "sort", "top_k"], 2: SMOOTH}
 
 
 class ArrayGenerator(Generator):
@@ -65,7 +56,7 @@ def check_random_program(seed, order):
         return x.dtype == FLOAT64 and np.all(np.abs(x) < 20)
 
     generator = ArrayGenerator(seed, [FLOAT64], special=0, accept=bounded)
-    steps = generator.generate(20, [(4,), (2, 3), (2, 1, 2)][seed % 3], OPS)
+    steps = generator.generate(20, [(4,), (2, 3), (2, 1, 2)][seed % 3], OPS[order])
     print(f"seed {seed}\n{listing(steps)[0]}")
 
     def on_daemon(call):

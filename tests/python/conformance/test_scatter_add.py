@@ -28,6 +28,7 @@ def check_skewed(session, dtype, shape, axis, count, layout=None):
         ("float32", (50, 9), 0, 300),
         ("bfloat16", (50, 9), 0, 300),
         ("float64", (900,), 0, 2000),
+        ("float64", (9000,), 0, 200),
         ("int8", (3, 40), 1, 100),
     ],
     ids=str,
@@ -43,16 +44,19 @@ def test_any_axis_and_layout(session, layout, axis):
 
 
 @pytest.mark.large
-@pytest.mark.parametrize(("shape", "count"), [((50_000,), 100_000), ((90, 1030), 300)], ids=str)
+@pytest.mark.parametrize(
+    ("shape", "count"), [((300_000,), 100_000), ((90, 1030), 300), ((50_000, 3), 100_000)], ids=str
+)
 def test_runs_across_tasks(session, shape, count):
     check_skewed(session, FLOAT32, shape, 0, count)
 
 
 @pytest.mark.parametrize("dtype", [FLOAT32, FLOAT64], ids=str)
-def test_small_values_are_not_lost_beside_a_large_one(session, dtype):
+@pytest.mark.parametrize("side", [1, 10_000])
+def test_small_values_are_not_lost_beside_a_large_one(session, dtype, side):
     values = np.array([1, *[np.finfo(dtype).eps / 4] * 4096], dtype)
-    total = session.op("scatter_add", np.zeros(1, dtype), values, np.zeros(values.size, int))
-    assert session.get(total) == math.fsum(values)
+    total = session.op("scatter_add", np.zeros(side, dtype), values, np.zeros(values.size, int))
+    assert session.get(total)[0] == math.fsum(values)
 
 
 def test_a_tensor_is_added_to_itself_as_it_was(session):
