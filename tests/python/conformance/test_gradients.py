@@ -42,16 +42,17 @@ def test_every_op_from_floats_to_floats_is_checked_or_refused(registry):
 
 
 class SmoothDraw(Draw):
-    """Its floats lie in one interval, and do not tie."""
+    """Its floats do not tie. Their sizes lie in one interval, and they may have either sign."""
 
-    def __init__(self, seed, dtypes, interval):
+    def __init__(self, seed, dtypes, interval, signs):
         super().__init__(seed, dtypes, special=0)
-        self.interval = interval
+        self.interval, self.signs = interval, signs
 
     def tensor(self, dtype, shape):
         if dtype not in INEXACT:
             return super().tensor(dtype, shape)
-        real, imag = self.numbers.uniform(*self.interval, (2, *shape))
+        sizes = self.numbers.uniform(*self.interval, (2, *shape))
+        real, imag = sizes * self.numbers.choice(self.signs, sizes.shape)
         return np.asarray(real + 1j * imag if dtype.kind == "c" else real).astype(dtype)
 
     def literal(self):
@@ -92,8 +93,8 @@ def draw_calls(name, dtypes, shapes):
     """A call for each shape of the first operand that allows one."""
     for shape in shapes:
         for attempt in range(30):
-            interval = [(-2, 2), (0.1, 0.9), (1.1, 3)][attempt % 3]
-            draw = SmoothDraw(f"{name} {shape} {attempt}", dtypes, interval)
+            domain = [((0.2, 2), [-1, 1]), ((0.1, 0.9), [1]), ((1.1, 3), [1])][attempt % 3]
+            draw = SmoothDraw(f"{name} {shape} {attempt}", dtypes, *domain)
             x = draw.tensor(dtypes[0], shape)
             if has_gradient(call := ArrayCall(name, *ArrayCall.table[name].draw(draw, x))):
                 yield call
@@ -204,6 +205,12 @@ EDGES = {
     "3-norm": (lambda x: tensord.linalg.vector_norm(x, ord=3), [[0j, 0j]], [[0, 0]]),
     "half-norm": (lambda x: tensord.linalg.vector_norm(x, ord=0.5), [[0, 4]], [[0, 1]]),
     "where": (lambda x: tensord.where(x > 0, tensord.log(x), x), [[-1, 2]], [[1, 0.5]]),
+    "guarded where": (
+        lambda x: tensord.where(x > 0, tensord.sqrt(tensord.where(x > 0, x, 1.0)), 0.0),
+        [[-1, 0, 4]],
+        [[0, 0, 0.25]],
+    ),
+    "sqrt": (tensord.sqrt, [[0]], [[INF]]),
     "prod": (tensord.prod, [[0, 1e200, 1e200]], [[INF, 0, 0]]),
     "cumulative_prod": (tensord.cumulative_prod, [[0, 0, *[1e200] * 5]], [[1, *[0] * 6]]),
 }

@@ -163,6 +163,12 @@ def test_equal_singular_values_do_no_harm_where_no_vector_is_used(sdk):
     check(lambda xp, x: xp.sum(xp.exp(xp.linalg.eigh(x)[0])), np.eye(3))
 
 
+def test_vectors_of_equal_values_have_no_finite_gradient(sdk):
+    for name in ("eigh", "svd"):
+        gradient = tensord.grad(lambda x, name=name: op(name)(tensord, x)[-1].sum())(tensord.eye(2))
+        assert not np.isfinite(gradient).all()
+
+
 def test_the_null_vector_of_a_wide_matrix(sdk):
     x = sample(np.random.default_rng(0), FLOAT64, (3, 4))
     check(lambda xp, x: xp.linalg.svd(x)[2][-1] ** 2, x)
