@@ -31,7 +31,9 @@ void RunByRows(const Launch& launch, int64_t tile_length, Crew& crew) {
   const int64_t tile_work = tile * columns * (launch.code.instruction_count + 1);
   // A scatter keeps its order, so that the last of equal indices wins.
   const bool one_task = launch.code.skeleton == ir::Skeleton::kScatter;
-  const int64_t task = one_task ? launch.rows : tile * CeilDiv(kTaskWork, tile_work);
+  // A short launch has smaller tasks, or one thread would be left with much of it.
+  const int64_t share = std::clamp(launch.rows / tile * tile_work / 16, kTaskWork / 8, kTaskWork);
+  const int64_t task = one_task ? launch.rows : tile * CeilDiv(share, tile_work);
   crew.ForEachPart(launch.rows, task, [&](Range rows) {
     Interpreter interpreter(launch, tile * columns, tile);
     for (int64_t done = 0; done < rows.count && (!one_task || crew.ShouldGoOn()); done += tile) {
