@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import (
+    _carried,
     _dlpack,
     _host,
     _indexing,
@@ -408,6 +409,28 @@ class Array:
         return self._item()  # type: ignore[no-any-return]
 
 
+class Carried(Array):
+    """A Python number in a loop's state, while the body is traced, or what operators make of such.
+
+    It has Python's precision until it meets an array, and `+=` makes another.
+    """
+
+    __slots__ = ()
+
+    @property
+    def dtype(self) -> DType:
+        return self._recorder.promote([_carried.literal(self)])
+
+    def __neg__(self) -> Array:
+        return _carried.operate("negative", self)
+
+    def __abs__(self) -> Array:
+        return _carried.operate("abs", self)
+
+    def _show(self, view: View) -> Array:
+        return _carried.cast(self)._show(view)
+
+
 def _linked(base: Array, view: View, like: TensorType, part: Part | None) -> Array:
     shown = object.__new__(Array)
     shown._value = None
@@ -418,7 +441,7 @@ def _linked(base: Array, view: View, like: TensorType, part: Part | None) -> Arr
 def as_array(data: object, *peers: object, dtype: DType | None = None) -> Array:
     """An Array as it is. Anything else goes, as `dtype`, where the first Array in `peers` is."""
     if isinstance(data, Array):
-        return data
+        return _carried.cast(data, dtype) if type(data) is Carried else data
     peer = _operands.first_array((*peers, data))
     recorder = recorder_of(None) if peer is None else peer._recorder
     device = recorder.devices.default if peer is None else peer._type.device
@@ -498,6 +521,8 @@ def record(
     casts = attributes is not None and attributes.get("dtype") is not None
     target = None if device is None else recorder.devices.resolve(device)
     values = _operands.convert(recorder, operands, operands, casts, target)
+    if not casts and Carried in map(type, operands):
+        values = _carried.meet(recorder, name, operands, values)
     results = recorder.record(name, values, attributes, 0, target)
     if name in ("take", "take_along_axis") and attributes:
         _indexing.check_taken(values[0], operands[1], attributes["axis"])

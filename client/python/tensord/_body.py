@@ -68,11 +68,11 @@ class Body:
         written = [at for at, one in enumerate(inputs) if one in writers and one.is_written]
         check_writes(name_of(self._function), sources, written, self._name)
         results = iter(operation.record_once(sources))
-        state = self._state.arrays | {place: next(results) for place in flow.moves}
+        state = self._state.last({place: next(results) for place in flow.moves})
         ys = {place: next(results) for place in flow.ys}
         for one in flow.written_rows:
             one.source[...] = next(results)
-        return self._state.with_leaves(state), y.with_leaves(ys)
+        return state, y.with_leaves(ys)
 
     def _trace_steadily(self) -> _Traced:
         """A body may fill a Python cache, but must then do the same again, and change no more."""
@@ -135,7 +135,7 @@ class Body:
         return _Traced(operation, inputs, flow, y, list(trace.constants))
 
     def _test(self, trace: Trace, cond: Callable[[Any], Any], state: dict[int, Input]) -> Value:
-        verdict = cond(self._state.with_leaves(_calls.stand_ins(state)))
+        verdict = cond(self._state.traced(state))
         if isinstance(verdict, (bool, *NUMPY)):
             verdict = self._home.array(verdict, lambda: "the condition")
         if not isinstance(verdict, Array) or verdict.dtype is not bool_ or verdict.size != 1:
@@ -151,7 +151,7 @@ class Body:
 
     def _step(self, state: dict[int, Input], rows: dict[int, Input]) -> tuple[Any, Data]:
         """What the function gives: the next state, and y."""
-        given = self._state.with_leaves(_calls.stand_ins(state))
+        given = self._state.traced(state)
         if self._op == "scan":
             pair = self._function(given, self._xs.with_leaves(_calls.stand_ins(rows)))
         else:

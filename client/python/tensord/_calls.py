@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from . import _host, _tree
-from ._array import Array, apply
+from ._array import Array, Carried, apply, as_array
 from ._dtypes import DType
 from ._errors import Error, InvalidTypeError, TraceError
 from ._lane import tracing
@@ -19,7 +19,7 @@ from ._recorder import Recorder
 from ._session import recorder_of, session_of
 from ._trace import Input, Trace, name_of
 
-NUMPY = (np.ndarray, np.generic)
+NUMPY = (np.ndarray, np.number, np.bool_)
 NUMBERS = (bool, int, float, complex)
 
 # Gives the name of what lies at a path.
@@ -41,6 +41,8 @@ class Home:
     def array(self, leaf: Any, name: Callable[[], str], dtype: DType | None = None) -> Array:
         """A NumPy array or a number, as an array here."""
         try:
+            if isinstance(leaf, Array):
+                return as_array(leaf, dtype=dtype)
             if isinstance(leaf, NUMPY):
                 return Array(_host.upload(self.recorder, leaf, self.device))
             filling = {"shape": (), "fill_value": leaf, "dtype": dtype}
@@ -66,9 +68,7 @@ class Data:
         self.arrays: dict[int, Array] = {}  # By their places among the leaves.
         self._namer = namer
         for place, leaf in enumerate(self.leaves):
-            if isinstance(leaf, Array):
-                self.arrays[place] = leaf
-            elif isinstance(leaf, NUMPY if self.are_settings[place] else (*NUMPY, *numbers)):
+            if isinstance(leaf, (Array, *NUMPY, *(() if self.are_settings[place] else numbers))):
                 self.arrays[place] = home.array(leaf, functools.partial(self.name, place))
 
     def name(self, place: int) -> str:
@@ -189,13 +189,17 @@ class Outputs:
     ) -> None:
         self._template = _tree.map_leaves(lambda _: 0, tree)
         self._reported = tuple(trace.reports)
+        results = computed(leaves, inputs)
+        self._carried = [place for place, x in enumerate(results) if type(x) is Carried]
         self._others = [leaf for leaf in leaves if not isinstance(leaf, Array)]
-        pool = [*(one.stand_in for one in inputs), *computed(leaves, inputs), *self._others]
+        pool = [*(one.stand_in for one in inputs), *results, *self._others]
         places = {id(leaf): place for place, leaf in enumerate(pool)}
         self._places = [places[id(leaf)] for leaf in leaves]
 
-    def build(self, sources: Sequence[Array], results: Sequence[Array]) -> Any:
+    def build(self, sources: Sequence[Array], results: list[Array]) -> Any:
         """The reports pass on to the trace around this call, if there is one."""
+        for place in self._carried:
+            results[place] = Carried(results[place]._stored)
         leaves = map([*sources, *results, *self._others].__getitem__, self._places)
         tree = _tree.rebuild(self._template, leaves)
         if (trace := tracing.trace) is not None:

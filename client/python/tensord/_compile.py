@@ -11,7 +11,7 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, NamedTuple, ParamSpec, TypeVar
 
 from . import _calls, _tree
-from ._array import Array
+from ._array import Array, Carried
 from ._calls import NUMPY, Home, Outputs
 from ._captures import Captures, Fact, Roots, difference
 from ._captures.fingerprints import ATOMS, of_atoms
@@ -26,7 +26,7 @@ _R = TypeVar("_R")
 
 MAX_CAPTURES = 256  # For each function: one for each set of objects among its arguments.
 WARN_AFTER = 10  # Calls in a row that were traced anew for the same arrays.
-_PLAIN = ATOMS | {Array}
+_PLAIN = ATOMS | {Array, Carried}
 
 
 def compile(function: Callable[_P, _R], /) -> Callable[_P, _R]:
@@ -86,6 +86,8 @@ class _Call:
         def stand_in(leaf: object) -> object:
             if not isinstance(leaf, Array):
                 return leaf
+            if type(leaf) is Carried:
+                return Carried(leaf._read())
             # A view goes by its elements, so that a window may move with no new trace.
             return (trace.shared(leaf) if leaf._value else trace.separate(leaf)).stand_in
 
@@ -153,11 +155,12 @@ class Compiled:
         home = Home(leaves, captures.arrays)
         if not is_plain:
             call.upload(home)
-        arrays = [leaf for leaf in leaves if type(leaf) is Array]
+        arrays = [leaf for leaf in leaves if isinstance(leaf, Array)]
         views = [x for x in arrays if x._value is None]
         shapes = home.recorder, call.structure, _types(arrays), _aliases(arrays, captures)
         others: list[Any] = [
-            [] if type(leaf) is Array else leaf if type(leaf) in ATOMS else () for leaf in leaves
+            [] if (cls := type(x)) is Array else x if cls in ATOMS else (cls is Carried,)
+            for x in leaves
         ]
         key = shapes, of_atoms(others), captures.fingerprint
 

@@ -14,6 +14,7 @@ from ._array import Array, apply
 from ._attributes import as_int
 from ._dtypes import DTypeLike, Scalar, as_dtype
 from ._inspection import TYPED, operand_type
+from ._lane import tracing
 from ._session import Session, recorder_of
 
 __all__ = ["arange", "eye", "full", "linspace"]
@@ -52,6 +53,10 @@ def full(
     """An array with fill_value in every element, by default in the dtype of `asarray`."""
     if dtype is None and isinstance(fill_value, TYPED):
         dtype = fill_value.dtype
+    if isinstance(fill_value, Array) and not fill_value.ndim and tracing.trace:
+        filled = full(shape, 0, dtype, device=device or fill_value.device, session=session)
+        filled[...] = fill_value.to_device(filled.device)
+        return filled
     attributes = {"shape": shape, "fill_value": fill_value, "dtype": dtype}
     return apply("full", (), attributes, session, device)
 

@@ -100,7 +100,8 @@ CLOSED = (
 TWO_SESSIONS = "these arrays belong to different sessions; move one with np.asarray"
 UNREADABLE = (
     "cannot read an array while tracing, since it has no value until the program runs; use where "
-    "for `if`, while_loop for `while`, take(x, i + arange(n)) for x[i : i + n], or return the array"
+    "for `if`, & and | for `and` and `or`, while_loop for `while`, tensord's functions and "
+    "asarray(data)[i] for NumPy's, or return the array"
 )
 ESCAPED = (
     "this array stands for a value inside a traced function, and cannot be used after that trace "

@@ -65,7 +65,8 @@ def asarray(
             raise InvalidValueError(
                 f"copy=False, but going from {obj.device} to {device} is a copy"
             )
-        return astype(obj, wanted or obj.dtype, copy=bool(copy), device=device)
+        x = as_array(obj, dtype=wanted)
+        return astype(x, wanted or x.dtype, copy=bool(copy), device=device)
     if copy is False:
         raise InvalidValueError("copy=False, but the elements must be copied to the daemon")
     inner = _host.array_in(obj)

@@ -142,7 +142,7 @@ def _split(function: str, value: Any, has_aux: bool, home: Home) -> tuple[Array,
             f"with has_aux, {function} must return (value, aux), not {_calls.shown(value)}"
         )
     loss, aux = value if has_aux else (value, None)
-    if isinstance(loss, (float, *NUMPY)):
+    if isinstance(loss, (Array, float, *NUMPY)):
         loss = home.array(loss, lambda: f"the value of {function}")
     if not isinstance(loss, Array) or loss.dtype.kind != "f" or loss.ndim:
         is_misshapen = isinstance(loss, Array) and loss.dtype.kind == "f"

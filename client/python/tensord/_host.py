@@ -28,7 +28,7 @@ def to_numpy(data: object, dtype: DType | None = None, floats: DType = float32) 
 
 def array_in(data: object) -> Array | None:
     """The first Array in nested lists."""
-    if not isinstance(data, _numbers.SEQUENCES) or _array.Array not in _numbers.leaf_types(data):
+    if not isinstance(data, _numbers.SEQUENCES) or not _has_arrays(_numbers.leaf_types(data)):
         return None
     return next(_arrays_in(data))
 
@@ -43,7 +43,7 @@ def upload(
     """`data` on `device`, as `dtype`. Python floats default to `floats`, or the session's."""
     floats = floats or recorder.default_float
     leaves = _numbers.leaf_types(data)
-    if _array.Array in leaves:
+    if _has_arrays(leaves):
         # The floats beside them keep all the digits that the result has room for.
         wide = any(x.dtype.kind in "iu" or real_of(x.dtype) is float64 for x in _arrays_in(data))
         return _stacked(recorder, data, device, dtype, float64 if wide else floats)._read()
@@ -128,6 +128,10 @@ class _NewArray:
         return _bytes_of(self.bits)
 
 
+def _has_arrays(leaves: set[type]) -> bool:
+    return _array.Array in leaves or _array.Carried in leaves
+
+
 def _arrays_in(data: object) -> Iterator[Array]:
     if isinstance(data, _array.Array):
         yield data
@@ -142,9 +146,10 @@ def _stacked(
     """Nested lists with Arrays in them, put together on the daemon."""
     if isinstance(data, _array.Array):
         _operands.check_session(recorder, data._stored)
-        if dtype in (None, data.dtype) and data.device == device:
-            return data
-        return _array.apply("astype", (data,), {"dtype": dtype or data.dtype}, device=device)
+        x = _array.as_array(data, dtype=dtype or (floats if data.dtype.kind == "f" else None))
+        if dtype in (None, x.dtype) and x.device == device:
+            return x
+        return _array.apply("astype", (x,), {"dtype": dtype or x.dtype}, device=device)
     if array_in(data) is None:
         return _array.Array(upload(recorder, data, device, dtype, floats))
     rows = [_stacked(recorder, row, device, dtype, floats)[None] for row in data]

@@ -11,11 +11,18 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from . import _array, _host, _operands, _shapes
+from . import _array, _host, _operands, _shapes, _wire
 from ._dtypes import UNKNOWN, Shape, int64, tensor_type
-from ._errors import IntegerOverflowError, InvalidIndexError, InvalidTypeError, InvalidValueError
+from ._errors import (
+    IntegerOverflowError,
+    InvalidIndexError,
+    InvalidTypeError,
+    InvalidValueError,
+    TraceError,
+)
 from ._lane import Operand, Value, tracing
 from ._views import View, reshaped
+from ._windows import is_window
 
 if TYPE_CHECKING:
     from ._array import Array
@@ -37,6 +44,14 @@ class Index(NamedTuple):
 
 
 Item: TypeAlias = Index | int | slice | EllipsisType | None
+
+
+class Row(NamedTuple):
+    """What would be a view, but is a copy because its place is traced."""
+
+    copy: Array
+    value: Value  # Any other that the copy has at the end holds a write that the base lacks.
+    base: Array
 
 
 class Picks(NamedTuple):
@@ -75,14 +90,18 @@ def read(x: Array, key: Any, /) -> Array:
     # NumPy gives a copy of a single element, so `x[0], x[1] = x[1], x[0]` swaps.
     is_element = integers == len(items) == x.ndim
     # Its `x[argmax(v)]` is a view, and only a number can place one. A trace has none.
-    if integers and not is_element and _has_only_integers(items) and tracing.trace is None:
+    is_view, trace = not is_element and _has_only_integers(items), tracing.trace
+    if integers and is_view and trace is None:
         items = [int(item.array) if isinstance(item, Index) else item for item in items]
     shown, picks = _select(x, items)
     keys = key if isinstance(key, tuple) else (key,)
     if picks is None and not is_element and np.ndarray not in map(type, keys):
         return shown
     x._recorder.make_room()
-    return _array.Array(shown._read() if picks is None else picks.read(shown._read()))
+    copy = _array.Array(shown._read() if picks is None else picks.read(shown._read()))
+    if trace and picks and is_view:
+        trace.rows[id(copy)] = Row(copy, copy._stored, x._base)
+    return copy
 
 
 def element_of(x: Array, key: Any) -> Shape | None:
@@ -122,7 +141,7 @@ def _rows_of(x: Array, key: Any) -> Array | None:
     shape = value.type.shape
     if type(key) is int and len(shape) > 1 and -shape[0] <= key < shape[0]:
         return x._show(View.rows(shape, key % shape[0]))
-    if type(key) is slice and len(rows := _range(key, shape[0])) > 1:
+    if type(key) is slice and not _moves(key) and len(rows := _range(key, shape[0])) > 1:
         return x._show(View.rows(shape, rows))
     return None
 
@@ -185,6 +204,8 @@ def _has_only_integers(items: list[Item]) -> bool:
 
 
 def _select(x: Array, items: list[Item]) -> tuple[Array, Picks | None]:
+    if any(map(_moves, items)):
+        return _select_windows(x, items)
     arrays = [item for item in items if isinstance(item, Index)]
     if not arrays:
         if not x._type.is_known and all(item is None or _is_whole(item) for item in items):
@@ -210,6 +231,53 @@ def _select(x: Array, items: list[Item]) -> tuple[Array, Picks | None]:
         view = view.rearrange(picked + [one for one in range(len(view.axes)) if one not in picked])
     shown = x._show(view)
     return shown, _picks(shown, arrays, picked[0] if are_adjacent else 0, len(picked))
+
+
+def _moves(item: Item) -> bool:
+    return tracing.trace is not None and is_window(item)
+
+
+def _select_windows(x: Array, items: list[Item]) -> tuple[Array, Picks]:
+    """Every axis from the first traced item to the last gets indices, as from `np.ix_`."""
+    if not _has_only_integers(items):
+        raise TraceError("take a slice with a traced start first, and index that with the arrays")
+    traced = [one for one in items if _moves(one) or isinstance(one, Index)]
+    whole = Index(x, False)  # To `_expand`, any index array stands for a whole axis.
+    view = x._as_view()
+    index, axes = _expand([whole if _moves(one) else one for one in items], view.shape)
+    shown, by_axis = x._show(view.select(index)), dict(zip(axes, traced, strict=True))
+    lines = [
+        _line(shown, by_axis.get(axis), shown.shape[axis]) for axis in range(axes[0], axes[-1] + 1)
+    ]
+    arrays, later = [], sum(line.ndim for line in lines)
+    for line in lines:
+        later -= line.ndim
+        arrays.append(Index(line[(..., *[None] * later)], False))
+    return shown, _picks(shown, arrays, axes[0], len(lines))
+
+
+def _line(x: Array, item: Item, side: int) -> Array:
+    """The indices on one axis, of an integer, a window, or with None of all of it."""
+    if isinstance(item, Index):
+        return item.array
+    if not isinstance(item, slice):
+        return counting(x, side)
+    assert tracing.trace is not None
+    distance = tracing.trace.offsets.distance(item.start, item.stop)
+    steps = _range(slice(None, None, item.step), abs(distance))
+    line = counting(x, len(steps) if distance * steps.step > 0 else 0) * steps.step + item.start
+    # Python would cut a window short at the ends of the axis. One across them is out of range.
+    crosses = (item.start < 0) != (item.start < -distance)
+    return _array.apply("where", (crosses, -side - 1, line))
+
+
+def counting(x: Array, count: int) -> Array:
+    """`arange` beside x, without asking the daemon for its type."""
+    device = x._type.device
+    attributes = _wire.attribute("start", 0) + _wire.attribute("stop", count)
+    attributes += _wire.placement(device)
+    type = tensor_type(int64, (count,), device)
+    return _array.Array(x._recorder.record_unchecked("arange", (), attributes, type)[0])
 
 
 def _is_whole(item: Item) -> bool:

@@ -16,10 +16,9 @@ from ._lane import tracing
 
 
 def loop(
-    n: int,
+    n: int | Array,
     body: Callable[[Any], Any],
     state: Any,
-    /,
     *,
     recompute: bool = False,
     timeout: float | None = None,
@@ -28,8 +27,19 @@ def loop(
 
     A gradient keeps the state of every iteration, or with `recompute` about 2 * sqrt(n) of them.
     After `timeout` seconds it stops, and its results hold a DeadlineExceededError.
+    With a traced n it is a `while_loop`, and so has no gradient.
     """
     options = {"recompute": as_bool("recompute", recompute), "timeout": _seconds(timeout)}
+    if isinstance(n, Array) and tracing.trace and not n.ndim and n.dtype.kind in "iu":
+        left = n.copy()  # Counts down in place, which leaves the state, and its names, as they are.
+
+        @functools.wraps(body, updated=())
+        def counted(state: Any) -> Any:
+            left[...] -= 1
+            return body(state)
+
+        _calls.require_function("loop", body)
+        return while_loop(lambda _: left > 0, counted, state, timeout=timeout)
     return Body("loop", body, state, _count("n", n), options).record()[0]
 
 
@@ -37,7 +47,6 @@ def while_loop(
     cond: Callable[[Any], Any],
     body: Callable[[Any], Any],
     state: Any,
-    /,
     *,
     timeout: float | None = None,
 ) -> Any:
@@ -87,7 +96,7 @@ def report(**scalars: ArrayLike) -> None:
         trace.reports[name] = Array(x._read())
 
 
-def _count(name: str, given: int) -> int:
+def _count(name: str, given: int | Array) -> int:
     if not 0 <= (count := as_int(name, given)) < 2**63:
         raise InvalidValueError(f"{name} must be from 0 to 2**63 - 1, but is {count}")
     return count

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
-from . import _array, _host, _operands, _wire, _writes
+from . import _array, _carried, _host, _operands, _wire, _writes
 from ._dtypes import Shape
 from ._lane import Value, tracing
 from ._origins import stamped
@@ -61,7 +61,15 @@ def binary(name: str, reflected: bool = False) -> Operator:
     def in_full(self: Array, other: Any) -> Array:
         if not _operands.is_operand(other):
             return NotImplemented  # type: ignore[no-any-return]
-        return _array.apply(name, (other, self) if reflected else (self, other))
+        operands = (other, self) if reflected else (self, other)
+        if (trace := tracing.trace) is None:
+            return _array.apply(name, operands)
+        if all(map(_carried.is_number, operands)):
+            result = _carried.operate(name, *operands)
+        else:
+            result = _array.apply(name, operands)
+        trace.offsets.note(name, operands, result)
+        return result
 
     return method
 
@@ -71,6 +79,8 @@ def _in_place(name: str, symbol: str) -> Operator:
     advice = f"; for a new array, write `x = x {symbol} y` in place of `x {symbol}= y`"
 
     def method(self: Array, other: Any, /) -> Array:
+        if type(self) is _array.Carried:
+            return compute(self, other)
         if not isinstance(other, (int, _array.Array)) and type(other) is not float:
             if not _operands.is_operand(other):
                 return NotImplemented  # type: ignore[no-any-return]

@@ -14,7 +14,7 @@ from ._devices import Devices, require_same
 from ._dtypes import BY_CODE, DType, Scalar, TensorType, complex_of, float32, tensor_type
 from ._lane import Operand, Value
 from ._programs import Programs
-from ._rules import OperandType, Registry
+from ._rules import OperandType, OpRules, Registry
 from ._scheduler import Scheduler
 from ._transfers import Transfers
 
@@ -74,6 +74,9 @@ class Recorder:
 
     def has_op(self, name: str) -> bool:
         return name in self._registry.infos
+
+    def rules(self, name: str) -> OpRules:
+        return self._registry[name]
 
     def takes_optional(self, name: str) -> bool:
         """Whether the op's last operand may be left out."""

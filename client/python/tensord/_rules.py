@@ -117,13 +117,16 @@ class OpRules:
             for place, operand in enumerate(operands)
         )
 
+    def promotes(self, place: int) -> bool:
+        return self._kind_at(place) == pb.OPERAND_KIND_PROMOTED
+
+    def keeps(self, dtype: DType) -> bool:
+        """Whether operands that are promoted to `dtype` give a result of it."""
+        return self._dtype_rules.get(dtype.code) == dtype.code
+
     def lone_float(self, operands: Sequence[OperandType]) -> int | None:
         """The place of a literal that gives 32-bit floats only because it meets no tensor."""
-        promoted = [
-            (place, operand)
-            for place, operand in enumerate(operands)
-            if self._kind_at(place) == pb.OPERAND_KIND_PROMOTED
-        ]
+        promoted = [(place, one) for place, one in enumerate(operands) if self.promotes(place)]
         if any(isinstance(operand, TensorType) for _, operand in promoted):
             return None
         return next((place for place, one in promoted if isinstance(one, (float, complex))), None)

@@ -5,10 +5,10 @@ from __future__ import annotations
 import functools
 from typing import Any
 
-from . import _calls, _tree
-from ._array import Array
+from . import _calls, _carried, _tree
+from ._array import Array, Carried
 from ._calls import NUMBERS, NUMPY, Data, Home
-from ._dtypes import DType, TensorType
+from ._dtypes import DType
 from ._errors import InvalidTypeError, InvalidValueError
 from ._trace import Input, Trace
 
@@ -23,13 +23,20 @@ class State(Data):
     """Its arrays are carried. Any other leaf must stay as it is.
 
     An array that the body returns in its own place stays one array throughout, as it would
-    untraced: the caller's, which takes the writes. Any other is a copy.
+    untraced: the caller's, which takes the writes. Any other is a copy. A Python number is a
+    `Carried` while the body returns a number for it, and else takes the dtype of that array.
     """
 
     def __init__(self, tree: Any, home: Home) -> None:
         super().__init__(tree, home, _calls.rooted("state"))
         self._home = home
-        self._dtypes: dict[int, list[DType]] = {}  # That a Python number has been given in turn.
+        # Of each Python number: the dtypes that it has had in turn, and whether as a number.
+        self._forms: dict[int, list[tuple[DType, bool]]] = {
+            place: [(_carried.widest(self.leaves[place]), True)]
+            for place in self.arrays
+            if _carried.is_number(self.leaves[place])
+        }
+        self.adapt()
         self._shared: set[int] = set()  # The places of arrays that the body also reaches otherwise.
 
     def is_callers(self, place: int) -> bool:
@@ -40,6 +47,19 @@ class State(Data):
             place: trace.shared(x) if place in self._shared else trace.separate(x)
             for place, x in self.arrays.items()
         }
+
+    def traced(self, inputs: dict[int, Input]) -> Any:
+        """The tree that the body gets."""
+        numbers = {at: Carried(inputs[at].parameter) for at in inputs if self._is_number(at)}
+        return self.with_leaves(_calls.stand_ins(inputs) | numbers)
+
+    def last(self, moved: dict[int, Array]) -> Any:
+        """The tree that the loop gives. Only the numbers of a loop around it stay numbers."""
+        arrays = self.arrays | moved
+        for place in filter(self._is_number, self._forms):
+            number = Carried(arrays[place]._stored)
+            arrays[place] = number if type(self.leaves[place]) is Carried else _carried.cast(number)
+        return self.with_leaves(arrays)
 
     def leave(self, trace: Trace, inputs: dict[int, Input], tree: Any) -> dict[int, Array]:
         """The next arrays, from the body's result. It may raise TraceAgain."""
@@ -53,9 +73,11 @@ class State(Data):
                     f"{trace.name} changes {self.name(place)} from {old!r} to {_calls.shown(new)}, "
                     "which a loop cannot carry; make it an array"
                 )
+        are_retyped = [self._retype(place, leaves[place]) for place in self._forms]
+        if any(are_retyped):
+            raise TraceAgain
         following = {place: self._following(trace.name, place, leaves[place]) for place in inputs}
-        are_retyped = [self._retype(place, x._type) for place, x in following.items()]
-        if any(are_retyped) or self._share(trace, inputs, following):
+        if self._share(trace, inputs, following):
             raise TraceAgain
         for place, x in following.items():
             self._check(trace.name, place, x)
@@ -63,32 +85,41 @@ class State(Data):
 
     def adapt(self) -> None:
         """Call after TraceAgain, outside the trace."""
-        for place, dtypes in self._dtypes.items():
-            self.arrays[place] = self._array(place, self.leaves[place], dtypes[-1])
+        for place, forms in self._forms.items():
+            self.arrays[place] = self._array(place, self.leaves[place], forms[-1][0])
+
+    def _is_number(self, place: int) -> bool:
+        return place in self._forms and self._forms[place][-1][1]
 
     def _array(self, place: int, leaf: Any, dtype: DType | None = None) -> Array:
         return self._home.array(leaf, functools.partial(self.name, place), dtype)
 
     def _following(self, body: str, place: int, leaf: Any) -> Array:
         old = self.arrays[place]._type
+        if isinstance(leaf, (Carried, *NUMBERS)) and not isinstance(leaf, NUMPY):
+            dtype = self._home.recorder.promote([old, _carried.literal(leaf)])
+            return self._array(place, leaf, dtype)
         if isinstance(leaf, Array):
             return leaf._base if leaf._value else Array(leaf._read())
         if isinstance(leaf, NUMPY):
             return self._array(place, leaf)
-        if isinstance(leaf, NUMBERS):
-            return self._array(place, leaf, self._home.recorder.promote([old, leaf]))
         raise InvalidTypeError(
             f"{body} turns {self.name(place)} from {old} into {_calls.shown(leaf)}, {_RULE}"
         )
 
-    def _retype(self, place: int, new: TensorType) -> bool:
+    def _retype(self, place: int, following: Any) -> bool:
         """A Python number takes the dtype that it meets, so that a sum can start at 0."""
-        number, tried = self.leaves[place], [self.arrays[place].dtype, *self._dtypes.get(place, ())]
-        if type(number) not in NUMBERS or new.dtype in tried:
+        forms, number = self._forms[place], _carried.literal(self.leaves[place])
+        if _carried.is_number(following) and self._is_number(place):
+            form = _carried.widest(number, following), True
+        elif isinstance(following, (Array, *NUMPY)) and type(following) is not Carried:
+            met = self._array(place, following)._type
+            form = self._home.recorder.promote([met, number]), False
+        else:
             return False
-        if can_take := self._home.recorder.promote([new, number]) is new.dtype:
-            self._dtypes.setdefault(place, []).append(new.dtype)
-        return can_take
+        if is_new := form not in forms:
+            forms.append(form)
+        return is_new
 
     def _share(self, trace: Trace, inputs: dict[int, Input], following: dict[int, Array]) -> bool:
         """Finds arrays that stay in place, and that another input is too, if either is written."""

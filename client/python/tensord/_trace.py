@@ -12,8 +12,10 @@ from ._array import Array
 from ._dtypes import TensorType
 from ._errors import ESCAPED, TWO_SESSIONS, InvalidValueError, ResourceExhaustedError, TraceError
 from ._lane import Lane, Value, tracing
+from ._windows import Offsets
 
 if TYPE_CHECKING:
+    from ._indexing import Row
     from ._loop_progress import Course
     from ._programs import Program
     from ._recorder import Recorder
@@ -68,6 +70,8 @@ class Trace(Lane):
         self.courses: dict[Course, None] = {}
         self.reports: dict[str, Array] = {}
         self.constants: dict[Hashable, Value] = {}  # The small ones, by their contents.
+        self.offsets = Offsets()
+        self.rows: dict[int, Row] = {}  # By their identities.
         self._shared: dict[int, Input] = {}  # By the identity of the base just outside.
 
     @contextlib.contextmanager
@@ -75,9 +79,11 @@ class Trace(Lane):
         try:
             with self._entered(self):
                 yield self
+            self._check_rows()
         finally:  # Their values point back here, and a cycle would keep the sources alive.
             self.inputs, self.pending, self.released = [], [], []
             self.reports, self.constants, self._shared, self.callees = {}, {}, {}, {}
+            self.offsets, self.rows = Offsets(), {}
 
     def stand_in(self, base: Array) -> Array:
         return base if base._lane is self else self.shared(base).stand_in
@@ -145,6 +151,15 @@ class Trace(Lane):
             yield
         finally:
             tracing.trace, current.lane = before
+
+    def _check_rows(self) -> None:
+        for row in self.rows.values():
+            if row.copy._value is not row.value:
+                raise TraceError(
+                    f"{self.name} writes to x[i] of a {row.base._type}, which is a copy since i is "
+                    "traced, so x would not change; write `x[i, j] = y` or `x[i] += y`, or take "
+                    "x[i].copy()"
+                )
 
     def _check_depth(self, depth: int) -> None:
         if depth > (most := self.recorder.connection.opened.limits.max_program_depth):

@@ -11,9 +11,9 @@ import numpy as np
 
 from . import _array, _host, _indexing, _operands, _shapes, _wire
 from ._devices import require_same
-from ._dtypes import UNKNOWN, Shape, fits, int64, tensor_type
+from ._dtypes import UNKNOWN, Shape, fits, int64
 from ._errors import IntegerOverflowError, InvalidTypeError, InvalidValueError
-from ._lane import Operand, Value
+from ._lane import Operand, Value, tracing
 from ._views import View, reshaped, write_element
 
 if TYPE_CHECKING:
@@ -36,6 +36,9 @@ def write(x: Array, key: Any, source: ArrayLike, /) -> None:
     target, picks = _indexing.select(x, key)
     if picks is not None:
         _store(target, _assignable(target, source, picks.shape), picks)
+        row = (trace := tracing.trace) and trace.rows.get(id(source))
+        if trace and row and row.base is x._base:  # As at the end of `x[i] += 1`.
+            trace.rows[id(source)] = row._replace(value=row.copy._stored)
     elif not _is_same_view(source, target):  # As at the end of `x[1:] += 1`.
         _store(target, _assignable(target, source, target.shape))
 
@@ -183,24 +186,15 @@ def _positions(x: Array, view: View, picks: Picks | None) -> Operand:
         if first <= axis < end:
             line, axes_after = _checked(x, indices[axis - first], side), len(view.axes) - end
         else:
-            line = _counting(x, side)
+            line = _indexing.counting(x, side)
             axes_after = (rank if axis < first else len(view.axes)) - axis - 1
         total = line[(..., *[None] * axes_after)] * stride + total
     return total if isinstance(total, int) else total._read()
 
 
-def _counting(x: Array, count: int) -> Array:
-    """`arange` beside x, without asking the daemon for its type."""
-    device = x._type.device
-    attributes = _wire.attribute("start", 0) + _wire.attribute("stop", count)
-    attributes += _wire.placement(device)
-    type = tensor_type(int64, (count,), device)
-    return _array.Array(x._recorder.record_unchecked("arange", (), attributes, type)[0])
-
-
 def _checked(x: Array, indices: Operand, side: int) -> Array:
     """`indices` counted from 0, which fails if one lies outside an axis of `side`."""
-    zero = _counting(x, 1)
+    zero = _indexing.counting(x, 1)
     zeros = View.whole((1,)).broadcast((side,)).read(zero._stored)
     record = x._recorder.record
     (check,) = record("gather", (zeros, indices))

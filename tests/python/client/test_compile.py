@@ -285,7 +285,7 @@ READS = [
     lambda x: x.item(),
     lambda x: f"{x:.2f}",
     lambda x: range(x),
-    lambda x: tensord.zeros(9)[x : x + 2],
+    lambda x: np.zeros(9)[x],
     lambda x: [float(one) for one in x[None]],
     lambda x: tensord.default_session().download_async(x),
 ]

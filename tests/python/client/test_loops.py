@@ -271,3 +271,125 @@ def test_programs_keep_to_their_devices(start_daemon, stand_in):
             tensord.loop(2, lambda x: x.to_device("cpu"), there)
         with pytest.raises(ValueError, match=r"state\[0\] on cpu and state\[1\] on cuda:1"):
             tensord.loop(2, lambda s: (s[0] + 1, s[1] + 1), (here, there))
+
+
+def _decay(s):
+    i, x = s
+    return i + 1, x * 0.5**i + i - x / (i + 1) + (i + 1) ** -1 + ((i > 0) + (i > 1))
+
+
+def _clock(s):
+    t, x = s
+    t += 0.1
+    return t, x + -t * abs(t - 1) + tensord.maximum(x, t)
+
+
+def _lists(s):
+    t, x = s
+    return t + 0.5, x + (tensord.asarray([t, 1]) * tensord.full(2, t)).astype(x.dtype)
+
+
+def _inner_loop(s):
+    i, x = (
+        tensord.loop(2, _decay, s) if isinstance(s[0], tensord.Array) else python_loop(2, _decay, s)
+    )
+    return i, x + i
+
+
+@pytest.mark.parametrize("dtype", ["bfloat16", "float32", "float64"])
+@pytest.mark.parametrize("wrap", [lambda f: f, tensord.compile, tensord.recompute])
+@pytest.mark.parametrize("body", [_decay, _clock, _lists, _inner_loop])
+def test_a_carried_number_acts_as_a_python_number(body, wrap, dtype):
+    x = tensord.asarray([1, 2], dtype)
+    number, actual = tensord.loop(3, wrap(body), (0, x))
+    expected = python_loop(3, body, (0, x))
+    assert_same(number, np.asarray(tensord.asarray(expected[0])))
+    assert actual.dtype is x.dtype and actual.tolist() == expected[1].tolist()
+
+
+def test_augmented_assignment_makes_a_new_number():
+    def body(state, x):
+        i, total = before, _ = state
+        i += 1
+        total += x
+        return (i, total), before
+
+    (_, total), befores = tensord.scan(body, (0, 0), np.float32([0.5, 1, 2]))
+    assert_same(total, np.float32(3.5))
+    assert_same(befores, np.arange(3))
+
+
+def test_a_carried_number_is_not_wrapped_for_a_comparison():
+    x = tensord.asarray([100], "int8")
+    _, (below, total) = tensord.scan(lambda i, _: (i + 256, (x < i, x + i % 2)), 1, length=2)
+    assert_same(below, np.array([[False], [True]]))
+    assert total.dtype is tensord.int8
+
+
+WINDOWS = [
+    lambda i: slice(i, i + 2),
+    lambda i: slice(i * 2, (i + 1) * 2),
+    lambda i: slice(i % 2 * 3, i % 2 * 3 + 3, 2),
+    lambda i: slice(i + 3, i, -2),
+    lambda i: slice(i, i - 0),
+    lambda i: slice(i - 5, i - 3),
+    lambda i: (0, slice(None), slice(i, 1 + i)),
+    lambda i: (slice(i, i + 2), slice(1, None), slice(i, i + 3)),
+    lambda i: (i, None, ..., slice(i, i + 2)),
+]
+
+
+@pytest.mark.parametrize("key", WINDOWS)
+def test_a_window_moves_with_a_traced_start(key):
+    x = np.arange(6 * 3 * 5).reshape(6, 3, 5)
+    written = tensord.asarray(x)
+
+    def body(_, i):
+        written[key(i)] += i
+        return None, written[key(i)]
+
+    _, windows = tensord.scan(body, None, np.arange(3))
+    for i in range(3):
+        x[key(i)] += i
+        assert_same(windows[i], x[key(i)])
+    assert_same(written, x)
+
+
+def test_a_window_has_a_gradient_and_must_lie_inside():
+    def total(x):
+        return tensord.loop(2, lambda s: (s[0] + 1, s[1] + x[s[0] : s[0] + 2].sum()), (0, 0))[1]
+
+    assert tensord.grad(total)(np.ones(4)).tolist() == [1, 2, 1, 0]
+    window = tensord.compile(lambda x, i: x[i : i + 2])
+    for start in 2, -1, -2, -4:
+        with pytest.raises(IndexError):
+            window(X, np.int64(start)).tolist()
+    for open_ended in (lambda x, i: x[:i]), (lambda x, i: x[i : 2 * i]):
+        with pytest.raises(tensord.TraceError, match="length of this slice"):
+            tensord.compile(open_ended)(X, np.int64(1))
+
+
+def test_a_write_to_a_traced_row_is_never_lost():
+    x = tensord.zeros((2, 2))
+
+    def chained(i):
+        x[i][0] = 1
+        return i + 1
+
+    def named(i):
+        window = x[i : i + 1]
+        window += 1
+        return i + 1
+
+    for body in chained, named:
+        with pytest.raises(
+            tensord.TraceError, match=r"x\[i\] of a float32\[2,2\], which is a copy"
+        ):
+            tensord.loop(2, body, 0)
+
+
+def test_a_count_may_be_traced():
+    power = tensord.compile(lambda x, n: tensord.loop(n=n, body=lambda y: y * x, state=1))
+    n = tensord.asarray(3)
+    assert [int(power(np.int64(2), count)) for count in (n, n * 2, n * 0)] == [8, 64, 1]
+    assert int(n) == 3

@@ -20,7 +20,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from .._array import Array
+from .._array import Array, Carried
 from .._tree import Node
 from . import fingerprints, objects
 from .bindings import MISSING, Bindings
@@ -120,7 +120,7 @@ class Reach:
         number, _ = self._seen.setdefault(id(base), (len(self._seen), base))
         self.bases.setdefault(id(base), (name, base))
         type = base._type if base._type.is_known else Same(base)
-        return number, type, None if x is base else (x._link.view, x._link.part)
+        return number, type, isinstance(x, Carried) if x is base else (x._link.view, x._link.part)
 
     def _enqueue(self, name: str, value: Any, chain: Chain) -> None:
         if (id(value), chain) not in self._queued:
