@@ -188,10 +188,14 @@ class Compiled:
     def _roots(self, call: _Call) -> Roots:
         """What may hold Python state: the function, and its arguments' objects and classes."""
         objects = [(call.name_leaf(at), x) for at, x in enumerate(call.leaves) if _is_object(x)]
+        name = _calls.argument_namer(call.function)
+        objects += [(name(path), x) for path, x in _tree.attachments(call.arguments)]
         return Roots([(self.__name__, self.__wrapped__), *objects], _tree.classes(call.structure))
 
     def _current_captures(self, call: _Call, objects: Iterable[object]) -> Captures:
-        roots = [*objects, *_tree.classes(call.structure)]
+        roots = [*objects, *(classes := _tree.classes(call.structure))]
+        if any(map(_tree.is_subclassed, classes)):
+            roots += [x for _, x in _tree.attachments(call.arguments)]
         key = tuple(map(id, roots))
         if (known := self._captures.get(key)) is not None and known[0].hold():
             return known[0]

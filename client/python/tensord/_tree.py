@@ -6,6 +6,7 @@ import copy
 import dataclasses
 import functools
 import reprlib
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
@@ -49,6 +50,10 @@ def _fields(tree: Any) -> tuple[str, ...]:
 
 def _with_items(like: Any, children: list[Any]) -> Any:
     tree = copy.copy(like)
+    if (held := getattr(like, "__dict__", None)) is like:  # Its items are its attributes.
+        object.__setattr__(tree, "__dict__", tree)
+    elif held:
+        vars(tree).update(held)
     for key, child in zip(
         like if isinstance(like, dict) else _indices(like), children, strict=True
     ):
@@ -173,6 +178,20 @@ def containers(tree: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
         yield path, tree
     for key, child in children(tree).items():
         yield from containers(child, (*path, key))
+
+
+def attachments(tree: Any) -> Iterator[tuple[Path, Any]]:
+    """What subclasses of dict and list hold beside their items, which every copy shares."""
+    for path, one in containers(tree):
+        if is_subclassed(type(one)):
+            held = {"default_factory": one.default_factory} if isinstance(one, defaultdict) else {}
+            for name, value in (held | getattr(one, "__dict__", {})).items():
+                if not (isinstance(one, dict) and name in one):
+                    yield (*path, Attribute(name)), value
+
+
+def is_subclassed(cls: type) -> bool:
+    return (kind := _kind_of(cls)) is not None and kind.refilled is _with_items
 
 
 def describe(root: str, path: Path) -> str:

@@ -7,6 +7,8 @@ import dataclasses
 import functools
 import itertools
 import logging
+import operator
+import os
 import random
 import sys
 import threading
@@ -167,6 +169,62 @@ def instance_shadows_its_class():
 
     owner = Defaults()
     return lambda: owner.value, lambda new: type(new) is float or setattr(owner, "value", new)
+
+
+@way
+def subclass_shadows_its_base():
+    class Defaults:
+        value = 2.0
+
+    class Derived(Defaults):
+        pass
+
+    owner = Derived()
+    return lambda: owner.value, lambda new: type(new) is float or setattr(Derived, "value", new)
+
+
+@way
+def metaclass():
+    class Meta(type):
+        value = None
+
+    class Settings(metaclass=Meta):
+        pass
+
+    return on_attribute(Meta, lambda: Settings.value)
+
+
+@way
+def named_like_a_module_of_pythons():
+    module = types.ModuleType("profile")
+    module.__file__ = __file__
+    exec("def read(): return value", vars(module))
+    return on_attribute(module, module.read)
+
+
+@way
+def attribute_getter():
+    owner, get = Plain(), operator.attrgetter("unnamed")
+    return lambda: get(owner), functools.partial(setattr, owner, "unnamed")
+
+
+@way
+def view_of_a_dict():
+    values = (table := {}).values()
+    return on_item(table, "key", lambda: sum(values))
+
+
+@way
+def special_method_of_a_builtin():
+    walk = (values := [None]).__iter__
+    return on_item(values, 0, lambda: sum(walk()))
+
+
+@way
+def array_of_objects():
+    table = np.empty(1, object)
+    table[0] = inner = [None]
+    return on_item(inner, 0, lambda: table[0][0])
 
 
 @way
@@ -382,6 +440,39 @@ def test_a_changed_numpy_array_is_seen_and_its_old_copy_freed(session):
     assert counted(session, change)["live_bytes"] == 0
 
 
+def test_a_mask_and_the_environment_are_seen(monkeypatch):
+    table = np.ma.array([1.0, 2.0], mask=[False, False])
+    scale = tensord.compile(lambda x: x * float(table.sum()) * int(os.getenv("FACTOR", "1")))
+    assert float(scale(np.float32(1))) == 3
+    table[0] = np.ma.masked
+    assert float(scale(np.float32(1))) == 2
+    monkeypatch.setenv("FACTOR", "5")
+    assert float(scale(np.float32(1))) == 10
+
+
+def test_what_a_dict_holds_beside_its_items_is_seen():
+    class Batch(collections.defaultdict):
+        pass
+
+    scale = tensord.compile(lambda batch: batch["x"] * batch.factor * batch.copy()["other"])
+    for factor, default in (2, int), (2, lambda: 1), (3, lambda: 1):
+        batch = Batch(default, x=np.float32(1))
+        batch.factor = factor
+        assert float(scale(batch)) == factor * default()
+
+
+def test_a_count_is_followed_if_it_goes_elsewhere():
+    source, target = Plain(), Plain()
+
+    @tensord.compile
+    def scale(x):
+        target.count = source.count + 1
+        return x * target.count
+
+    for source.count in 1, 1, 2:
+        assert float(scale(np.float32(1))) == source.count + 1
+
+
 def test_only_what_is_read_counts():
     data, rows, traces = np.zeros((4, 2)), [1, 2], []
 
@@ -405,20 +496,22 @@ def test_only_what_is_read_counts():
 
 
 def test_counters_and_logs_cause_no_trace(caplog):
-    calls, log, tallies = 0, [], {"calls": 0, "factor": 2}
+    calls, log, tallies = 0, [], {"calls": 0, "uses": 0, "factor": 2}
 
     class Layer(tensord.Node):
         def __call__(self, x):
             self.calls += 1
+            self.uses = self.uses + 1
             return x
 
     layer = Layer()
-    layer.calls = 0
+    layer.calls = layer.uses = 0
 
     def body(x):
         nonlocal calls
         calls += 1
         tallies["calls"] += 1
+        tallies["uses"] = tallies["uses"] + 1
         tallies["shape"] = x.shape
         log.append(x.shape)
         logging.getLogger("test").warning("tracing")

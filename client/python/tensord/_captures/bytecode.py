@@ -48,10 +48,11 @@ _LETTERS = {
     **{"BINARY_SUBSCR": "S", "BINARY_OP": "B", "COPY": "C", "SWAP": "W"},
     **{"STORE_ATTR": "a", "STORE_SUBSCR": "s", "IMPORT_NAME": "I"},
 }
+# `n += 1`, `x.n = x.n + 1` and `x["n"] = x["n"] + 1`, if what they read is what they bind.
+_COUNTER = re.compile(r"[GD]KBn|[GD.]AKB[GD.]a|[GD.]KSKB[GD.]Ks")
 _CHAIN = re.compile(
-    r"(?P<counter>[GD])KBn"
-    r"|(?P<len>L)?(?P<root>[GD]?)(?P<steps>(?:A|KS)*)"
-    r"(?:(?P<tally>CAKBWa|KCCSKBWWs)|(?P<store>Ks)|(?P<call>1))?"
+    r"(?P<len>L)?(?P<root>[GD]?)(?P<steps>(?:A|KS)*)"
+    r"(?:(?P<tally>CAKBWa|KCCSKBWWs)|(?P<counter>T)|(?P<store>Ks)|(?P<call>1))?"
 )
 
 
@@ -60,15 +61,15 @@ def reads_of(code: CodeType) -> Reads:
     """With those of the functions, lambdas and comprehensions inside it."""
     reads = Reads([], [], [], [], set(code.co_names))
     letters, arguments = zip(*_spelled(code), strict=True)
-    spelling = "".join(letters)
+    spelling = _COUNTER.sub(functools.partial(_marked, arguments), "".join(letters))
     reads.modules.extend(str(arguments[found.start()]) for found in re.finditer("I", spelling))
     if any(one.opname == "MATCH_CLASS" for one in dis.get_instructions(code)):
         reads.names.add("getattr")
     for found in _CHAIN.finditer(spelling):
         chain = _chain(found, arguments)
-        if found[root := "counter" if found["counter"] else "root"]:
-            starts = reads.globals if found[root] == "G" else reads.cells
-            starts.append((str(arguments[found.start(root)]), chain))
+        if found["root"]:
+            starts = reads.globals if found["root"] == "G" else reads.cells
+            starts.append((str(arguments[found.start("root")]), chain))
         elif chain:
             reads.loose.append(chain)
     for inner in (reads_of(one) for one in code.co_consts if isinstance(one, CodeType)):
@@ -101,10 +102,15 @@ def _spelled(code: CodeType) -> Iterator[tuple[str, Hashable]]:
             yield _LETTERS.get(one.opname, "."), one.argval
 
 
+def _marked(arguments: tuple[Hashable, ...], found: re.Match[str]) -> str:
+    """With a T after the place that it counts in."""
+    read = found[0].index("KB")
+    names = arguments[found.start() : found.end()]
+    is_stored_back = names[:read] == names[read + 2 :]
+    return f"{found[0][:read]}T".ljust(len(names), ".") if is_stored_back else found[0]
+
+
 def _chain(found: re.Match[str], arguments: tuple[Hashable, ...]) -> Chain:
-    if found["counter"]:
-        is_stored_back = arguments[found.start()] == arguments[found.end() - 1]
-        return (End.TALLY,) if is_stored_back else ()
     places = list(range(*found.span("steps")))
     if found["tally"]:
         places.append(found.start("tally") + found["tally"].startswith("C"))
@@ -113,6 +119,6 @@ def _chain(found: re.Match[str], arguments: tuple[Hashable, ...]) -> Chain:
         for at in places
         if found.string[at] != "S"
     ]
-    if found["tally"] or found["store"]:
-        return (*steps, End.TALLY if found["tally"] else End.STORE)
+    if found["tally"] or found["counter"] or found["store"]:
+        return (*steps, End.STORE if found["store"] else End.TALLY)
     return (*steps, End.LENGTH) if found["len"] and found["call"] else tuple(steps)

@@ -23,7 +23,14 @@ from . import objects
 ATOMS = frozenset({bool, int, float, complex, str, bytes, type(None), type(...)})
 CONTAINERS = (list, tuple, dict, set, frozenset, collections.deque)
 # One is as good as another that holds the same.
-_HOLDERS = (*CONTAINERS, Node, np.ndarray, types.MethodType, functools.partial)
+_HOLDERS = (
+    *CONTAINERS,
+    Node,
+    np.ndarray,
+    types.MappingProxyType,
+    types.MethodType,
+    functools.partial,
+)
 
 
 class Same:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import io
+import os
 import sys
 import threading
 import types
@@ -11,6 +12,7 @@ from typing import Any
 
 CONSTRUCTORS = ("__new__", "__init__", "__post_init__")
 _PACKAGE = __name__.partition(".")[0]
+_STDLIB = os.path.dirname(os.__file__)  # A user's module may have the name of one of Python's.
 
 
 def is_opaque_iterator(value: object) -> bool:
@@ -86,9 +88,10 @@ def is_core(module: object) -> bool:
 def is_users(namespace: dict[str, Any]) -> bool:
     """Whether a module is the user's: not Python's, ours, or an installed one that knows us not."""
     package = str(namespace.get("__name__")).partition(".")[0]
-    if package == _PACKAGE or package in sys.stdlib_module_names:
+    file = str(namespace.get("__file__") or _STDLIB)
+    if package == _PACKAGE or (package in sys.stdlib_module_names and file.startswith(_STDLIB)):
         return False
-    if "-packages" not in str(namespace.get("__file__")) or package == "__main__":
+    if "-packages" not in file or package == "__main__":
         return True
     return any(_origin(one).partition(".")[0] == _PACKAGE for one in list(namespace.values()))
 

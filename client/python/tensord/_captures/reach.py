@@ -12,10 +12,12 @@ import contextlib
 import contextvars
 import dataclasses
 import functools
+import operator
+import os
 import sys
 import types
 import weakref
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -50,6 +52,7 @@ _PARTS: dict[type, tuple[str, ...]] = {
     classmethod: ("__func__",),
     slice: ("start", "stop", "step"),
     collections.defaultdict: ("default_factory",),
+    **dict.fromkeys(map(type, ({}.keys(), {}.values(), {}.items())), ("mapping",)),
 }
 
 
@@ -183,13 +186,17 @@ class Reach:
             self._open_function(name, value)
         elif isinstance(value, type):
             return self._open_class(name, value)
-        elif cls is types.BuiltinMethodType:
+        elif cls in (types.BuiltinMethodType, types.MethodWrapperType):
             if not isinstance(value.__self__, (types.ModuleType, type)):
                 self._meet(name, value.__self__, (value.__name__,))
         elif isinstance(value, CONTAINERS):
             self._open_container(name, value)
         elif cls is types.MappingProxyType:
-            self._open_container(name, _Live(value))
+            self._open_container(name, _Live(lambda: [*value, *value.values()]))
+        elif cls is np.ndarray and value.dtype == object:
+            self._open_container(name, _Live(lambda: list(value.flat)))
+        elif cls in (operator.attrgetter, operator.methodcaller):
+            self._mentioned.add(cls.__name__)
         elif cls is contextvars.ContextVar:
             self._meet(name, self.bindings.result(functools.partial(value.get, MISSING)), ())
         elif cls in weakref.ProxyTypes:
@@ -201,7 +208,9 @@ class Reach:
         elif fingerprints.is_host_generator(value):
             return self.generators.append((name, value))
         elif fingerprints.has_elements(value):
-            return self.buffers.append((name, value))
+            self.buffers.append((name, value))
+            if not isinstance(value, np.ndarray):  # A subclass may hold more, such as a mask.
+                return
         elif objects.is_opaque_iterator(value):
             self.iterators.append(name)
         for part in _PARTS.get(cls, ()):
@@ -237,6 +246,8 @@ class Reach:
             self._learn(chain)
         for variable, chain in reads.cells:
             self._take_cell(variable, cells[variable], chain)
+        if function is os.getenv:
+            self._meet("os.environ", os.environ, ())
         if not is_users:
             return
         self._mentioned |= reads.names
@@ -269,7 +280,11 @@ class Reach:
             attributes = [*own, *(() if value is cls else objects.slots(cls))]
             for base in objects.python_classes(cls):
                 self._meet(base.__name__, base, (End.MEMBERS,))
-            if type(own) is dict and cls is not types.FunctionType:
+            if value is cls and objects.is_data(cls):  # It may come to hide a member of a base.
+                self.bindings.size(own)
+                if objects.python_classes(meta := type(cls)) and objects.is_data(meta):
+                    self._meet(meta.__name__, meta, (End.MEMBERS,))
+            elif type(own) is dict and cls is not types.FunctionType:
                 self.bindings.size(self.bindings.attribute(value, "__dict__"))
         for key in attributes:
             if objects.is_implicit(value, key):
@@ -312,16 +327,16 @@ class Reach:
 
 
 class _Live:
-    """A mapping's keys and values as they are now, as one collection."""
+    """A collection of whatever a function lists at the time."""
 
-    def __init__(self, mapping: Mapping[Any, Any]) -> None:
-        self._mapping = mapping
+    def __init__(self, listed: Callable[[], list[Any]]) -> None:
+        self._listed = listed
 
     def __len__(self) -> int:
-        return len(self._mapping)
+        return len(self._listed())
 
     def __iter__(self) -> Iterator[Any]:
-        return iter([*self._mapping, *self._mapping.values()])
+        return iter(self._listed())
 
 
 def _is_tally(value: object, chain: Chain) -> bool:
