@@ -10,9 +10,11 @@ from . import _calls, _tree
 from ._array import Array, apply
 from ._attributes import as_bool, as_ints
 from ._calls import NUMPY, Data, Home, Outputs
-from ._errors import InvalidTypeError, InvalidValueError
+from ._captures import Captures, Roots
+from ._errors import InvalidTypeError, InvalidValueError, TraceError
+from ._lane import Value
 from ._operation import Operation, check_one_device, check_writes
-from ._trace import Trace, name_of
+from ._trace import Input, Trace, name_of
 
 _Tree = TypeVar("_Tree")
 
@@ -98,6 +100,7 @@ def _differentiate(
         value = _calls.call_with(function, (given, kwargs), copies, namer)
         loss, aux = _split(trace.name, value, has_aux, home)
         results, aux_leaves = [loss._read()], _calls.returned(trace, home, aux)
+        _refuse_bypass(trace, data, own, results[0])
         inputs = trace.inputs
         written = [place for place, one in enumerate(inputs) if one.is_written]
         results += [inputs[place].latest for place in written]
@@ -125,13 +128,30 @@ def _variables(data: Data) -> dict[int, Array]:
         if place not in variables and not is_setting:
             x = data.arrays.get(place)
             kind = type(data.leaves[place]).__name__ if x is None else x._type
+            is_object = x is None and hasattr(data.leaves[place], "__dict__")
+            advice = "derive its class from tensord.Node" if is_object else "convert it"
             raise InvalidTypeError(
                 f"{data.name(place)} is {kind}, but only floating and complex arrays have a "
-                "gradient; convert it, or pass it in an argument that argnums leaves out"
+                f"gradient; {advice}, or pass it in an argument that argnums leaves out"
             )
     if not variables:
         raise InvalidValueError("the arguments that argnums names hold no floating array")
     return variables
+
+
+def _refuse_bypass(trace: Trace, data: Data, own: dict[int, Input], loss: Value) -> None:
+    """No gradient flows through the caller's own model. That is meant only for a frozen part."""
+    captured = [at for at, x in own.items() if data.are_settings[at] and trace.captures(x.source)]
+    if captured and any(x.parameter is loss or trace.reads(x.parameter) for x in own.values()):
+        others = [("", leaf) for place, leaf in enumerate(data.leaves) if place not in data.arrays]
+        held = set(map(trace.identity, Captures(Roots(others, ())).arrays))
+        captured = [place for place in captured if trace.identity(own[place].source) in held]
+    if captured:
+        raise TraceError(
+            f"{trace.name} reads {data.name(captured[0])} through the caller's object, and not "
+            "through the copy that it is given, so its gradient would be lost; use the argument, "
+            "and keep no closure, partial or bound method of a model in its attributes"
+        )
 
 
 def _split(function: str, value: Any, has_aux: bool, home: Home) -> tuple[Array, Any]:

@@ -123,13 +123,12 @@ class State(Data):
 
     def _share(self, trace: Trace, inputs: dict[int, Input], following: dict[int, Array]) -> bool:
         """Finds arrays that stay in place, and that another input is too, if either is written."""
-        identify = trace.outer.identity if trace.outer else id
         groups: dict[int, list[Input]] = {}
         for one in trace.inputs:
-            groups.setdefault(identify(one.source), []).append(one)
+            groups.setdefault(trace.identity_outside(one.source), []).append(one)
         found = set()
         for place, one in inputs.items():
-            group = groups[identify(one.source)]
+            group = groups[trace.identity_outside(one.source)]
             stays = following[place] is one.stand_in and one.source._value is not None
             if stays and len(group) > 1 and any(other.is_written for other in group):
                 found.add(place)

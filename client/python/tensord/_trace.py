@@ -111,8 +111,18 @@ class Trace(Lane):
 
     def identity(self, array: Array) -> int:
         """Equal for two ways to one array. Unlike `stand_in`, it makes no input."""
-        outside = self.outer.identity(array) if self.outer else id(array)
+        outside = self.identity_outside(array)
         return id(self._shared[outside].stand_in) if outside in self._shared else outside
+
+    def identity_outside(self, array: Array) -> int:
+        return self.outer.identity(array) if self.outer else id(array)
+
+    def captures(self, array: Array) -> bool:
+        return self.identity_outside(array) in self._shared
+
+    def reads(self, value: Value) -> bool:
+        """Whether an op so far may have it as an operand."""
+        return any(_wire.HANDLE + value.handle in entry[0] for entry in self.pending)
 
     def constant(self, upload: Callable[[], Value], contents: Hashable = None) -> Value:
         if (value := self.constants.get(contents)) is None:

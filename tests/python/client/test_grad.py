@@ -69,6 +69,31 @@ def test_a_node_keeps_its_settings_and_takes_its_writes(wrap):
     assert int(model.batches) == 2 and float(model.mean) == pytest.approx(2 * (X * X + 0.5).mean())
 
 
+def test_a_dict_whose_items_are_its_attributes():
+    class Bunch(dict):
+        def __init__(self, **items):
+            super().__init__(**items)
+            self.__dict__ = self
+
+    gradient = tensord.grad(lambda params: (params.w * params["w"]).sum())
+    for function in gradient, tensord.compile(gradient):
+        assert_same(function(Bunch(w=tensord.asarray(X))).w, 2 * X)
+
+
+def test_a_model_that_is_read_past_its_copy_is_refused():
+    model = Scale()
+    model.apply = lambda x: (x * model.weight).sum()
+    for loss in lambda net: model.apply(X), lambda net: net.apply(X) + net.weight.sum():
+        for wrap in lambda f: f, tensord.compile:
+            with pytest.raises(tensord.TraceError, match=r"reads net\.weight through the caller's"):
+                wrap(tensord.grad(loss))(model)
+    online, frozen = models = [Scale(), Scale()]
+    grads = tensord.grad(lambda nets: (nets[0].weight * frozen.weight * online.weight).sum())(
+        models
+    )
+    assert (grads[0].weight.tolist(), grads[1].weight.tolist()) == ([1, 4, 9], [0, 0, 0])
+
+
 @pytest.mark.parametrize("recompute", [False, True])
 def test_through_loops(recompute):
     def power(x):
@@ -106,6 +131,7 @@ def test_bad_arguments_are_named():
     cases = [
         (total, {}, {"w": X, "n": np.arange(2)}, TypeError, r"params\['n'\] is int64\[2\]"),
         (total, {}, {"w": X, "n": 2}, TypeError, r"params\['n'\] is int"),
+        (total, {}, {"w": total}, TypeError, "is function.*derive its class from tensord.Node"),
         (total, {}, {}, ValueError, "no floating array"),
         (total, {"argnums": 1}, X, ValueError, "argnums has 1, but total got 1"),
         (total, {"argnums": (0, -1)}, X, ValueError, "twice"),
