@@ -3,8 +3,8 @@
 
 #include <algorithm>
 #include <array>
-#include <cmath>
 #include <limits>
+#include <utility>
 
 #include "kernels/cpu/memory.h"
 #include "kernels/cpu/program.h"
@@ -20,6 +20,12 @@ constexpr int64_t kTapWork = 16;
 
 template <typename T>
 using PerPlane = std::array<T, kPlanes>;
+
+// As many planes as the narrowest vector holds. Left to itself, the compiler would branch on each.
+template <typename T>
+using Lanes [[gnu::vector_size(16)]] = T;
+template <typename T>
+constexpr int kLanes = 16 / sizeof(T);
 
 // The part of a window that lies inside the image.
 Range Covered(const ir::Slide& slide, int64_t place) {
@@ -44,17 +50,19 @@ class Planes {
     return starts_[plane][y * y_stride_ + x * x_stride_];
   }
 
+  // Of the planes from `first` on.
+  auto LanesAt(int first, int64_t y, int64_t x) const {
+    return [&]<int... kLane>(std::integer_sequence<int, kLane...>) {
+      return Lanes<T>{At(first + kLane, y, x)...};
+    }
+    (std::make_integer_sequence<int, kLanes<T>>());
+  }
+
  private:
   PerPlane<T*> starts_;
   int64_t y_stride_;
   int64_t x_stride_;
 };
-
-// As many planes as the narrowest vector holds. Left to itself, the compiler would branch on each.
-template <typename T>
-using Lanes [[gnu::vector_size(16)]] = T;
-template <typename T>
-constexpr int kLanes = 16 / sizeof(T);
 
 // A state takes a window's taps in order, counted from the first that lies inside the image.
 template <typename T>
@@ -119,7 +127,7 @@ void ForEachPlace(const ir::Pooling& sizes, Range places, Visitor visit) {
 }
 
 template <typename T, typename State>
-void Pool(const LaunchArgs& args, const ir::Pooling& sizes, Range planes, Range places) {
+void Pool(const LaunchArgs& args, ir::Pooling sizes, Range planes, Range places) {
   const Planes<T> images(args.operands[0], planes);
   const Planes<typename State::Result> results(args.output, planes);
   ForEachPlace(sizes, places, [&](int64_t y, int64_t x) {
@@ -128,12 +136,9 @@ void Pool(const LaunchArgs& args, const ir::Pooling& sizes, Range planes, Range 
     State states[kPlanes / kLanes<T>];
     for (int32_t i = 0; i < rows.count; ++i) {
       for (int32_t j = 0; j < columns.count; ++j) {
-        for (int plane = 0; State & state : states) {
-          Lanes<T> taps;
-          for (int lane = 0; lane < kLanes<T>; ++lane) {
-            taps[lane] = images.At(plane++, rows.first + i, columns.first + j);
-          }
-          state.Absorb(taps, i, j);
+        for (int plane = 0; plane < kPlanes; plane += kLanes<T>) {
+          const Lanes<T> taps = images.LanesAt(plane, rows.first + i, columns.first + j);
+          states[plane / kLanes<T>].Absorb(taps, i, j);
         }
       }
     }
@@ -146,19 +151,20 @@ void Pool(const LaunchArgs& args, const ir::Pooling& sizes, Range planes, Range 
 }
 
 template <typename T>
-void Route(const LaunchArgs& args, const ir::Pooling& sizes, Range planes, Range places) {
+void Route(const LaunchArgs& args, ir::Pooling sizes, Range planes, Range places) {
   const Planes<T> results(args.operands[0], planes);
   const Planes<int64_t> positions(args.operands[1], planes);
-  for (int plane = 0; plane < planes.count; ++plane) {
-    T* image = Elements<T>(args.output) + (planes.first + plane) * sizes.y.image * sizes.x.image;
-    ForEachPlace(sizes, places, [&](int64_t y, int64_t x) {
-      image[positions.At(plane, y, x)] += results.At(plane, y, x);
-    });
-  }
+  const Planes<T> images(args.output, planes);
+  ForEachPlace(sizes, places, [&](int64_t y, int64_t x) {
+    for (int plane = 0; plane < planes.count; ++plane) {
+      // The images are dense, so a position may run past its row.
+      images.At(plane, 0, positions.At(plane, y, x)) += results.At(plane, y, x);
+    }
+  });
 }
 
 template <typename T>
-void Spread(const LaunchArgs& args, const ir::Pooling& sizes, Range planes, Range places) {
+void Spread(const LaunchArgs& args, ir::Pooling sizes, Range planes, Range places) {
   const Planes<T> results(args.operands[0], planes);
   const Planes<T> images(args.output, planes);
   const auto area = static_cast<T>(AreaOf(sizes));
@@ -206,8 +212,7 @@ class PoolingProgram final : public CpuProgram {
   }
 
  private:
-  using Loop = void (*)(const LaunchArgs& args, const ir::Pooling& sizes, Range planes,
-                        Range places);
+  using Loop = void (*)(const LaunchArgs& args, ir::Pooling sizes, Range planes, Range places);
   // By form.
   static constexpr Loop kLoops[] = {Pool<T, Greatest<T>>, Pool<T, FirstGreatest<T>>,
                                     Pool<T, Mean<T>>, Route<T>, Spread<T>};

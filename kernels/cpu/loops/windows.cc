@@ -1,6 +1,7 @@
 #include "kernels/cpu/loops/windows.h"
 
 #include <algorithm>
+#include <cstring>
 
 #include "kernels/arithmetic.h"
 
@@ -81,8 +82,27 @@ WindowLoop WidestLoop(int64_t columns) {
   return loop;
 }
 
+// The lanes of the widest vector, of at least 16 bytes.
+template <typename T>
+constexpr int64_t kWidestLanes = std::max<int64_t>(HWY_MAX_BYTES, 16) / sizeof(T);
+
+// In the widest moves that fit. A row's last overlaps the one before.
+template <typename T, int64_t kLanes = kWidestLanes<T>>
+void CopyDenseRows(Block to, Block from, int64_t rows, int64_t columns) {
+  if constexpr (kLanes > 1) {
+    if (columns < kLanes) return CopyDenseRows<T, kLanes / 2>(to, from, rows, columns);
+  }
+  for (int64_t i = 0; i < rows; ++i) {
+    T* out = static_cast<T*>(to.data) + i * to.row_stride;
+    const T* in = static_cast<T*>(from.data) + i * from.row_stride;
+    const auto move = [&](int64_t j) { std::memcpy(out + j, in + j, kLanes * sizeof(T)); };
+    for (int64_t j = 0; j < columns - kLanes; j += kLanes) move(j);
+    move(columns - kLanes);
+  }
+}
+
 // In the largest squares that fit, along the rows. The last of a side overlaps the one before.
-template <typename T, int64_t kSide = std::max<int64_t>(HWY_MAX_BYTES, 16) / sizeof(T)>
+template <typename T, int64_t kSide = kWidestLanes<T>>
 void TransposeRows(Block to, Block from, int64_t rows, int64_t columns) {
   if constexpr (kSide * sizeof(T) > 16) {
     if (std::min(rows, columns) < kSide)
@@ -103,9 +123,10 @@ void TransposeRows(Block to, Block from, int64_t rows, int64_t columns) {
 
 template <typename T>
 void CopyRows(Block to, Block from, int64_t rows, int64_t columns) {
+  if (to.stride == 1 && from.stride == 1) return CopyDenseRows<T>(to, from, rows, columns);
   const bool transposes =
       (to.stride == 1 && from.row_stride == 1) || (from.stride == 1 && to.row_stride == 1);
-  if (transposes && to.stride != from.stride && std::min(rows, columns) * sizeof(T) >= 16) {
+  if (transposes && std::min(rows, columns) * sizeof(T) >= 16) {
     return TransposeRows<T>(to, from, rows, columns);
   }
   if (to.stride != 1 || from.stride != 2) {

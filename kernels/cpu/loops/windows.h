@@ -35,8 +35,8 @@ WindowLoop FindWindowLoop(ir::DType dtype, int64_t columns);
 // One vector wide. Each column has its own element of the patch: they lie side by side, aligned.
 WindowLoop FindLanewiseLoop(ir::DType dtype);
 
-// As FindCopy, for elements of 4 or 8 bytes, but quicker where it transposes a few rows that lie
-// far apart, or takes every other element.
+// As FindCopy, for elements of 4 or 8 bytes. It is quicker on short rows, on every other element of
+// rows, and where it transposes a few rows that lie far apart.
 CopyLoop FindRowsCopy(int element_size);
 
 }  // namespace tensord::kernels::cpu

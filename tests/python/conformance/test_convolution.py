@@ -82,7 +82,7 @@ def test_the_result_and_its_gradients(sdk, case):
 @pytest.mark.parametrize("channels", [(50, 100), (100, 50)], ids=str)
 def test_channels_that_fill_the_larger_tiles_of_a_gpu(sdk, channels):
     inputs, outputs = channels
-    check_exactly(case((2, inputs, 9, 10), outputs, (2, 1)))
+    check_exactly(case((5, inputs, 9, 10), outputs, (2, 1)))
 
 
 @pytest.mark.parametrize("dtype", FLOATS, ids=str)
