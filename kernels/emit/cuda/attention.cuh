@@ -242,7 +242,16 @@ DEVICE void MakeTile(const Attention& a, Panels& panels, u64 matrix, i64 first_o
   }
 }
 
-extern "C" __global__ void __launch_bounds__(kThreads) attention(const Attention a) {
+// Left to choose, ptxas fits a third block on a multiprocessor. The heavier kernels would spill for
+// that, as would the gradients before sm_90, so they say that two will do.
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ < 900
+constexpr bool kIsTight = kForm > kStatistics;
+#else
+constexpr bool kIsTight = false;
+#endif
+constexpr int kLeastBlocks = kIsTight || kIsSame<Real, f64> || !kIsSame<Mask, boolean> ? 2 : 0;
+
+extern "C" __global__ void __launch_bounds__(kThreads, kLeastBlocks) attention(const Attention a) {
   u64 matrix = BlockIndex();
   const i64 piece = a.pieces.Peel(matrix);
   const u64 turn = a.own_tiles.Peel(matrix);
