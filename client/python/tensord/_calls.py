@@ -137,8 +137,8 @@ def call_with(
         if (path := _lost_change(before, copies, kept, ())) is not None:
             raise TraceError(
                 f"{name_of(function)} rebinds {name(path)} in its own copy of the argument, which "
-                "the caller would never see; write the array in place, as in `x[...] = y` or "
-                "`x -= y`, or return the argument"
+                "the caller would never see; write an array in place, as in `x[...] = y` or "
+                "`x -= y`, change a setting before the call, or return the argument"
             )
     return result
 
@@ -181,26 +181,36 @@ def computed(leaves: Iterable[object], inputs: Iterable[Input]) -> list[Array]:
 class Outputs:
     """Makes a traced function's result again. It holds no array.
 
-    An input that the function returned is the caller's own array, as it would be untraced.
+    An input that the function returned is the caller's own array, as it would be untraced. So it is
+    with the `objects` among its arguments.
     """
 
     def __init__(
-        self, trace: Trace, tree: Any, leaves: Sequence[Any], inputs: Sequence[Input]
+        self,
+        trace: Trace,
+        tree: Any,
+        leaves: Sequence[Any],
+        inputs: Sequence[Input],
+        objects: Sequence[object] = (),
     ) -> None:
         self._template = _tree.map_leaves(lambda _: 0, tree)
         self._reported = tuple(trace.reports)
         results = computed(leaves, inputs)
         self._carried = [place for place, x in enumerate(results) if type(x) is Carried]
-        self._others = [leaf for leaf in leaves if not isinstance(leaf, Array)]
-        pool = [*(one.stand_in for one in inputs), *results, *self._others]
+        given = set(map(id, objects))
+        self._others = [x for x in leaves if not isinstance(x, Array) and id(x) not in given]
+        pool = [*(one.stand_in for one in inputs), *results, *self._others, *objects]
         places = {id(leaf): place for place, leaf in enumerate(pool)}
         self._places = [places[id(leaf)] for leaf in leaves]
 
-    def build(self, sources: Sequence[Array], results: list[Array]) -> Any:
+    def build(
+        self, sources: Sequence[Array], results: list[Array], objects: Sequence[object] = ()
+    ) -> Any:
         """The reports pass on to the trace around this call, if there is one."""
         for place in self._carried:
             results[place] = Carried(results[place]._stored)
-        leaves = map([*sources, *results, *self._others].__getitem__, self._places)
+        pool: list[Any] = [*sources, *results, *self._others, *objects]
+        leaves = map(pool.__getitem__, self._places)
         tree = _tree.rebuild(self._template, leaves)
         if (trace := tracing.trace) is not None:
             trace.reports.update(zip(self._reported, leaves, strict=True))

@@ -51,7 +51,7 @@ def recompute(function: Callable[_P, _R], /) -> Callable[_P, _R]:
         with Trace(home.recorder, function).recording() as trace:
             operation, outputs, sources = call.trace(trace, home, recompute=True)
         check_writes(trace.name, sources, range(operation.written), call.name_array)
-        return outputs.build(sources, operation.record_once(sources))
+        return outputs.build(sources, operation.record_once(sources), call.objects())
 
     return recomputed
 
@@ -70,6 +70,9 @@ class _Call:
         for place, leaf in enumerate(self.leaves):
             if isinstance(leaf, NUMPY):
                 self.leaves[place] = home.array(leaf, functools.partial(self.name_leaf, place))
+
+    def objects(self) -> list[object]:
+        return list(filter(_is_object, self.leaves))
 
     def name_leaf(self, place: int) -> str:
         return _calls.argument_namer(self.function)(_calls.path_at(self.arguments, place))
@@ -110,7 +113,8 @@ class _Call:
             [one.type for one in results],
             len(written),
         )
-        return operation, Outputs(trace, result, leaves, inputs), [one.source for one in inputs]
+        outputs = Outputs(trace, result, leaves, inputs, self.objects())
+        return operation, outputs, [one.source for one in inputs]
 
 
 class _Traced(NamedTuple):
@@ -151,7 +155,8 @@ class Compiled:
         call = _Call(self.__wrapped__, args, kwargs)
         leaves = call.leaves
         is_plain = _PLAIN.issuperset(map(type, leaves))
-        captures = self._current_captures(call, () if is_plain else filter(_is_object, leaves))
+        objects = () if is_plain else call.objects()
+        captures = self._current_captures(call, objects)
         home = Home(leaves, captures.arrays)
         if not is_plain:
             call.upload(home)
@@ -183,13 +188,13 @@ class Compiled:
         sources = list(map(pool.__getitem__, traced.places))
         if views and _may_overlap(views, sources[: operation.written]):
             check_writes(self.__name__, sources, range(operation.written), call.name_array)
-        return traced.outputs.build(sources, operation.record(sources))
+        return traced.outputs.build(sources, operation.record(sources), objects)
 
     def _roots(self, call: _Call) -> Roots:
         """What may hold Python state: the function, and its arguments' objects and classes."""
-        objects = [(call.name_leaf(at), x) for at, x in enumerate(call.leaves) if _is_object(x)]
         name = _calls.argument_namer(call.function)
-        objects += [(name(path), x) for path, x in _tree.attachments(call.arguments)]
+        found = [(path, x) for path, x in _tree.items(call.arguments) if _is_object(x)]
+        objects = [(name(path), x) for path, x in (*found, *_tree.attachments(call.arguments))]
         return Roots([(self.__name__, self.__wrapped__), *objects], _tree.classes(call.structure))
 
     def _current_captures(self, call: _Call, objects: Iterable[object]) -> Captures:

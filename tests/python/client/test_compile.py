@@ -187,6 +187,22 @@ def test_a_returned_input_is_the_callers_array():
     assert [one is other for one, other in zip(both(x), (x, w, x), strict=True)] == [1, 1, 0]
 
 
+def test_a_returned_object_is_the_callers_too():
+    def reader(w):
+        return lambda: w
+
+    step = tensord.compile(lambda state: {"x": state["x"] + state["read"](), "read": state["read"]})
+    for w in 1, 2:
+        read = reader(tensord.asarray(w))
+        state = step({"x": np.int64(0), "read": read})
+        assert state["read"] is read and int(step(state)["x"]) == 2 * w
+
+
+def test_a_numpy_string_is_a_setting():
+    scale = tensord.compile(lambda x, mode: x * len(mode))
+    assert [int(scale(np.int64(1), mode)) for mode in np.array(["a", "bc"])] == [1, 2]
+
+
 def test_an_array_made_inside_starts_afresh():
     @tensord.compile
     def gather(x):
