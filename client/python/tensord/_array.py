@@ -516,7 +516,7 @@ def record(
     first = _operands.first_array(operands)
     recorder = recorder_of(session) if first is None else first._recorder
     recorder.make_room()
-    if operands and operands[-1] is None and recorder.takes_optional(name):
+    if operands and operands[-1] is None and recorder.rules(name).takes_optional:
         operands = operands[:-1]
     casts = attributes is not None and attributes.get("dtype") is not None
     target = None if device is None else recorder.devices.resolve(device)

@@ -265,9 +265,10 @@ def _line(x: Array, item: Item, side: int) -> Array:
     assert tracing.trace is not None
     distance = tracing.trace.offsets.distance(item.start, item.stop)
     steps = _range(slice(None, None, item.step), abs(distance))
-    line = counting(x, len(steps) if distance * steps.step > 0 else 0) * steps.step + item.start
+    start = _array.as_array(item.start, x).astype(int64)
+    line = counting(x, len(steps) if distance * steps.step > 0 else 0) * steps.step + start
     # Python would cut a window short at the ends of the axis. One across them is out of range.
-    crosses = (item.start < 0) != (item.start < -distance)
+    crosses = (start < 0) != (start < -distance)
     return _array.apply("where", (crosses, -side - 1, line))
 
 

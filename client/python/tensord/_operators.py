@@ -35,7 +35,7 @@ def binary(name: str, reflected: bool = False) -> Operator:
         elif (kind is int and -(2**63) <= other < 2**63) or kind is bool or kind is complex:
             kind, piece = literal_class(other), _wire.literal(other)[1]
         elif kind is not _array.Array:
-            if not isinstance(other, np.number):
+            if not isinstance(other, np.number) or tracing.trace:
                 return in_full(self, other)
             kind = _array.Array
             other = kind(_host.upload_scalar(self._recorder, other, self._type.device))

@@ -78,10 +78,6 @@ class Recorder:
     def rules(self, name: str) -> OpRules:
         return self._registry[name]
 
-    def takes_optional(self, name: str) -> bool:
-        """Whether the op's last operand may be left out."""
-        return self._registry[name].takes_optional
-
     def promote(self, operands: Sequence[OperandType]) -> DType:
         """The dtype in which an op would take these."""
         dtype = self._registry.promotions.promote(operands)

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Hashable, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
+import numpy as np
+
 from . import _array
 from ._errors import TraceError
 from ._lane import Value
@@ -47,12 +49,13 @@ class Offsets:
                 return difference.get(None, 0)
         raise TraceError(
             "the length of this slice depends on data, which none in a program may; "
-            "write x[i : i + n] with a Python integer n, or mask with where(arange(n) < i, x, 0)"
+            "work out both ends from one name in this function, as in x[i : i + 8], "
+            "or mask with where(arange(n) < i, x, 0)"
         )
 
     def _sum_of(self, number: Any) -> _Sum:
-        if type(number) is int:
-            return {None: number} if number else {}
+        if not isinstance(number, _array.Array):
+            return {None: int(number)} if number else {}
         value = number._read()
         return self._sums.get(value, {value: 1})
 
@@ -64,7 +67,7 @@ def is_window(item: object) -> bool:
 def _is_integer(given: object) -> bool:
     if isinstance(given, _array.Array):
         return not given.ndim and given.dtype.kind in "iu" and given._value is not None
-    return type(given) is int
+    return isinstance(given, (int, np.integer))
 
 
 def _added(first: _Sum, second: _Sum, factor: int) -> _Sum:

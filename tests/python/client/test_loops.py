@@ -327,7 +327,7 @@ def test_a_carried_number_is_not_wrapped_for_a_comparison():
 
 
 WINDOWS = [
-    lambda i: slice(i, i + 2),
+    lambda i: slice(i, i + np.int64(2)),
     lambda i: slice(i * 2, (i + 1) * 2),
     lambda i: slice(i % 2 * 3, i % 2 * 3 + 3, 2),
     lambda i: slice(i + 3, i, -2),
@@ -361,6 +361,7 @@ def test_a_window_has_a_gradient_and_must_lie_inside():
 
     assert tensord.grad(total)(np.ones(4)).tolist() == [1, 2, 1, 0]
     window = tensord.compile(lambda x, i: x[i : i + 2])
+    assert window(np.arange(3), np.uint64(1)).tolist() == [1, 2]
     for start in 2, -1, -2, -4:
         with pytest.raises(IndexError):
             window(X, np.int64(start)).tolist()
