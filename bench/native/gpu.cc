@@ -47,7 +47,7 @@ void Replay(const Inputs& inputs, const Serve& serve) {
     ++runs;
   };
   // The daemon builds a graph only once a plan has repeated.
-  while (runs < 8) {
+  for (int warm_up = 0; warm_up < 8; ++warm_up) {
     release();
     run();
   }
