@@ -212,7 +212,7 @@ EDGES = {
     ),
     "sqrt": (tensord.sqrt, [[0]], [[INF]]),
     "prod": (tensord.prod, [[0, 1e200, 1e200]], [[INF, 0, 0]]),
-    "cumulative_prod": (tensord.cumulative_prod, [[0, 0, *[1e200] * 5]], [[1, *[0] * 6]]),
+    "cumulative_prod": (tensord.cumulative_prod, [[0, 0, 1e200, 1e200]], [[1, 0, 0, 0]]),
 }
 
 
