@@ -1,5 +1,5 @@
 set(parts
-  convolve_direct convolve_tiles correlation pool
+  convolve_direct convolve_tiles correlation pool pool_images pool_results
   arithmetic core functions half map matmul nonzero operands prefix reduce reduce_across
   reduce_along reducers row scan scan_across scan_along scatter shuffle sort_long sort_short space
   scatter_add tile top_few top_k top_many)

@@ -13,6 +13,7 @@
 #include "kernels/emit/space.h"
 #include "kernels/emit/spelling.h"
 #include "kernels/ir/attention.h"
+#include "kernels/ir/pooling.h"
 
 namespace tensord::kernels::emit {
 namespace {
@@ -128,10 +129,14 @@ Source Convolution(const ir::Kernel& kernel, const Form& form) {
 }
 
 Source Pooling(const ir::Kernel& kernel, const Form& form) {
-  return {Join({Tiles(kernel, form), parts::shuffle, parts::reducers,
-                Alias("Element", Spell(kernel.operands[0].dtype)), Constant("kForm", kernel.form),
-                parts::pool}),
-          {"pool"}};
+  const std::string shared = Join({Constant("kForm", kernel.form), parts::pool});
+  if (MakesImages(ir::PoolingForm{kernel.form})) {
+    return {Fixed(kernel, form, {shared, parts::pool_images}), {"pool_images"}};
+  }
+  return {Fixed(kernel, form,
+                {shared, parts::arithmetic, Constant("kPacketLength", 1), Constant("kPackets", 1),
+                 parts::tile, parts::shuffle, parts::reducers, parts::pool_results}),
+          {"pool_results"}};
 }
 
 Source Scan(const ir::Kernel& kernel, const Form& form) {

@@ -14,6 +14,7 @@
 #include <vector>
 
 #include "kernels/cpu/loops/attention.h"
+#include "kernels/cpu/loops/windows.h"
 
 namespace tensord::kernels::cpu {
 namespace {
@@ -361,6 +362,58 @@ TEST_P(Loops, AttentionMultipliesAndFadesEveryLane) {
     ASSERT_EQ(peaks[lane], peak);
     ASSERT_EQ(totals[lane], total - (kRows + 1) * peak);
     ASSERT_EQ(sums[lane], 7 * (400 - peak));
+  }
+}
+
+template <typename T>
+void CheckWindowLoop(WindowLoop loop, bool lanewise) {
+  constexpr int64_t kWidest = 64;
+  constexpr int64_t kRows = 11;
+  constexpr int64_t kDepth = 3;
+  alignas(64) T patch[(kRows + 2 * kDepth) * kWidest];
+  alignas(64) T panel[kDepth * kWidest];
+  alignas(64) T sums[(kRows + kSpareRows) * kWidest];
+  std::iota(std::begin(patch), std::end(patch), -50);
+  std::iota(std::begin(panel), std::end(panel), -7);
+  const int64_t unit = lanewise ? loop.width : 1;
+  std::vector<int64_t> rows(kRows);
+  for (int64_t i = 0; i < kRows; ++i) rows[i] = (kRows - 1 - i) * unit;
+  const std::vector<int64_t> steps = {4 * unit, 0, unit};
+  for (const bool adds : {false, true}) loop.multiply({patch, rows, steps, panel, sums, adds});
+  for (int64_t i = 0; i < kRows * loop.width; ++i) {
+    const int64_t column = i % loop.width;
+    T sum = 0;
+    for (int64_t d = 0; d < kDepth; ++d) {
+      sum += patch[rows[i / loop.width] + steps[d] + (lanewise ? column : 0)] *
+             panel[d * loop.width + column];
+    }
+    ASSERT_EQ(sums[i], 2 * sum) << i << " of width " << loop.width;
+  }
+}
+
+TEST_P(Loops, WindowsMultiplyInEveryWidth) {
+  for (int64_t columns = 1; columns <= 64; columns *= 2) {
+    CheckWindowLoop<float>(FindWindowLoop(DType::kFloat32, columns), false);
+    CheckWindowLoop<double>(FindWindowLoop(DType::kFloat64, columns), false);
+  }
+  CheckWindowLoop<float>(FindLanewiseLoop(DType::kFloat32), true);
+  CheckWindowLoop<double>(FindLanewiseLoop(DType::kFloat64), true);
+}
+
+TEST_P(Loops, RowsCopyAtEverySize) {
+  constexpr int64_t kPitch = 80;
+  std::vector<uint32_t> from(kPitch * kPitch);
+  std::iota(from.begin(), from.end(), 1);
+  for (const auto& [row_stride, stride] : {std::pair{kPitch, 1L}, {kPitch, 2}, {1, kPitch}}) {
+    for (const int64_t rows : {1, 5, 9, 35}) {
+      for (const int64_t columns : {1, 3, 7, 14, 16, 37}) {
+        std::vector<uint32_t> to(from.size());
+        std::vector<uint32_t> expected(from.size());
+        FindRowsCopy(4)({to.data(), kPitch, 1}, {from.data(), row_stride, stride}, rows, columns);
+        FindCopy(4)({expected.data(), kPitch, 1}, {from.data(), row_stride, stride}, rows, columns);
+        ASSERT_EQ(to, expected);
+      }
+    }
   }
 }
 

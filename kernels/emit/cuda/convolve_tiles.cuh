@@ -68,12 +68,7 @@ struct Cell {
 // It has a step in registers, so that the next is on its way while this one is multiplied.
 class Feed {
  public:
-  DEVICE Feed(const Correlation& a, Index first_channel) : a_(a) {
-    UNROLL for (int i = 0; i < RightPanel::kFetches; ++i) {
-      // Past the last channel, any other will do.
-      channels_[i] = Lesser(first_channel + Cell::AlongDepth(i).slot, Index(a.outputs.value) - 1);
-    }
-  }
+  DEVICE Feed(const Correlation& a, Index first_channel) : a_(a), first_channel_(first_channel) {}
 
   DEVICE void Fetch(const Spot* lines, const Spot* depths) {
     UNROLL for (int i = 0; i < LeftPanel::kFetches; ++i) {
@@ -83,7 +78,9 @@ class Feed {
     }
     const Spot depth = depths[Cell::AlongDepth(0).depth];
     UNROLL for (int i = 0; i < RightPanel::kFetches; ++i) {
-      right_step_[i] = depth.exists() ? a_.ReadRight(channels_[i], depth) : Element{};
+      const Index channel = first_channel_ + Cell::AlongDepth(i).slot;
+      const bool exists = depth.exists() & (channel < Index(a_.outputs.value));
+      right_step_[i] = exists ? a_.ReadRight(channel, depth) : Element{};
     }
   }
 
@@ -98,7 +95,7 @@ class Feed {
 
  private:
   const Correlation& a_;
-  Index channels_[RightPanel::kFetches];
+  Index first_channel_;
   Element left_step_[LeftPanel::kFetches];
   Element right_step_[RightPanel::kFetches];
 };
