@@ -123,10 +123,6 @@ std::future<T> Later(const Tensor& tensor, const WaitOptions& options, Callback<
 
 }  // namespace
 
-void client::ThrowOperandAfterGap() {
-  Reject(ErrorKind::kType, "an optional operand needs those before it");
-}
-
 std::vector<Tensor> Call(std::string_view op, std::vector<Operand> operands,
                          const Attributes& attributes, std::string_view device) {
   // Parameters live until the caller's semicolon; a local does not.

@@ -23,19 +23,19 @@ std::string Describe(const OperandType& operand) {
   return literal != nullptr ? ToString(*literal) : ToString(TypeOf(operand));
 }
 
-void CheckOperands(const v1::OpInfo& info, std::span<const OperandType> operands) {
+void CheckOperandCount(const v1::OpInfo& info, size_t count) {
   const size_t named = info.operands_size();
   const bool variadic = named > 0 && SpecOf(info, named).variadic();
-  size_t optional = 0;
-  for (const v1::OperandInfo& spec : info.operands()) optional += spec.optional() ? 1 : 0;
+  const bool optional = named > 0 && SpecOf(info, named).optional();
   // A list may be empty unless it is all that the op has to work on.
-  const size_t least = named - (optional == 0 && variadic && named > 1 ? 1 : optional);
-  if (operands.size() < least || (!variadic && operands.size() > named)) {
-    Reject(
-        ErrorKind::kType, "takes {}{}{} operands, but got {}", variadic ? "at least " : "", least,
-        optional > 0 && !variadic ? fmt::format(" {} {}", optional > 1 ? "to" : "or", named) : "",
-        operands.size());
+  const size_t least = named - (optional || (variadic && named > 1) ? 1 : 0);
+  if (count < least || (!variadic && count > named)) {
+    Reject(ErrorKind::kType, "takes {}{}{} operands, but got {}", variadic ? "at least " : "",
+           least, optional ? fmt::format(" or {}", named) : "", count);
   }
+}
+
+void CheckOperandKinds(const v1::OpInfo& info, std::span<const OperandType> operands) {
   for (size_t i = 0; i < operands.size(); ++i) {
     const v1::OperandInfo& spec = SpecOf(info, i);
     const DType dtype = TypeOf(operands[i]).dtype;
@@ -206,8 +206,9 @@ std::optional<std::vector<TensorType>> TypeRules::Apply(std::string_view name,
     if (op.runs_program) {
       Reject(ErrorKind::kType, "runs a program, so use a function of program.h, or a Batch");
     }
-    CheckOperands(op.info, operands);
+    CheckOperandCount(op.info, operands.size());
     CheckAttributes(op.info, attributes);
+    CheckOperandKinds(op.info, operands);
     if (rule == v1::SHAPE_RULE_UNSPECIFIED || !v1::ShapeRule_IsValid(rule)) return std::nullopt;
     const OpCall call = {operands, attributes, op.defaults};
     const std::optional<DType> dtype = ResultDType(op, call);

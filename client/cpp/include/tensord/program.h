@@ -96,17 +96,20 @@ class Held {
   using Tree = std::decay_t<Given>;
   static constexpr bool kWritable = std::same_as<Given, Tree&>;
 
-  explicit Held(Given&& given) : copy(std::forward<Given>(given)) {
-    if constexpr (kWritable) original_ = TreeRef(given);
-  }
+  explicit Held(Given&& given) : original_(RefTo(given)), copy_(std::forward<Given>(given)) {}
 
-  std::conditional_t<kWritable, Tree&, const Tree&> get() { return copy; }
-  Application::Argument erased() { return {copy, original_}; }
-
-  Tree copy;
+  std::conditional_t<kWritable, Tree&, const Tree&> get() { return copy_; }
+  Application::Argument erased() { return {copy_, original_}; }
+  Tree Take() { return std::move(copy_); }
 
  private:
+  static std::optional<TreeRef> RefTo(std::remove_reference_t<Given>& given) {
+    if constexpr (kWritable) return TreeRef(given);
+    return std::nullopt;
+  }
+
   std::optional<TreeRef> original_;
+  Tree copy_;
 };
 
 template <>
@@ -165,9 +168,9 @@ class Transformed {
     auto value = Apply(first, rest...);
     if constexpr (kTransform == Transform::kGrad) {
       static_assert(std::same_as<decltype(value), Tensor>, "ValueAndGrad gives further results");
-      return std::move(first.copy);
+      return first.Take();
     } else {
-      return std::pair(std::move(value), std::move(first.copy));
+      return std::pair(std::move(value), first.Take());
     }
   }
 

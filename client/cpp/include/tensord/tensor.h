@@ -181,21 +181,16 @@ std::vector<Tensor> Call(std::string_view op, std::vector<Operand> operands,
 
 namespace client {
 
-[[noreturn]] void ThrowOperandAfterGap();
-
 // Moves operands, optional ones and lists of them into one list. A braced list would copy.
 template <typename... Parts>
 std::vector<Operand> Operands(Parts... parts) {
   std::vector<Operand> operands;
   operands.reserve(sizeof...(parts));
-  [[maybe_unused]] bool gap = false;
-  const auto append = [&]<typename Part>(Part& part) {
+  const auto append = [&operands]<typename Part>(Part& part) {
     if constexpr (std::same_as<Part, Operand>) {
       operands.push_back(std::move(part));
     } else if constexpr (std::same_as<Part, std::optional<Operand>>) {
-      if (part && gap) ThrowOperandAfterGap();
       if (part) operands.push_back(std::move(*part));
-      gap = !part;
     } else {
       for (auto& member : part) operands.emplace_back(std::move(member));
     }
