@@ -63,9 +63,8 @@ TEST_F(GpuTest, AProgramsTensorsLiveWhereTheyWouldUntraced) {
   EXPECT_THAT((ToDevice(doubled, "cuda:0") + ones).ToVector<float>(), ElementsAre(3, 5));
   const auto first = Compile([](const Tensor& y, const Tensor&) { return y; });
   EXPECT_ERROR(first(x, ones), ErrorKind::kValue, "is on cpu but float32[2] is on cuda:0");
-  EXPECT_ERROR(Loop(
-                   1, [](const Tensor& y) { return ToDevice(y, "cpu"); }, ones),
-               ErrorKind::kValue, "moves state from cuda:0 to cpu");
+  const auto leave = [](const Tensor& y) { return ToDevice(y, "cpu"); };
+  EXPECT_ERROR(Loop(1, leave, ones), ErrorKind::kValue, "moves state from cuda:0 to cpu");
 }
 
 TEST_F(GpuTest, TensorsLiveWhereTheClientSays) {

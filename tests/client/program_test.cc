@@ -164,10 +164,8 @@ TEST_F(ProgramTest, LoopsNestAndCaptureFromAnyLevel) {
     for (int j = 0; j < 6; ++j) expected[j % 2] = (expected[j % 2] * (2 + j % 2) + bonus + 2) % 101;
   }
   EXPECT_EQ(nested(session.Upload(Ints{2, 3})).ToVector<int64_t>(), expected);
-  EXPECT_THAT(Loop(
-                  0, [](Tensor y) { return -y; }, x)
-                  .ToVector<float>(),
-              ElementsAre(1, 2, 3));
+  const auto negate = [](const Tensor& y) { return -y; };
+  EXPECT_THAT(Loop(0, negate, x).ToVector<float>(), ElementsAre(1, 2, 3));
 }
 
 TEST_F(ProgramTest, WhileLoopCountsCollatzSteps) {
@@ -219,7 +217,8 @@ TEST_F(ProgramTest, GradientsAgreeWithFiniteDifferences) {
   }
   for (const bool recompute : {false, true}) {
     const auto traced = [&](const std::vector<Tensor>& p) {
-      const auto mix = Recompute([&](Tensor h, Tensor in) { return Sin(p[0] * h + p[1] * in); });
+      const auto mix =
+          Recompute([&](const Tensor& h, const Tensor& in) { return Sin(p[0] * h + p[1] * in); });
       const auto step = [&](Tensor h, const Tensor& input) {
         h = Loop(5, [&](const Tensor& y) { return mix(y, input); }, h, {.recompute = recompute});
         return std::pair(h, h * h);
@@ -260,7 +259,9 @@ TEST_F(ProgramTest, RefusesWhatATraceCannotDo) {
   int count = 0;
   EXPECT_ERROR(Compile([](const Tensor& y, int& n) { return y * ++n; })(x, count),
                ErrorKind::kValue, "changes argument 1 from 0 to 1");
-  const std::function<Tensor(Tensor)> descend = [&](Tensor y) { return Loop(1, descend, y); };
+  const std::function<Tensor(Tensor)> descend = [&](const Tensor& y) {
+    return Loop(1, descend, y);
+  };
   EXPECT_ERROR(descend(x), ErrorKind::kValue, "may be nested 32 deep");
   EXPECT_EQ(Sum(x).Item<float>(), 6);
 }
@@ -278,14 +279,15 @@ TEST_F(ProgramTest, NamesTheCulprit) {
   const auto same = [](const Tensor& y) { return y; };
   EXPECT_ERROR(Loop(-1, same, x), ErrorKind::kValue, "cannot run -1 times");
   EXPECT_ERROR(WhileLoop(same, same, x), ErrorKind::kValue, "must give bool[]");
-  const auto first = [](Tensor y, const Named&) { return std::pair(y, y); };
+  const auto first = [](const Tensor& y, const Named&) { return std::pair(y, y); };
   EXPECT_ERROR(Scan(first, x, Named{{"a", x}, {"b", Ones(session, {2})}}), ErrorKind::kValue,
                "inputs.b is float32[2], but inputs.a gives 3");
   EXPECT_ERROR(Scan(first, x, Named{}), ErrorKind::kValue, "or a length");
   EXPECT_ERROR(Grad(same)(x), ErrorKind::kValue, "scalar, but gives float32[3]");
   EXPECT_ERROR(Grad(same)(zero), ErrorKind::kType, "argument 0 is int64[]");
   const auto through_while = [](const Tensor& y) {
-    return WhileLoop([](Tensor z) { return z < 9; }, [](Tensor z) { return z * 2; }, y);
+    return WhileLoop([](const Tensor& z) { return z < 9; }, [](const Tensor& z) { return z * 2; },
+                     y);
   };
   const std::optional<Error> error = ErrorOf([&] { Grad(through_while)(Sum(x)).Eval(); });
   EXPECT_THAT(error.value().what(), testing::HasSubstr("while_loop"));
@@ -311,10 +313,8 @@ TEST_F(ProgramTest, EndsALoopByTimeoutOrOnRequest) {
   EXPECT_ERROR(state.Eval({.timeout = 20ms}), ErrorCode::kDeadlineExceeded, "");
   session.CancelLoops();
   EXPECT_ERROR(session.Sync({.timeout = 60s}), ErrorCode::kCancelled, "");
-  EXPECT_EQ(Loop(
-                2, [](const Tensor& n) { return n + 1; }, state)
-                .Item<int>(),
-            7);
+  const auto count = [](const Tensor& n) { return n + 1; };
+  EXPECT_EQ(Loop(2, count, state).Item<int>(), 7);
 }
 
 TEST_F(ProgramTest, RunsOnAnotherStreamThanItWasDefinedOn) {

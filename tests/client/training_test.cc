@@ -211,10 +211,11 @@ TEST_F(TrainingTest, SequenceLayersFollowTheirFormulas) {
 
 TEST_F(TrainingTest, LayersAndOptimisersAreTracedOnce) {
   static int traces = 0;
-  const auto layers = std::tuple(
-      Network(session), nn::Conv2dLayer(session, 1, 1, {1}), nn::EmbeddingLayer(session, 1, 1),
-      nn::LayerNormLayer(session, {1}), nn::RmsNormLayer(session, {1}),
-      nn::MultiheadAttentionLayer(session, 1, 1), nn::LstmLayer(session, 1, 1));
+  const auto layers =
+      std::tuple(Network(session), nn::Conv2dLayer(session, 1, 1, {1}),
+                 std::optional(nn::EmbeddingLayer(session, 1, 1)), nn::LayerNormLayer(session, {1}),
+                 nn::RmsNormLayer(session, {1}), nn::MultiheadAttentionLayer(session, 1, 1),
+                 nn::LstmLayer(session, 1, 1));
   const optim::Optimizer optimizer = optim::Adam(layers);
   const auto norm = Compile([](const auto& tree, const optim::Optimizer&) {
     ++traces;

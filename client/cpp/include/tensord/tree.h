@@ -28,8 +28,14 @@
 namespace tensord {
 
 class Session;
+class TreeView;
 
 namespace client {
+
+template <typename T>
+concept OwnedTree = !std::derived_from<T, TreeView>;
+template <typename T>
+concept WritableTree = OwnedTree<T> && !std::is_const_v<T>;
 
 struct Leaf {
   std::string path;
@@ -66,9 +72,8 @@ class TreeVisitor {
     in_buffer_ = outer;
   }
 
-  // For a member that no traced function's ops depend on. A struct with a member that is neither
-  // visited nor ignored may have changed unseen, so a function that takes it is traced at each
-  // call.
+  // For a member that no traced function's ops depend on. A function is traced at each call if it
+  // takes a struct with a member that is neither visited nor ignored.
   template <typename T>
   void Ignore(const T& member) {
     members_.push_back(ExtentOf(member));
@@ -102,7 +107,7 @@ class TreeVisitor {
       const size_t first = members_.size();
       node.Visit(*this);
       CheckCover(ExtentOf(node), first);
-    } else if constexpr (requires { node.emplace(), *node; }) {
+    } else if constexpr (requires { node.has_value(), *node; }) {
       node ? Walk(*node) : AddSetting("nothing");
     } else if constexpr (requires { typename T::mapped_type; }) {
       AddSize(node.size());
@@ -143,9 +148,8 @@ class TreeVisitor {
 // A parameter that takes any tree, to read it. Like a std::span, it does not own the tree.
 class TreeView {
  public:
-  template <typename T>
-  requires(!std::derived_from<T, TreeView>)
-      TreeView(const T& tree)  // NOLINT(google-explicit-constructor)
+  template <client::OwnedTree T>
+  TreeView(const T& tree)  // NOLINT(google-explicit-constructor)
       : tree_(const_cast<T*>(&tree)),
         walk_([](TreeVisitor& visitor, void* root) { visitor.Walk(*static_cast<T*>(root)); }) {}
 
@@ -159,9 +163,8 @@ class TreeView {
 // The same, to write its tensors.
 class TreeRef : public TreeView {
  public:
-  template <typename T>
-  requires(!std::derived_from<T, TreeView> && !std::is_const_v<T>) TreeRef(T& tree)
-      : TreeView(tree) {}  // NOLINT(google-explicit-constructor)
+  template <client::WritableTree T>
+  TreeRef(T& tree) : TreeView(tree) {}  // NOLINT(google-explicit-constructor)
 };
 
 // By path. Throws if two have the same.
