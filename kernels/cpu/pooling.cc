@@ -27,6 +27,10 @@ using Lanes [[gnu::vector_size(16)]] = T;
 template <typename T>
 constexpr int kLanes = 16 / sizeof(T);
 
+auto AreNan(auto lanes) {
+  return lanes != lanes;  // NOLINT(misc-redundant-expression)
+}
+
 // The part of a window that lies inside the image.
 Range Covered(const ir::Slide& slide, int64_t place) {
   const int64_t start = place * slide.stride - slide.padding;
@@ -70,7 +74,7 @@ struct Greatest {
   using Result = T;
 
   void Absorb(Lanes<T> x, int32_t /*row*/, int32_t /*column*/) {
-    best = (x > best) | (x != x) ? x : best;
+    best = (x > best) | AreNan(x) ? x : best;
   }
   T ResultOf(int lane, const ir::Pooling& /*sizes*/, int64_t /*corner*/) const {
     return best[lane];
@@ -85,7 +89,7 @@ struct FirstGreatest : Greatest<T> {
   using Greatest<T>::best;
 
   void Absorb(Lanes<T> x, int32_t row, int32_t column) {
-    const Integers beats = ~(x <= best) & (best == best);
+    const Integers beats = ~(x <= best) & ~AreNan(best);
     best = beats ? x : best;
     best_row = beats ? row : best_row;
     best_column = beats ? column : best_column;
