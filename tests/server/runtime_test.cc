@@ -33,7 +33,7 @@ absl::StatusOr<BatchResult> Execute(Session& session, Batch batch, CancelFlag ca
   auto future = promise->get_future();
   session.Execute(
       std::move(batch), [promise](auto result) { promise->set_value(std::move(result)); },
-      std::move(cancel));
+      {std::move(cancel)});
   return future.get();
 }
 
