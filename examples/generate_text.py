@@ -8,6 +8,7 @@ The model is by Hugging Face, under the Apache 2.0 licence.
 
 import argparse
 import sys
+import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -83,6 +84,12 @@ class Gpt2:
         return nn.layer_norm(x, weight.shape, weight, bias, self.config["layer_norm_epsilon"])
 
 
+def read_prompt(path: Path) -> str:
+    """Without the differences that an editor does not show, since each would be another token."""
+    text = unicodedata.normalize("NFC", read_text(path)).replace("\N{NO-BREAK SPACE}", " ")
+    return "\n".join(line.rstrip() for line in text.strip().splitlines())
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     source = parser.add_mutually_exclusive_group()
@@ -94,8 +101,7 @@ def main() -> None:
     if options.tokens < 1:
         parser.error("--tokens must be at least 1")
 
-    # A file's last newline is its editor's, and would tell the model that the paragraph is over.
-    prompt = read_text(options.file).strip() if options.file else options.prompt
+    prompt = read_prompt(options.file) if options.file else options.prompt
     with tensord.local():  # A private daemon. To use a shared one: tensord.connect().
         model = load(options.model, "gpt2")
         # A character may span several tokens.

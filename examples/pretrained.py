@@ -2,10 +2,12 @@
 
 import json
 from dataclasses import dataclass
+from os.path import isdir
 from pathlib import Path
 from typing import Any
 
 from huggingface_hub import snapshot_download
+from huggingface_hub.errors import HFValidationError
 from tokenizers import Tokenizer
 
 import tensord
@@ -23,7 +25,10 @@ class Pretrained:
 
 def load(name: str, model_type: str) -> Pretrained:
     """From a folder, or else from the Hugging Face hub. The weights go to the default session."""
-    folder = Path(name if Path(name).is_dir() else snapshot_download(name, allow_patterns=FILES))
+    try:
+        folder = Path(name if isdir(name) else snapshot_download(name, allow_patterns=FILES))
+    except HFValidationError:
+        raise ValueError(f"{name} is neither a folder nor the name of a model") from None
     config = json.loads(read_text(folder / "config.json"))
     if (found := config.get("model_type")) != model_type:
         raise ValueError(f"{name} is a model of the type {found!r}, not {model_type!r}")

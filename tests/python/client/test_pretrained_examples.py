@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from client_helpers import counted
-from generate_text import Gpt2
+from generate_text import Gpt2, read_prompt
 from numpy.testing import assert_allclose
 from pretrained import load
 from safetensors.numpy import load_file, save_file
@@ -221,6 +221,11 @@ def test_a_prompt_from_a_file_as_people_save_it(tiny_gpt2, tmp_path):
     assert (done.stdout, done.stderr) == (f"e i b{more}\n", "")
 
 
+def test_a_prompt_loses_what_an_editor_does_not_show(tmp_path):
+    (tmp_path / "prompt").write_bytes("a\xa0cafe\u0301 \t\r\n\r\n  far \r\n".encode())
+    assert read_prompt(tmp_path / "prompt") == "a caf\xe9\n\n  far"
+
+
 @pytest.mark.parametrize(
     ("content", "message"),
     [
@@ -239,6 +244,11 @@ def test_a_model_of_another_type_is_refused_in_one_line(tiny_bert):
     done = run("generate_text", "a", "--model", tiny_bert)
     assert done.returncode == 1
     assert done.stderr == f"{tiny_bert} is a model of the type 'bert', not 'gpt2'\n"
+
+
+def test_a_mistyped_folder_is_named(tmp_path):
+    with pytest.raises(ValueError, match="missing is neither a folder nor"):
+        load(str(tmp_path / "missing"), "bert")
 
 
 @pytest.mark.long
