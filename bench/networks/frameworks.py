@@ -14,6 +14,9 @@ from .work import CHECKED_STEPS, Inference, Training
 
 Function = Callable[..., Any]
 
+# Adam's first steps overshoot, and the loss rises before it falls.
+SETTLING_STEPS = 30
+
 
 @dataclass(frozen=True)
 class Framework:
@@ -48,6 +51,8 @@ class Framework:
 
 def _training(step: Callable[[], Any], steps: int) -> Job:
     first_losses = [float(step()) for _ in range(CHECKED_STEPS)]
+    for _ in range(SETTLING_STEPS):
+        step()
 
     def run() -> float:
         for _ in range(steps - 1):
