@@ -87,7 +87,8 @@ def _differentiate(
     home = Home([*_tree.leaves(chosen), *args, *kwargs.values()])
     namer = _calls.argument_namer(function)
     data = Data(chosen, home, namer, numbers=(float, complex))
-    variables = _variables(data)
+    ties = _ties(data)
+    variables = {place: x for place, x in _variables(data).items() if place not in ties}
 
     def name(x: Array) -> str:
         return data.find_name(x) or _calls.captured(x)
@@ -95,7 +96,8 @@ def _differentiate(
     with Trace(home.recorder, function).recording() as trace:
         own = {place: trace.separate(x) for place, x in variables.items()}
         check_one_device(trace.name, list(own.values()), name)
-        copies = data.with_leaves(_calls.stand_ins(own))
+        tied = {place: own[first] for place, first in ties.items() if first in own}
+        copies = data.with_leaves(_calls.stand_ins(own | tied))
         given = [copies[0].get(place, one) for place, one in enumerate(args)]
         value = _calls.call_with(function, (given, kwargs), copies, namer)
         loss, aux = _split(trace.name, value, has_aux, home)
@@ -119,6 +121,18 @@ def _differentiate(
     gradients = dict(zip(own, rest[-len(own) :], strict=True))
     (grads,) = data.with_leaves(dict.fromkeys(data.arrays) | gradients)
     return (loss, aux) if has_aux else loss, tuple(grads.values())
+
+
+def _ties(data: Data) -> dict[int, int]:
+    """Where the `Node`s of one argument hold an array again, the first place that they hold it."""
+    arguments = [number for number, one in data.tree[0].items() for _ in _tree.leaves(one)]
+    first: dict[tuple[int, int], int] = {}
+    return {
+        place: earliest
+        for place, x in data.arrays.items()
+        if data.are_settings[place]
+        and (earliest := first.setdefault((arguments[place], id(x)), place)) != place
+    }
 
 
 def _variables(data: Data) -> dict[int, Array]:

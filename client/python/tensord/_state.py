@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections import Counter
 from typing import Any
 
 from . import _calls, _carried, _tree
@@ -122,7 +123,10 @@ class State(Data):
         return is_new
 
     def _share(self, trace: Trace, inputs: dict[int, Input], following: dict[int, Array]) -> bool:
-        """Finds arrays that stay in place, and that another input is too, if either is written."""
+        """Finds arrays that stay in place and that another input is too, where the body could tell:
+        either is written, or both are a model's tied weights.
+        """
+        held = Counter(id(x) for place, x in self.arrays.items() if self.are_settings[place])
         groups: dict[int, list[Input]] = {}
         for one in trace.inputs:
             groups.setdefault(trace.identity_outside(one.source), []).append(one)
@@ -130,7 +134,8 @@ class State(Data):
         for place, one in inputs.items():
             group = groups[trace.identity_outside(one.source)]
             stays = following[place] is one.stand_in and one.source._value is not None
-            if stays and len(group) > 1 and any(other.is_written for other in group):
+            is_written = len(group) > 1 and any(other.is_written for other in group)
+            if stays and (is_written or held[id(one.source)] > 1):
                 found.add(place)
         is_new = not found <= self._shared
         self._shared |= found

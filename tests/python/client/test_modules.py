@@ -28,7 +28,7 @@ def test_arrays_have_pytorchs_names_and_buffers_are_no_parameters():
     model = Tagger()
     norm = [f"blocks.1.norm.{name}" for name in ("weight", "bias", *nn.BatchNorm1d.buffers)]
     assert [*model.state_dict()] == ["table.weight", "blocks.0.weight", *norm, "head"]
-    assert [*model.parameters()] == ["table.weight", "blocks.0.weight", *norm[:2], "head"]
+    assert [*model.parameters()] == ["table.weight", "blocks.0.weight", *norm[:2]]
 
 
 def test_a_sequential_is_a_sequence_and_prints_without_waiting(session):

@@ -90,6 +90,47 @@ def test_tied_weights_take_one_step_by_the_sum_of_their_gradients():
     assert [*optimizer.state_dict()] == ["steps", "momentum_buffer/a"]
 
 
+class Tied(nn.Module):
+    def __init__(self):
+        self.first = self.second = tensord.ones(2)
+
+
+def tied_loss(model):
+    return tensord.sum(model.first * np.float32([4, -1]) + model.second * np.float32([-1, 5]))
+
+
+def gradient_in_a_scan(model):
+    _, rows = tensord.scan(lambda m, _: (m, tensord.grad(tied_loss)(m)), model, length=1)
+    return {name: row[0] for name, row in rows.parameters().items()}
+
+
+@pytest.mark.parametrize(
+    "gradient",
+    [tensord.grad(tied_loss), tensord.compile(tensord.grad(tied_loss)), gradient_in_a_scan],
+)
+@pytest.mark.parametrize(
+    ("clip", "limit", "wanted"),
+    [(optim.clip_by_norm, 2.5, [1.5, 2]), (optim.clip_by_value, 3.5, [3, 3.5])],
+)
+def test_a_modules_tied_weights_are_clipped_as_one(gradient, clip, limit, wanted):
+    model = Tied()
+    assert [*model.parameters()] == ["first"]
+    grads = gradient(model)
+    assert float(optim.global_norm(grads)) == 5
+    for parameters in model, model.parameters():
+        model.first[...] = 0
+        optim.SGD(parameters, 1.0).step(clip(grads, limit))
+        assert np.asarray(-model.second).tolist() == wanted
+    with pytest.raises(ValueError, match=r"'second'.*first name"):
+        optim.SGD({"second": model.second}, 1.0).step(grads)
+
+
+def test_one_model_as_two_arguments_has_two_gradients():
+    model = Tied()
+    grads = tensord.grad(lambda a, b: tied_loss(a) + 2 * tied_loss(b), (0, 1))(model, model)
+    assert [np.asarray(one.first).tolist() for one in grads] == [[3, 4], [6, 8]]
+
+
 def test_a_parameter_that_is_left_out_is_frozen():
     model = nn.Linear(2, 1)
     before = np.asarray(model.weight), np.asarray(model.bias)

@@ -48,8 +48,11 @@ class Module(_tree.Node):
         return self.train(False)
 
     def parameters(self) -> dict[str, Array]:
-        """What an optimiser would train, by names such as `layers.0.weight`."""
-        return parameters_of(self)
+        """What an optimiser would train, by names such as `layers.0.weight`. Tied weights have the
+        first of theirs.
+        """
+        named = parameters_of(self)
+        return {first: named[first] for first, *_ in names_by_array(named)}
 
     def state_dict(self) -> dict[str, Array]:
         """The parameters and the buffers themselves, not copies, by PyTorch's names."""
@@ -140,6 +143,14 @@ def arrays_of(tree: Any, *, buffers: bool = True) -> dict[str, Array]:
 def parameters_of(tree: Any) -> dict[str, Array]:
     arrays = arrays_of(tree, buffers=False)
     return {name: x for name, x in arrays.items() if x.dtype.kind in "fc"}
+
+
+def names_by_array(named: Mapping[str, Array]) -> list[list[str]]:
+    """Tied weights have more than one."""
+    names: dict[int, list[str]] = {}
+    for name, x in named.items():
+        names.setdefault(id(x), []).append(name)
+    return list(names.values())
 
 
 def matching_names(targets: Mapping[str, Array], given: list[str], strict: bool) -> list[str]:

@@ -17,7 +17,7 @@ from .._errors import InvalidTypeError, InvalidValueError
 from .._functions import where
 from .._ops import zeros, zeros_like
 from .._session import session_of
-from ..nn._module import arrays_of, parameters_of
+from ..nn._module import arrays_of, names_by_array, parameters_of
 from ._checks import below_one, not_negative
 from ._schedules import Schedule
 
@@ -35,11 +35,8 @@ class Optimizer(_tree.Node, abc.ABC):
         self.lr = lr if callable(lr) or isinstance(lr, Array) else not_negative("lr", lr)
         named = _trainable(parameters)
         # Tied weights are one parameter, under the first of their names.
-        names: dict[int, list[str]] = {}
-        for name, x in named.items():
-            names.setdefault(id(x), []).append(name)
-        self._aliases = {first: tuple(others) for first, *others in names.values()}
-        self._parameters = {name: named[name] for name in self._aliases}
+        self._names = {names[0]: names for names in names_by_array(named)}
+        self._parameters = {name: named[name] for name in self._names}
         self._masters = {
             name: x.astype(float32) for name, x in self._parameters.items() if x.itemsize < 4
         }
@@ -51,10 +48,7 @@ class Optimizer(_tree.Node, abc.ABC):
     def step(self, grads: Any) -> None:
         """Updates the parameters in place, from a tree like theirs, or fails and changes none."""
         given = arrays_of(grads)
-        parts = {}
-        for name, parameter in self._parameters.items():
-            names = (name, *self._aliases[name])
-            parts[name] = [_gradient(given, alias, parameter) for alias in names]
+        parts = {name: _parts(given, self._names[name], x) for name, x in self._parameters.items()}
         _step(self, parts)
 
     def state_dict(self) -> dict[str, Array]:
@@ -168,16 +162,20 @@ def _trainable(tree: Any) -> dict[str, Array]:
     return named
 
 
-def _gradient(grads: Mapping[str, Array], name: str, parameter: Array) -> Array:
-    if (grad := grads.get(name)) is None:
+def _parts(grads: Mapping[str, Array], names: list[str], parameter: Array) -> list[Array]:
+    """Of a gradient. That of a module has one for tied weights, and that of a dict one a name."""
+    parts = {name: grads[name] for name in names if name in grads}
+    if not parts:
         raise InvalidValueError(
-            f"step: no gradient for {name!r}; grads must be a tree like the parameters"
+            f"step: no gradient for {names[0]!r}; grads must be a tree like the parameters, "
+            "with tied weights under their first name in the model"
         )
-    if grad.shape != parameter.shape:
-        raise InvalidValueError(
-            f"step: the gradient for {name!r} has the shape {grad.shape}, not {parameter.shape}"
-        )
-    return grad
+    for name, part in parts.items():
+        if part.shape != parameter.shape:
+            raise InvalidValueError(
+                f"step: the gradient for {name!r} has the shape {part.shape}, not {parameter.shape}"
+            )
+    return list(parts.values())
 
 
 def _replace(
