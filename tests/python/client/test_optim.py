@@ -232,6 +232,12 @@ def test_clipping_by_value():
     assert_same(clipped, START.clip(-1, 1))
 
 
+def step_at(tree, lr):
+    optimizer = optim.Adam(tree)
+    optimizer.lr = lr
+    optimizer.step({name: x * 2 for name, x in tree.items()})
+
+
 @pytest.mark.parametrize(
     ("mistake", "words"),
     [
@@ -242,6 +248,12 @@ def test_clipping_by_value():
         (lambda w: optim.Adam(w | {"host": np.ones(2)}), "'host' is a NumPy array"),
         (lambda w: optim.Adam(w).step({"v": w["w"]}), "no gradient for 'w'"),
         (lambda w: optim.Adam(w).step({"w": w["w"][0]}), r"'w' has the shape \(3,\)"),
+        (lambda w: optim.Adam(w).step(w), "the parameter 'w' itself"),
+        (lambda w: optim.Adam(w, betas=0.9), "betas must be two numbers"),
+        (lambda w: optim.SGD(w, tensord.ones(3)), r"lr must be one real number.*\[3\]"),
+        (lambda w: step_at(w, np.nan), "lr must be finite"),
+        (lambda w: step_at(w, lambda _: tensord.ones(3)), "schedule's rate must be one"),
+        (lambda w: step_at(w, lambda _: None), "schedule's rate must be"),
         (lambda w: optim.cosine_decay(0.1, 0), "steps must be positive"),
         (lambda w: optim.clip_by_norm(w, np.nan), "limit"),
     ],

@@ -32,7 +32,7 @@ class Optimizer(_tree.Node, abc.ABC):
     """
 
     def __init__(self, parameters: Any, lr: float | Array | Schedule, slots: Sequence[str]) -> None:
-        self.lr = lr if callable(lr) or isinstance(lr, Array) else not_negative("lr", lr)
+        self.lr = lr if callable(lr) else _rate("lr", lr)
         named = _trainable(parameters)
         # Tied weights are one parameter, under the first of their names.
         self._names = {names[0]: names for names in names_by_array(named)}
@@ -107,6 +107,8 @@ class Adam(Optimizer):
         eps: float = 1e-8,
         weight_decay: float = 0.0,
     ) -> None:
+        if not isinstance(betas, Sequence) or len(betas) != 2:
+            raise InvalidTypeError(f"betas must be two numbers, but got {betas!r}")
         beta1, beta2 = betas
         self._settings = {
             "beta1": below_one("betas[0]", beta1),
@@ -140,7 +142,10 @@ class AdamW(Adam):
 
 @compile  # A program fails as a whole, and costs one op however many parameters there are.
 def _step(optimizer: Optimizer, parts: dict[str, list[Array]]) -> None:
-    lr = optimizer.lr(optimizer.steps) if callable(optimizer.lr) else optimizer.lr
+    if callable(optimizer.lr):
+        lr = _rate("the schedule's rate", optimizer.lr(optimizer.steps))
+    else:
+        lr = _rate("lr", optimizer.lr)  # It may have been assigned since.
     for name, parameter in optimizer._parameters.items():
         weight = optimizer._masters.get(name, parameter)
         if weight is not parameter:  # It may have been written since the last step.
@@ -150,6 +155,14 @@ def _step(optimizer: Optimizer, parts: dict[str, list[Array]]) -> None:
         if weight is not parameter:
             parameter[...] = weight
     optimizer.steps += 1
+
+
+def _rate(name: str, given: float | Array) -> float | Array:
+    if not isinstance(given, Array):
+        return not_negative(name, given)
+    if given.ndim or given.dtype.kind == "c":
+        raise InvalidValueError(f"{name} must be one real number, but is {given._type}")
+    return given
 
 
 def _trainable(tree: Any) -> dict[str, Array]:
@@ -171,6 +184,8 @@ def _parts(grads: Mapping[str, Array], names: list[str], parameter: Array) -> li
             "with tied weights under their first name in the model"
         )
     for name, part in parts.items():
+        if part is parameter:
+            raise InvalidValueError(f"step: takes gradients, but got the parameter {name!r} itself")
         if part.shape != parameter.shape:
             raise InvalidValueError(
                 f"step: the gradient for {name!r} has the shape {part.shape}, not {parameter.shape}"
