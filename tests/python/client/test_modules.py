@@ -43,6 +43,21 @@ def test_a_sequential_is_a_sequence_and_prints_without_waiting(session):
     assert session.stats()["round_trips"] == 0
 
 
+def test_a_slice_of_a_sequential_runs_the_same_layers():
+    model = nn.Sequential(nn.Linear(2, 3), nn.Tanh(), nn.Linear(3, 1))
+    x = tensord.ones(2)
+    assert_same(model[2:](model[:2](x)), np.asarray(model(x)))
+
+
+def test_buffers_add_to_those_of_a_base():
+    class Scaled(nn.BatchNorm1d):
+        buffers = ("scale",)
+
+    model = Scaled(2)
+    model.scale = tensord.ones(2)
+    assert [*model.parameters()] == ["weight", "bias"]
+
+
 def test_a_seed_fixes_the_initial_weights_which_fill_their_range():
     def weights(seed):
         tensord.random.seed(seed)
@@ -169,7 +184,13 @@ def test_a_transformer_trains_without_asking_for_a_type(session):
         (lambda: nn.LayerNorm(4)(tensord.ones((4, 3))), r"does not end in \(4,\)"),
         (lambda: nn.BatchNorm2d(3)(tensord.ones((4, 3))), "needs 4 axes"),
         (lambda: nn.batch_norm(tensord.ones((4, 3)), None, None), "running_mean"),
-        (lambda: nn.LSTM(3, 2)(tensord.ones((4, 3))), "length, batch, features"),
+        (lambda: nn.LSTM(3, 2)(tensord.ones((4, 3))), "length, batch, 3 features"),
+        (lambda: nn.LSTM(3, 2)(np.ones((4, 1, 5))), r"3 features.*\(4, 1, 5\)"),
+        (lambda: nn.MultiheadAttention(4, 2)(tensord.ones((1, 2, 5))), "4 features"),
+        (lambda: nn.MultiheadAttention(2, 1)(np.ones((3, 1, 2)), np.ones((3, 2, 2))), "axis 1"),
+        (lambda: nn.Sequential(nn.ReLU(), nn.Linear(2, 1))(tensord.ones(3)), r"layer 1 .*Linear"),
+        (lambda: nn.Dropout("half")(tensord.ones(3)), "p must be"),
+        (lambda: type("Masked", (nn.Module,), {"buffers": "mask"}), r"\('mask',\)"),
         (lambda: nn.LSTM(3, 2)(tensord.ones((4, 1, 3)), [tensord.ones((1, 2))] * 2), "state"),
         (lambda: nn.Dropout(-0.1).eval()(tensord.ones(3)), "p must be from 0 to 1"),
         (lambda: nn.Linear(2, 3).astype(tensord.int8), "floating"),

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from .._array import Array, ArrayLike, apply, as_array, record
-from .._attributes import as_bool, as_int, as_ints
+from .._attributes import as_bool, as_float, as_int, as_ints
 from .._errors import InvalidTypeError, InvalidValueError
 from .._seeds import seed_or_next
 from .._session import session_of
@@ -79,7 +79,7 @@ def dropout(
     x: ArrayLike, /, p: float = 0.5, training: bool = True, *, seed: int | None = None
 ) -> Array:
     """When `training`, zeroes each element with probability p, and divides the rest by 1 - p."""
-    if not 0 <= p <= 1:
+    if not 0 <= as_float("p", p) <= 1:
         raise InvalidValueError(f"dropout: p must be from 0 to 1, but got {p}")
     if not as_bool("training", training) or p == 0:
         return as_array(x)

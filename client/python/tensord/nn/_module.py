@@ -12,7 +12,7 @@ from .. import _tree
 from .._array import Array, ArrayLike, as_array
 from .._attributes import as_bool
 from .._dtypes import DTypeLike, as_dtype, float32
-from .._errors import InvalidTypeError, InvalidValueError
+from .._errors import Error, InvalidTypeError, InvalidValueError
 from .._files.disk import Stored
 from .._functions import astype, eval
 from .._lane import tracing
@@ -28,6 +28,14 @@ class Module(_tree.Node):
     buffers: ClassVar[tuple[str, ...]] = ()
     training: bool
     forward: Callable[..., Any]
+
+    def __init_subclass__(cls, **named: Any) -> None:
+        """A class's buffers add to those of its bases."""
+        super().__init_subclass__(**named)
+        if isinstance(given := vars(cls).get("buffers"), str):
+            raise InvalidTypeError(f"{cls.__name__}.buffers must be a tuple, such as ({given!r},)")
+        declared = (name for base in cls.__mro__[::-1] for name in vars(base).get("buffers", ()))
+        cls.buffers = tuple(dict.fromkeys(declared))
 
     def __new__(cls, *arguments: Any, **named: Any) -> Self:
         module = super().__new__(cls)
@@ -120,12 +128,18 @@ class Sequential(Module):
     def __len__(self) -> int:
         return sum(1 for _ in self)
 
-    def __getitem__(self, number: int) -> Any:
-        return list(self)[number]
+    def __getitem__(self, index: int | slice) -> Any:
+        """A slice shares its layers, and numbers them anew."""
+        chosen = list(self)[index]
+        return Sequential(*chosen) if isinstance(index, slice) else chosen
 
     def forward(self, x: Any) -> Any:
-        for layer in self:
-            x = layer(x)
+        for number, layer in enumerate(self):
+            try:
+                x = layer(x)
+            except Error as error:
+                error.add_note(f"in layer {number} of a Sequential ({type(layer).__name__})")
+                raise
         return x
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from .._array import Array
+from .._array import Array, as_array
 from .._errors import InvalidValueError
 from .._functions import concat, stack
 from .._ops import zeros
@@ -51,8 +51,14 @@ class MultiheadAttention(Module):
         """
         key = query if key is None else key
         value = key if value is None else value
+        batch = 0 if self.batch_first else 1
         for x in query, key, value:
-            _require_sequences(self, x)
+            _require_sequences(self, x, self.in_proj_weight.shape[1])
+            if x.shape[batch] not in (1, query.shape[batch]):
+                raise InvalidValueError(
+                    f"MultiheadAttention: the query {query.shape} and {x.shape} differ in their "
+                    f"batch, which with batch_first={self.batch_first} is axis {batch}"
+                )
         queries, keys, values = map(self._heads, self._project(query, key, value))
         mixed = _ops.attention(queries, keys, values, mask, causal=causal)
         order = (0, 2, 1, 3) if self.batch_first else (2, 0, 1, 3)
@@ -112,7 +118,8 @@ class LSTM(Module):
 
         `state` is the first (h, c), by default zeros.
         """
-        _require_sequences(self, x)
+        x = as_array(x, weight := vars(self)["weight_ih_l0"])
+        _require_sequences(self, x, weight.shape[1])
         x = swapaxes(x, 0, 1) if self.batch_first else x
         starts = zip(*self._first_state(x, state), strict=True)
         ends = []
@@ -147,9 +154,9 @@ class LSTM(Module):
         return _ops.lstm(x, h, c, own("weight_ih"), own("weight_hh"), bias, reverse=reverse)
 
 
-def _require_sequences(layer: LSTM | MultiheadAttention, x: Array) -> None:
-    if x.ndim != 3:
+def _require_sequences(layer: LSTM | MultiheadAttention, x: Array, features: int) -> None:
+    if x.ndim != 3 or x.shape[2] != features:
         axes = "batch, length" if layer.batch_first else "length, batch"
         raise InvalidValueError(
-            f"{type(layer).__name__} needs [{axes}, features], but got the shape {x.shape}"
+            f"{type(layer).__name__} needs [{axes}, {features} features], but got the shape {x.shape}"
         )
