@@ -96,6 +96,17 @@ def test_one_name_of_tied_weights_is_enough(path):
     assert np.asarray(w).tolist() == [1, 2]
 
 
+def test_tied_weights_must_agree_in_the_file(path):
+    w, first = tensord.zeros(2), np.array([1, np.nan], np.float32)
+    safetensors.numpy.save_file({"a": first, "b": first + 1}, path)
+    with pytest.raises(tensord.FileFormatError, match=r"'[ab]' and '[ab]' differ"):
+        nn.load_checkpoint(path, {"a": w, "b": w})
+    assert np.asarray(w).tolist() == [0, 0]
+    safetensors.numpy.save_file({"a": first, "b": first.astype(np.float16)}, path)
+    nn.load_checkpoint(path, {"a": w, "b": w})
+    np.testing.assert_array_equal(w, first)
+
+
 @pytest.mark.parametrize(
     ("tensors", "notes", "words"),
     [

@@ -123,6 +123,13 @@ def test_load_state_dict_writes_in_place_or_not_at_all():
     np.testing.assert_equal(copies(model), other)
 
 
+def test_a_lenient_load_tells_what_it_left_and_must_load_something():
+    model, weight = nn.Linear(2, 1), np.ones((1, 2))
+    assert model.load_state_dict({"weight": weight, "ids": weight}, strict=False) == ["bias"]
+    with pytest.raises(ValueError, match=r"unexpected: 'module\.weight'"):
+        model.load_state_dict({"module.weight": weight}, strict=False)
+
+
 def test_a_program_copies_one_model_into_another():
     model, follower = nn.Linear(2, 3), nn.Linear(2, 3)
     follow = tensord.compile(lambda: follower.load_state_dict(model.state_dict()))
@@ -189,6 +196,8 @@ def test_a_transformer_trains_without_asking_for_a_type(session):
         (lambda: nn.MultiheadAttention(4, 2)(tensord.ones((1, 2, 5))), "4 features"),
         (lambda: nn.MultiheadAttention(2, 1)(np.ones((3, 1, 2)), np.ones((3, 2, 2))), "axis 1"),
         (lambda: nn.Sequential(nn.ReLU(), nn.Linear(2, 1))(tensord.ones(3)), r"layer 1 .*Linear"),
+        (lambda: nn.Linear(1, 1).load_state_dict("a.safetensors"), "load_checkpoint reads"),
+        (lambda: nn.Linear(1, 1).load_state_dict({"bias": None}, strict=False), "'bias': "),
         (lambda: nn.Dropout("half")(tensord.ones(3)), "p must be"),
         (lambda: type("Masked", (nn.Module,), {"buffers": "mask"}), r"\('mask',\)"),
         (lambda: nn.LSTM(3, 2)(tensord.ones((4, 1, 3)), [tensord.ones((1, 2))] * 2), "state"),

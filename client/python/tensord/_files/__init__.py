@@ -119,7 +119,8 @@ def read_header(file: BinaryIO) -> Stored | safetensors.Directory:
         raise FileFormatError("is empty")
     if start.startswith(b"PK\x03\x04"):
         raise FileFormatError(
-            "is a zip archive, as .npz and .pt files are; unzip an .npz to get its .npy files"
+            "is a zip archive, as .npz and .pt files are; unzip an .npz to get its .npy files, "
+            "or save PyTorch's tensors with safetensors.torch.save_file"
         )
     raise FileFormatError(f"is neither a .npy nor a safetensors file: it starts with {start!r}")
 

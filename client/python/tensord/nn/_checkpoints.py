@@ -18,7 +18,7 @@ from .._files.disk import Stored, reading
 from .._files.safetensors import Directory, choose
 from .._functions import eval
 from .._progress import Progress
-from ._module import arrays_of, check_fit, matching_names, overwrite
+from ._module import arrays_of, check_fit, check_ties, matching_names, overwrite
 
 if TYPE_CHECKING:
     from ..optim import Optimizer
@@ -56,7 +56,7 @@ def load_checkpoint(path: Path, model: Any, optimizer: Optimizer | None = None) 
     with _files.blaming(name), reading(name) as file:
         directory = _checked(_files.read_header(file))
         state = None if optimizer is None else _random_state(directory.metadata, optimizer)
-        sources = _upload(file, _fitting(directory, targets, optimizer is not None), targets)
+        sources = _fitting(file, directory, targets, optimizer is not None)
     overwrite(targets, sources)
     eval(*targets.values())
     if state is not None:
@@ -95,16 +95,20 @@ def _random_state(metadata: Mapping[str, str], optimizer: Optimizer) -> int:
     return int(text)
 
 
-def _fitting(directory: Directory, targets: dict[str, Array], resumes: bool) -> dict[str, Stored]:
-    """The tensors to load, once all are known to fit."""
+def _fitting(
+    file: BinaryIO, directory: Directory, targets: dict[str, Array], resumes: bool
+) -> dict[str, Array]:
+    """The tensors, which are uploaded once all their names and types are known to fit."""
     given = [name for name in directory.tensors if resumes or not name.startswith(_PREFIX)]
     try:
         chosen = choose(directory, matching_names(targets, given, strict=True))
         for name, stored in chosen.items():
             check_fit(name, stored, targets[name])
+        sources = _upload(file, chosen, targets)
+        check_ties(targets, sources)
     except (InvalidTypeError, InvalidValueError) as error:
         raise FileFormatError(f"does not fit: {error}") from None
-    return chosen
+    return sources
 
 
 def _upload(

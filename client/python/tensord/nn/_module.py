@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import reprlib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -66,17 +66,27 @@ class Module(_tree.Node):
         """The parameters and the buffers themselves, not copies, by PyTorch's names."""
         return arrays_of(self)
 
-    def load_state_dict(self, arrays: Mapping[str, ArrayLike], strict: bool = True) -> None:
+    def load_state_dict(self, arrays: Mapping[str, ArrayLike], strict: bool = True) -> list[str]:
         """Overwrites the arrays of `state_dict`, or none of them if one does not fit.
 
-        Unless `strict`, names that only one side has are passed over.
+        Unless `strict`, names that only one side has are passed over, and it gives those of the
+        arrays that it left as they were.
         """
-        targets = self.state_dict()
-        names = matching_names(targets, list(arrays), strict)
-        sources = {name: as_array(arrays[name], targets[name]) for name in names}
-        for name, source in sources.items():
-            check_fit(name, source, targets[name])
+        if not isinstance(arrays, Mapping):
+            raise InvalidTypeError(
+                f"load_state_dict takes a dict of arrays, not a {type(arrays).__name__}; "
+                "nn.load_checkpoint reads a file"
+            )
+        targets, sources = self.state_dict(), {}
+        for name in matching_names(targets, list(arrays), strict):
+            try:
+                sources[name] = as_array(arrays[name], targets[name])
+            except Error as error:
+                raise type(error)(f"{name!r}: {error}") from None
+            check_fit(name, sources[name], targets[name])
+        check_ties(targets, sources)
         overwrite(targets, sources)
+        return _missing(targets, sources)
 
     def astype(self, dtype: DTypeLike) -> Self:
         """A copy with parameters of this floating dtype. Floating buffers keep 32 bits or more."""
@@ -168,17 +178,31 @@ def names_by_array(named: Mapping[str, Array]) -> list[list[str]]:
 
 
 def matching_names(targets: Mapping[str, Array], given: list[str], strict: bool) -> list[str]:
-    """A given name for each target. Of the names of tied weights, one is enough."""
-    found = {id(targets[name]): name for name in given if name in targets}
+    """The given names that are targets. To have none is a mistake, however lenient the caller."""
+    found = [name for name in given if name in targets]
     faults = {
-        "missing": [name for name, x in targets.items() if id(x) not in found],
+        "missing": _missing(targets, found),
         "unexpected": [name for name in given if name not in targets],
     }
-    if strict and any(faults.values()):
+    if (strict or not found) and any(faults.values()):
         raise InvalidValueError(
             "; ".join(f"{fault}: {_listed(names)}" for fault, names in faults.items() if names)
         )
-    return list(found.values())
+    return found
+
+
+def check_ties(targets: Mapping[str, Array], sources: Mapping[str, Array]) -> None:
+    """Of two values for tied weights, one would be lost. A program cannot look."""
+    if tracing.trace is not None:
+        return
+    for first, *others in names_by_array({name: targets[name] for name in sources}):
+        for other in others:
+            x, y = (
+                astype(sources[one], targets[one].dtype, device=targets[one].device)
+                for one in (first, other)
+            )
+            if not ((x == y) | ((x != x) & (y != y))).all():
+                raise InvalidValueError(f"{first!r} and {other!r} differ, but the model ties them")
 
 
 def check_fit(name: str, source: Array | Stored, target: Array) -> None:
@@ -200,6 +224,12 @@ def overwrite(targets: Mapping[str, Array], sources: Mapping[str, Array]) -> Non
         eval(*ready.values())
     for name, x in ready.items():
         targets[name][...] = x
+
+
+def _missing(targets: Mapping[str, Array], found: Iterable[str]) -> list[str]:
+    """Of the names of tied weights, one is enough."""
+    filled = {id(targets[name]) for name in found}
+    return [name for name, x in targets.items() if id(x) not in filled]
 
 
 def _name(path: _tree.Path) -> str:
