@@ -15,8 +15,7 @@ from .normwise import assert_close, compute, refusal
 from .numerics import FLOAT16, FLOAT32, FLOAT64, assert_matches
 
 FLOATS = [FLOAT16, BFLOAT16, FLOAT32, FLOAT64]
-# For the list of ops whose gradients are checked.
-GRADIENTS = ["attention"]
+COVERS = GRADIENTS = ["attention"]
 
 
 def oracle(query, key, value, mask=None, causal=False, scale=None):

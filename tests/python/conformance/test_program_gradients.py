@@ -13,7 +13,8 @@ from .numerics import FLOAT64, is_tensor
 from .programs import UPDATES, VIEWS, Generator, Step, listing
 from .test_gradients import precise_results
 
-GRADIENTS = ["call", "loop", "scan", "while_loop", "value_and_grad", "stop_gradient"]
+COVERS = ["value_and_grad", "stop_gradient"]
+GRADIENTS = ["call", "loop", "scan", "while_loop", *COVERS]
 SMOOTH = [
     *["add", "subtract", "multiply", "divide", "where", "sin", "tanh", "exp", "matmul", "softmax"],
     *["sum", "mean", "var", "prod", "cumulative_sum", "cumulative_prod", "concat", "stack", "tile"],

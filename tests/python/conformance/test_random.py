@@ -3,10 +3,12 @@
 import numpy as np
 import pytest
 
+from .normwise import refusal
 from .numerics import FLOAT64, FLOATS, INTEGERS, assert_matches, cast
 from .oracle import philox
 from .table import Call, check_results
 
+COVERS = ["random_permutation"]
 COUNT = 200_000
 DRAWS = {"random_uniform": {}, "random_normal": {}, "random_integers": {"high": 1000}}
 
@@ -80,3 +82,23 @@ def test_integers_are_even_over_narrow_and_wide_ranges(session, dtype):
         assert low <= x.min() and x.max() < high
         counts = np.histogram(x.astype(FLOAT64), 8, (float(low), float(high)))[0]
         assert np.all(np.abs(counts - COUNT / 8) < 4.5 * np.sqrt(COUNT / 8))
+
+
+@pytest.mark.parametrize("n", [0, 1, 7, 9001])
+def test_a_permutation_has_each_number_once_and_follows_its_seed(session, n):
+    first, again, other = (
+        session.get(session.op("random_permutation", n=n, seed=seed)) for seed in (1, 1, 2)
+    )
+    assert_matches(np.sort(first), np.arange(n))
+    assert_matches(again, first)
+    assert n < 2 or first.tolist() != other.tolist()
+
+
+def test_all_orders_are_as_likely(session):
+    draws = [session.op("random_permutation", n=3, seed=seed) for seed in range(240)]
+    _, counts = np.unique(session.get(session.op("stack", *draws)), axis=0, return_counts=True)
+    assert len(counts) == 6 and np.all(np.abs(counts - 40) < 4 * np.sqrt(40 * 5 / 6))
+
+
+def test_a_negative_length_is_refused(session):
+    assert "n must not be negative" in refusal(session, "random_permutation", n=-1)[1]

@@ -5,6 +5,7 @@ import pytest
 from daemon.wire import pb
 
 pytestmark = pytest.mark.sanitize
+COVERS = ["call", "loop", "scan", "while_loop"]
 MIB = 1 << 20
 X = np.arange(6, dtype=np.float32).reshape(2, 3)
 
