@@ -167,7 +167,7 @@ class Compiled:
             [] if (cls := type(x)) is Array else x if cls in ATOMS else (cls is Carried,)
             for x in leaves
         ]
-        key = shapes, of_atoms(others), captures.fingerprint
+        key = shapes, of_atoms(others), _tree.spelled_keys(call.structure), captures.fingerprint
 
         elements = captures.elements()
         traced = self._traced.find(key)

@@ -128,6 +128,13 @@ def classes(structure: Structure) -> list[type]:
     return list(dict.fromkeys(structure[1::3]))
 
 
+def spelled_keys(structure: Structure) -> tuple[str, ...]:
+    """Those of the dicts' keys that an equal one may differ from, as 1 does from 1.0 and True."""
+    containers = zip(structure[1::3], structure[2::3], strict=True)
+    dicts = [keys for cls, keys in containers if issubclass(cls, dict)]
+    return tuple([repr(key) for keys in dicts for key in keys if type(key) is not str])
+
+
 def leaves(tree: Any) -> list[Any]:
     return flatten(tree)[0]
 

@@ -450,6 +450,47 @@ def test_a_mask_and_the_environment_are_seen(monkeypatch):
     assert float(scale(np.float32(1))) == 10
 
 
+def changed_class():
+    class Other(Plain):
+        def read(self):
+            return 3
+
+    owner = Plain()
+    owner.value = 2
+    return lambda: owner.read(), lambda: setattr(owner, "__class__", Other)
+
+
+def resized_array():
+    table = np.zeros(2)
+    return lambda: table.shape[0], lambda: table.resize(3, refcheck=False)
+
+
+def set_event():
+    event = threading.Event()
+    return lambda: 2 + event.is_set(), event.set
+
+
+def formatted_attribute():
+    owner = Plain()
+    owner.depth = 2
+    return lambda: int("{.depth:d}".format(owner)), lambda: setattr(owner, "depth", 3)  # noqa: UP032
+
+
+@pytest.mark.parametrize("make", [changed_class, resized_array, set_event, formatted_attribute])
+def test_a_change_inside_an_object_is_seen(make):
+    read, change = make()
+    compiled, x = tensord.compile(lambda x: x * read()), tensord.ones(())
+    assert [float(compiled(x)), float(compiled(x))] == [2, 2]
+    change()
+    assert float(compiled(x)) == 3
+
+
+def test_equal_keys_of_other_types_are_another_signature():
+    weigh = tensord.compile(lambda terms: sum(x * key for key, x in terms.items()))
+    x = tensord.ones((), tensord.int32)
+    assert [weigh({key: x}).dtype for key in (1, 1.0)] == [(x * key).dtype for key in (1, 1.0)]
+
+
 def test_what_a_dict_holds_beside_its_items_is_seen():
     class Batch(collections.defaultdict):
         pass

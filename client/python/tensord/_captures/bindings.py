@@ -13,6 +13,7 @@ from typing import Any, TypeAlias
 MISSING = object()
 
 _Undo: TypeAlias = Callable[[Any], object]
+_layout_of = operator.attrgetter("dtype", "shape")
 
 
 class Bindings:
@@ -28,6 +29,8 @@ class Bindings:
         self._bound: list[object] = []
         self._sized: list[Collection[object]] = []
         self._sizes: list[int] = []
+        self._arrays: list[object] = []
+        self._layouts: list[Hashable] = []
         self._wholes: list[tuple[Any, Any]] = []  # Each container, and a copy.
         self._views: list[Iterable[object]] = []
         self._contents: list[object] = []
@@ -37,6 +40,7 @@ class Bindings:
             return (
                 all(map(operator.is_, map(operator.call, self._probes), self._bound))
                 and list(map(len, self._sized)) == self._sizes
+                and list(map(_layout_of, self._arrays)) == self._layouts
                 and all(map(operator.is_, itertools.chain(*self._views), self._contents))
             )
         except (LookupError, ReferenceError, RuntimeError, ValueError):  # One has gone.
@@ -82,6 +86,12 @@ class Bindings:
     def size(self, container: Collection[object]) -> None:
         self._sized.append(container)
         self._sizes.append(len(container))
+
+    def layout(self, array: object) -> Hashable:
+        """The dtype and shape of a NumPy array, which may both change in place."""
+        self._arrays.append(array)
+        self._layouts.append(_layout_of(array))
+        return self._layouts[-1]
 
     def whole(self, container: Any) -> Any:
         """Gives a copy: a dict, or else a list."""

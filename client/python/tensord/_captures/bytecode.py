@@ -50,6 +50,8 @@ _LETTERS = {
 }
 # `n += 1`, `x.n = x.n + 1` and `x["n"] = x["n"] + 1`, if what they read is what they bind.
 _COUNTER = re.compile(r"[GD]KBn|[GD.]AKB[GD.]a|[GD.]KSKB[GD.]Ks")
+# The attributes in a template such as "{0.rate}".
+_FORMATTED = re.compile(r"\.(\w+)(?=[^{}]*})")
 _CHAIN = re.compile(
     r"(?P<len>L)?(?P<root>[GD]?)(?P<steps>(?:A|KS)*)"
     r"(?:(?P<tally>CAKBWa|KCCSKBWWs)|(?P<counter>T)|(?P<store>Ks)|(?P<call>1))?"
@@ -65,6 +67,9 @@ def reads_of(code: CodeType) -> Reads:
     reads.modules.extend(str(arguments[found.start()]) for found in re.finditer("I", spelling))
     if any(one.opname == "MATCH_CLASS" for one in dis.get_instructions(code)):
         reads.names.add("getattr")
+    if not reads.names.isdisjoint(("format", "format_map")):
+        templates = (one for one in code.co_consts if isinstance(one, str))
+        reads.loose.extend((name,) for one in templates for name in _FORMATTED.findall(one))
     for found in _CHAIN.finditer(spelling):
         chain = _chain(found, arguments)
         if found["root"]:

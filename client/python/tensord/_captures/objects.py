@@ -47,6 +47,13 @@ def has_plain_attribute(value: Any, key: str) -> bool:
     return not any(key in vars(one) or "__getattribute__" in vars(one) for one in classes)
 
 
+def may_change_class(value: object) -> bool:
+    """Whether its `__class__` can be assigned, and read without running its code."""
+    classes = [] if isinstance(value, type) else python_classes(type(value))
+    hooks = {"__class__", "__getattribute__"}
+    return bool(classes) and all(vars(one).keys().isdisjoint(hooks) for one in classes)
+
+
 def dict_of(value: Any) -> Any:
     """Its own attributes, without asking any `__getattr__`."""
     if isinstance(value, (type, threading.local)):

@@ -15,6 +15,7 @@ import functools
 import operator
 import os
 import sys
+import threading
 import types
 import weakref
 from collections.abc import Callable, Hashable, Iterator, Sequence
@@ -116,6 +117,8 @@ class Reach:
             is_new = id(value) not in self._seen
             number, _ = self._seen.setdefault(id(value), (len(self._seen), value))
             self.facts.append((name, fingerprints.of_object(value) if is_new else number))
+            if is_new and objects.may_change_class(value):
+                self.bindings.attribute(value, "__class__")
             self._enqueue(name, value, chain)
 
     def _of_array(self, name: str, x: Array) -> Hashable:
@@ -153,7 +156,7 @@ class Reach:
         if isinstance(step, str) and objects.has_plain_attribute(value, step):
             return self._take_attribute(name, value, step, rest)
         if cls is np.ndarray and step in _LAYOUT:
-            return self.facts.append((name, (value.dtype, value.shape)))
+            return self.facts.append((name, self.bindings.layout(value)))
         if cls in CONTAINERS and step is End.LENGTH:
             self.bindings.size(value)
             return self.facts.append((name, len(value)))
@@ -203,6 +206,8 @@ class Reach:
             with contextlib.suppress(ReferenceError):
                 self._meet(name, value.__repr__.__self__, ())
             return
+        elif isinstance(value, threading.Event):
+            self._meet(name, self.bindings.result(value.is_set), ())
         elif cls is weakref.ref:
             self._meet(name, self.bindings.result(value), ())
         elif fingerprints.is_host_generator(value):

@@ -158,5 +158,5 @@ def _require_sequences(layer: LSTM | MultiheadAttention, x: Array, features: int
     if x.ndim != 3 or x.shape[2] != features:
         axes = "batch, length" if layer.batch_first else "length, batch"
         raise InvalidValueError(
-            f"{type(layer).__name__} needs [{axes}, {features} features], but got the shape {x.shape}"
+            f"{type(layer).__name__} needs [{axes}, {features} features], but got {x.shape}"
         )
