@@ -337,6 +337,47 @@ Shape Loss(const OpCall& call, const TensorType& x, const TensorType& target) {
   return std::get<std::string>(Require(call, "reduction")) == "none" ? target.shape : Shape{};
 }
 
+bool FitsConvolution(int64_t channels, int64_t groups, std::span<const OperandType> parameters) {
+  const Shape& weight = TypeOf(parameters.front()).shape;
+  const auto divides = [&](int64_t count) { return count == kUnknownSide || count % groups == 0; };
+  return weight.size() == 4 && groups > 0 && divides(channels) && divides(weight[0]) &&
+         (channels == kUnknownSide || MayEqual(weight[1], channels / groups)) &&
+         (parameters.size() == 1 ||
+          std::ranges::equal(TypeOf(parameters[1]).shape, Shape{weight[0]}, MayEqual));
+}
+
+// Nothing for a call that does not fit: there are many ways, and the daemon names each.
+std::optional<Shape> Windows(const OpCall& call, Shape shape, std::span<const OperandType> rest) {
+  if (shape.size() != 3 && shape.size() != 4) return std::nullopt;
+  const bool pools = rest.empty();
+  Shape window;
+  if (pools) {
+    window = Ints(call, "kernel_size");
+  } else {
+    if (!FitsConvolution(shape.end()[-3], Int(call, "groups"), rest)) return std::nullopt;
+    const Shape& weight = TypeOf(rest[0]).shape;
+    shape.end()[-3] = weight[0];
+    window = {weight[2], weight[3]};
+  }
+  const std::array pairs = {window, call.Find("stride") != nullptr ? Ints(call, "stride") : window,
+                            Ints(call, "padding"), pools ? Shape{1} : Ints(call, "dilation")};
+  for (const Shape& pair : pairs) {
+    if (pair.empty() || pair.size() > 2 || std::ranges::max(pair) > INT32_MAX) return std::nullopt;
+  }
+  for (const bool is_width : {false, true}) {
+    const auto at = [&](int which) { return is_width ? pairs[which].back() : pairs[which][0]; };
+    const auto [taps, stride, padding, dilation] = std::array{at(0), at(1), at(2), at(3)};
+    int64_t& side = shape.end()[is_width ? -1 : -2];
+    if (taps == 0 || stride < 1 || padding < 0 || dilation < 1) return std::nullopt;
+    if (pools && (side == 0 || taps < 2 * padding)) return std::nullopt;
+    const bool is_known = side != kUnknownSide && taps != kUnknownSide;
+    const int64_t slack = side + 2 * padding - dilation * (taps - 1) - 1;
+    if (is_known && slack < 0) return std::nullopt;
+    side = is_known ? slack / stride + 1 : kUnknownSide;
+  }
+  return shape;
+}
+
 }  // namespace
 
 const TensorType& TypeOf(const OperandType& operand) {
@@ -421,6 +462,8 @@ std::optional<Shape> ResultShape(v1::ShapeRule rule, const OpCall& call) {
       return Embedding(operand(0), operand(1));
     case v1::SHAPE_RULE_LOSS:
       return Loss(call, operand(0), operand(1));
+    case v1::SHAPE_RULE_WINDOWS:
+      return Windows(call, operand(0).shape, after(0));
     default:
       return std::nullopt;
   }

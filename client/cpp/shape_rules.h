@@ -26,8 +26,8 @@ struct OpCall {
   const Attribute* Find(std::string_view name) const;
 };
 
-// Nothing for a rule that is unspecified or unknown. Throws if the call does not fit, whatever its
-// unknown sides turn out to be.
+// Nothing for a rule that is unspecified or unknown, or for a mistake that is left to the daemon.
+// Otherwise throws if the call does not fit, whatever its unknown sides turn out to be.
 std::optional<Shape> ResultShape(v1::ShapeRule rule, const OpCall& call);
 
 }  // namespace tensord::client

@@ -39,6 +39,7 @@ enum class ShapeRule : uint8_t {
   kAttention,
   kEmbedding,
   kLoss,
+  kWindows,
 };
 
 // A result count that depends on the operands.

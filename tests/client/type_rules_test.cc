@@ -19,7 +19,9 @@ using client::OperandType;
 class RandomCall {
  public:
   RandomCall(const v1::OpInfo& op, std::mt19937& random)
-      : random_(random), prefers_floats_(op.family() == "nn") {
+      : random_(random),
+        prefers_floats_(op.family() == "nn"),
+        slides_(op.shape_rule() == v1::SHAPE_RULE_WINDOWS) {
     for (int axis = Below(4); axis > 0; --axis) base_.push_back(Side());
     for (const v1::OperandInfo& spec : op.operands()) {
       int64_t count = spec.optional() ? Below(2) : 1;
@@ -29,6 +31,7 @@ class RandomCall {
       if (Rarely()) count += Below(3) - 1;
       for (int64_t i = 0; i < count; ++i) operands.push_back(Operand(spec.kind()));
     }
+    if (slides_) MakeImages();
     // Attributes have no order, so of two mistakes either could be named.
     bool spoiled = false;
     const auto spoil = [&] { return Rarely() && !std::exchange(spoiled, true); };
@@ -78,7 +81,27 @@ class RandomCall {
     return &types_.emplace_back(TensorType{dtype, NearBase()});
   }
 
+  // And a weight and a bias for them, in one or two groups.
+  void MakeImages() {
+    const int64_t channels = Side();
+    const int64_t filters = 2 * Side();
+    const std::array<Shape, 3> shapes = {
+        Shape{Side(), channels * (1 + Below(2)), 2 * Side(), 2 * Side()},
+        Shape{filters, channels, Side(), Side()}, Shape{filters}};
+    for (size_t i = 0; i < std::min(types_.size(), shapes.size()); ++i) {
+      if (!Rarely()) types_[i].shape = shapes[i];
+    }
+    if (!types_.empty() && types_[0].shape.size() == 4 && Below(4) == 0) {
+      types_[0].shape.erase(types_[0].shape.begin());
+    }
+  }
+
   Shape List(const std::string& name) {
+    if (slides_) {
+      Shape pair(Rarely() ? 3 * Below(2) : 1 + Below(2));
+      std::ranges::generate(pair, [&] { return Side() - (name == "padding" ? 1 : 0); });
+      return pair;
+    }
     Shape list = name == "shape" || name == "sizes" ? NearBase() : Shape(base_.size());
     if (name == "shape" && !list.empty() && Below(4) == 0) list[Below(std::ssize(list))] = -1;
     if (name == "steps")
@@ -89,6 +112,7 @@ class RandomCall {
   }
 
   Attribute Value(const v1::AttributeInfo& spec) {
+    if (spec.name() == "groups") return Rarely() ? 0 : 1 + Below(2);
     if (spec.name() == "low") return 0;
     if (spec.name() == "high") return 2;
     const std::set<std::string> shares = {"p", "beta1", "beta2", "label_smoothing", "momentum"};
@@ -119,6 +143,7 @@ class RandomCall {
 
   std::mt19937& random_;
   const bool prefers_floats_;
+  const bool slides_;
   Shape base_;
   std::deque<TensorType> types_;
 };

@@ -280,6 +280,7 @@ SHAPE_RULE_LINEAR: int
 SHAPE_RULE_ATTENTION: int
 SHAPE_RULE_EMBEDDING: int
 SHAPE_RULE_LOSS: int
+SHAPE_RULE_WINDOWS: int
 
 class OperandInfo(Message):
     name: str

@@ -178,7 +178,8 @@ class OpRules:
         for number in (number for number in promoted + assigned if isinstance(number, int)):
             if not (fits(number, dtype) and (meets_tensor or fits(number, int64))):
                 return None
-        shape = self._shape_rule(_shapes.Call(shapes, positions, attributes))
+        if (shape := self._shape_rule(_shapes.Call(shapes, positions, attributes))) is None:
+            return None
         _shapes.checked(tuple(1 if side == UNKNOWN else side for side in shape))
         if self._info.shape_rule == pb.SHAPE_RULE_TOP_K:
             return [tensor_type(dtype, shape), tensor_type(int64, shape)]

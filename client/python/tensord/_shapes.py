@@ -326,7 +326,41 @@ def _loss(call: Call) -> Shape:
     return target if call.attributes["reduction"] == "none" else ()
 
 
-RULES: dict[int, Callable[[Call], Shape]] = {
+def _windows(call: Call) -> Shape | None:
+    """None for a call that does not fit: there are many ways, and the daemon names each."""
+    (x, *parameters), given = call.shapes, call.attributes
+    if len(x) not in (3, 4):
+        return None
+    channels, window = x[-3], given.get("kernel_size")
+    if pools := window is not None:
+        fits = 0 not in x[-2:]
+    else:
+        (weight, *bias), groups = parameters, given["groups"]
+        fits = (
+            groups > 0
+            and agree(weight, (UNKNOWN, max(channels // groups, UNKNOWN), UNKNOWN, UNKNOWN))
+            and all(count == UNKNOWN or count % groups == 0 for count in (channels, weight[0]))
+            and all(agree(one, weight[:1]) for one in bias)
+        )
+        channels, window = weight[0] if fits else 0, weight[2:]
+    pairs = window, given.get("stride", window), given["padding"], given.get("dilation", (1,))
+    if not fits or any(len(pair) not in (1, 2) for pair in pairs):
+        return None
+    sides = []
+    for side, end in zip(x[-2:], (0, -1), strict=True):
+        taps, stride, padding, dilation = (pair[end] for pair in pairs)
+        if min(stride, padding + 1, dilation) < 1 or max(taps, stride, padding, dilation) >= 2**31:
+            return None
+        if taps == 0 or (pools and taps < 2 * padding):
+            return None
+        slack = side + 2 * padding - dilation * (taps - 1) - 1
+        if (is_known := UNKNOWN not in (side, taps)) and slack < 0:
+            return None
+        sides.append(slack // stride + 1 if is_known else UNKNOWN)
+    return (*x[:-3], channels, *sides)
+
+
+RULES: dict[int, Callable[[Call], Shape | None]] = {
     pb.SHAPE_RULE_BROADCAST: lambda call: broadcast(*call.shapes),
     pb.SHAPE_RULE_CREATE: lambda call: checked(call.attributes["shape"]),
     pb.SHAPE_RULE_REDUCE: _reduce,
@@ -351,4 +385,5 @@ RULES: dict[int, Callable[[Call], Shape]] = {
     pb.SHAPE_RULE_LINEAR: _linear,
     pb.SHAPE_RULE_EMBEDDING: _embedding,
     pb.SHAPE_RULE_LOSS: _loss,
+    pb.SHAPE_RULE_WINDOWS: _windows,
 }

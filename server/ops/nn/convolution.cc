@@ -111,7 +111,7 @@ constexpr Op kOps[] = {
      "The cross-correlation of x, [batch, channels, height, width] or one such image, with weight, "
      "[out channels, channels / groups, height, width], plus bias, [out channels]. stride, padding "
      "and dilation are one number, or one each for height and width. The padding is zeros.",
-     ShapeRule::kAsk, Conv2d},
+     ShapeRule::kWindows, Conv2d},
 };
 
 }  // namespace

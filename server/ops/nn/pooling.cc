@@ -89,10 +89,10 @@ constexpr Op kOps[] = {
      "The greatest element, or NaN, in each window of x, [batch, channels, height, width] or one "
      "such image. Each attribute is one number, or one each for height and width; stride is "
      "kernel_size by default. The gradient goes to the first of equals.",
-     ShapeRule::kAsk, Pool2d<Greatest>},
+     ShapeRule::kWindows, Pool2d<Greatest>},
     {"avg_pool2d(x: floating, kernel_size: ints, stride: ints = none, padding: ints = 0)",
      "The mean of each window that max_pool2d would take. The padding counts, as zeros.",
-     ShapeRule::kAsk, Pool2d<Average<PoolingForm::kMean>>},
+     ShapeRule::kWindows, Pool2d<Average<PoolingForm::kMean>>},
 };
 
 }  // namespace

@@ -28,7 +28,5 @@ def test_a_network_learns_the_digits_at_one_round_trip_an_epoch(tmp_path):
     assert done.returncode == 0, done.stdout + done.stderr
     right, total = map(int, re.search(r"(\d+) of (\d+) held-out", done.stdout).groups())
     assert right >= 0.98 * total > 400
-    # The first also asks for some types, while it is traced.
-    first, *later = map(int, re.findall(r"round trips: (\d+)", done.stdout))
-    assert first < 10 and later == [1] * 29
+    assert re.findall(r"round trips: (\d+)", done.stdout) == ["1"] * 30
     assert (tmp_path / "loss.png").read_bytes().startswith(b"\x89PNG")

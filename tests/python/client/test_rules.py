@@ -96,6 +96,38 @@ class Cases:
             operands.append(tensor_type(rng.choice(dtypes), shape))
         return operands
 
+    def window_call(self, op):
+        """Images, and a weight and a bias or a size of window that mostly suit them."""
+        rng = self.rng
+
+        def numbers(count, least, most):
+            odd = [-1, 0, 2**31]
+            return [
+                rng.choice(odd) if rng.random() < 0.02 else rng.randint(least, most)
+                for _ in range(count)
+            ]
+
+        groups, each, filters = numbers(3, 1, 2)
+        shapes = [
+            [*numbers(rng.randint(0, 1), 0, 2), groups * each, *numbers(2, 1, 9)],
+            [groups * filters, each, *numbers(2, 1, 3)],
+            [groups * filters],
+        ]
+        operands = [
+            tensor_type(
+                rng.choice([one for one in DTYPES if one.kind == "f" or self.rarely()]),
+                self.related_shape() if self.rarely() else tuple(abs(n) % 99 for n in shape),
+            )
+            for spec, shape in zip(op.operands, shapes, strict=False)
+            if not spec.optional or rng.random() < 0.5
+        ]
+        given = {
+            spec.name: numbers(rng.choice([0, 3] + [1, 2] * 30), int(spec.name != "padding"), 2)
+            for spec in op.attributes
+            if spec.required or rng.random() < 0.6
+        }
+        return operands, given | ({"groups": groups} if op.name == "conv2d" else {})
+
     def attribute(self, spec):
         rng, name = self.rng, spec.name
         if name in FIXED_ATTRIBUTES:
@@ -151,6 +183,10 @@ def ops_with_rules(recorder):
 def calls_of(op, rules):
     for seed in range(CASES_PER_OP * (1 if op.family == "elementwise" else 3)):
         cases = Cases(f"{op.name} {seed}")
+        if op.shape_rule == pb.SHAPE_RULE_WINDOWS:
+            operands, attributes = cases.window_call(op)
+            yield operands, rules.attributes(attributes)
+            continue
         attends = op.shape_rule == pb.SHAPE_RULE_ATTENTION and not cases.rarely()
         operands = cases.attention_operands() if attends else cases.operands(op.operands)
         if op.family == "nn" and op.name != "attention" and seed % 2:

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from .. import random
 from .._array import Array, ArrayLike, apply, as_array, record
 from .._attributes import as_bool, as_float, as_int, as_ints
 from .._errors import InvalidTypeError, InvalidValueError
 from .._seeds import seed_or_next
-from .._session import session_of
 from .._view_functions import as_arrays
 
 __all__ = ["batch_norm", "batches", "dropout", "layer_norm", "rms_norm"]
@@ -100,10 +100,7 @@ def batches(*arrays: ArrayLike, size: int, shuffle: bool = True) -> tuple[Array,
     kept = slice(count - count % size)
     if not as_bool("shuffle", shuffle):
         return tuple(x[kept].reshape(count // size, size, *x.shape[1:]) for x in data)
-    attributes = {"n": count, "seed": seed_or_next(None)}
-    order = apply(
-        "random_permutation", (), attributes, session_of(data[0]._recorder), data[0].device
-    )
+    order = random._shared._order(count, data)
     return tuple(x[order[kept].reshape(-1, size)] for x in data)
 
 
