@@ -17,6 +17,14 @@ bool IsRowMajor(const Graph& graph, const Node& node) {
   return !IsLeaf(node.primitive) && !IsView(node.primitive);
 }
 
+// A view of memory is where that is, whichever device it was built for.
+DeviceId DeviceOf(const Graph& graph, const Node& node) {
+  if (!IsView(node.primitive)) return graph.target.device;
+  const Node& shown = graph[node.inputs[0]];
+  const bool in_memory = shown.primitive == Primitive::kInput || !IsLeaf(shown.primitive);
+  return in_memory ? shown.device : graph.target.device;
+}
+
 }  // namespace
 
 std::span<const DeviceTraits> HostAlone() {
@@ -34,7 +42,7 @@ Value Graph::Add(Node node) {
   CheckShape(node.type.shape);
   ++spent;
   node.op_name = op_name;
-  node.device = target.device;
+  node.device = DeviceOf(*this, node);
   node.row_major = IsRowMajor(*this, node);
   if (size_ / kBlock == std::ssize(blocks_)) blocks_.emplace_back().reserve(kBlock);
   std::vector<Node>& block = blocks_[size_ / kBlock];
