@@ -6,6 +6,7 @@
 #include "server/graph/backward.h"
 #include "server/graph/compute.h"
 #include "server/graph/derivatives.h"
+#include "server/graph/locate.h"
 #include "server/graph/product_gradients.h"
 #include "server/graph/scatter_add.h"
 
@@ -40,13 +41,7 @@ class AxisMerge {
   Value Undo(Value merged, const ir::Shape& shape) const {
     ir::Shape moved;
     for (const int64_t axis : order_) moved.push_back(shape[axis]);
-    return Transpose(Reshape(merged, moved), InverseOf(order_));
-  }
-
-  static ir::Dims InverseOf(const ir::Dims& order) {
-    ir::Dims inverse(order.size());
-    for (size_t axis = 0; axis < order.size(); ++axis) inverse[order[axis]] = axis;
-    return inverse;
+    return Transpose(Reshape(merged, moved), InverseOrder(order_));
   }
 
  private:
@@ -117,7 +112,7 @@ std::optional<Value> InputGradient(Value y, Value g, size_t input) {
     case kBroadcast:
     case kTransfer: return g;
     case kReshape: return Reshape(g, InputOf(y, 0).shape());
-    case kTranspose: return Transpose(g, AxisMerge::InverseOf(y.node().dims));
+    case kTranspose: return Transpose(g, InverseOrder(y.node().dims));
     case kMap: return MapGradient(y, g, input);
     case kReduce: return ReduceGradient(y, g);
     case kScan: return ScanGradient(y, g);

@@ -27,18 +27,35 @@ Values Behind(Value view, const Values& coordinates) {
   return behind;
 }
 
-// From the outermost in memory to the innermost. An input may be stored transposed.
+}  // namespace
+
+ir::Dims InverseOrder(const ir::Dims& order) {
+  ir::Dims inverse(order.size());
+  for (size_t axis = 0; axis < order.size(); ++axis) inverse[order[axis]] = axis;
+  return inverse;
+}
+
+// An input may be stored transposed, and an update lies as its base does.
 ir::Dims AxesInMemory(Value x) {
   ir::Dims order(x.rank());
   std::iota(order.begin(), order.end(), 0);
-  if (x.node().primitive == Primitive::kInput) {
-    std::ranges::stable_sort(order, std::greater(),
-                             [&](int64_t axis) { return x.node().dims[axis]; });
+  // For each axis of x, that of `node`.
+  ir::Dims axes = order;
+  const Node* node = &x.node();
+  for (int depth = 0; depth < ir::kMaxRank; ++depth) {
+    if (node->primitive == Primitive::kTranspose) {
+      for (int64_t& axis : axes) axis = node->dims[axis];
+    } else if (!IsUpdate(node->primitive)) {
+      break;
+    }
+    node = &x.graph()[node->inputs[0]];
   }
+  const bool has_strides = node->primitive == Primitive::kInput;
+  std::ranges::stable_sort(order, std::greater(), [&](int64_t axis) {
+    return has_strides ? node->dims[axes[axis]] : -axes[axis];
+  });
   return order;
 }
-
-}  // namespace
 
 Value ElementsAt(Value x, Values coordinates) {
   ir::Shape shape;

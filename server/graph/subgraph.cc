@@ -1,11 +1,15 @@
 #include "server/graph/subgraph.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "server/graph/views.h"
 
 namespace tensord::graph {
 namespace {
+
+// However few nodes a subgraph has, it takes the memory of about so many.
+constexpr int64_t kSubgraphCost = 64;
 
 Window RowWindow(Value x, Value iteration) {
   Window window = {Values(x.rank(), Constant(x.graph(), int64_t{0}, ir::DType::kInt64)),
@@ -19,10 +23,33 @@ Value StartBelow(const Graph& outer, Subgraph& subgraph) {
   graph.settings = outer.settings;
   graph.target = outer.target;
   graph.op_name = outer.op_name;
-  graph.spent = outer.spent;
+  graph.spent = outer.spent + kSubgraphCost;
   subgraph.iteration = graph.AddVariable();
   return graph.Add(
       {.primitive = Primitive::kConstant, .slot = subgraph.iteration, .type = {ir::DType::kInt64}});
+}
+
+ir::Dims PassedOn(const Subgraph& subgraph) {
+  const Graph& graph = subgraph.graph;
+  // By node: the bytes of the largest result that is a view of it.
+  std::vector<int64_t> shown(graph.size(), -1);
+  for (const NodeId id : subgraph.results) shown[id] = graph[id].type.bytes();
+  for (NodeId id = graph.size(); id-- > 0;) {
+    if (!IsView(graph[id].primitive) && graph[id].primitive != Primitive::kAlias) continue;
+    int64_t& behind = shown[graph[id].inputs[0]];
+    behind = std::max(behind, shown[id]);
+  }
+  const bool may_not_run = subgraph.loop && (subgraph.loop->count == 0 || subgraph.loop->condition);
+  ir::Dims positions;
+  int64_t position = 0;
+  for (const auto& [node, next, is_stack] : subgraph.parameters) {
+    if (is_stack) continue;
+    // The planner copies a smaller part.
+    const bool returned = 2 * shown[node] >= graph[node].type.bytes();
+    if (returned || (may_not_run && next != kNoNode)) positions.push_back(position);
+    ++position;
+  }
+  return positions;
 }
 
 }  // namespace
@@ -72,6 +99,7 @@ void Body::Report(Value scalar) { subgraph_->reported.push_back(Storable(scalar)
 
 std::shared_ptr<const Subgraph> Body::Finish(std::span<const Value> results) {
   for (const Value result : results) subgraph_->results.push_back(Storable(result).id());
+  subgraph_->passed_on = PassedOn(*subgraph_);
   subgraph_->structure = graph().Structure();
   subgraph_->bytes = (graph().spent - spent_before_) * int64_t{sizeof(Node)};
   return subgraph_;
@@ -94,7 +122,7 @@ Values Invoke(Graph& graph, std::shared_ptr<const Subgraph> subgraph,
   Node node = {.primitive = Primitive::kCall,
                .slot = graph.AddSubgraph(std::move(subgraph)),
                .type = {ir::DType::kBool, {0}},
-               .dims = {0}};
+               .dims = Splice(callee.passed_on, 0, 0, {0})};
   for (const Value argument : arguments) node.inputs.push_back(Storable(argument).id());
   const Value call = graph.Add(std::move(node));
   Values results;
@@ -136,6 +164,9 @@ Values Inline(const Subgraph& subgraph, std::span<const NodeId> wanted, Graph& g
                       : graph.AddScalar(node.type.dtype, from.scalars()[node.slot]);
     }
     for (NodeId& input : node.inputs) input = copies[input];
+    if (node.primitive == Primitive::kCall || node.primitive == Primitive::kConcat) {
+      graph.spent += std::ssize(node.inputs);
+    }
     const Detour detour(graph, {node.device});
     copies[id] = graph.Add(std::move(node)).id();
     graph[copies[id]].op_name = from[id].op_name;

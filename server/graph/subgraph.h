@@ -41,6 +41,8 @@ struct Subgraph {
   std::vector<Parameter> parameters;
   // Of a loop: the `next` of each parameter that has one.
   std::vector<NodeId> results;
+  // The positions of the arguments whose memory a result may show.
+  ir::Dims passed_on;
   std::optional<Loop> loop;
   // Scalars for whoever watches the loop.
   std::vector<NodeId> reported;

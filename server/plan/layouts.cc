@@ -39,7 +39,7 @@ bool IsMatrix(const Shape& shape, const Strides& strides) {
 
 bool NeedsDenseInputs(Primitive primitive) {
   return (primitive >= Primitive::kSort && primitive <= Primitive::kRoutine) ||
-         primitive == Primitive::kCall || primitive == Primitive::kTransfer;
+         primitive == Primitive::kTransfer;
 }
 
 std::vector<bool> MustBeGapless(const Dag& dag) {
@@ -121,8 +121,27 @@ class LayoutPass {
       for (NodeId& x : std::span(node.inputs).subspan(1)) copy_unless(x, InMemory(x));
     } else if (node.primitive == Primitive::kSpecial) {
       for (NodeId& x : node.inputs) copy_unless(x, InMemory(x));
+    } else if (node.primitive == Primitive::kCall) {
+      PrepareArguments(node);
     } else if (NeedsDenseInputs(node.primitive)) {
       for (NodeId& x : node.inputs) copy_unless(x, IsDenseInMemory(x));
+    }
+  }
+
+  void PrepareArguments(Node& call) {
+    const NodeId own = origin_;
+    const int64_t restored = call.dims[0];
+    for (int64_t i = 0; i < std::ssize(call.inputs); ++i) {
+      NodeId& x = call.inputs[i];
+      // If this copy fails, there is nothing to fall back on.
+      origin_ = i < restored ? out_.origins[x] : own;
+      if (!IsDenseInMemory(x)) x = Copy(x);
+    }
+    origin_ = own;
+    // Each result counts as a buffer of its own, so none may be a small part of another.
+    for (const int64_t passed_on : std::span(call.dims).subspan(1)) {
+      NodeId& x = call.inputs[passed_on];
+      if (passed_on >= restored && !CanBeKept(x)) x = Copy(x);
     }
   }
 

@@ -1,9 +1,12 @@
 #include "server/runtime/replace.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "server/graph/compute.h"
 #include "server/graph/error.h"
+#include "server/graph/locate.h"
+#include "server/graph/subgraph.h"
 
 namespace tensord::runtime {
 namespace {
@@ -41,29 +44,61 @@ Values OldValues(std::span<const ops::Operand> operands, const Values& results) 
   return old;
 }
 
-// Whether the results are the first of one call, which has the old values as they lie.
+// Whether all the results are those of one call, whose first arguments are the old values as they
+// lie.
 bool ComeFromOneCall(const Values& old, const Values& results) {
   if (results[0].node().primitive != Primitive::kResult) return false;
   const graph::Graph& graph = results[0].graph();
   const NodeId call = results[0].node().inputs[0];
-  for (int32_t i = 0; i < std::ssize(old); ++i) {
+  if (call < graph.op_start || graph[call].inputs.size() < old.size()) return false;
+  for (size_t i = 0; i < results.size(); ++i) {
     const graph::Node& node = results[i].node();
-    if (node.primitive != Primitive::kResult || node.inputs[0] != call || node.slot != i ||
-        call < graph.op_start || graph[call].inputs[i] != old[i].id() || !old[i].node().row_major) {
+    if (node.primitive != Primitive::kResult || node.inputs[0] != call) return false;
+    if (i >= old.size()) continue;
+    if (std::cmp_not_equal(node.slot, i) || graph[call].inputs[i] != old[i].id() ||
+        !old[i].node().row_major) {
       return false;
     }
   }
   return true;
 }
 
-// A call restores by itself. Anything else is written over the old value, by an update.
-NodeId Restoring(Value old, Value& result, bool by_call) {
-  if (!by_call) return (result = Update(old, result, WholeOf(old))).id();
-  graph::Graph& graph = old.graph();
-  graph::Node& node = graph[result.id()];
-  ++graph[node.inputs[0]].dims[0];
-  node.inputs.insert(node.inputs.begin(), old.id());
-  return result.id();
+// Makes the first results of a call fall back on its first arguments.
+std::vector<NodeId> Restore(std::span<const Value> results) {
+  graph::Graph& graph = results[0].graph();
+  graph::Node& call = graph[results[0].node().inputs[0]];
+  call.dims[0] = std::ssize(results);
+  std::vector<NodeId> nodes;
+  for (const Value result : results) {
+    graph::Node& node = graph[result.id()];
+    node.inputs.insert(node.inputs.begin(), call.inputs[node.slot]);
+    nodes.push_back(result.id());
+  }
+  return nodes;
+}
+
+// Adds a call that writes the first results over the old values: all of them, or none if any result
+// is missing or it fails itself.
+std::vector<NodeId> WriteOver(const Values& old, Values& results) {
+  graph::Graph& graph = old[0].graph();
+  std::vector<ir::Dims> orders;
+  Values arguments;
+  // As they lie, since a copy could fail.
+  for (const Value x : old) arguments.push_back(Transpose(x, orders.emplace_back(AxesInMemory(x))));
+  arguments.insert(arguments.end(), results.begin(), results.end());
+
+  graph::Body body(graph);
+  const Values parameters = body.Import(arguments);
+  Values updates;
+  for (size_t i = 0; i < old.size(); ++i) {
+    const graph::Detour detour(parameters[i]);
+    const Value next = Transpose(parameters[old.size() + i], orders[i]);
+    updates.push_back(Update(parameters[i], next, WholeOf(next)));
+  }
+  const Values written = Invoke(graph, body.Finish(updates), arguments);
+  for (size_t i = 0; i < old.size(); ++i)
+    results[i] = Transpose(written[i], graph::InverseOrder(orders[i]));
+  return Restore(written);
 }
 
 }  // namespace
@@ -78,8 +113,8 @@ std::vector<NodeId> RestoreOnFailure(const ops::RegisteredOp& op,
   std::vector<NodeId> nodes;
   if (op.signature.runs_programs() || results[0].node().primitive == Primitive::kResult) {
     const Values old = OldValues(operands.first(count), results);
-    const bool by_call = ComeFromOneCall(old, results);
-    for (size_t i = 0; i < count; ++i) nodes.push_back(Restoring(old[i], results[i], by_call));
+    nodes = ComeFromOneCall(old, results) ? Restore(std::span(results).first(count))
+                                          : WriteOver(old, results);
   } else {
     for (size_t i = 0; i < count; ++i) nodes.push_back(UpdateBehind(results[i], i));
   }
