@@ -76,8 +76,8 @@ class LoopGradient {
       }
       if (position >= std::ssize(slots_)) return totals[position - slots_.size()];
       const Slot& slot = slots_[position];
-      return slot.changes() ? body.RowOf(body.Import(History(position)))
-                            : body.Import(*slot.argument);
+      const bool stays = !slot.changes() || slot.next == slot.node;
+      return stays ? body.Import(*slot.argument) : body.RowOf(body.Import(History(position)));
     };
     const Values next = Inline(*step, step->results, body.graph(), argument, body.iteration());
     for (size_t i = 0; i < totals.size(); ++i) body.Feed(totals[i], next[i]);
@@ -225,6 +225,8 @@ void PullBackCall(Backward& backward, Value call, const Backward::Seeds& seeds) 
   Values arguments;
   for (const NodeId id : call.node().inputs) arguments.emplace_back(graph, id);
   const Subgraph& subgraph = *graph.subgraph(call.node().slot);
+  // All of it is walked, however little is copied.
+  graph.spent += subgraph.graph.size();
   if (!subgraph.loop) return PullBackOnce(backward, subgraph, arguments, seeds, graph);
   LoopGradient(backward, call, arguments, seeds).Run();
 }
