@@ -57,18 +57,29 @@ std::string ExplainSubgraph(const graph::Subgraph& subgraph, const plan::Plan& p
       .text;
 }
 
-void ExplainCalls(const graph::Graph& graph, const plan::Plan& plan, const std::string& place,
-                  const Setting& setting, bool optimize, std::string& text) {
-  for (size_t i = 0; i < plan.steps.size() && text.size() < kMostProgramTextBytes; ++i) {
-    if (!plan.steps[i].call) continue;
-    const graph::Subgraph& subgraph = *graph.subgraph(plan.steps[i].call->subgraph);
-    const plan::Plan own = plan::MakePlan(subgraph.graph, plan::ResultsOf(subgraph), optimize);
-    const std::string step = fmt::format("step {}{}", i, place);
-    text += fmt::format("\n{} of {}\n{}", subgraph.loop ? "each iteration" : "the program", step,
-                        ExplainSubgraph(subgraph, own, setting));
-    ExplainCalls(subgraph.graph, own, " in " + step, setting, optimize, text);
+// Appends the plans of the subgraphs that a plan calls, each once.
+struct CallExplainer {
+  void Add(const graph::Graph& graph, const plan::Plan& plan, const std::string& place) {
+    for (size_t i = 0; i < plan.steps.size() && text.size() < kMostProgramTextBytes; ++i) {
+      if (!plan.steps[i].call) continue;
+      const graph::Subgraph& subgraph = *graph.subgraph(plan.steps[i].call->subgraph);
+      const std::string step = fmt::format("step {}{}", i, place);
+      text += fmt::format("\n{} of {}\n", subgraph.loop ? "each iteration" : "the program", step);
+      if (const auto [first, added] = shown.emplace(&subgraph, step); !added) {
+        text += fmt::format("as that of {}\n", first->second);
+        continue;
+      }
+      const plan::Plan own = plan::MakePlan(subgraph.graph, plan::ResultsOf(subgraph), optimize);
+      text += ExplainSubgraph(subgraph, own, setting);
+      Add(subgraph.graph, own, " in " + step);
+    }
   }
-}
+
+  const Setting& setting;
+  bool optimize;
+  std::string& text;
+  absl::flat_hash_map<const graph::Subgraph*, std::string> shown;
+};
 
 }  // namespace
 
@@ -101,7 +112,7 @@ plan::Explanation ExplainBatch(const Batch& batch, const Scope& scope, const Set
         "op {} ({}) has a shape that depends on data: the rest is planned when that is known\n",
         progress.next_op, ops.back().name);
   }
-  ExplainCalls(lowering.graph, plan, "", setting, batch.optimize, explanation.text);
+  CallExplainer{setting, batch.optimize, explanation.text}.Add(lowering.graph, plan, "");
   return explanation;
 }
 
