@@ -1,6 +1,7 @@
 #include "server/runtime/executable.h"
 
 #include <algorithm>
+#include <limits>
 #include <utility>
 
 namespace tensord::runtime {
@@ -53,6 +54,7 @@ Pause Preparation::Advance(Task::Turn turn, const StopCheck& interruption) {
                                 i < step.launches.size() ? step.launches[i] : *step.base_copy()));
     }
     if (step.origin) draft_->host_work += static_cast<double>(step.type.bytes());
+    if (step.call) draft_->host_work = std::numeric_limits<double>::infinity();
   }
   if (!compiling_.empty()) return compiling_.front();
   Publish();

@@ -27,7 +27,8 @@ struct Executable {
   plan::Plan plan;
   // For each step: one for each launch, then one for the copy of its base.
   std::vector<Kernels> kernels;
-  // What running it costs the calling thread, in elements times instructions.
+  // What running it costs the calling thread, in elements times instructions. A call may cost
+  // anything.
   double host_work = 0;
 };
 
