@@ -31,9 +31,9 @@ add_library(tensord_plan STATIC
 target_link_libraries(tensord_plan PUBLIC tensord_graph absl::flat_hash_set)
 
 add_library(tensord_runtime STATIC
-  runtime/batch_run.cc runtime/buffer_pool.cc runtime/engine.cc runtime/error_slots.cc
-  runtime/executable.cc runtime/execution.cc runtime/handles.cc runtime/inspect.cc
-  runtime/invocation.cc runtime/replace.cc
+  runtime/audit.cc runtime/batch_run.cc runtime/buffer_pool.cc runtime/engine.cc
+  runtime/error_slots.cc runtime/executable.cc runtime/execution.cc runtime/handles.cc
+  runtime/inspect.cc runtime/invocation.cc runtime/replace.cc
   runtime/lowering.cc runtime/machine.cc runtime/queue.cc runtime/runtime.cc runtime/session.cc
   runtime/strand.cc runtime/transfer.cc runtime/verdicts.cc)
 target_link_libraries(tensord_runtime PUBLIC tensord_ops tensord_plan tensord_device absl::btree)

@@ -117,7 +117,9 @@ void BatchRun::Start() {
       NormalizeBooleans(std::as_writable_bytes(std::span(input.data)));
     }
   }
-  execution_.emplace(stage_, *preparation_->executable(), lowering_.graph);
+  const Executable& executable = *preparation_->executable();
+  error_slots_.emplace(executable.plan, lowering_.graph, queues_);
+  execution_.emplace(stage_, executable, lowering_.graph, *error_slots_);
   execution_->Start(std::exchange(inputs_, {}), lowering_.graph.scalars());
 }
 
@@ -215,6 +217,7 @@ void BatchRun::CrossBarrier(const Verdicts& verdicts) {
     progress_.measured = {Blame(batch_, progress_.next_op, broken)};
   }
   execution_.reset();
+  error_slots_.reset();
   preparation_.reset();
   stage_.prepared.clear();
   input_faults_.clear();

@@ -72,6 +72,7 @@ class BatchRun {
   Lowering lowering_;
   std::optional<Preparation> preparation_;
   std::vector<Storage> inputs_;
+  std::optional<ErrorSlots> error_slots_;
   std::optional<Execution> execution_;
   std::vector<Execution::Fault> input_faults_;
   bool started_ = false;

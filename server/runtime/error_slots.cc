@@ -1,16 +1,19 @@
 #include "server/runtime/error_slots.h"
 
-#include <span>
+#include <algorithm>
 #include <utility>
+
+#include "server/graph/error.h"
 
 namespace tensord::runtime {
 
-ErrorSlots::ErrorSlots(const plan::Plan& plan, Queues& queues) : queues_(queues) {
-  if (plan.checks.empty()) return;
+ErrorSlots::ErrorSlots(const plan::Plan& plan, const graph::Graph& graph, Queues& queues)
+    : checks_(plan.checks), scalars_(graph.scalars()), queues_(queues) {
+  if (checks_.empty()) return;
   for (const plan::Step& step : plan.steps) {
     if (step.checks.empty() || devices_.contains(step.device)) continue;
     OnDevice& slots = devices_[step.device];
-    slots.offenders.resize(plan.checks.size());
+    slots.offenders.resize(checks_.size());
     const auto zeros = std::as_bytes(std::span(slots.offenders));
     slots.buffer = queues[step.device].Allocate(std::ssize(zeros));
     if (slots.buffer.ok()) queues[step.device].Write({zeros, {memory(step.device)}});
@@ -19,8 +22,10 @@ ErrorSlots::ErrorSlots(const plan::Plan& plan, Queues& queues) : queues_(queues)
 
 absl::Status ErrorSlots::Use(const plan::Step& step) {
   OnDevice& slots = devices_.at(step.device);
-  if (slots.buffer.ok()) slots.end_unread = step.checks.back() + 1;
-  return slots.buffer.status();
+  if (!slots.buffer.ok()) return slots.buffer.status();
+  const auto [first, last] = std::ranges::minmax(step.checks);
+  slots.unread = {std::min(slots.unread.first, first), std::max(slots.unread.end, last + 1)};
+  return absl::OkStatus();
 }
 
 kernels::Memory& ErrorSlots::memory(graph::DeviceId device) const {
@@ -30,9 +35,9 @@ kernels::Memory& ErrorSlots::memory(graph::DeviceId device) const {
 bool ErrorSlots::Read() {
   bool any = false;
   for (auto& [device, slots] : devices_) {
-    const int32_t first = std::exchange(slots.first_unread, slots.end_unread);
-    if (first == slots.end_unread) continue;
-    const auto unread = std::span(slots.offenders).subspan(first, slots.end_unread - first);
+    const auto [first, end] = std::exchange(slots.unread, {});
+    if (first >= end) continue;
+    const auto unread = std::span(slots.offenders).subspan(first, end - first);
     queues_[device].Read(
         {std::as_writable_bytes(unread), {memory(device), first * int64_t{sizeof(int64_t)}}});
     any = true;
@@ -40,8 +45,17 @@ bool ErrorSlots::Read() {
   return any;
 }
 
-void ErrorSlots::Rewind() {
-  for (auto& [device, slots] : devices_) slots.first_unread = slots.end_unread = 0;
+absl::Status ErrorSlots::Verdict(int32_t slot) const {
+  for (const auto& [device, slots] : devices_) {
+    int64_t index = slots.offenders[slot];
+    if (index == 0) continue;
+    const auto side = static_cast<int64_t>(scalars_[checks_[slot].side]);
+    if (checks_[slot].lowered && index < 0) index += side;
+    return graph::MakeError(
+        graph::ErrorKind::kIndex,
+        fmt::format("index {} is out of range for an axis of {} elements", index, side));
+  }
+  return absl::OkStatus();
 }
 
 void ErrorSlots::Retire() {
@@ -49,10 +63,6 @@ void ErrorSlots::Retire() {
     if (slots.buffer.ok()) queues_.Retire(*std::move(slots.buffer));
   }
   devices_.clear();
-}
-
-int64_t ErrorSlots::offender(graph::DeviceId device, int32_t slot) const {
-  return devices_.at(device).offenders[slot];
 }
 
 }  // namespace tensord::runtime

@@ -1,8 +1,10 @@
 #pragma once
 
 #include <cstdint>
+#include <limits>
 #include <map>
 #include <memory>
+#include <span>
 #include <vector>
 
 #include "server/plan/plan.h"
@@ -11,10 +13,11 @@
 namespace tensord::runtime {
 
 // Where a plan's index checks report: a buffer on each device that makes any, and its copy here.
+// A slot stays set once its check fails, so one reading serves many runs of the plan.
 class ErrorSlots {
  public:
-  // Queues the writes that clear them.
-  ErrorSlots(const plan::Plan& plan, Queues& queues);
+  // Queues the writes that clear them. The plan is that of `graph`, and both must outlive this.
+  ErrorSlots(const plan::Plan& plan, const graph::Graph& graph, Queues& queues);
 
   // For a step with checks that is about to run. Fails if there was no room for the slots.
   absl::Status Use(const plan::Step& step);
@@ -22,23 +25,28 @@ class ErrorSlots {
 
   // Queues reads of the slots that were used since the last call. False if there are none.
   bool Read();
-  // After those reads: the index that was out of range, or 0.
-  int64_t offender(graph::DeviceId device, int32_t slot) const;
+  // After those reads: what a check found.
+  absl::Status Verdict(int32_t slot) const;
 
-  // For another run of the plan. The slots stay as they are, so one reading serves many runs.
-  void Rewind();
   // For an owner that ends while the devices are still busy.
   void Retire();
 
  private:
-  struct OnDevice {
-    absl::StatusOr<std::shared_ptr<Buffer>> buffer;
-    std::vector<int64_t> offenders;
-    // Slots are numbered in the order of the steps.
-    int32_t first_unread = 0;
-    int32_t end_unread = 0;
+  // Slots are numbered in the order of the steps.
+  struct Range {
+    int32_t first = std::numeric_limits<int32_t>::max();
+    int32_t end = 0;
   };
 
+  struct OnDevice {
+    absl::StatusOr<std::shared_ptr<Buffer>> buffer;
+    // The index that was out of range, or 0.
+    std::vector<int64_t> offenders;
+    Range unread;
+  };
+
+  std::span<const plan::Check> checks_;
+  std::span<const uint64_t> scalars_;
   Queues& queues_;
   std::map<graph::DeviceId, OnDevice> devices_;
 };

@@ -10,20 +10,19 @@ namespace tensord::runtime {
 using plan::Step;
 
 Execution::Execution(Stage& stage, const Executable& executable, const graph::Graph& graph,
-                     const Invocation* caller)
+                     ErrorSlots& error_slots, const Invocation* caller)
     : stage_(stage),
       queues_(stage.queues),
       executable_(executable),
       plan_(executable.plan),
       graph_(graph),
       caller_(caller),
-      error_slots_(plan_, queues_) {}
+      error_slots_(error_slots) {}
 
 Execution::~Execution() = default;
 
 void Execution::Start(std::vector<Storage> inputs, std::span<const uint64_t> scalars, int guarded) {
   queues_.SendWrites();
-  error_slots_.Rewind();
   next_ = settled_ = 0;
   scalars_ = scalars;
   guarded_ = guarded;
@@ -91,16 +90,15 @@ std::vector<Storage> Execution::TakeResults() {
 }
 
 std::optional<std::vector<Storage>> Execution::Abandon() {
-  error_slots_.Retire();
   for (plan::BufferId id = 0; id < std::ssize(storage_); ++id) Free(id);
   if (committed_) return std::nullopt;
   storage_.resize(guarded_);
   return std::move(storage_);
 }
 
-// A loop must not start on what a failed check left: it might never end.
+// Whether it restores depends on its arguments' checks, and so may whether it ever ends.
 Pause Execution::StartCall(const Step& step) {
-  if (Pause pause = Settle()) return pause;
+  if (Pause pause = caller_ == nullptr ? Settle() : std::nullopt) return pause;
   std::vector<Storage> arguments;
   for (const plan::View& view : step.call->arguments) arguments.push_back(Locate(view));
   // The subgraph may overwrite what it reads last.
@@ -153,8 +151,9 @@ Pause Execution::TryToCommit(const Step& step) {
     fallible_until_ = position + 1;
     return std::nullopt;
   }
-  if (Pause pause = Settle()) return pause;
-  committed_ = faults_.empty() && Stopped().ok() && queues_.status().ok();
+  Audit& audit = caller_->audit();
+  if (Pause pause = audit.Settle()) return pause;
+  committed_ = audit.status().ok() && Stopped().ok() && queues_.status().ok();
   fallible_until_ = plan_.steps.size();
   if (committed_) guarded_ = 0;
   return std::nullopt;
@@ -323,13 +322,9 @@ Pause Execution::Settle() {
 void Execution::Judge(const Step& step) {
   if (ReadsSpoiled(step)) Spoil(step);
   for (const int32_t slot : step.checks) {
-    int64_t index = error_slots_.offender(step.device, slot);
-    if (index == 0) continue;
-    const plan::Check& check = plan_.checks[slot];
-    if (check.lowered && index < 0) index += static_cast<int64_t>(scalars_[check.side]);
-    const std::string message = fmt::format("index {} is out of range for an axis of {} elements",
-                                            index, scalars_[check.side]);
-    faults_.emplace_back(check.node, graph::MakeError(graph::ErrorKind::kIndex, message));
+    absl::Status verdict = error_slots_.Verdict(slot);
+    if (verdict.ok()) continue;
+    faults_.emplace_back(plan_.checks[slot].node, std::move(verdict));
     Spoil(step);
   }
 }

@@ -24,9 +24,10 @@ class Execution {
   // A node that failed of itself, rather than by its inputs.
   using Fault = std::pair<graph::NodeId, absl::Status>;
 
-  // The plan is that of `graph`. All must outlive this.
+  // The plan is that of `graph`. All must outlive this. With a `caller`, it leaves the index checks
+  // to that one's audit.
   Execution(Stage& stage, const Executable& executable, const graph::Graph& graph,
-            const Invocation* caller = nullptr);
+            ErrorSlots& error_slots, const Invocation* caller = nullptr);
   ~Execution();
 
   // Sends the writes that the queues hold. An input with no buffer counts as spoiled. The first
@@ -46,13 +47,11 @@ class Execution {
   Storage Locate(const plan::View& view) const;
   // Once done: waits for the devices, and for any reads that were queued.
   Pause Finish();
-  // Waits for the index checks of the steps that have run, in this run and those before.
-  Pause Settle();
   // What is known to have gone wrong.
   const std::vector<Fault>& faults() const { return faults_; }
 
   // For a caller that goes on while the devices are still busy. Once done, it takes the results;
-  // and at the very end the guarded inputs, if those are still whole.
+  // and at the very end, or after a fault, the guarded inputs, if those are still whole.
   std::vector<Storage> TakeResults();
   std::optional<std::vector<Storage>> Abandon();
 
@@ -72,6 +71,7 @@ class Execution {
   void Skip(const plan::Step& step);
   void Free(plan::BufferId buffer);
   void MoveOn(const plan::Step& step);
+  Pause Settle();
   void Judge(const plan::Step& step);
   bool ReadsSpoiled(const plan::Step& step) const;
   bool ReadsMissing(const plan::Step& step) const;
@@ -104,7 +104,7 @@ class Execution {
   // Every step from the one under way up to this may be followed by a failure.
   size_t fallible_until_ = 0;
 
-  ErrorSlots error_slots_;
+  ErrorSlots& error_slots_;
   // A step before `next_`, and from this one on, may have failed a check that has not been read.
   size_t settled_ = 0;
   bool reading_checks_ = false;

@@ -1,6 +1,5 @@
 #include "server/runtime/invocation.h"
 
-#include <algorithm>
 #include <cstring>
 #include <utility>
 
@@ -27,8 +26,9 @@ Invocation::Invocation(Stage& stage, const graph::Subgraph& subgraph,
       loop_(subgraph.loop.value_or(graph::Loop{1})),
       caller_(caller),
       restored_(restored),
-      scalars_(subgraph.graph.scalars()) {
-  if (subgraph.loop) originals_.assign(arguments.begin(), arguments.begin() + restored);
+      audit_(caller != nullptr ? caller->audit_ : std::make_shared<Audit>(stage.queues)),
+      scalars_(subgraph.graph.scalars()),
+      originals_(arguments.begin(), arguments.begin() + restored) {
   auto argument = arguments.begin();
   for (const graph::Subgraph::Parameter& parameter : subgraph.parameters) {
     inputs_.push_back(parameter.is_stack ? Storage() : std::move(*argument++));
@@ -36,24 +36,22 @@ Invocation::Invocation(Stage& stage, const graph::Subgraph& subgraph,
 }
 
 Pause Invocation::Advance() {
+  // clang-format off
   switch (phase_) {
-    case Phase::kPrepare:
-      return Prepare();
-    case Phase::kAllocate:
-      return AllocateStacks();
-    case Phase::kBegin:
-      return Begin();
-    case Phase::kLook:
-      return Look();
-    default:
-      if (!execution_->done()) return execution_->RunStep();
-      EndIteration();
-      return std::nullopt;
+    case Phase::kPrepare: return Prepare();
+    case Phase::kAllocate: return AllocateStacks();
+    case Phase::kBegin: return Begin();
+    case Phase::kRun: return Run();
+    case Phase::kLook: return Look();
+    default: return End();
   }
+  // clang-format on
 }
 
 Pause Invocation::Prepare() {
   if (!stage_.prepared.contains(&subgraph_)) {
+    // Compiling may take longer than running.
+    if (absl::Status stop = Stopped(); !stop.ok()) return Stop(std::move(stop));
     if (!preparation_) {
       preparation_.emplace(stage_.lanes.machine(), subgraph_.graph, subgraph_.structure,
                            plan::ResultsOf(subgraph_), stage_.optimize, stage_.lanes.account());
@@ -74,9 +72,8 @@ Pause Invocation::AllocateStacks() {
     auto buffer = stage_.queues[stack.device].Allocate(stack.type.bytes());
     if (stage_.queues.MayFindRoom(buffer.status(), stack.device)) return stage_.queues.FreeMemory();
     if (!buffer.ok()) {
-      Finish(graph::WithContext(buffer.status(), fmt::format("keeping {} from its iterations",
-                                                             ir::ToString(stack.type))));
-      return std::nullopt;
+      return Stop(graph::WithContext(buffer.status(), fmt::format("keeping {} from its iterations",
+                                                                  ir::ToString(stack.type))));
     }
     inputs_[slot].buffer = *std::move(buffer);
   }
@@ -85,104 +82,140 @@ Pause Invocation::AllocateStacks() {
 }
 
 Pause Invocation::Begin() {
-  if (loop_.condition) {
-    const size_t slot = *loop_.condition;
-    if (!goes_on_) ReadScalar(inputs_[slot], subgraph_.parameters[slot].node, goes_on_.emplace());
-    if (Pause pause = stage_.queues.Drain()) return pause;
+  if (iterations_ == loop_.count) return Stop(absl::OkStatus());
+  if (const std::optional<size_t> slot = loop_.condition) {
+    if (Pause pause = ReadScalars({&inputs_[*slot], 1}, {&subgraph_.parameters[*slot].node, 1})) {
+      return pause;
+    }
+    if (read_[0] == 0) return Stop(absl::OkStatus());
   }
-  const bool more = std::exchange(goes_on_, {}).value_or(1) != 0 && iterations_ < loop_.count;
-  if (const absl::Status stop = more ? Stopped() : absl::OkStatus(); !more || !stop.ok()) {
-    Finish(stop);
-    return std::nullopt;
+  if (absl::Status stop = Stopped(); !stop.ok()) return Stop(std::move(stop));
+
+  if (!execution_) {
+    const Executable& executable = *stage_.prepared[&subgraph_];
+    execution_.emplace(stage_, executable, subgraph_.graph,
+                       audit_->SlotsFor(executable.plan, subgraph_.graph), this);
   }
-  if (!execution_) execution_.emplace(stage_, *stage_.prepared[&subgraph_], subgraph_.graph, this);
   scalars_[subgraph_.iteration] = loop_.reverse ? loop_.count - 1 - iterations_ : iterations_;
   std::vector<Storage> inputs(inputs_.size());
   for (size_t slot = 0; slot < inputs.size(); ++slot) {
-    const bool stays = subgraph_.loop && subgraph_.parameters[slot].next == graph::kNoNode;
-    inputs[slot] = stays ? inputs_[slot] : std::move(inputs_[slot]);
+    inputs[slot] = subgraph_.loop && !Changes(slot) ? inputs_[slot] : std::move(inputs_[slot]);
   }
+  if (!subgraph_.loop) originals_.clear();
   execution_->Start(std::move(inputs), scalars_, subgraph_.loop ? 0 : restored_);
+  legs_ = stage_.queues.legs();
   phase_ = Phase::kRun;
+  return std::nullopt;
+}
+
+Pause Invocation::Run() {
+  if (!execution_->faults().empty()) {
+    const auto& [node, fault] = execution_->faults().front();
+    return Stop(node == graph::kNoNode ? fault
+                                       : graph::WithContext(fault, subgraph_.graph[node].op_name));
+  }
+  if (!execution_->done()) return execution_->RunStep();
+  EndIteration();
   return std::nullopt;
 }
 
 void Invocation::EndIteration() {
   ++iterations_;
-  for (Storage& reported : results_) stage_.queues.Retire(std::move(reported.buffer));
+  Retire(results_);
   results_ = execution_->TakeResults();
   auto next = results_.begin();
   for (size_t slot = 0; slot < inputs_.size(); ++slot) {
-    if (subgraph_.parameters[slot].next != graph::kNoNode) inputs_[slot] = std::move(*next++);
+    if (Changes(slot)) inputs_[slot] = std::move(*next++);
   }
-  const bool last = iterations_ == loop_.count;
-  const bool failed = !execution_->faults().empty();
-  const bool due = subgraph_.loop && Clock::now() - last_look_ >= kLookPeriod;
-  if (due || (last && has_reported_))
-    reports_ = !failed && stage_.audience.watch && !IsInsideLoop();
-  reported_.resize(subgraph_.reported.size());
-  for (size_t i = 0; i < reported_.size() && reports_; ++i) {
-    ReadScalar(next[i], subgraph_.reported[i], reported_[i]);
-  }
-  // A condition waits for the device anyway.
-  phase_ = last || failed || due || loop_.condition ? Phase::kLook : Phase::kBegin;
-  if (phase_ == Phase::kBegin) stage_.queues.SubmitIfWorthwhile();
-  if (due) last_look_ = Clock::now();
+  phase_ = Phase::kBegin;
+  if (!subgraph_.loop) return;
+  // A condition is read at once, which ends the leg.
+  if (!loop_.condition) stage_.queues.EndIteration(legs_);
+  if (Clock::now() - last_look_ >= kLookPeriod) phase_ = Phase::kLook;
 }
 
 Pause Invocation::Look() {
-  if (Pause pause = execution_->Settle()) return pause;
-  if (Pause pause = reports_ ? stage_.queues.Drain() : std::nullopt) return pause;
-  if (absl::Status fault = FirstFault(); !fault.ok()) {
-    Finish(std::move(fault));
-    return std::nullopt;
+  if (Pause pause = audit_->Settle()) return pause;
+  if (!audit_->status().ok()) return Stop(audit_->status());
+  if (Pause pause = stage_.audience.watch && !IsInsideLoop() ? Report() : std::nullopt) {
+    return pause;
   }
-  if (std::exchange(reports_, false)) Report();
+  last_look_ = Clock::now();
   phase_ = Phase::kBegin;
   return std::nullopt;
 }
 
-void Invocation::Finish(absl::Status status) {
-  phase_ = Phase::kDone;
+Pause Invocation::Stop(absl::Status status) {
   status_ = std::move(status);
-  std::optional<std::vector<Storage>> guarded;
-  if (execution_) guarded = execution_->Abandon();
-  if (!subgraph_.loop) {
+  phase_ = Phase::kEnd;
+  return std::nullopt;
+}
+
+Pause Invocation::End() {
+  if (Pause pause = caller_ == nullptr ? audit_->Settle() : std::nullopt) return pause;
+  // Any other failure may have come of what a bad index left.
+  if (!audit_->status().ok()) status_ = audit_->status();
+  status_.Update(stage_.queues.status());
+  const bool owes_report = 0 < reported_iterations_ && reported_iterations_ < iterations_;
+  if (Pause pause = reading_ || (owes_report && status_.ok()) ? Report() : std::nullopt) {
+    return pause;
+  }
+
+  if (execution_) {
+    std::optional<std::vector<Storage>> guarded = execution_->Abandon();
     // Only a device can have failed past the point of no return.
-    if (execution_ && !guarded && !status_.ok()) stage_.queues.Break(status_);
-    originals_ = execution_ ? std::move(guarded).value_or(std::vector<Storage>()) : inputs_;
+    if (!guarded && !status_.ok()) stage_.queues.Break(status_);
+    if (guarded && !subgraph_.loop) originals_ = *std::move(guarded);
   }
-  std::vector<Storage> results;
-  if (!status_.ok()) {
-    results.swap(originals_);
-  } else if (!subgraph_.loop) {
-    results.swap(results_);
-  }
-  for (size_t slot = 0; slot < inputs_.size() && status_.ok(); ++slot) {
-    if (subgraph_.parameters[slot].next == graph::kNoNode) continue;
-    results.push_back(std::move(inputs_[slot]));
-  }
-  for (std::vector<Storage>* held : {&inputs_, &originals_, &results_}) {
-    for (Storage& storage : *held) stage_.queues.Retire(std::move(storage.buffer));
-  }
+  std::vector<Storage> results = status_.ok() ? FinalState() : std::exchange(originals_, {});
+  for (std::vector<Storage>* held : {&inputs_, &originals_, &results_}) Retire(*held);
   results_ = std::move(results);
+  phase_ = Phase::kDone;
+  return std::nullopt;
 }
 
-void Invocation::ReadScalar(const Storage& storage, graph::NodeId node, uint64_t& bytes) {
-  const int64_t size = SizeOf(subgraph_.graph[node].type.dtype);
-  stage_.queues[storage.buffer->device()].Read(
-      {std::as_writable_bytes(std::span(&bytes, 1)).first(size),
-       {storage.buffer->memory(), storage.offset * size}});
-}
-
-void Invocation::Report() {
-  LoopProgress progress = {.done = iterations_, .total = loop_.condition ? 0 : loop_.count};
-  for (size_t i = 0; i < reported_.size(); ++i) {
-    progress.values.push_back(
-        NumberIn(reported_[i], subgraph_.graph[subgraph_.reported[i]].type.dtype));
+std::vector<Storage> Invocation::FinalState() {
+  if (!subgraph_.loop) return std::exchange(results_, {});
+  std::vector<Storage> state;
+  for (size_t slot = 0; slot < inputs_.size(); ++slot) {
+    if (Changes(slot)) state.push_back(std::move(inputs_[slot]));
   }
-  has_reported_ = true;
+  return state;
+}
+
+void Invocation::Retire(std::vector<Storage>& storages) {
+  for (Storage& storage : storages) stage_.queues.Retire(std::move(storage.buffer));
+}
+
+Pause Invocation::Report() {
+  const std::span<const graph::NodeId> nodes = subgraph_.reported;
+  if (Pause pause = ReadScalars(std::span(results_).last(nodes.size()), nodes)) return pause;
+  if (!stage_.queues.status().ok()) return std::nullopt;
+  LoopProgress progress = {.done = iterations_, .total = loop_.condition ? 0 : loop_.count};
+  for (size_t i = 0; i < nodes.size(); ++i) {
+    progress.values.push_back(NumberIn(read_[i], subgraph_.graph[nodes[i]].type.dtype));
+  }
+  reported_iterations_ = iterations_;
   stage_.audience.watch(std::move(progress));
+  return std::nullopt;
+}
+
+// Also waits for all that has been queued.
+Pause Invocation::ReadScalars(std::span<const Storage> scalars,
+                              std::span<const graph::NodeId> nodes) {
+  if (!std::exchange(reading_, true)) {
+    read_.assign(scalars.size(), 0);
+    for (size_t i = 0; i < scalars.size(); ++i) {
+      const auto& [buffer, offset] = scalars[i];
+      const int64_t size = SizeOf(subgraph_.graph[nodes[i]].type.dtype);
+      stage_.queues[buffer->device()].Read(
+          {std::as_writable_bytes(std::span(&read_[i], 1)).first(size),
+           {buffer->memory(), offset * size}});
+    }
+  }
+  if (Pause pause = stage_.queues.Drain()) return pause;
+  reading_ = false;
+  return std::nullopt;
 }
 
 bool Invocation::IsInsideLoop() const {
@@ -200,14 +233,6 @@ absl::Status Invocation::Stopped() const {
         "the timeout of {} s passed after {} iterations", timeout->count(), one->iterations_));
   }
   return status;
-}
-
-absl::Status Invocation::FirstFault() const {
-  const std::vector<Execution::Fault>& faults = execution_->faults();
-  if (faults.empty()) return stage_.queues.status();
-  const auto& [node, status] = *std::ranges::min_element(faults, {}, &Execution::Fault::first);
-  return node == graph::kNoNode ? status
-                                : graph::WithContext(status, subgraph_.graph[node].op_name);
 }
 
 }  // namespace tensord::runtime

@@ -1,16 +1,19 @@
 #pragma once
 
+#include <memory>
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "server/graph/subgraph.h"
+#include "server/runtime/audit.h"
 #include "server/runtime/execution.h"
 
 namespace tensord::runtime {
 
 // One run of a subgraph: once, or as a loop. It fails as a whole.
 //
-// A loop queues iteration after iteration without waiting for a device. It stops to look at its
+// A loop queues iteration after iteration without waiting for a device. It stops to look at the
 // index checks only a few times a second, which is also when it reports.
 class Invocation {
  public:
@@ -22,26 +25,35 @@ class Invocation {
   // Does a step's worth, unless it must pause first.
   Pause Advance();
   bool done() const { return phase_ == Phase::kDone; }
+  // The same for the outermost and all inside it.
+  Audit& audit() const { return *audit_; }
 
   // These two once done. After a failure, the results are the restored arguments.
   const absl::Status& status() const { return status_; }
   std::vector<Storage> TakeResults() { return std::move(results_); }
 
  private:
-  enum class Phase : uint8_t { kPrepare, kAllocate, kBegin, kRun, kLook, kDone };
+  enum class Phase : uint8_t { kPrepare, kAllocate, kBegin, kRun, kLook, kEnd, kDone };
 
+  // One for each phase. After a pause it starts over.
   Pause Prepare();
   Pause AllocateStacks();
   Pause Begin();
-  void EndIteration();
+  Pause Run();
   Pause Look();
-  void Finish(absl::Status status);
+  Pause End();
 
-  void ReadScalar(const Storage& storage, graph::NodeId node, uint64_t& bytes);
-  void Report();
+  void EndIteration();
+  Pause Report();
+  Pause ReadScalars(std::span<const Storage> scalars, std::span<const graph::NodeId> nodes);
+  // Goes on to the end.
+  Pause Stop(absl::Status status);
+  std::vector<Storage> FinalState();
+  void Retire(std::vector<Storage>& storages);
+
+  bool Changes(size_t slot) const { return subgraph_.parameters[slot].next != graph::kNoNode; }
   bool IsInsideLoop() const;
   absl::Status Stopped() const;
-  absl::Status FirstFault() const;
 
   Stage& stage_;
   const graph::Subgraph& subgraph_;
@@ -50,6 +62,7 @@ class Invocation {
   const Invocation* const caller_;
   const int restored_;
   const Clock::time_point start_ = Clock::now();
+  const std::shared_ptr<Audit> audit_;
 
   Phase phase_ = Phase::kPrepare;
   std::optional<Preparation> preparation_;
@@ -57,19 +70,20 @@ class Invocation {
   std::vector<uint64_t> scalars_;
   // By parameter, between iterations.
   std::vector<Storage> inputs_;
-  // A loop's restored arguments. Holding them keeps its first iteration from overwriting them.
+  // The restored arguments. Holding them keeps a loop's first iteration from overwriting them. A
+  // call leaves them to its execution, once that starts.
   std::vector<Storage> originals_;
   // Of the last iteration, less what has gone to `inputs_`; and then what it reported.
   std::vector<Storage> results_;
   int64_t iterations_ = 0;
+  // How many the queues had when the iteration began.
+  int64_t legs_ = 0;
 
   Clock::time_point last_look_ = start_;
-  bool has_reported_ = false;
-  // Of the look under way.
-  bool reports_ = false;
-  std::vector<uint64_t> reported_;
-  // The condition's value, once its read has been queued.
-  std::optional<uint64_t> goes_on_;
+  int64_t reported_iterations_ = 0;
+  // What ReadScalars has read, or is reading.
+  std::vector<uint64_t> read_;
+  bool reading_ = false;
   absl::Status status_;
 };
 

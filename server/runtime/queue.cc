@@ -120,10 +120,11 @@ void Queue::Submit() {
   leg_.fence = lane_.stream->Submit();
   if (!runs_behind_) return status_.Update(leg_.fence.status());
   submitted_.push_back(std::exchange(leg_, {}));
+  ++legs_;
 }
 
-void Queue::SubmitIfWorthwhile() {
-  if (leg_.launches >= kFewestLoopLaunches && runs_behind_) Submit();
+void Queue::EndLeg(int launches) {
+  if (leg_.launches >= launches && runs_behind_) Submit();
 }
 
 Pause Queue::AwaitAll() {
@@ -174,8 +175,16 @@ void Queues::SendWrites() {
   for (Queue& queue : queues_) queue.SendWrites();
 }
 
-void Queues::SubmitIfWorthwhile() {
-  for (Queue& queue : queues_) queue.SubmitIfWorthwhile();
+int64_t Queues::legs() const {
+  int64_t legs = 0;
+  for (const Queue& queue : queues_) legs += queue.legs();
+  return legs;
+}
+
+// Short iterations share a leg. But the rest of one that was cut would move the next one's cuts.
+void Queues::EndIteration(int64_t legs_before) {
+  const int launches = legs() > legs_before ? 1 : kFewestLoopLaunches;
+  for (Queue& queue : queues_) queue.EndLeg(launches);
 }
 
 int64_t Queues::Transfer(const Buffer& from, int64_t from_byte, const Buffer& to, int64_t to_byte,

@@ -56,8 +56,10 @@ class Queue {
   // work that cannot be cancelled, and a driver's queue never fills and blocks a worker.
   Pause Throttle();
   void Submit();
-  // Between a loop's iterations. Legs that end only here repeat, and a GPU can replay them.
-  void SubmitIfWorthwhile();
+  // For an accelerator, and only if the leg has at least so many launches.
+  void EndLeg(int launches);
+  // How many it has submitted to an accelerator.
+  int64_t legs() const { return legs_; }
   // Call Submit again after each pause: it may have held reads back.
   Pause AwaitAll();
   bool all_submitted() const { return !unsubmitted_ && reads_.empty(); }
@@ -86,6 +88,7 @@ class Queue {
   absl::InlinedVector<kernels::Inbound, 2> reads_;
   bool unsubmitted_ = false;
   Leg leg_;
+  int64_t legs_ = 0;
   // Oldest first.
   std::vector<Leg> submitted_;
   // Retired buffers that others hold too. While we do, nobody overwrites them.
@@ -126,7 +129,10 @@ class Queues {
   // still be writing `from`.
   int64_t Transfer(const Buffer& from, int64_t from_byte, const Buffer& to, int64_t to_byte,
                    int64_t bytes);
-  void SubmitIfWorthwhile();
+  int64_t legs() const;
+  // Between a loop's iterations, with what `legs` gave before the last one. Ends legs so that they
+  // repeat, and a GPU can replay them.
+  void EndIteration(int64_t legs_before);
   // Starts all the work, and is finished when that is.
   Pause Drain();
   // The streams will get no further call but for new work.
