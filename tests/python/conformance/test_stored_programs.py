@@ -192,3 +192,99 @@ def test_a_bad_index_in_one_iteration_fails_the_loop(session):
     error = session.error(total)
     assert error.kind == pb.ERROR_KIND_INDEX
     assert "op 0 (scan): take: index 7" in error.message
+
+
+def test_so_does_one_that_sends_an_inner_loop_astray(session):
+    """The second iteration counts up to what the first has failed to read."""
+    unequal = session.program(lambda n, goal: session.op("not_equal", n, goal))
+    count = session.program(lambda n, goal: session.op("add", n, 1))
+
+    def body(goal, table):
+        reached = session.op("while_loop", 0, goal, condition=unequal, body=count)
+        return session.op("take", table, reached)
+
+    error = session.error(
+        session.op("loop", 2, np.array([-1, 1]), body=session.program(body), count=2, timeout=30.0)
+    )
+    assert "take: index 2 is out of range" in error.message
+
+
+def test_a_program_ends_at_its_first_failure(session):
+    idle = session.program(lambda x: x)
+
+    def doomed(x):
+        huge = session.op("add", session.op("zeros", shape=[2**46]), 1.0)
+        return [huge, session.op("loop", x, body=idle, count=2**62)]
+
+    results = session.op("call", X, program=session.program(doomed), result_count=2)
+    request = session.request(session.batch(fetch=results[1:]))
+    (failure,) = session.client.Execute(request, timeout=10).result.failures
+    assert "out of memory" in failure.error.message
+
+
+@pytest.mark.parametrize("spare", [1, 2, 3, 4, 5])
+def test_a_lack_of_memory_replaces_all_values_or_none(start_client, device, spare):
+    session = start_client(device.memory_flag, f"{(2 + spare) * 64 + 32}KiB").open()
+    zeros = np.zeros((128, 128), np.float32)
+    w, v = session.op("transpose", zeros), session.input(zeros)
+    session.run(keep=[w, v])
+    both = session.program(lambda w, v: [session.op("add", x, 1) for x in (w, v)])
+    results = session.op("call", w, v, program=both, replace=2, result_count=2)
+    failed = bool(session.run(keep=results).failures)
+    session.run(release=[w, v])
+    assert [np.unique(session.download(x)).tolist() for x in results] == [[not failed]] * 2
+
+
+def test_any_result_that_fails_keeps_the_others_from_replacing(session):
+    def step(total, index):
+        return [
+            session.op("add", total, 1),
+            session.op("take", session.op("ones", shape=[2]), index),
+        ]
+
+    options = {"program": session.program(step), "replace": 1, "result_count": 3}
+    total, *others = session.op("value_and_grad", np.array(5, "f"), np.array(2), **options)
+    result = session.run(fetch=[total], keep=others)
+    assert result.failures[0].update_lost
+    assert session.read(result.outputs[0]) == 5
+
+
+@pytest.mark.parametrize("order", [(1, 2, 0), (0, 2, 1)], ids=str)
+def test_values_in_any_order_are_replaced_again_and_again(session, order):
+    start = np.arange(24, dtype=np.float32).reshape(2, 3, 4)
+    a, b = session.op("permute_dims", start, axes=order), session.input(-start.transpose(order))
+    swap = session.program(lambda a, b: [b, a])
+    for keep in [False, True, False]:
+        a, b = session.op("call", a, b, program=swap, replace=2, result_count=2)
+        if keep:
+            assert not session.run(keep=[a, b]).failures
+    assert values(session, [b, a]) == [(x * start).transpose(order).tolist() for x in (1, -1)]
+
+
+@pytest.mark.parametrize("count", [None, 0, 3])
+def test_a_small_view_that_passes_through_holds_no_large_buffer(session, count):
+    (large,) = resident(session, np.arange(4096, dtype=np.float32))
+    same = session.program(lambda x: x)
+    view = session.op("slice", large, 7, sizes=[2])
+    if count is None:
+        result = session.op("call", view, program=same)
+    else:
+        result = session.op("loop", view, body=same, count=count)
+    session.run(keep=[result], release=[large])
+    assert session.stats()["live_bytes"] < 4096
+    assert session.download(result).tolist() == [7, 8]
+
+
+def test_a_gradient_keeps_no_history_of_a_state_that_stays(session):
+    body = session.program(lambda x, w: [session.op("multiply", x, w), w])
+
+    def power(w):
+        x, _ = session.op("loop", w, w, body=body, count=50, result_count=2)
+        return session.op("sum", x)
+
+    w = np.ones(1024, np.float32)
+    _, gradient = session.op("value_and_grad", w, program=session.program(power), result_count=2)
+    with session.counting() as growth:
+        assert (session.get(gradient) == 51).all()
+    one_history = 50 * w.nbytes
+    assert growth["allocated_bytes"] < 1.5 * one_history

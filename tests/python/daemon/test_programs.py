@@ -1,5 +1,7 @@
 """What a client may get wrong in a program, and how loops report and end."""
 
+from itertools import takewhile
+
 import numpy as np
 import pytest
 
@@ -107,6 +109,18 @@ def test_explain_shows_the_plans_inside(session):
     assert "map kernel on cpu -> float32[3]" in iteration
 
 
+def test_explain_plans_a_program_once_however_often_it_is_called(session):
+    program = counter(session)
+    result = session.op("call", session.op("call", X, program=program), program=program)
+    assert session.explain(keep=[result]).text.endswith("of step 1\nas that of step 0\n")
+
+
+def test_the_cache_counts_what_a_tiny_program_takes(start_client):
+    session = start_client().open()
+    session.run(keep=[session.op("call", X, program=counter(session))])
+    assert session.client.stats()["trace_cache_bytes"] > 8 << 10
+
+
 def nest(session, depth, calls=1):
     program = counter(session)
     for _ in range(depth - 1):
@@ -172,6 +186,32 @@ def test_a_loop_reports_until_it_is_cancelled_and_the_rest_goes_on(client, sessi
     assert (code_of(failure.error), failure.ops) == (Code.CANCELLED, [1])
     assert session.read(result.outputs[0]).tolist() == [1, 2, 3]
     assert to_array(output.tensor, output.tensor.data) == 3
+
+
+@pytest.mark.parametrize("name", ["loop", "while_loop"])
+def test_a_loop_that_has_reported_reports_its_end(session, name):
+    """Its first iteration is slow, and its second quick."""
+    is_small = session.program(lambda n, limit: session.op("less", n, limit))
+    count_up = session.program(lambda n, limit: session.op("add", n, 1))
+
+    def body(n, work):
+        spent = session.op("while_loop", 0, work, condition=is_small, body=count_up)
+        n = session.op("add", n, 1)
+        return [n, session.op("multiply", spent, 0), n]
+
+    if name == "loop":
+        course = {"count": 2}
+    else:
+        course = {"condition": session.program(lambda n, work: session.op("less", n, 2))}
+    options = {"body": session.program(body), "reported": 1, "result_count": 2, **course}
+    with Stream(session) as stream:
+        for sequence in range(2, 20):
+            n, _ = session.op(name, 0, 20_000 << sequence, **options)
+            stream.submit(session.batch(fetch=[n], sequence=sequence, progress=True))
+            answers = takewhile(lambda answer: answer.HasField("progress"), stream.answers)
+            if reports := [answer.progress for answer in answers]:
+                break
+    assert (reports[-1].done, reports[-1].values) == (2, [2])
 
 
 def test_a_cancellation_may_overtake_its_batch(client, session):
