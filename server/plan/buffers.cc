@@ -37,9 +37,14 @@ bool CanOverwrite(const Step& step, BufferId buffer) {
 
 }  // namespace
 
-void AssignBuffers(Plan& plan, BufferId input_count, bool optimize) {
+void AssignBuffers(Plan& plan, std::span<const Result> results, BufferId input_count,
+                   bool optimize) {
   std::vector<bool> needed_later(plan.buffer_count);
-  for (const View& result : plan.results) needed_later[result.slot] = true;
+  std::vector<bool> may_overwrite(plan.buffer_count, optimize);
+  for (size_t i = 0; i < results.size(); ++i) {
+    needed_later[plan.results[i].slot] = true;
+    if (results[i].in_place) may_overwrite[plan.results[i].slot] = true;
+  }
   for (auto step = plan.steps.rbegin(); step != plan.steps.rend(); ++step) {
     for (BufferId output = step->output; output < step->output_end(); ++output) {
       if (!needed_later[output]) step->frees.push_back(output);
@@ -48,7 +53,8 @@ void AssignBuffers(Plan& plan, BufferId input_count, bool optimize) {
       if (needed_later[buffer]) continue;
       needed_later[buffer] = true;
       step->frees.push_back(buffer);
-      if (optimize && CanOverwrite(*step, buffer)) step->donors.push_back(buffer);
+      if (may_overwrite[step->output] && CanOverwrite(*step, buffer))
+        step->donors.push_back(buffer);
     }
   }
   for (BufferId input = 0; input < input_count; ++input) {

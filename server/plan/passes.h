@@ -79,6 +79,7 @@ void EmitSteps(const Dag& dag, const std::vector<ir::Strides>& strides, const Fu
                Plan& plan);
 
 // Frees each buffer after its last reader, and lets that reader overwrite it where that is safe.
-void AssignBuffers(Plan& plan, BufferId input_count, bool optimize);
+void AssignBuffers(Plan& plan, std::span<const Result> results, BufferId input_count,
+                   bool optimize);
 
 }  // namespace tensord::plan

@@ -56,6 +56,11 @@ std::vector<Result> ResultsOf(const graph::Subgraph& subgraph) {
   for (const auto& nodes : {subgraph.results, subgraph.reported}) {
     for (const NodeId node : nodes) results.push_back({node, Layout::kCompact});
   }
+  // To copy a stack would read rows that were never written, and take quadratic time.
+  auto result = results.begin();
+  for (const graph::Subgraph::Parameter& parameter : subgraph.parameters) {
+    if (parameter.next != graph::kNoNode) result++->in_place = parameter.is_stack;
+  }
   return results;
 }
 
@@ -69,14 +74,14 @@ Plan MakePlan(const graph::Graph& graph, std::span<const Result> results, bool o
   Dag dag = Simplify(graph, results, optimize, plan.representatives);
   const std::vector<ir::Strides> strides = AssignLayouts(dag);
   EmitSteps(dag, strides, Fuse(dag, optimize), plan);
-  AssignBuffers(plan, input_count, optimize);
+  AssignBuffers(plan, results, input_count, optimize);
   return plan;
 }
 
 std::string PlanKey(std::string graph_structure, std::span<const Result> results, bool optimize) {
   ir::KeyWriter key;
   key.Add(optimize);
-  for (const Result& result : results) key.Add(result.node, result.layout);
+  for (const Result& result : results) key.Add(result.node, result.layout, result.in_place);
   return std::move(graph_structure) + std::move(key).Finish();
 }
 

@@ -149,6 +149,8 @@ enum class Layout : uint8_t {
 struct Result {
   NodeId node;
   Layout layout;
+  // It is an update that takes over its base even with `optimize` off.
+  bool in_place = false;
 };
 
 // Its results, and then what it reports.

@@ -108,6 +108,14 @@ def test_a_loop_takes_no_more_memory_for_being_long(session):
     assert growth["allocations"] <= 2
 
 
+def test_a_scan_fills_its_stack_in_place_even_unoptimized(session):
+    xs = np.arange(300, dtype=np.float32).reshape(100, 3)
+    rows = session.op("scan", xs, body=session.program(lambda x: x), carried=0, scanned=1)
+    with session.counting() as growth:
+        assert session.get(rows, unoptimized=True).tolist() == xs.tolist()
+    assert growth["allocated_bytes"] < 5 * xs.nbytes
+
+
 def test_draws_are_fresh_and_follow_from_the_seed(session):
     def draw():
         return [session.op("random_uniform", shape=[4], **seed) for seed in ({}, {}, {"seed": 5})]
