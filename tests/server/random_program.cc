@@ -120,7 +120,8 @@ class Generator {
     Batch::Op op = {.name = signature.name, .replace = signature.is_update() && Between(0, 2) > 0};
     for (const ops::OperandSpec& spec : signature.operands) AddOperands(spec, op);
     for (const ops::AttributeSpec& spec : signature.attributes) {
-      if (spec.required || Between(0, 2) > 0) {
+      // With no seed, no two runs would agree.
+      if (spec.required || spec.name == "seed" || Between(0, 2) > 0) {
         op.attributes.emplace_back(spec.name, Guess(spec, FirstShape(op)));
       }
     }
