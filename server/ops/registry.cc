@@ -23,12 +23,9 @@ struct Sample {
 // Each op takes one of these.
 std::vector<Sample> Samples() {
   using ir::Shape;
-  return {{{Shape{1}}},
-          {{Shape{1}}, 0},
-          {{Shape{3, 3}}},
-          {{Shape{3, 3}, Shape{3}}},
-          {{Shape{1, 1, 1, 1}}},
-          {{Shape{1, 1, 1}, Shape{1, 1}, Shape{1, 1}, Shape{4, 1}}}};
+  return {{{Shape{1}}},          {{Shape{1}}, 0},
+          {{Shape{3, 3}}},       {{Shape{3, 3}, Shape{3}}},
+          {{Shape{1, 1, 1, 1}}}, {{Shape{1, 1, 1}, Shape{1, 1}, Shape{1, 1}, Shape{4, 1}}}};
 }
 
 Operand SampleOperand(graph::Graph& graph, OperandType type, ir::DType dtype,
