@@ -111,10 +111,10 @@ void Interpreter::RunEpilogue(Range rows) {
   RunAndStore(Steps(code_.steps).subspan(code_.reduction + 1), rows, {});
 }
 
-void Interpreter::RunAndStore(Steps steps, Range rows, Range elements) {
+void Interpreter::RunAndStore(Steps steps, const Range& rows, const Range& elements) {
   const Bytecode::Step& output = code_.output;
   if (output.kind == Kind::kScatter) return Run(steps, rows, elements);
-  const Range range = output.per_row ? rows : elements;
+  const Range& range = output.per_row ? rows : elements;
   std::byte* destination = launch_.output.Find(range);
   const bool direct = !launch_.streams || output.streaming_loop != nullptr;
   Run(steps, rows, elements, direct ? destination : nullptr);
@@ -139,10 +139,13 @@ inline void Interpreter::Prefetch(int64_t first_element) const {
   }
 }
 
-void Interpreter::Run(Steps steps, Range rows, Range elements, std::byte* destination) {
+// The ranges are never copied whole. One wide load of what two stores have just written would wait
+// for all of the last tile's stores.
+void Interpreter::Run(Steps steps, const Range& rows, const Range& elements,
+                      std::byte* destination) {
   int64_t ahead = elements.first + elements.count;
   for (const Bytecode::Step& step : steps) {
-    const Range range = step.per_row ? rows : elements;
+    const Range& range = step.per_row ? rows : elements;
     void* const in[] = {values_[step.args[0]], values_[step.args[1]], values_[step.args[2]]};
     const bool stores = destination != nullptr && &step == &steps.back();
     std::byte* out = stores ? destination : Register(step);

@@ -59,10 +59,10 @@ class Interpreter {
 
   std::byte* Register(const Bytecode::Step& step) const { return registers_ + step.reg * pitch_; }
   // The last step writes to `destination`, if it has one and has anything to write.
-  void Run(Steps steps, Range rows, Range elements, std::byte* destination = nullptr);
+  void Run(Steps steps, const Range& rows, const Range& elements, std::byte* destination = nullptr);
   void Prefetch(int64_t first_element) const;
   std::byte* Load(const Bytecode::Step& step, Range range, std::byte* tile) const;
-  void RunAndStore(Steps steps, Range rows, Range elements);
+  void RunAndStore(Steps steps, const Range& rows, const Range& elements);
 
   const Launch& launch_;
   const Bytecode& code_;
