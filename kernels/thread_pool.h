@@ -24,6 +24,8 @@ class ThreadPool {
   int size() const { return static_cast<int>(threads_.size()); }
 
   void Post(std::function<void()> task);
+  // Whether no task waits for a thread.
+  bool is_clear() const { return queued_ == 0; }
 
   // Calls `body` once with each number below `count`, on this thread and on any that are idle.
   // Safe to call from a task: it never waits for a thread to become free.

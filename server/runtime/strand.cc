@@ -16,7 +16,11 @@ void Strand::TakeTurn(Task::Turn turn) {
   // A finished task may have held the last reference to this strand's owner.
   const std::shared_ptr<Strand> self = shared_from_this();
   Task& task = Front();
-  const Pause pause = task.Advance(turn);
+  Pause pause = task.Advance(turn);
+  // With nobody to make way for, changing threads would only cost a wake-up and the caches.
+  while (turn == Task::Turn::kFull && pause && pause->passed() && pool_.is_clear()) {
+    pause = task.Advance(turn);
+  }
   if (!pause) {
     Pop();
   } else if (aside_ || !task.StepsAside()) {
