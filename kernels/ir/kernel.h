@@ -49,7 +49,7 @@ enum class Skeleton : uint8_t {
   kNonzero,
   // No program. Values, int64 indices and the order that sorts those, with one column axis. Adds
   // each value to the output, moved by its index times the index stride. Those that meet add up as
-  // in a sum.
+  // in a sum. The host may get no order; LaunchArgs::k is then the indexed side.
   kScatterAdd,
   // No program. A `routine` on dense operands, with a dense output. The shape is that of the first
   // operand, and has no row axes. Only the host runs these. A matrix that does not allow it

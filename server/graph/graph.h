@@ -70,7 +70,9 @@ enum class Primitive : uint8_t {
   kNonzero,  // The positions in a vector of booleans that are true, whose number has been measured.
   kRoutine,  // The ir::Routine dims[0], with the parameter dims[1].
   kSpecial,  // The form `slot` of the ir::Skeleton dims[0]; then its work, and its parameters.
-  kCall,     // The graph's subgraph number `slot`. Its first dims[0] results restore.
+  // The graph's subgraph number `slot`. Its first dims[0] results restore, and the other `dims` are
+  // the arguments that a result may show.
+  kCall,
   kConcat,   // Along the axis dims[0].
   kUpdate,   // (x, value, starts...): x, with `value` in the region that kSlice would read.
   kScatter,  // (x, value, index): x, with `value` where kGather would read.
@@ -154,7 +156,7 @@ class Value {
 class Graph {
  public:
   Settings settings;
-  // For the nodes that are added from now on.
+  // For the nodes that are added from now on; but a view is where its memory is.
   Target target;
   const char* op_name = "";
   // The first node of the op that is being added.

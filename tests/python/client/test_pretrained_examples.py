@@ -31,7 +31,7 @@ PASSAGES = [
 ]
 
 
-@pytest.fixture(params=["cpu", "stand-in"])
+@pytest.fixture(params=["cpu", pytest.param("stand-in", marks=pytest.mark.long)])
 def anywhere(request):
     """The default session, on each device."""
     if request.param == "cpu":

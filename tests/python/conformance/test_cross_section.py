@@ -153,7 +153,9 @@ def test_every_op_on_an_empty_tensor(session, name):
     check(session, [Call(name, *TABLE[name].draw(draw, draw.tensor(FLOAT32, (0, 3))))])
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize(
+    "seed", [0, 1, 2, 3, 6, 7, *(pytest.param(seed, marks=pytest.mark.long) for seed in (4, 5))]
+)
 def test_a_random_program_fused_and_unfused(client, seed):
     dtypes = nth([[FLOAT32], [FLOAT32, INT64], random.Random(seed).sample(DTYPES, 2)], seed)
     generator = Generator(seed, dtypes, stray=0.5 * (seed >= 6))
