@@ -31,9 +31,9 @@ std::unique_ptr<Runtime> MakeRuntime(int threads, int64_t memory = kPlenty) {
 absl::StatusOr<BatchResult> Execute(Session& session, Batch batch, CancelFlag cancel = nullptr) {
   const auto promise = std::make_shared<std::promise<absl::StatusOr<BatchResult>>>();
   auto future = promise->get_future();
-  session.Execute(
-      std::move(batch), [promise](auto result) { promise->set_value(std::move(result)); },
-      {std::move(cancel)});
+  session.Execute(std::move(batch),
+                  [promise](auto result) { promise->set_value(std::move(result)); },
+                  {std::move(cancel)});
   return future.get();
 }
 

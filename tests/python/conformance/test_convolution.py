@@ -206,7 +206,6 @@ def check_against_differences(case, dtype, order):
     )
 
 
-@pytest.mark.sanitize
 def test_gradients_of_gradients_agree_with_finite_differences(sdk):
     strided = case((2, 4, 4, 3), 2, 2, stride=(2, 1), padding=1, dilation=(1, 2), groups=2)
     check_against_differences(strided, FLOAT64, 2)

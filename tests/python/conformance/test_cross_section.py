@@ -154,7 +154,7 @@ def test_every_op_on_an_empty_tensor(session, name):
 
 
 @pytest.mark.parametrize(
-    "seed", [0, 1, 2, 3, 6, 7, *(pytest.param(seed, marks=pytest.mark.long) for seed in (4, 5))]
+    "seed", [0, 2, 3, 6, 7, *(pytest.param(seed, marks=pytest.mark.long) for seed in (1, 4, 5))]
 )
 def test_a_random_program_fused_and_unfused(client, seed):
     dtypes = nth([[FLOAT32], [FLOAT32, INT64], random.Random(seed).sample(DTYPES, 2)], seed)

@@ -120,7 +120,6 @@ def check_against_differences(name, shape, window, dtype, order):
 OVERLAPPING = (1, 2, 5, 6), {"kernel_size": (3, 2), "stride": (2, 1), "padding": 1}
 
 
-@pytest.mark.sanitize
 def test_gradients_of_gradients_agree_with_finite_differences(sdk, name):
     check_against_differences(name, *OVERLAPPING, FLOAT64, 2)
 
