@@ -1,7 +1,8 @@
 """Continues a text with DistilGPT2, always taking the likeliest token.
 
-Needs `tensord` on PATH. The weights and the key-value cache stay on the daemon, where a stored
-program writes the cache in place. Each token takes one round trip.
+Needs `tensord` on PATH, and `pip install huggingface_hub 'tokenizers<1'`. The weights and the
+key-value cache stay on the daemon, where a stored program writes the cache in place. Each token
+takes one round trip.
 
 The model is by Hugging Face, under the Apache 2.0 licence.
 """

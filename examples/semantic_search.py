@@ -1,7 +1,8 @@
 """Finds the lines of a text file that are closest in meaning to a query, with MiniLM.
 
-Needs `tensord` on PATH. The weights and the lines' embeddings stay on the daemon: a search sends a
-few token numbers, and gets back the best lines' numbers and scores.
+Needs `tensord` on PATH, and `pip install huggingface_hub 'tokenizers<1'`. The weights and the
+lines' embeddings stay on the daemon: a search sends a few token numbers, and gets back the best
+lines' numbers and scores.
 
 The model is by the Sentence Transformers project, under the Apache 2.0 licence.
 """
