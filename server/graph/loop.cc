@@ -68,10 +68,10 @@ LoopOperands Stretch(LoopOperands operands, int64_t start, int64_t count) {
 
 }  // namespace
 
-LoopResults Sweep(const LoopOperands& operands, const Course& course, LoopBody body) {
+LoopResults Sweep(const LoopOperands& operands, const Course& course, LoopBody build) {
   const auto length = static_cast<int64_t>(std::sqrt(static_cast<double>(course.count)));
   if (!course.recompute || !operands.graph.settings.differentiates || length < 2) {
-    return SweepWhole(operands, course, body);
+    return SweepWhole(operands, course, build);
   }
   // The iterations that fill no block run last.
   Course most = course;
@@ -79,11 +79,11 @@ LoopResults Sweep(const LoopOperands& operands, const Course& course, LoopBody b
   rest.count = course.count % length;
   most.count -= rest.count;
   LoopResults first = SweepBlocks(Stretch(operands, course.reverse ? rest.count : 0, most.count),
-                                  most, length, body);
+                                  most, length, build);
   if (rest.count == 0) return first;
   LoopOperands remaining = Stretch(operands, course.reverse ? 0 : most.count, rest.count);
   remaining.state = first.state;
-  LoopResults last = SweepWhole(remaining, rest, body);
+  LoopResults last = SweepWhole(remaining, rest, build);
   for (size_t i = 0; i < last.rows.size(); ++i) {
     Values parts = {first.rows[i], last.rows[i]};
     if (course.reverse) std::swap(parts[0], parts[1]);

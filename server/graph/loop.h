@@ -37,10 +37,10 @@ struct Course {
 
 using LoopBody = absl::FunctionRef<LoopResults(const LoopOperands&)>;
 
-LoopResults Sweep(const LoopOperands& operands, const Course& course, LoopBody body);
+LoopResults Sweep(const LoopOperands& operands, const Course& course, LoopBody build);
 
 // The final state. There are no rows, and `condition` gives one boolean.
 Values While(const LoopOperands& operands, absl::FunctionRef<Value(const LoopOperands&)> condition,
-             LoopBody body, std::optional<std::chrono::duration<double>> timeout);
+             LoopBody build, std::optional<std::chrono::duration<double>> timeout);
 
 }  // namespace tensord::graph

@@ -90,7 +90,7 @@ Values CallProgram(Call& call) {
 // A program as a loop's body. Where anything draws, the key is the last part of the state.
 class Iteration {
  public:
-  Iteration(const Call& call, const Program* condition = nullptr)
+  explicit Iteration(const Call& call, const Program* condition = nullptr)
       : call_(call),
         body_(call.Callee("body")),
         condition_(condition),
