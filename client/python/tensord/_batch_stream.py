@@ -119,7 +119,7 @@ class BatchStream:
         ticket = Ticket(self, lane, batch, self.sent + 1, parts, origins)
         if loops:
             parts.append(_wire.PROGRESS)
-        request = _wire.field(2, b"".join([_wire.position(ticket.sequence, lane.number), *parts]))
+        request = _wire.joined_field(2, [_wire.position(ticket.sequence, lane.number), *parts])
         with self._lock:
             if self._requests is None:
                 raise self._lose_batch()

@@ -55,6 +55,11 @@ def field(field_number: int, payload: bytes | memoryview) -> bytes:
     return _header(field_number, len(payload)) + payload
 
 
+def joined_field(field_number: int, parts: Sequence[bytes]) -> bytes:
+    """As `field` of the parts together, with one copy of them rather than two."""
+    return b"".join([_header(field_number, sum(map(len, parts))), *parts])
+
+
 def handles() -> Iterator[Handle]:
     """The handles 1, 2, 3 and so on. Built of C iterators alone, so threads may share it."""
     digits = itertools.product(range(0x80), *[range(0x80, 0x100)] * (HANDLE_BYTES - 2))
