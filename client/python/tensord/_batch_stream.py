@@ -83,7 +83,8 @@ class BatchStream:
         self.watches: dict[Ticket, Watch] = {}  # Of the unanswered batches that have loops.
         self.lost_writes = LostWrites(connection.decode)
         self._lock = threading.Lock()  # Orders sending against the call's end.
-        self._requests: queue.SimpleQueue[bytes | None] | None = None  # None while it is down.
+        # None while it is down.
+        self._requests: queue.SimpleQueue[list[bytes] | None] | None = None
         self._tickets: dict[int, Ticket] = {}  # The unanswered, by sequence number.
         self._failed_ops: OrderedDict[tuple[int, int], str] = OrderedDict()
         connection.when_lost.append(self._wake_all)
@@ -119,7 +120,7 @@ class BatchStream:
         ticket = Ticket(self, lane, batch, self.sent + 1, parts, origins)
         if loops:
             parts.append(_wire.PROGRESS)
-        request = _wire.joined_field(2, [_wire.position(ticket.sequence, lane.number), *parts])
+        request = _wire.field_in_parts(2, [_wire.position(ticket.sequence, lane.number), *parts])
         with self._lock:
             if self._requests is None:
                 raise self._lose_batch()
@@ -163,10 +164,11 @@ class BatchStream:
         with self._lock, connection.translating():
             if self._requests is not None:
                 return
-            requests: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
-            requests.put(connection.session_field)
+            requests: queue.SimpleQueue[list[bytes] | None] = queue.SimpleQueue()
+            requests.put([connection.session_field])
             invoke: Any = connection.channel.stream_stream(SERVICE + "ExecuteStream")
-            call = invoke(iter(requests.get, None), metadata=connection.metadata)
+            # Joined only when gRPC is ready, so that a batch which waits is held once.
+            call = invoke(map(b"".join, iter(requests.get, None)), metadata=connection.metadata)
             self._requests = requests
         threading.Thread(target=self._read, args=(call,), name="tensord", daemon=True).start()
 

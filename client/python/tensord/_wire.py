@@ -55,9 +55,9 @@ def field(field_number: int, payload: bytes | memoryview) -> bytes:
     return _header(field_number, len(payload)) + payload
 
 
-def joined_field(field_number: int, parts: Sequence[bytes]) -> bytes:
-    """As `field` of the parts together, with one copy of them rather than two."""
-    return b"".join([_header(field_number, sum(map(len, parts))), *parts])
+def field_in_parts(field_number: int, parts: Sequence[bytes]) -> list[bytes]:
+    """As `field` of the parts together, but with nothing copied yet."""
+    return [_header(field_number, sum(map(len, parts))), *parts]
 
 
 def handles() -> Iterator[Handle]:
