@@ -1,4 +1,4 @@
-add_library(tensord_ir STATIC ir/convolution.cc ir/kernel.cc ir/layout.cc)
+add_library(tensord_ir STATIC ir/convolution.cc ir/gates.cc ir/kernel.cc ir/layout.cc)
 target_include_directories(tensord_ir PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(tensord_ir PUBLIC absl::inlined_vector absl::statusor fmt::fmt)
 
@@ -38,6 +38,8 @@ target_sources(tensord_cpu PRIVATE
 target_sources(tensord_cpu PRIVATE
   cpu/convolution/blocking.cc cpu/convolution/box.cc cpu/convolution/convolution.cc
   cpu/convolution/correlator.cc cpu/convolution/patch.cc cpu/loops/windows.cc cpu/pooling.cc)
+target_sources(tensord_cpu PRIVATE
+  cpu/gates/program.cc cpu/gates/tile.cc cpu/gates/windows.cc cpu/loops/gates.cc)
 target_include_directories(tensord_cpu SYSTEM PRIVATE ${KISSFFT_INCLUDE_DIR})
 # g++ makes the butterflies slower by vectorising them.
 set_source_files_properties(cpu/routines/dft.cc PROPERTIES COMPILE_OPTIONS -fno-tree-vectorize)

@@ -234,7 +234,7 @@ def main() -> None:
         for op in json.load(sys.stdin)["ops"]
         if op["name"] not in HAND_WRITTEN
         and not runs_program(op)
-        and (op["family"] == family if family else op["family"] not in (*SUBMODULES, "random"))
+        and (op["family"] == family if family else op["family"] not in (*SUBMODULES, "random", "logic"))
     ]
     ops += [planar(op) for op in ops if op["name"] in PLANAR]
     doc = SUBMODULES.get(family, "The ops of the registry.")

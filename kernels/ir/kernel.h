@@ -62,7 +62,12 @@ enum class Skeleton : uint8_t {
   kConvolution,
   kPooling,
   kAttention,
+  // The operands of these are dense, but a constant of no axes comes as a scalar.
+  kGates,
+  kCircuit,
 };
+
+constexpr bool IsSpecial(Skeleton skeleton) { return skeleton >= Skeleton::kConvolution; }
 
 std::string_view Name(Skeleton skeleton);
 
@@ -70,7 +75,7 @@ enum class Source : uint8_t {
   kBuffer,
   kScalar,     // One value for every element.
   kPosition,   // The element's offset itself, as int64: a buffer that needs no memory.
-  kErrorSlot,  // One int64 in a buffer, for kCheckIndex.
+  kErrorSlot,  // One int64 in a buffer, for kCheckIndex or a special kernel.
 };
 
 struct Operand {

@@ -213,6 +213,14 @@ Value CheckIndex(Value index, Value x, int axis) {
   return Map(ScalarOp::kCheckIndex, {index, Like(index, side)});
 }
 
+Value CheckBelow(Value numbers, int64_t limit, Complaint complaint, const ir::Dims& parameters) {
+  const Value checked = Map(ScalarOp::kCheckIndex, {numbers, Like(numbers, limit)});
+  Node& node = checked.graph()[checked.id()];
+  node.complaint = complaint;
+  node.dims = parameters;
+  return checked;
+}
+
 Value Gather(Value x, Value position, int axis) {
   const Shape shape = BroadcastShapes(WithSide(x.shape(), axis, 1), position.shape());
   const Value source = Broadcast(x, WithSide(shape, axis, x.shape()[axis]));

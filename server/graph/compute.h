@@ -88,6 +88,8 @@ Value RunRoutine(ir::Routine routine, std::initializer_list<Value> operands,
 
 // Integers as int64 positions on an axis of x. One out of range fails the op when it runs.
 Value CheckIndex(Value index, Value x, int axis);
+// int64 numbers that are not negative. One that is not below `limit` becomes 0, and fails the op.
+Value CheckBelow(Value numbers, int64_t limit, Complaint complaint, const ir::Dims& parameters);
 // `position` is in range, has x's rank, and broadcasts with x on every other axis.
 Value Gather(Value x, Value position, int axis);
 // The same, but `position` may not widen x; `value` broadcasts to what Gather would give.

@@ -10,6 +10,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/inlined_vector.h"
+#include "absl/status/status.h"
 #include "kernels/ir/layout.h"
 #include "kernels/ir/scalar.h"
 
@@ -100,6 +101,8 @@ struct Subgraph;
 
 using Values = absl::InlinedVector<Value, 3>;
 using GradientRule = Values (*)(const Pullback&);
+// Words the error of a check on the device, from what that left in its error slot.
+using Complaint = absl::Status (*)(std::span<const int64_t> parameters, int64_t offender);
 
 // Structure alone: data and scalar values stay outside, so equal nodes mean an equal plan.
 struct Node {
@@ -122,8 +125,15 @@ struct Node {
   absl::InlinedVector<NodeId, 4> inputs;
   ir::Dims dims;
   GradientRule rule = nullptr;
+  // Of a special kernel that checks its operands, or a check that is not of an index.
+  Complaint complaint = nullptr;
   // Of the innermost op that made it, for errors. Set by Graph::Add.
   const char* op_name = nullptr;
+
+  // Those of a special kernel, or of a check with a complaint.
+  std::span<const int64_t> parameters() const {
+    return std::span(dims).subspan(primitive == Primitive::kSpecial ? 2 : 0);
+  }
 
   bool operator==(const Node&) const = default;
 

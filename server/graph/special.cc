@@ -11,7 +11,8 @@ Value Special(const SpecialKernel& kernel, const Values& operands) {
                .tf32 = MayUseTf32(operands[0]),
                .slot = kernel.form,
                .type = kernel.type,
-               .dims = {static_cast<int64_t>(kernel.skeleton), kernel.work}};
+               .dims = {static_cast<int64_t>(kernel.skeleton), kernel.work},
+               .complaint = kernel.complaint};
   node.dims.insert(node.dims.end(), kernel.parameters.begin(), kernel.parameters.end());
   for (const Value operand : operands) node.inputs.push_back(operand.id());
   return operands[0].graph().Add(std::move(node));

@@ -16,9 +16,11 @@ struct SpecialKernel {
   // Roughly, the instructions for each of its elements.
   int64_t work = 1;
   ir::Dims parameters;
+  // With one, the kernel gets an error slot as a last operand.
+  Complaint complaint = nullptr;
 };
 
-// The operands reach the kernel in memory, with any strides. It has no gradient of its own.
+// The operands reach the kernel as its skeleton says. It has no gradient of its own.
 Value Special(const SpecialKernel& kernel, const Values& operands);
 
 }  // namespace tensord::graph

@@ -233,13 +233,17 @@ const Literal& Call::Scalar(std::string_view name) const {
 int64_t Call::Int(std::string_view name) const { return ToInt(Scalar(name)); }
 
 ir::Dims Call::Ints(std::string_view name) const {
-  const auto* list = std::get_if<ir::Dims>(Lookup(name));
-  if (list == nullptr) return {Int(name)};
-  if (list->size() > ir::kMaxRank) {
-    Reject(ErrorKind::kValue, "{} has {} entries; the limit on rank is {}", name, list->size(),
+  ir::Dims list = List(name);
+  if (list.size() > ir::kMaxRank) {
+    Reject(ErrorKind::kValue, "{} has {} entries; the limit on rank is {}", name, list.size(),
            ir::kMaxRank);
   }
-  return *list;
+  return list;
+}
+
+ir::Dims Call::List(std::string_view name) const {
+  const auto* list = std::get_if<ir::Dims>(Lookup(name));
+  return list != nullptr ? *list : ir::Dims{Int(name)};
 }
 
 Value Call::Key(const ir::Shape& shape) const {

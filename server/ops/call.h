@@ -76,7 +76,10 @@ class Call {
   int64_t Int(std::string_view name) const;
   double Float(std::string_view name) const { return graph::ToDouble(Scalar(name)); }
   const graph::Literal& Scalar(std::string_view name) const;
+  // At most one for each axis that a tensor may have.
   ir::Dims Ints(std::string_view name) const;
+  // Any number.
+  ir::Dims List(std::string_view name) const;
   ir::DType DType(std::string_view name) const { return std::get<ir::DType>(*Lookup(name)); }
   std::string_view Choice(std::string_view name) const {
     return std::get<std::string>(*Lookup(name));

@@ -40,6 +40,9 @@ enum class ShapeRule : uint8_t {
   kEmbedding,
   kLoss,
   kWindows,
+  kGateTables,
+  kGateNetwork,
+  kCircuit,
 };
 
 // A result count that depends on the operands.
@@ -68,6 +71,7 @@ std::span<const Op> FftOps();
 std::span<const Op> ManipulationOps();
 std::span<const Op> IndexingOps();
 std::span<const Op> NeuralOps();
+std::span<const Op> LogicOps();
 std::span<const Op> ProgramOps();
 
 }  // namespace tensord::ops

@@ -71,11 +71,10 @@ Values Integers(Call& call) {
   return {Cast(whole + carry + Like(whole, static_cast<uint64_t>(low)), dtype)};
 }
 
-// Two of n keys of 64 bits are equal, and keep their order, about once in 2^65 / n^2 draws.
 Values Permutation(Call& call) {
   if (call.Int("n") < 0)
     Reject(ErrorKind::kValue, "n must not be negative, but got {}", call.Int("n"));
-  return {ArgSortKeys(RandomBits(call, {call.Int("n")}, 5))};
+  return {RandomPermutation(call, call.Int("n"))};
 }
 
 constexpr Op kOps[] = {
@@ -107,6 +106,11 @@ Value RandomUnit(Value bits, DType dtype) {
   const Value top = Map(ScalarOp::kShiftRight, {bits, Like(bits, int64_t{64 - precision})});
   const Value whole = Cast(top, WideDType(dtype));
   return whole * Like(whole, std::ldexp(1.0, -precision));
+}
+
+// Two of n keys of 64 bits are equal, and keep their order, about once in 2^65 / n^2 draws.
+Value RandomPermutation(const Call& call, int64_t count) {
+  return ArgSortKeys(RandomBits(call, {count}, 5));
 }
 
 std::span<const Op> RandomOps() { return kOps; }

@@ -11,5 +11,7 @@ namespace tensord::ops {
 Value RandomBits(const Call& call, const Shape& shape, uint64_t stream = 0);
 // In [0, 1), on the finest even grid that `dtype` holds exactly; widened, if that has 16 bits.
 Value RandomUnit(Value bits, DType dtype);
+// The int64 numbers below `count`, in random order.
+Value RandomPermutation(const Call& call, int64_t count);
 
 }  // namespace tensord::ops

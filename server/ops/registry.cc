@@ -23,9 +23,16 @@ struct Sample {
 // Each op takes one of these.
 std::vector<Sample> Samples() {
   using ir::Shape;
-  return {{{Shape{1}}},          {{Shape{1}}, 0},
-          {{Shape{3, 3}}},       {{Shape{3, 3}, Shape{3}}},
-          {{Shape{1, 1, 1, 1}}}, {{Shape{1, 1, 1}, Shape{1, 1}, Shape{1, 1}, Shape{4, 1}}}};
+  return {{{Shape{1}}},
+          {{Shape{1}}, 0},
+          {{Shape{3, 3}}},
+          {{Shape{3, 3}, Shape{3}}},
+          {{Shape{1, 1, 1, 1}}},
+          {{Shape{1, 1, 1}, Shape{1, 1}, Shape{1, 1}, Shape{4, 1}}},
+          {{Shape{1, 16}, Shape{1, 2}}, 0},
+          {{Shape{1, 4}, Shape{1, 2}}},
+          {{Shape{1}, Shape{1, 16}, Shape{1, 2}}, 3},
+          {{Shape{1, 1, 1}, Shape{1, 4}, Shape{1, 2}}}};
 }
 
 Operand SampleOperand(graph::Graph& graph, OperandType type, ir::DType dtype,
@@ -149,6 +156,7 @@ std::span<const RegisteredOp> AllOps() {
     add("manipulation", ManipulationOps());
     add("indexing", IndexingOps());
     add("nn", NeuralOps());
+    add("logic", LogicOps());
     add("programs", ProgramOps());
     return ops;
   }();

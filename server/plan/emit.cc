@@ -118,7 +118,7 @@ class EmitPass {
     } else if (IsFusible(node.primitive)) {
       step.launches.push_back(Builder(id, node.type.shape).Store(id, ViewOf(id)));
     } else {
-      step.launches.push_back(SpecialLaunch(placed_, id));
+      step.launches.push_back(SpecialLaunch(placed_, id, plan_.checks));
     }
     return step;
   }

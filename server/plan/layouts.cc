@@ -87,6 +87,9 @@ class LayoutPass {
   bool IsDenseInMemory(NodeId id) const {
     return InMemory(id) && ir::IsDense(ShapeOf(id), strides_[id]);
   }
+  bool IsScalar(NodeId id) const {
+    return ShapeOf(id).empty() && out_.nodes[out_.storage[id]].primitive == Primitive::kConstant;
+  }
 
   bool CanBeKept(NodeId id) const {
     if (!InMemory(id)) return false;
@@ -120,7 +123,10 @@ class LayoutPass {
       if (!IsScatterAdd(node)) return;
       for (NodeId& x : std::span(node.inputs).subspan(1)) copy_unless(x, InMemory(x));
     } else if (node.primitive == Primitive::kSpecial) {
-      for (NodeId& x : node.inputs) copy_unless(x, InMemory(x));
+      const bool dense = static_cast<ir::Skeleton>(node.dims[0]) >= ir::Skeleton::kGates;
+      for (NodeId& x : node.inputs) {
+        copy_unless(x, dense ? IsDenseInMemory(x) || IsScalar(x) : InMemory(x));
+      }
     } else if (node.primitive == Primitive::kCall) {
       PrepareArguments(node);
     } else if (NeedsDenseInputs(node.primitive)) {

@@ -30,12 +30,8 @@ double Launch::work() const {
       return 16 * work;
     case ir::Skeleton::kRoutine:
       return 256 * work * static_cast<double>(std::max<int64_t>(k, 1));
-    case ir::Skeleton::kConvolution:
-    case ir::Skeleton::kPooling:
-    case ir::Skeleton::kAttention:
-      return work * static_cast<double>(k);
     default:
-      return work;
+      return IsSpecial(kernel.skeleton) ? work * static_cast<double>(k) : work;
   }
 }
 

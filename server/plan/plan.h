@@ -108,11 +108,11 @@ struct Step {
   BufferId output_end() const { return output + (call ? call->result_count : 1); }
 };
 
-// An index that is checked on the device.
+// An index that is checked on the device, or whatever its node has a complaint about.
 struct Check {
   NodeId node;
   // The scalar slot of the side that it must lie in.
-  int32_t side;
+  int32_t side = 0;
   // Negative indices were lowered by the side, so that none passes. Its node has `dims` if so.
   bool lowered = false;
 };

@@ -68,15 +68,20 @@ Launch ScatterAddLaunch(const Placed& placed, NodeId id) {
   return launch;
 }
 
-Launch SpecialLaunch(const Placed& placed, NodeId id) {
+Launch SpecialLaunch(const Placed& placed, NodeId id, std::vector<Check>& checks) {
   const Node& node = placed.dag.nodes[id];
   const ir::TensorType& first = placed.dag.nodes[node.inputs[0]].type;
   Launch launch = {.shape = first.shape, .row_rank = first.rank() - 1, .output = placed.views[id]};
   ir::Kernel& kernel = launch.kernel;
   kernel.tf32 = node.tf32;
   for (const NodeId input : node.inputs) {
-    kernel.operands.push_back({ir::Source::kBuffer, placed.dag.nodes[input].type.dtype});
+    kernel.operands.push_back({placed.views[input].source, placed.dag.nodes[input].type.dtype});
     launch.operands.push_back(placed.views[input]);
+  }
+  if (node.complaint != nullptr) {
+    kernel.operands.push_back({ir::Source::kErrorSlot, ir::DType::kInt64});
+    launch.operands.push_back({ir::Source::kErrorSlot, static_cast<int32_t>(checks.size())});
+    checks.push_back({placed.dag.origins[id]});
   }
   switch (node.primitive) {
     case Primitive::kMatmul:
@@ -103,7 +108,7 @@ Launch SpecialLaunch(const Placed& placed, NodeId id) {
       launch.shape = node.type.shape;
       launch.row_rank = node.type.rank();
       launch.k = node.dims[1];
-      launch.parameters.assign(node.dims.begin() + 2, node.dims.end());
+      launch.parameters.assign(node.parameters().begin(), node.parameters().end());
       break;
     default:
       TENSORD_CHECK(node.primitive == Primitive::kRoutine);

@@ -8,7 +8,7 @@
 namespace tensord::runtime {
 
 ErrorSlots::ErrorSlots(const plan::Plan& plan, const graph::Graph& graph, Queues& queues)
-    : checks_(plan.checks), scalars_(graph.scalars()), queues_(queues) {
+    : checks_(plan.checks), graph_(graph), queues_(queues) {
   if (checks_.empty()) return;
   for (const plan::Step& step : plan.steps) {
     if (step.checks.empty() || devices_.contains(step.device)) continue;
@@ -49,7 +49,9 @@ absl::Status ErrorSlots::Verdict(int32_t slot) const {
   for (const auto& [device, slots] : devices_) {
     int64_t index = slots.offenders[slot];
     if (index == 0) continue;
-    const auto side = static_cast<int64_t>(scalars_[checks_[slot].side]);
+    const graph::Node& node = graph_[checks_[slot].node];
+    if (node.complaint != nullptr) return node.complaint(node.parameters(), index);
+    const auto side = static_cast<int64_t>(graph_.scalars()[checks_[slot].side]);
     if (checks_[slot].lowered && index < 0) index += side;
     return graph::MakeError(
         graph::ErrorKind::kIndex,

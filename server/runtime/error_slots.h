@@ -46,7 +46,7 @@ class ErrorSlots {
   };
 
   std::span<const plan::Check> checks_;
-  std::span<const uint64_t> scalars_;
+  const graph::Graph& graph_;
   Queues& queues_;
   std::map<graph::DeviceId, OnDevice> devices_;
 };

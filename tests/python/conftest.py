@@ -22,6 +22,7 @@ import tensord
 ROOT = Path(__file__).resolve().parents[2]
 # The stand-in is slow to compile, so a run with no long test may ask it for this many kernels.
 KERNEL_BUDGET = 600
+OWN_SETTINGS = ("TENSORD_BIN_DIR", "TENSORD_TEST_DATA")
 
 
 def pytest_addoption(parser):
@@ -96,12 +97,21 @@ def bin_dir():
     return Path(os.environ.get("TENSORD_BIN_DIR", ROOT / "build" / "bin")).resolve()
 
 
+@pytest.fixture(scope="session")
+def outside_data():
+    """The directory of published data that is not ours to ship."""
+    path = os.environ.get("TENSORD_TEST_DATA")
+    if not path or not Path(path).is_dir():
+        pytest.skip("it needs published data, in the directory that TENSORD_TEST_DATA names")
+    return Path(path).resolve()
+
+
 @pytest.fixture(scope="session", autouse=True)
 def _private_environment(bin_dir, tmp_path_factory):
     """Keeps tests away from the user's home directory, settings and own daemon."""
     with pytest.MonkeyPatch.context() as patch:
         for name in list(os.environ):
-            if name.startswith(("TENSORD_", "XDG_")) and name != "TENSORD_BIN_DIR":
+            if name.startswith(("TENSORD_", "XDG_")) and name not in OWN_SETTINGS:
                 patch.delenv(name)
         patch.setenv("HOME", str(tmp_path_factory.mktemp("home")))
         patch.setenv("PATH", str(bin_dir), prepend=os.pathsep)
