@@ -17,6 +17,7 @@ Json = dict[str, Any]
 # The families that have a module of their own, and its docstring.
 SUBMODULES = {
     "nn": "The ops of `tensord.nn`.",
+    "logic": "The ops of `tensord.logic`.",
     "linalg": "The ops of `tensord.linalg`.",
     "fft": "Discrete Fourier transforms: the Array API's `fft` extension.",
 }
@@ -35,6 +36,8 @@ HAND_WRITTEN = {
     "stop_gradient",
     # In nn/_functions.py.
     *("batch_norm", "dropout", "layer_norm", "rms_norm"),
+    # In logic/_functions.py.
+    "gate_layer",
     # In linalg.py.
     *("diagonal", "matrix_norm", "tensordot"),
 }
@@ -234,11 +237,11 @@ def main() -> None:
         for op in json.load(sys.stdin)["ops"]
         if op["name"] not in HAND_WRITTEN
         and not runs_program(op)
-        and (op["family"] == family if family else op["family"] not in (*SUBMODULES, "random", "logic"))
+        and (op["family"] == family if family else op["family"] not in (*SUBMODULES, "random"))
     ]
     ops += [planar(op) for op in ops if op["name"] in PLANAR]
     doc = SUBMODULES.get(family, "The ops of the registry.")
-    print(*module(doc, ops, ".." if family == "nn" else "."), sep="\n")
+    print(*module(doc, ops, ".." if family in ("nn", "logic") else "."), sep="\n")
 
 
 if __name__ == "__main__":

@@ -16,7 +16,16 @@ from ._wire import Attribute
 Converter: TypeAlias = Callable[[str, Any], Attribute]
 
 
-def _wrong_type(name: str, wanted: str, given: object) -> InvalidTypeError:
+class LongInts:
+    """Integers that are passed again and again. A cache finds them by identity, at no cost."""
+
+    __slots__ = ("numbers",)
+
+    def __init__(self, numbers: Shape) -> None:
+        self.numbers = numbers
+
+
+def wrong_type(name: str, wanted: str, given: object) -> InvalidTypeError:
     shown = getattr(given, "_type", None) or reprlib.repr(given)  # An Array's repr would wait.
     return InvalidTypeError(f"{name} must be {wanted}, but got {shown}")
 
@@ -24,14 +33,14 @@ def _wrong_type(name: str, wanted: str, given: object) -> InvalidTypeError:
 def as_bool(name: str, given: Any) -> bool:
     if isinstance(given, (int, np.bool_)):
         return bool(given)
-    raise _wrong_type(name, "True or False", given)
+    raise wrong_type(name, "True or False", given)
 
 
 def as_int(name: str, given: Any) -> int:
     try:
         return operator.index(given)
     except TypeError:
-        raise _wrong_type(name, "an integer", given) from None
+        raise wrong_type(name, "an integer", given) from None
 
 
 def as_scalar(name: str, given: Any) -> Scalar:
@@ -40,13 +49,13 @@ def as_scalar(name: str, given: Any) -> Scalar:
     for kind in bool, int, float, complex:
         if isinstance(number, kind):
             return kind(number)  # type: ignore[arg-type]
-    raise _wrong_type(name, "a Python number", given)
+    raise wrong_type(name, "a Python number", given)
 
 
 def as_float(name: str, given: Any) -> float:
     number = as_scalar(name, given)
     if not isinstance(number, (int, float)):
-        raise _wrong_type(name, "a real number", given)
+        raise wrong_type(name, "a real number", given)
     try:
         return float(number)
     except OverflowError:
@@ -62,11 +71,13 @@ def as_choice(choices: Sequence[str], name: str, given: Any) -> str:
 
 
 def as_ints(name: str, given: Any) -> Shape:
+    if isinstance(given, LongInts):
+        return given.numbers
     several = isinstance(given, (tuple, list, range)) or getattr(given, "ndim", 0) > 0
     try:
         numbers = tuple(map(operator.index, given if several else (given,)))
     except TypeError:
-        raise _wrong_type(name, "an integer or a sequence of them", given) from None
+        raise wrong_type(name, "an integer or a sequence of them", given) from None
     if numbers and not (min(numbers) >= -(2**63) and max(numbers) < 2**63):
         raise IntegerOverflowError(f"{name} has an entry that does not fit in int64")
     return numbers

@@ -59,6 +59,7 @@ class Body:
         self._state = State(state, self._home)
         self._xs = Data(xs, self._home, _calls.rooted("xs"), numbers=())
         self._count = _length(self._xs, count) if op == "scan" else count
+        self._hoists = True
 
     def record(self) -> tuple[Any, Any]:
         """Gives the last state, and the ys."""
@@ -92,7 +93,7 @@ class Body:
 
     def _trace_adapting(self) -> _Traced:
         while True:
-            trace = Trace(self._home.recorder, self._function)
+            trace = Trace(self._home.recorder, self._function, self._hoists)
             try:
                 with trace.recording(), self._captures.guarding(trace, self._roots):
                     return self._trace(trace)
@@ -111,8 +112,12 @@ class Body:
         test = None if self._cond is None else self._test(trace, self._cond, state)
         body_start = len(trace.pending)
         trace.reports.clear()
+        trace.memo.clear()
         following, y = self._step(state, rows)
         flow = self._flow(trace, state, rows, following, y)
+        if any(one.is_written for one in trace.steady):
+            self._hoists = False
+            raise TraceAgain
 
         carried = [*flow.writes, *(one for one, _ in flow.moves.values())]
         check_one_device(trace.name, carried, self._name)

@@ -15,7 +15,7 @@ class Cache(dict[Hashable, Item]):
     _bytes = 0
 
     def remember(self, key: Hashable, item: Item, parts: int) -> None:
-        """`parts` counts the operands and results, with which the entry grows."""
+        """`parts` counts the operands, results and listed numbers, with which the entry grows."""
         if self._bytes >= MAX_CACHE_BYTES:
             self.clear()
             self._bytes = 0

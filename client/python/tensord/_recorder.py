@@ -30,13 +30,17 @@ _FREE_ATTRIBUTES = {
     "eye": ("k",),
     "full": ("fill_value",),
     "full_like": ("fill_value",),
+    "gate_wires": ("seed",),
     "linspace": ("start", "stop"),
     "random_integers": ("seed",),
     "random_normal": ("seed", "mean", "std"),
     "random_uniform": ("seed", "low", "high"),
     "roll": ("shift",),
+    "run_automaton": ("seed",),
+    "run_circuit": ("seed",),
     "tril": ("k",),
     "triu": ("k",),
+    "window_wires": ("seed",),
 }
 
 
@@ -229,7 +233,8 @@ class Recorder:
         if not (measured or rules.reads_literals(types)):
             fixed = {one: given[one] for one in given if one not in free}
             best_key = key if rules.are_keys(fixed) else exact_key
-            self.forms.remember(best_key, form, len(operands) + len(form.result_types))
+            numbers = sum(len(one) for one in attributes.values() if isinstance(one, tuple))
+            self.forms.remember(best_key, form, len(operands) + len(form.result_types) + numbers)
         return form
 
     def _make_form(

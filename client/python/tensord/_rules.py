@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
-from . import _attributes, _shapes
+from . import _attributes, _gate_rules, _shapes
 from . import _protocol as pb
 from ._dtypes import (
     BY_CODE,
@@ -36,7 +36,7 @@ def _dtype_of(operand: OperandType) -> DType:
 def _is_constant(given: object) -> bool:
     if isinstance(given, tuple):
         return all(type(one) is int for one in given)
-    return given is None or isinstance(given, (int, float, str, DType, type))
+    return given is None or isinstance(given, (int, float, str, DType, type, _attributes.LongInts))
 
 
 class Promotions:
@@ -143,6 +143,9 @@ class OpRules:
     def _result_types(
         self, operands: Sequence[OperandType], attributes: Mapping[str, Any]
     ) -> list[TensorType] | None:
+        if self._info.shape_rule == pb.SHAPE_RULE_GATE_TABLES:
+            is_allowed = len(operands) <= self._max_operands
+            return _gate_rules.tables(operands, attributes["perception"]) if is_allowed else None
         kinds = self._operand_kinds(operands)
         for name in self._required:
             if name not in attributes:

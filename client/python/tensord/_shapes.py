@@ -7,6 +7,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from . import _gate_rules
 from . import _protocol as pb
 from ._dtypes import UNKNOWN, Shape
 from ._errors import AxisError, InvalidIndexError, InvalidValueError
@@ -386,4 +387,6 @@ RULES: dict[int, Callable[[Call], Shape | None]] = {
     pb.SHAPE_RULE_EMBEDDING: _embedding,
     pb.SHAPE_RULE_LOSS: _loss,
     pb.SHAPE_RULE_WINDOWS: _windows,
+    pb.SHAPE_RULE_GATE_NETWORK: lambda call: _gate_rules.network(call.shapes, call.attributes),
+    pb.SHAPE_RULE_CIRCUIT: lambda call: _gate_rules.circuit(call.shapes, call.attributes),
 }

@@ -17,7 +17,7 @@ _RULE = "but a loop's state must stay as it is"
 
 
 class TraceAgain(Exception):
-    """The state has adapted to what the body does with it."""
+    """The loop has adapted to what its body does."""
 
 
 class State(Data):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from . import _wire
 from ._array import Array
@@ -20,6 +20,9 @@ if TYPE_CHECKING:
     from ._programs import Program
     from ._recorder import Recorder
     from ._seeds import Seeds
+
+# What `_derived` keeps: each result, after the objects that it holds for.
+Memo: TypeAlias = dict[Hashable, tuple[list[object], Any]]
 
 
 class Constant(Array):
@@ -53,7 +56,8 @@ class Trace(Lane):
     room, which keeps every op off the short cuts that would pass that by.
     """
 
-    def __init__(self, recorder: Recorder, function: object) -> None:
+    def __init__(self, recorder: Recorder, function: object, hoists: bool = False) -> None:
+        """With `hoists`, it is a loop's body, and work that no iteration changes may go before."""
         super().__init__(-1, recorder, _wire.handles(), room=0)
         self.is_trace = True
         self.name = name_of(function)
@@ -72,18 +76,22 @@ class Trace(Lane):
         self.constants: dict[Hashable, Value] = {}  # The small ones, by their contents.
         self.offsets = Offsets()
         self.rows: dict[int, Row] = {}  # By their identities.
+        self.memo: Memo = {}
+        self.steady: set[Input] = set()  # That it is taken not to write.
+        self._hoists = hoists
         self._shared: dict[int, Input] = {}  # By the identity of the base just outside.
 
     @contextlib.contextmanager
     def recording(self) -> Iterator[Trace]:
         try:
-            with self._entered(self):
+            with self.entered(self):
                 yield self
             self._check_rows()
         finally:  # Their values point back here, and a cycle would keep the sources alive.
             self.inputs, self.pending, self.released = [], [], []
             self.reports, self.constants, self._shared, self.callees = {}, {}, {}, {}
             self.offsets, self.rows = Offsets(), {}
+            self.memo, self.steady = {}, set()
 
     def stand_in(self, base: Array) -> Array:
         return base if base._lane is self else self.shared(base).stand_in
@@ -102,7 +110,7 @@ class Trace(Lane):
         if source._recorder is not self.recorder:
             raise InvalidValueError(TWO_SESSIONS)
         if not source._type.is_known:
-            with self._entered(None):
+            with self.entered(None):
                 self.recorder.scheduler.measure([source._stored])
         parameter = Value(self, type or source._type)
         parameter.batch = 0
@@ -119,6 +127,16 @@ class Trace(Lane):
 
     def captures(self, array: Array) -> bool:
         return self.identity_outside(array) in self._shared
+
+    def assume_steady(self, arrays: Sequence[Array]) -> bool:
+        """Whether, for all it shows so far, every iteration finds them as they were before it."""
+        if not self._hoists or any(x._lane is self for x in arrays):
+            return False
+        inputs = [self.shared(x if x._value else x._link.base) for x in arrays]
+        if any(one.is_written for one in inputs):
+            return False
+        self.steady.update(inputs)
+        return True
 
     def reads(self, value: Value) -> bool:
         """Whether an op so far may have it as an operand."""
@@ -153,7 +171,7 @@ class Trace(Lane):
         return self.recorder.programs.define(self.root, text, tuple(self.callees))
 
     @contextlib.contextmanager
-    def _entered(self, trace: Trace | None) -> Iterator[None]:
+    def entered(self, trace: Trace | None) -> Iterator[None]:
         current = self.recorder.current
         before = tracing.trace, current.lane
         try:

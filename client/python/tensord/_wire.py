@@ -25,6 +25,8 @@ HANDLE_BYTES = 8
 HANDLE, BOOL, INT, UINT, FLOAT, COMPLEX = b"\x08", b"\x10", b"\x18", b"\x20", b"\x29", b"\x42"
 _WIDTHS = {HANDLE: HANDLE_BYTES, BOOL: 1, INT: 10, UINT: 10, FLOAT: 8, COMPLEX: 19}
 
+_MAX_CACHED_NUMBERS = 64  # Of an attribute, since that cache counts entries and not bytes.
+
 UNOPTIMIZED = b"\x38\x01"
 PROGRESS = b"\x58\x01"
 
@@ -102,6 +104,8 @@ def _integer(number: int) -> tuple[Tag, bytes]:
 
 def attribute(name: str, value: Attribute) -> bytes:
     """One entry of `Op.attributes`."""
+    if isinstance(value, tuple) and len(value) > _MAX_CACHED_NUMBERS:
+        return _exact_attribute.__wrapped__(name, value)
     if isinstance(value, (int, tuple, DType, str)):
         return _exact_attribute(name, value)
     return _attribute_entry(name, b"".join(literal(value)))  # To a cache, 0.0 and -0.0 are one.

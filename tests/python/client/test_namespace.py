@@ -23,7 +23,7 @@ DTYPES = list(np.__array_namespace_info__().dtypes())
 def test_every_op_has_a_documented_function(bin_dir):
     listed = subprocess.run([bin_dir / "tensord", "--list-ops"], capture_output=True, check=True)
     for op in json.loads(listed.stdout)["ops"]:
-        home = op["family"] in ("nn", "linalg", "fft", "random")
+        home = op["family"] in ("nn", "logic", "linalg", "fft", "random")
         module = getattr(tensord, op["family"]) if home else tensord
         name = "compile" if op["name"] == "call" else op["name"].removeprefix("random_")
         assert getattr(module, name).__doc__, op["name"]

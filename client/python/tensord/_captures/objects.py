@@ -12,6 +12,7 @@ from typing import Any
 
 CONSTRUCTORS = ("__new__", "__init__", "__post_init__")
 _PACKAGE = __name__.partition(".")[0]
+_MODELS = ("nn.", "optim.", "logic._automaton.")  # Their objects hold the arrays of a user.
 _STDLIB = os.path.dirname(os.__file__)  # A user's module may have the name of one of Python's.
 
 
@@ -88,8 +89,8 @@ def is_data(owner: Any) -> bool:
 
 
 def is_core(module: object) -> bool:
-    package, *rest = str(module).split(".")
-    return package == _PACKAGE and not (rest and rest[0] in ("nn", "optim"))
+    package, _, rest = str(module).partition(".")
+    return package == _PACKAGE and not f"{rest}.".startswith(_MODELS)
 
 
 def is_users(namespace: dict[str, Any]) -> bool:

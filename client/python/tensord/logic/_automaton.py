@@ -1,0 +1,109 @@
+"""The trainable automaton."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable
+from typing import TypeVar
+
+import numpy as np
+
+from .._array import Array, ArrayLike, apply, as_array, record
+from .._attributes import as_bool
+from .._derived import derived
+from .._dtypes import DType, float32, float64
+from .._errors import InvalidValueError, TraceError
+from .._functions import concat
+from .._lane import tracing
+from ..nn import Module
+from ._circuit import Circuit, schedule
+from ._network import Network, Pairs, Tables
+
+_T = TypeVar("_T")
+
+
+class Automaton(Module):
+    """A rule for grids [..., height, width, channels], whose parameters are its gates' logits.
+
+    `perception` and `update` are lists of (logits, wires). tensord arrays among them are shared
+    with the caller, and the rest are uploaded. A grid that is not periodic reads 0 past its edges.
+    """
+
+    def __init__(self, perception: Pairs, update: Pairs, periodic: bool = False) -> None:
+        network = Network(perception, update)
+        self.perception = [one.layer for one in network.perception]
+        self.update = [one.layer for one in network.update]
+        self.periodic = as_bool("periodic", periodic)
+        self._derived(("tables", False), lambda: _packed(network, hard=False))
+
+    def run(
+        self,
+        state: ArrayLike,
+        steps: int = 1,
+        hard: bool = False,
+        *,
+        rate: float = 1.0,
+        seed: int | None = None,
+    ) -> Array:
+        """The state after so many steps. In each, a cell changes with the probability `rate`.
+
+        The result has the state's dtype, unless soft gates get bools or integers.
+        """
+        hard = as_bool("hard", hard)
+        tables = self._tables(hard)
+        x = as_array(state, tables.coefficients)
+        dtype = x.dtype
+        if dtype.kind in "biu":
+            fits = x.shape[-1:] == tables.layout["update"][-1:]
+            if hard and fits and (circuit := self._circuit()) is not None:
+                return circuit.run(x, steps, rate=rate, seed=seed)
+            x = x.astype(tables.coefficients.dtype)
+            dtype = dtype if hard else x.dtype
+        coefficients = self._coefficients(hard, tables, float64 if x.dtype is float64 else float32)
+        attributes = {**tables.layout, "periodic": self.periodic, **schedule(steps, rate, seed)}
+        last = apply("run_automaton", (x, coefficients, tables.wires), attributes)
+        return last.astype(dtype, copy=False)
+
+    forward = run
+
+    def circuit(self) -> Circuit:
+        """The hard gates, without those that are dead or only pass a signal on. It waits."""
+        if (circuit := self._circuit()) is None:
+            raise TraceError(
+                "cannot extract a circuit while tracing, since the logits have no values until "
+                "the program runs; extract it outside, or use run(state, hard=True)"
+            )
+        return circuit
+
+    def _tables(self, hard: bool) -> Tables:
+        return self._derived(
+            ("tables", hard), lambda: _packed(Network(self.perception, self.update), hard)
+        )
+
+    def _coefficients(self, hard: bool, tables: Tables, dtype: DType) -> Array:
+        if tables.coefficients.dtype is dtype:
+            return tables.coefficients
+        return self._derived((dtype, hard), lambda: self._tables(hard).coefficients.astype(dtype))
+
+    def _circuit(self) -> Circuit | None:
+        """None where the logits are traced."""
+        return self._derived("circuit", lambda: None if tracing.trace else self._extract())
+
+    def _extract(self) -> Circuit:
+        coefficients, wires, layout = self._tables(hard=True)
+        channels = layout["update"][-1]
+        gates, outputs = map(Array, record("extract_circuit", (coefficients, wires), layout))
+        both = np.asarray(concat([outputs, gates], axis=None))  # One download.
+        return Circuit(channels, both[channels:].reshape(-1, 3), both[:channels], self.periodic)
+
+    def _derived(self, name: Hashable, compute: Callable[[], _T]) -> _T:
+        try:
+            sources = [x for a, b in (*self.perception, *self.update) for x in (a, b)]
+        except (TypeError, ValueError):  # An entry was replaced, and `compute` says what is wrong.
+            return compute()
+        return derived(self, (name, len(self.perception), self.periodic), sources, compute)
+
+
+def _packed(network: Network, hard: bool) -> Tables:
+    if not network.update:
+        raise InvalidValueError("an automaton needs at least one update layer")
+    return network.pack(hard)
