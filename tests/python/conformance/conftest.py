@@ -2,7 +2,8 @@
 
 A GPU compiles each kernel that it meets, which the stand-in does slowly. So on a GPU the files of
 CORE are the short run, and the part to run under compute-sanitizer. The other files are the full
-matrix, and there every test of theirs is `long`, unless it is marked `sanitize`.
+matrix, and there every test of theirs is `long`, unless it is marked `sanitize`. A case that
+would spend more of the short run's kernels than it is worth is marked `long_on_gpu`.
 """
 
 from contextlib import ExitStack
@@ -30,6 +31,11 @@ def pytest_generate_tests(metafunc):
         for name in ([chosen] if chosen else ["cpu", "stand-in"])
     ]
     metafunc.parametrize("device", devices, scope="session")
+
+
+def pytest_itemcollected(item):
+    if item.get_closest_marker("long_on_gpu") and item.callspec.params["device"].is_gpu:
+        item.add_marker(pytest.mark.long)
 
 
 @pytest.fixture(scope="session")

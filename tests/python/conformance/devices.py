@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+import pytest
 from daemon.wire import Client, Session, pb
 
 
@@ -24,6 +25,11 @@ DEVICES = {
     "stand-in": Device("cuda:0", "stand_in"),
     "cuda": Device("cuda:0"),
 }
+
+
+def long_on_gpu(*values, **options):
+    """One case of a parametrized test."""
+    return pytest.param(*values, marks=pytest.mark.long_on_gpu, **options)
 
 
 class DeviceSession(Session):

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from daemon.wire import DTYPE_CODES, MIB, Handle, make_op, pb
 
+from .devices import long_on_gpu
 from .array_table import ArrayCall
 from .layouts import dense, transposed
 from .numerics import INT64, assert_matches, is_tensor
@@ -19,7 +20,7 @@ def positive(session, x):
 
 
 @pytest.mark.sanitize
-@BOTH_WAYS
+@pytest.mark.parametrize("unoptimized", [False, long_on_gpu(True)], ids=["fused", "unfused"])
 def test_one_batch_goes_on_with_a_shape_that_it_has_measured(session, unoptimized):
     x = session.input(X)
     early = session.op("sum", x)

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from daemon.wire import DTYPE_OF_CODE
 
+from .devices import long_on_gpu
 from .draw import Draw
 from .elementwise import FUNCTIONS
 from .layouts import LAYOUTS, broadcast
@@ -153,9 +154,7 @@ def test_every_op_on_an_empty_tensor(session, name):
     check(session, [Call(name, *TABLE[name].draw(draw, draw.tensor(FLOAT32, (0, 3))))])
 
 
-@pytest.mark.parametrize(
-    "seed", [0, 2, 3, 6, 7, *(pytest.param(seed, marks=pytest.mark.long) for seed in (1, 4, 5))]
-)
+@pytest.mark.parametrize("seed", [0, 6, 7, *map(long_on_gpu, range(1, 6))])
 def test_a_random_program_fused_and_unfused(client, seed):
     dtypes = nth([[FLOAT32], [FLOAT32, INT64], random.Random(seed).sample(DTYPES, 2)], seed)
     generator = Generator(seed, dtypes, stray=0.5 * (seed >= 6))

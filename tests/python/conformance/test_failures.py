@@ -4,12 +4,15 @@ import numpy as np
 import pytest
 from daemon.wire import MIB, Code, code_of, pb
 
+from .devices import long_on_gpu
 from .numerics import INTEGERS, assert_matches
 
 BOTH_WAYS = pytest.mark.parametrize("unoptimized", [False, True], ids=["fused", "unfused"])
 
 
-@pytest.mark.parametrize("dtype", INTEGERS, ids=str)
+@pytest.mark.parametrize(
+    "dtype", [x if x in ("uint8", "int64") else long_on_gpu(x) for x in INTEGERS], ids=str
+)
 def test_integer_division_by_zero_and_its_overflow(session, dtype):
     limits = np.iinfo(dtype)
     x = np.array([limits.min, 0, 7, limits.max] * 20, dtype)
@@ -57,7 +60,7 @@ def test_two_checks_in_one_kernel_each_name_their_own_op(session, unoptimized):
     assert "index -8 " in failures[1].error.message
 
 
-@BOTH_WAYS
+@pytest.mark.parametrize("unoptimized", [False, long_on_gpu(True)], ids=["fused", "unfused"])
 @pytest.mark.parametrize("cause", ["shape", "index", "memory"])
 def test_a_thousand_dependents_name_the_first_cause_once(session, cause, unoptimized):
     first = y = {
