@@ -1,8 +1,10 @@
 add_library(tensord_ir STATIC ir/convolution.cc ir/gates.cc ir/kernel.cc ir/layout.cc)
+target_sources(tensord_ir PRIVATE ir/circuit.cc ir/circuit_builder.cc)
 target_include_directories(tensord_ir PUBLIC ${PROJECT_SOURCE_DIR})
-target_link_libraries(tensord_ir PUBLIC absl::inlined_vector absl::statusor fmt::fmt)
+target_link_libraries(tensord_ir PUBLIC absl::flat_hash_map absl::inlined_vector absl::statusor fmt::fmt)
 
-add_library(tensord_device STATIC correlation.cc disk_cache.cc fence.cc thread_pool.cc)
+add_library(tensord_device STATIC
+  correlation.cc decision_diagram.cc disk_cache.cc fence.cc lookup_tables.cc thread_pool.cc)
 target_link_libraries(tensord_device
   PUBLIC tensord_ir absl::flat_hash_map absl::function_ref Threads::Threads
   PRIVATE absl::strings OpenSSL::Crypto spdlog::spdlog)
@@ -40,6 +42,9 @@ target_sources(tensord_cpu PRIVATE
   cpu/convolution/correlator.cc cpu/convolution/patch.cc cpu/loops/windows.cc cpu/pooling.cc)
 target_sources(tensord_cpu PRIVATE
   cpu/gates/program.cc cpu/gates/tile.cc cpu/gates/windows.cc cpu/loops/gates.cc)
+target_sources(tensord_cpu PRIVATE
+  cpu/circuit/extract.cc cpu/circuit/program.cc cpu/circuit/schedule.cc cpu/circuit/task.cc
+  cpu/loops/bits.cc)
 target_include_directories(tensord_cpu SYSTEM PRIVATE ${KISSFFT_INCLUDE_DIR})
 # g++ makes the butterflies slower by vectorising them.
 set_source_files_properties(cpu/routines/dft.cc PROPERTIES COMPILE_OPTIONS -fno-tree-vectorize)

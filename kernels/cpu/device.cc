@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "kernels/cpu/attention/program.h"
+#include "kernels/cpu/circuit/program.h"
 #include "kernels/cpu/gates/program.h"
 #include "kernels/cpu/memory.h"
 #include "kernels/cpu/program.h"
@@ -83,6 +84,9 @@ class CpuDevice final : public Device {
       return FitAttention(kernel, geometry, pool_.size());
     }
     if (kernel.skeleton == ir::Skeleton::kGates) return FitGates(kernel, geometry, pool_.size());
+    if (kernel.skeleton == ir::Skeleton::kCircuit) {
+      return FitCircuit(kernel, geometry, pool_.size());
+    }
     const int64_t scratch_bytes = ScratchBytes(kernel, geometry);
     if (scratch_bytes == 0) return schedule_;
     auto schedule = std::make_shared<Schedule>();
@@ -100,6 +104,7 @@ class CpuDevice final : public Device {
       case kAttention: return CompileAttention(kernel.operands[0].dtype);
       case kConvolution: return CompileConvolution(kernel.operands[0].dtype);
       case kGates: return CompileGates(kernel);
+      case kCircuit: return CompileCircuit(kernel);
       case kPooling: return CompilePooling(kernel);
       case kTopK: return CompileTopK(kernel.operands[0].dtype);
       case kScan: return CompileScan(kernel);

@@ -7,7 +7,7 @@ namespace tensord::ops {
 std::span<const Op> LogicOps() {
   static const auto* const kOps = [] {
     auto* ops = new std::vector<Op>;
-    for (const auto part : {GateOps(), WiringOps(), AutomatonOps()}) {
+    for (const auto part : {GateOps(), WiringOps(), AutomatonOps(), CircuitOps()}) {
       ops->insert(ops->end(), part.begin(), part.end());
     }
     return ops;

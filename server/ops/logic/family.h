@@ -10,5 +10,6 @@ namespace tensord::ops {
 std::span<const Op> GateOps();
 std::span<const Op> WiringOps();
 std::span<const Op> AutomatonOps();
+std::span<const Op> CircuitOps();
 
 }  // namespace tensord::ops

@@ -1692,6 +1692,49 @@ inline Tensor RunAutomaton(Operand state, Operand coefficients, Operand wires, c
               attributes)[0];
 }
 
+struct ExtractCircuitOptions {
+  OptionalInts perception = {};
+  int64_t kernels = 1;
+};
+
+// The int32 gates, [gates, 3], and outputs, [channels], of a network that pack_gates made hard, as
+// run_circuit takes them. No gate is left that is dead, repeats another or passes a signal on. The
+// last layer gives the number of channels.
+inline std::array<Tensor, 2> ExtractCircuit(Operand coefficients, Operand wires,
+                                            const Shape& update,
+                                            const ExtractCircuitOptions& options = {}) {
+  Attributes attributes = {{"update", update}};
+  if (options.perception.values) attributes.emplace("perception", *options.perception.values);
+  if (options.kernels != 1) attributes.emplace("kernels", options.kernels);
+  const std::vector<Tensor> results = Call(
+      "extract_circuit", client::Operands(std::move(coefficients), std::move(wires)), attributes);
+  return {results[0], results[1]};
+}
+
+struct RunCircuitOptions {
+  OptionalInts gates = {};
+  bool periodic = false;
+  int64_t steps = 1;
+  double rate = 1.0;
+  // By default the next of the session's.
+  std::optional<uint64_t> seed = {};
+};
+
+// As run_automaton, for a Boolean circuit on a state of zeros and ones. Signal 9c + p is channel c
+// at position p of the 3x3 window. Each three numbers g, a, b of gates define the next signal, as
+// bit 3 - (2a + b) of g for the earlier signals a and b. The outputs are the signals that become
+// the channels. There may be 1,048,576 gates.
+inline Tensor RunCircuit(Operand state, const Shape& outputs,
+                         const RunCircuitOptions& options = {}) {
+  Attributes attributes = {{"outputs", outputs}};
+  if (options.gates.values) attributes.emplace("gates", *options.gates.values);
+  if (options.periodic) attributes.emplace("periodic", options.periodic);
+  if (options.steps != 1) attributes.emplace("steps", options.steps);
+  if (options.rate != 1.0) attributes.emplace("rate", options.rate);
+  if (options.seed) attributes.emplace("seed", *options.seed);
+  return Call("run_circuit", client::Operands(std::move(state)), attributes)[0];
+}
+
 // x, which a gradient takes for a constant.
 inline Tensor StopGradient(Operand x) {
   return Call("stop_gradient", client::Operands(std::move(x)))[0];

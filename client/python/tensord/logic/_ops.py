@@ -9,7 +9,15 @@ from .._array import Array, ArrayLike, apply, record
 from .._seeds import seed_or_next
 from .._session import Session
 
-__all__ = ["gate_wires", "pack_gates", "run_automaton", "run_gates", "window_wires"]
+__all__ = [
+    "extract_circuit",
+    "gate_wires",
+    "pack_gates",
+    "run_automaton",
+    "run_circuit",
+    "run_gates",
+    "window_wires",
+]
 
 
 def pack_gates(
@@ -101,6 +109,55 @@ def run_automaton(
             "update": update,
             "perception": perception,
             "kernels": kernels,
+            "periodic": periodic,
+            "steps": steps,
+            "rate": rate,
+            "seed": seed_or_next(seed),
+        },
+    )
+
+
+def extract_circuit(
+    coefficients: ArrayLike,
+    wires: ArrayLike,
+    /,
+    update: int | Sequence[int],
+    *,
+    perception: int | Sequence[int] | None = None,
+    kernels: int = 1,
+) -> tuple[Array, Array]:
+    """The int32 gates, [gates, 3], and outputs, [channels], of a network that pack_gates made hard,
+    as run_circuit takes them. No gate is left that is dead, repeats another or passes a signal on.
+    The last layer gives the number of channels."""
+    results = record(
+        "extract_circuit",
+        (coefficients, wires),
+        {"update": update, "perception": perception, "kernels": kernels},
+    )
+    return Array(results[0]), Array(results[1])
+
+
+def run_circuit(
+    state: ArrayLike,
+    /,
+    outputs: int | Sequence[int],
+    *,
+    gates: int | Sequence[int] | None = None,
+    periodic: bool = False,
+    steps: int = 1,
+    rate: float = 1.0,
+    seed: int | None = None,
+) -> Array:
+    """As run_automaton, for a Boolean circuit on a state of zeros and ones. Signal 9c + p is
+    channel c at position p of the 3x3 window. Each three numbers g, a, b of gates define the next
+    signal, as bit 3 - (2a + b) of g for the earlier signals a and b. The outputs are the signals
+    that become the channels. There may be 1,048,576 gates."""
+    return apply(
+        "run_circuit",
+        (state,),
+        {
+            "outputs": outputs,
+            "gates": gates,
             "periodic": periodic,
             "steps": steps,
             "rate": rate,
