@@ -7,8 +7,12 @@ from typing import Any
 
 from ._dtypes import UNKNOWN, Scalar, Shape, TensorType, float32, float64, int32, tensor_type
 
+FUNCTIONS = 16  # Of two bits.
+WINDOW_CELLS = 9
 MAX_LAYERS = 2048
 MAX_FEATURES = 2**31 - 1
+MAX_CIRCUIT_GATES = 1 << 20
+MAX_CIRCUIT_CHANNELS = 1 << 16
 
 
 def tables(operands: Sequence[TensorType | Scalar], perception: int) -> list[TensorType] | None:
@@ -21,12 +25,12 @@ def tables(operands: Sequence[TensorType | Scalar], perception: int) -> list[Ten
     for position, (own, pairs) in enumerate(zip(logits, wires, strict=True)):
         kernels = logits[0].shape[:1] if position < perception else ()
         gates = pairs.shape[:1]
-        fits = pairs.shape == (*gates, 2) and own.shape == (*kernels, *gates, 16)
+        fits = pairs.shape == (*gates, 2) and own.shape == (*kernels, *gates, FUNCTIONS)
         if not fits or own.dtype.kind != "f" or pairs.dtype.kind not in "iu":
             return None
     dtype = float64 if any(one.dtype is float64 for one in logits) else float32
     return [
-        tensor_type(dtype, (sum(one.size for one in logits) // 16, 4)),
+        tensor_type(dtype, (sum(one.size for one in logits) // FUNCTIONS, 4)),
         tensor_type(int32, (sum(one.size for one in wires) // 2, 2)),
     ]
 
@@ -53,7 +57,18 @@ def network(shapes: Sequence[Shape], given: Mapping[str, Any]) -> Shape | None:
 
 def circuit(shapes: Sequence[Shape], given: Mapping[str, Any]) -> Shape | None:
     (state,) = shapes
-    fits = len(state) >= 3 and state[-1] == len(given["outputs"]) > 0 and _can_run(given)
+    outputs, numbers = given["outputs"], given.get("gates", ())
+    inputs, (count, odd) = WINDOW_CELLS * len(outputs), divmod(len(numbers), 3)
+    gates = enumerate(zip(numbers[::3], numbers[1::3], numbers[2::3], strict=False), inputs)
+    fits = (
+        len(state) >= 3
+        and 0 < state[-1] == len(outputs) <= MAX_CIRCUIT_CHANNELS
+        and not odd
+        and count <= MAX_CIRCUIT_GATES
+        and all(0 <= g < FUNCTIONS and 0 <= a < own and 0 <= b < own for own, (g, a, b) in gates)
+        and all(0 <= signal < inputs + count for signal in outputs)
+        and _can_run(given)
+    )
     return state if fits and UNKNOWN not in state else None
 
 

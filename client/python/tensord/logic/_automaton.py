@@ -7,16 +7,18 @@ from typing import TypeVar
 
 import numpy as np
 
-from .._array import Array, ArrayLike, apply, as_array, record
+from .._array import Array, ArrayLike, apply, as_array
 from .._attributes import as_bool
 from .._derived import derived
-from .._dtypes import DType, float32, float64
+from .._dtypes import DType, Shape, float32, float64
 from .._errors import InvalidValueError, TraceError
 from .._functions import concat
+from .._gate_rules import MAX_CIRCUIT_CHANNELS, MAX_CIRCUIT_GATES
 from .._lane import tracing
 from ..nn import Module
 from ._circuit import Circuit, schedule
 from ._network import Network, Pairs, Tables
+from ._ops import extract_circuit
 
 _T = TypeVar("_T")
 
@@ -53,8 +55,11 @@ class Automaton(Module):
         x = as_array(state, tables.coefficients)
         dtype = x.dtype
         if dtype.kind in "biu":
-            fits = x.shape[-1:] == tables.layout["update"][-1:]
-            if hard and fits and (circuit := self._circuit()) is not None:
+            if (
+                hard
+                and _suits_circuit(x, **tables.layout)
+                and (circuit := self._circuit()) is not None
+            ):
                 return circuit.run(x, steps, rate=rate, seed=seed)
             x = x.astype(tables.coefficients.dtype)
             dtype = dtype if hard else x.dtype
@@ -91,7 +96,7 @@ class Automaton(Module):
     def _extract(self) -> Circuit:
         coefficients, wires, layout = self._tables(hard=True)
         channels = layout["update"][-1]
-        gates, outputs = map(Array, record("extract_circuit", (coefficients, wires), layout))
+        gates, outputs = extract_circuit(coefficients, wires, **layout)
         both = np.asarray(concat([outputs, gates], axis=None))  # One download.
         return Circuit(channels, both[channels:].reshape(-1, 3), both[:channels], self.periodic)
 
@@ -101,6 +106,14 @@ class Automaton(Module):
         except (TypeError, ValueError):  # An entry was replaced, and `compute` says what is wrong.
             return compute()
         return derived(self, (name, len(self.perception), self.periodic), sources, compute)
+
+
+def _suits_circuit(state: Array, update: Shape, perception: Shape, kernels: int) -> bool:
+    """A state that does not fit is left to `run_automaton`, whose error names the layer."""
+    channels = update[-1]
+    gates = channels * kernels * sum(perception) + sum(update)
+    is_small = channels <= MAX_CIRCUIT_CHANNELS and gates <= MAX_CIRCUIT_GATES
+    return is_small and state.shape[-1:] == (channels,)
 
 
 def _packed(network: Network, hard: bool) -> Tables:

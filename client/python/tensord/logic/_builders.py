@@ -8,15 +8,15 @@ from .. import _seeds
 from .._array import Array
 from .._attributes import as_bool, as_ints
 from .._errors import InvalidValueError
+from .._gate_rules import FUNCTIONS, WINDOW_CELLS
 from .._ops import zeros
 from ..nn._layers import positive
 from ._automaton import Automaton
-from ._network import WINDOW_CELLS, Layer, count_features, naming
+from ._network import Layer, count_features, naming
 from ._ops import gate_wires, window_wires
 
 __all__ = ["build_automaton", "checkerboard", "life"]
 
-_FUNCTIONS = 16
 _PASS_A = 3
 _FAVOUR = 10.0  # With this logit a signal, and its gradient, survives dozens of layers.
 _SEEDS_FOR_LAYERS = 4096
@@ -78,6 +78,6 @@ def checkerboard(seed: int | None = None, asynchronous: bool = False) -> Automat
 
 
 def _passing(wires: Array, *sides: int) -> Layer:
-    logits = zeros((*sides, len(wires), _FUNCTIONS))
+    logits = zeros((*sides, len(wires), FUNCTIONS))
     logits[..., _PASS_A] = _FAVOUR
     return Layer(logits, wires)

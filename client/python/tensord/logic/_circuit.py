@@ -17,12 +17,11 @@ from .._array import Array, ArrayLike, apply
 from .._attributes import LongInts, as_float, wrong_type
 from .._errors import FileFormatError, InvalidTypeError, InvalidValueError
 from .._files.disk import reading, replacing
+from .._gate_rules import FUNCTIONS, MAX_CIRCUIT_CHANNELS, MAX_CIRCUIT_GATES, WINDOW_CELLS
 from .._seeds import seed_or_next
-from ._network import WINDOW_CELLS
 
 MAX_FILE_BYTES = 100_000_000
 _FIELDS = ("channels", "periodic", "outputs", "gates")
-_FUNCTIONS = 16
 
 
 class Circuit:
@@ -40,10 +39,16 @@ class Circuit:
     ) -> None:
         if not isinstance(periodic, (bool, np.bool_)):
             raise wrong_type("periodic", "true or false", periodic)
-        if (channels := _integer("channels", channels)) < 1:
-            raise InvalidValueError(f"channels must be at least 1, but is {channels}")
+        if not 1 <= (channels := _integer("channels", channels)) <= MAX_CIRCUIT_CHANNELS:
+            raise InvalidValueError(
+                f"channels must be from 1 to {MAX_CIRCUIT_CHANNELS}, but is {channels}"
+            )
+        if len(listed := _list("gates", gates)) > MAX_CIRCUIT_GATES:
+            raise InvalidValueError(
+                f"there are {len(listed)} gates; the limit is {MAX_CIRCUIT_GATES}"
+            )
         inputs = WINDOW_CELLS * channels
-        rows = tuple(_gate(i, row, inputs + i) for i, row in enumerate(_list("gates", gates)))
+        rows = tuple(_gate(i, row, inputs + i) for i, row in enumerate(listed))
         signals = tuple(
             _signal(f"outputs[{channel}]", signal, inputs + len(rows))
             for channel, signal in enumerate(_list("outputs", outputs))
@@ -142,10 +147,9 @@ class Circuit:
 
 
 def schedule(steps: int, rate: float, seed: int | None) -> dict[str, Any]:
-    """The attributes of a run. One in which every cell changes draws no seed."""
-    if (rate := as_float("rate", rate)) == 1:
-        return {"steps": steps}
-    return {"steps": steps, "rate": rate, "seed": seed_or_next(seed)}
+    """The attributes of a run. If every cell changes, a fixed seed spares a program its key."""
+    rate = as_float("rate", rate)
+    return {"steps": steps, "rate": rate, "seed": 0 if rate == 1 else seed_or_next(seed)}
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -159,7 +163,7 @@ def _gate(number: int, given: Any, signals: int) -> tuple[int, int, int]:
     name = f"gate {number}"
     if len(row := _list(name, given)) != 3:
         raise InvalidValueError(f"{name} must be [g, a, b], but is {reprlib.repr(row)}")
-    if not 0 <= (function := _integer(f"the function of {name}", row[0])) < _FUNCTIONS:
+    if not 0 <= (function := _integer(f"the function of {name}", row[0])) < FUNCTIONS:
         raise InvalidValueError(f"the function of {name} must be from 0 to 15, but is {function}")
     a, b = (_signal(f"an input of {name}", signal, signals) for signal in row[1:])
     return function, a, b

@@ -13,9 +13,8 @@ from .. import _host, _operands
 from .._array import Array, ArrayLike, as_array
 from .._calls import shown
 from .._errors import Error, InvalidIndexError, InvalidTypeError, InvalidValueError
+from .._gate_rules import WINDOW_CELLS
 from ._ops import pack_gates
-
-WINDOW_CELLS = 9
 
 Pairs: TypeAlias = Sequence[tuple[ArrayLike, ArrayLike]]
 
