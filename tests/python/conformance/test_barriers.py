@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from daemon.wire import DTYPE_CODES, MIB, Handle, make_op, pb
 
-from .devices import long_on_gpu
 from .array_table import ArrayCall
+from .devices import long_on_gpu
 from .layouts import dense, transposed
 from .numerics import INT64, assert_matches, is_tensor
 from .programs import COMMON, Generator, Step

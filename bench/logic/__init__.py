@@ -1,0 +1,1 @@
+"""Logic-gate cellular automata. The conformance tests share the oracle and the models."""
