@@ -24,13 +24,14 @@ struct Command {
   std::array<uint32_t, 3> block = {};
   // The kernel's only parameter, or the library call's addresses.
   absl::InlinedVector<uint64_t, 16> words;
+  uint32_t shared_bytes = 0;
 };
 
 inline absl::Status Command::Issue(CUstream stream) const {
   if (gemm != nullptr) return gemm->Launch(words, stream);
   void* parameter = const_cast<uint64_t*>(words.data());
   return driver().cuLaunchKernel(function, grid[0], grid[1], grid[2], block[0], block[1], block[2],
-                                 0, stream, &parameter, nullptr);
+                                 shared_bytes, stream, &parameter, nullptr);
 }
 
 }  // namespace tensord::kernels::cuda

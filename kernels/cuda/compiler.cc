@@ -24,14 +24,18 @@ std::string LogOf(nvrtcProgram program) {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Module>> Module::Load(Context& context, const std::string& image,
-                                                     const std::vector<std::string>& entries) {
+                                                     const emit::Source& source) {
   context.Enter();
   std::unique_ptr<Module> loaded(new Module(context, std::ssize(image) + kModuleOverhead));
   TENSORD_TRY(context.Note(driver().cuModuleLoadData(loaded->module_.out(), image.data())));
-  for (const std::string& name : entries) {
+  for (const std::string& name : source.entries) {
     Entry& entry = loaded->entries_.emplace_back(Entry{nullptr, NewIdentity()});
     TENSORD_TRY(context.Note(
         driver().cuModuleGetFunction(&entry.function, *loaded->module_, name.c_str())));
+    if (!source.sizes_shared_memory) continue;
+    TENSORD_TRY(context.Note(
+        driver().cuFuncSetAttribute(entry.function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
+                                    context.properties().shared_bytes)));
   }
   return loaded;
 }
@@ -53,7 +57,7 @@ Compiler::Compiler(Context& context, std::shared_ptr<DiskCache> cache)
 absl::StatusOr<std::unique_ptr<Module>> Compiler::Compile(const emit::Source& source) {
   const std::string key = toolchain_ + source.text;
   if (const std::optional<std::string> image = cache_->Find(key)) {
-    if (auto module = Module::Load(context_, *image, source.entries); module.ok()) {
+    if (auto module = Module::Load(context_, *image, source); module.ok()) {
       ++disk_hits_;
       return module;
     }
@@ -61,7 +65,7 @@ absl::StatusOr<std::unique_ptr<Module>> Compiler::Compile(const emit::Source& so
   const absl::StatusOr<std::string> image = Translate(source.text);
   if (!image.ok()) return image.status();
   cache_->Insert(key, *image);
-  return Module::Load(context_, *image, source.entries);
+  return Module::Load(context_, *image, source);
 }
 
 absl::StatusOr<std::string> Compiler::Translate(const std::string& text) const {

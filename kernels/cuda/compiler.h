@@ -21,7 +21,7 @@ class Module final : public Program {
   };
 
   static absl::StatusOr<std::unique_ptr<Module>> Load(Context& context, const std::string& image,
-                                                      const std::vector<std::string>& entries);
+                                                      const emit::Source& source);
   // For the handle, which ends after this.
   ~Module() override { context_.Enter(); }
 

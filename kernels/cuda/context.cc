@@ -19,6 +19,7 @@ absl::Status Describe(CUdevice device, Context::Properties& properties) {
        {std::pair(&major, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR),
         std::pair(&minor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR),
         std::pair(&properties.multiprocessors, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT),
+        std::pair(&properties.shared_bytes, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN),
         std::pair(&has_pools, CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED)}) {
     TENSORD_TRY(cu.cuDeviceGetAttribute(value, attribute, device));
   }

@@ -19,6 +19,8 @@ class Context {
     // 90 for sm_90.
     int architecture = 0;
     int multiprocessors = 0;
+    // The most that a block can be allowed.
+    int shared_bytes = 0;
   };
 
   // Fails for a GPU that the back end cannot use.

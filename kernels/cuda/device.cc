@@ -28,7 +28,7 @@ class CudaDevice final : public Device {
     TENSORD_TRY(allocator_.Start());
     TENSORD_TRY(copier_.Start(allocator_, compiler_));
     const absl::Status products = StartProducts();
-    const auto& [name, model, architecture, multiprocessors] = context_->properties();
+    const auto& [name, model, architecture, multiprocessors, shared_bytes] = context_->properties();
     if (!products.ok()) {
       spdlog::warn("{} multiplies matrices without cuBLASLt, which is slower: {}", name,
                    std::string(products.message()));
@@ -57,8 +57,9 @@ class CudaDevice final : public Device {
       context_->Enter();
       if (auto product = Product::Fit(**products_, kernel, geometry)) return product;
     }
+    const Context::Properties& gpu = context_->properties();
     return std::make_shared<emit::Recipe>(
-        emit::MakeRecipe(kernel, geometry, {context_->properties().multiprocessors}));
+        emit::MakeRecipe(kernel, geometry, {gpu.multiprocessors, gpu.shared_bytes}));
   }
 
   absl::StatusOr<std::unique_ptr<Program>> Compile(const ir::Kernel& kernel,

@@ -90,6 +90,7 @@ struct Driver {
   TENSORD_IMPORT(cuModuleLoadData);
   TENSORD_IMPORT(cuModuleGetFunction);
   TENSORD_IMPORT(cuModuleUnload);
+  TENSORD_IMPORT(cuFuncSetAttribute);
   TENSORD_IMPORT(cuLaunchKernel);
 
   TENSORD_IMPORT(cuStreamBeginCapture);

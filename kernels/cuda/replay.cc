@@ -32,7 +32,8 @@ constexpr int64_t kRepeatedBytes = 256 << 20;
 CUDA_KERNEL_NODE_PARAMS NodeOf(const Command& command, void*& parameter) {
   parameter = const_cast<uint64_t*>(command.words.data());
   const auto [grid, block] = std::pair(command.grid, command.block);
-  return {command.function, grid[0], grid[1], grid[2], block[0], block[1], block[2], 0, &parameter};
+  return {command.function,     grid[0],   grid[1], grid[2], block[0], block[1], block[2],
+          command.shared_bytes, &parameter};
 }
 
 // A library call can be had as a graph only by recording it.

@@ -64,7 +64,7 @@ class Streams::CudaStream final : public Stream {
       const auto [function, identity] = compiled.module->entry(pass.entry);
       auto& words = commands_
                         .emplace_back(Command{identity, nullptr, function, pass.grid, pass.block,
-                                              command.words})
+                                              command.words, pass.shared_bytes})
                         .words;
       words.insert(words.end(), pass.constants.begin(), pass.constants.end());
     }

@@ -15,6 +15,8 @@ namespace tensord::kernels::emit {
 // What a recipe may assume of the GPU.
 struct Target {
   int multiprocessors = 0;
+  // The most that a block may have.
+  int64_t shared_bytes = 48 << 10;
 };
 
 // One launch of an entry point. Its only parameter is a struct of 64-bit words: the address of the
@@ -27,6 +29,8 @@ struct Pass {
   std::array<uint32_t, 3> grid = {1, 1, 1};
   std::array<uint32_t, 3> block = {1, 1, 1};
   std::vector<uint64_t> constants;
+  // For each block. See Source::sizes_shared_memory.
+  uint32_t shared_bytes = 0;
 };
 
 // Its passes run in order. They count on nothing in the scratch memory but its alignment, which is
@@ -40,6 +44,8 @@ struct Recipe : Schedule {
 struct Source {
   std::string text;
   std::vector<std::string> entries;
+  // The entries have no shared memory but what a pass gives them, which may be all of the target's.
+  bool sizes_shared_memory = false;
 };
 
 // Of any skeleton but kRoutine.

@@ -3,6 +3,7 @@
 #include <map>
 
 #include "tests/fake_cuda/api/call.h"
+#include "tests/fake_cuda/api/module.h"
 #include "tests/fake_cuda/base/settings.h"
 #include "tests/fake_cuda/machine/timeline.h"
 
@@ -64,6 +65,8 @@ int64_t Attribute(CUdevice_attribute attribute) {
       return settings().arch % 10;
     case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT:
       return settings().multiprocessors;
+    case CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN:
+      return MostSharedBytes();
     case CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED:
       return 1;
     default:

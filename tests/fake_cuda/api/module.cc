@@ -12,7 +12,7 @@
 namespace fake_cuda {
 namespace {
 
-constexpr uint64_t kMaxSharedBytes = 48 << 10;
+constexpr uint64_t kUnaskedSharedBytes = 48 << 10;
 constexpr uint64_t kRegistersPerBlock = 64 << 10;
 
 struct Function {
@@ -21,6 +21,8 @@ struct Function {
   const Entry* entry;
   int device;
   std::shared_ptr<const std::atomic<bool>> unloaded;
+  // Static and dynamic together.
+  uint64_t most_shared_bytes = kUnaskedSharedBytes;
 };
 
 struct Module {
@@ -34,7 +36,8 @@ Registry<CUfunction, Function> functions("function");
 
 uint64_t RoundUp(uint64_t value, uint64_t unit) { return (value + unit - 1) / unit * unit; }
 
-void CheckLimits(const Image::Entry& facts, const Launch& launch) {
+void CheckLimits(const Function& function, const Launch& launch) {
+  const Image::Entry& facts = function.facts;
   const uint3 grid = launch.grid;
   const uint3 block = launch.block;
   Require(Volume(grid) > 0 && grid.x <= INT32_MAX && grid.y <= 65535 && grid.z <= 65535,
@@ -48,15 +51,33 @@ void CheckLimits(const Image::Entry& facts, const Launch& launch) {
   Require(RoundUp(facts.registers, 8) * RoundUp(Volume(block), 128) <= kRegistersPerBlock,
           CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES, "launch limits: {} threads of {} registers each",
           Volume(block), facts.registers);
-  Require(facts.shared_bytes + launch.dynamic_shared_bytes <= kMaxSharedBytes,
-          CUDA_ERROR_INVALID_VALUE, "launch limits: {} bytes of shared memory",
-          facts.shared_bytes + launch.dynamic_shared_bytes);
+  Require(facts.shared_bytes + launch.dynamic_shared_bytes <= function.most_shared_bytes,
+          CUDA_ERROR_INVALID_VALUE,
+          "launch limits: {} bytes of shared memory, where {} is allowed {}",
+          facts.shared_bytes + launch.dynamic_shared_bytes, facts.name, function.most_shared_bytes);
 }
 
 // A CUBIN runs on its own architecture and on later minor versions of it.
 bool RunsHere(int arch) { return arch / 10 == settings().arch / 10 && arch <= settings().arch; }
 
 }  // namespace
+
+int MostSharedBytes() {
+  switch (settings().arch) {
+    case 75:
+      return 64 << 10;
+    case 80:
+    case 87:
+      return 163 << 10;
+    case 90:
+    case 100:
+    case 103:
+    case 110:
+      return 227 << 10;
+    default:
+      return 99 << 10;
+  }
+}
 
 Graph::Node KernelNode(const CUDA_KERNEL_NODE_PARAMS& parameters) {
   const std::shared_ptr<const Function> function = functions.Share(parameters.func);
@@ -65,7 +86,7 @@ Graph::Node KernelNode(const CUDA_KERNEL_NODE_PARAMS& parameters) {
                    {parameters.gridDimX, parameters.gridDimY, parameters.gridDimZ},
                    {parameters.blockDimX, parameters.blockDimY, parameters.blockDimZ},
                    parameters.sharedMemBytes};
-  CheckLimits(function->facts, launch);
+  CheckLimits(*function, launch);
   Require(parameters.extra == nullptr, CUDA_ERROR_NOT_SUPPORTED, "`extra` is not emulated");
   const unsigned* const bytes = function->entry->parameter_bytes;
   for (size_t i = 0; bytes[i] != 0; ++i) {
@@ -117,6 +138,19 @@ CUresult cuModuleGetFunction(CUfunction* function, CUmodule module, const char* 
     if (found == modules[module].functions.end()) return CUDA_ERROR_NOT_FOUND;
     Required(function) = found->second;
     return CUDA_SUCCESS;
+  });
+}
+
+CUresult cuFuncSetAttribute(CUfunction handle, CUfunction_attribute attribute, int value) {
+  return Do(__func__, Needs::kContext, [&] {
+    Function& function = functions[handle];
+    Require(attribute == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, CUDA_ERROR_NOT_SUPPORTED,
+            "function attribute {} is not emulated", int{attribute});
+    const int64_t bytes = static_cast<int64_t>(function.facts.shared_bytes) + value;
+    Require(value >= 0 && bytes <= MostSharedBytes(), CUDA_ERROR_INVALID_VALUE,
+            "launch limits: {} bytes of shared memory, where the GPU has {}", bytes,
+            MostSharedBytes());
+    function.most_shared_bytes = bytes;
   });
 }
 
