@@ -20,6 +20,7 @@ enum class Method : uint8_t {
   kConvolveTiles,
   kConvolveDirect,
   kPool,
+  kGates,
   kTopFew,
   kTopMany,
   kScanAlong,
@@ -41,6 +42,7 @@ enum class Access : uint8_t {
 inline constexpr int kWarp = 32;
 inline constexpr int kThreads = 256;
 inline constexpr int kRowThreads = 512;
+inline constexpr int kGatesThreads = 512;
 // The side of a block's part of a product, and how much of k it takes in a step.
 inline constexpr int kSquare = 64;
 inline constexpr int kDepth = 16;
@@ -73,6 +75,11 @@ struct Form {
   // A row kernel's thread has this many tiles. Unless `unrolled`, they are in local memory.
   int rounds = 1;
   bool unrolled = true;
+
+  // A network of gates has at most so many layers. If it `spills`, its signals are in scratch
+  // memory.
+  int layers = 0;
+  bool spills = false;
 
   int lanes() const { return packets * packet_length; }
   // Equal for equal forms, and for no others.

@@ -13,6 +13,7 @@
 #include "kernels/emit/space.h"
 #include "kernels/emit/spelling.h"
 #include "kernels/ir/attention.h"
+#include "kernels/ir/gates.h"
 #include "kernels/ir/pooling.h"
 
 namespace tensord::kernels::emit {
@@ -54,6 +55,7 @@ std::string Functions(const ir::Kernel& kernel) {
 
 int ThreadsOf(Method method) {
   if (method == Method::kAttention) return kAttentionThreads;
+  if (method == Method::kGates) return kGatesThreads;
   return method == Method::kRow ? kRowThreads : kThreads;
 }
 
@@ -139,6 +141,21 @@ Source Pooling(const ir::Kernel& kernel, const Form& form) {
           {"pool_results"}};
 }
 
+Source Gates(const ir::Kernel& kernel, const Form& form) {
+  const ir::Source key = kernel.operands[ir::GatesOperand::kKey].source;
+  const std::string shared =
+      Join({parts::arithmetic, "#define FUNCTION DEVICE\n", parts::functions,
+            Constant("kChanceBits", ir::kChanceBits),
+            Constant("kKeyInBuffer", key == ir::Source::kBuffer), Constant("kLayers", form.layers),
+            Constant("kSpills", form.spills), parts::gates_network, parts::gates_tile});
+  if (ir::GatesForm{kernel.form} == ir::GatesForm::kResult) {
+    return {Fixed(kernel, form, {shared, parts::gates}), {"gates"}, /*sizes_shared_memory=*/true};
+  }
+  return {Fixed(kernel, form, {shared, parts::shuffle, parts::gates_gradients}),
+          {"gates_sort_wires", "gates_pull_back", "gates_add_up"},
+          /*sizes_shared_memory=*/true};
+}
+
 Source Scan(const ir::Kernel& kernel, const Form& form) {
   const bool across = form.method == Method::kScanAcross;
   return {Join({Tiles(kernel, form), parts::shuffle, parts::reducers, parts::prefix,
@@ -201,6 +218,8 @@ Source Print(const ir::Kernel& kernel, const Recipe& recipe) {
       return Convolution(kernel, form);
     case Method::kPool:
       return Pooling(kernel, form);
+    case Method::kGates:
+      return Gates(kernel, form);
     case Method::kScanAlong:
     case Method::kScanAcross:
       return Scan(kernel, form);

@@ -20,6 +20,7 @@ Recipe Divide(const ir::Kernel& kernel, const Geometry& geometry, const Target& 
     case ir::Skeleton::kAttention: return DivideAttention(kernel, geometry);
     case ir::Skeleton::kConvolution: return DivideConvolution(kernel, geometry, target);
     case ir::Skeleton::kPooling: return DividePooling(kernel, geometry);
+    case ir::Skeleton::kGates: return DivideGates(kernel, geometry, target);
     case ir::Skeleton::kTopK: return DivideTopK(kernel, geometry, target);
     case ir::Skeleton::kScan: return DivideScan(kernel, geometry, target);
     case ir::Skeleton::kSort:
@@ -37,6 +38,7 @@ std::string Form::Key() const {
                                 wide ? 64 : 32, outer_rank, inner_rank, rounds, packets,
                                 packet_length, ragged ? "r" : "", unrolled ? "" : "l");
   for (const Access access : accesses) key += "dcus"[static_cast<int>(access)];
+  if (layers > 0) key += fmt::format("_{}{}", layers, spills ? "s" : "");
   return key;
 }
 

@@ -12,6 +12,16 @@ int64_t Total(const Dims& widths) {
   return std::accumulate(widths.begin(), widths.end(), int64_t{0});
 }
 
+// Past these, one block of threads is too little for a cell.
+bool FitsAccelerator(const GateNetwork& network) {
+  constexpr int64_t kWidest = 4096;
+  constexpr int64_t kMostEvaluations = 1 << 18;
+  const std::vector<GateLayer> layers = network.Layers();
+  const auto is_narrow = [](const GateLayer& layer) { return layer.gates <= kWidest; };
+  return std::ssize(layers) <= kMostAcceleratedLayers && std::ranges::all_of(layers, is_narrow) &&
+         network.features() <= kWidest && network.evaluations() <= kMostEvaluations;
+}
+
 }  // namespace
 
 GateNetwork GateNetwork::From(std::span<const int64_t> parameters) {
@@ -61,7 +71,7 @@ std::vector<GateLayer> GateNetwork::Layers() const {
 }
 
 bool GateNetwork::IsFusible(DType /*dtype*/, bool is_accelerator) const {
-  if (is_accelerator) return false;
+  if (is_accelerator) return FitsAccelerator(*this);
   // A tile's signals would no longer fit in any cache.
   constexpr int64_t kWidestOnHost = 1 << 16;
   int64_t widest = features();

@@ -18,6 +18,7 @@ namespace tensord::ir {
 inline constexpr int64_t kWindowCells = 9;
 inline constexpr int64_t kWindowCentre = 4;
 inline constexpr int64_t kGateCoefficients = 4;
+inline constexpr int kMostAcceleratedLayers = 512;
 
 enum class GatesForm : uint8_t {
   kResult,     // [batch, height, width, outputs]
