@@ -14,11 +14,16 @@ add_library(tensord_client STATIC
   cpp/devices.cc
   cpp/endpoint.cc
   cpp/fate.cc
+  cpp/files/json.cc
   cpp/files/npy.cc
   cpp/files/safetensors.cc
   cpp/files/staged_file.cc
   cpp/files/tensor_file.cc
   cpp/link.cc
+  cpp/logic/automaton.cc
+  cpp/logic/builders.cc
+  cpp/logic/circuit.cc
+  cpp/logic/rules.cc
   cpp/loops.cc
   cpp/lost_work.cc
   cpp/nn.cc

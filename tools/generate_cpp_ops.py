@@ -38,6 +38,13 @@ TYPES = {
     "ATTRIBUTE_KIND_CHOICE": "std::string",
 }
 
+# The families that have one of their own.
+NAMESPACES = {
+    "nn": "// Inline, so that a call finds these by its operands, as it does the others.\n"
+    "inline namespace nn {\n",
+    "logic": "// logic.h builds automata and circuits on these.\nnamespace logic {\n",
+}
+
 
 def camel_case(name: str) -> str:
     return "".join(word.capitalize() for word in name.split("_"))
@@ -104,10 +111,15 @@ def operand(info: Json) -> tuple[str, str]:
     return f"std::vector<Tensor> {name}", f"std::move({name})"
 
 
+def is_option(info: Json) -> bool:
+    """A list of operands stays a parameter, even if it may be empty."""
+    return bool(info.get("optional")) and not info.get("variadic")
+
+
 def wrapper(op: Json) -> str:
     name = camel_case(op["name"])
-    operands = [operand(info) for info in op.get("operands", []) if not info.get("optional")]
-    optional = [info["name"] for info in op.get("operands", []) if info.get("optional")]
+    operands = [operand(info) for info in op.get("operands", []) if not is_option(info)]
+    optional = [info["name"] for info in op.get("operands", []) if is_option(info)]
     attributes = op.get("attributes", [])
     required = [each for each in attributes if each.get("required")]
     options = [option(each) for each in attributes if each not in required]
@@ -166,11 +178,10 @@ def runs_a_program(op: Json) -> bool:
 def main() -> None:
     print(HEADER)
     ops = [op for op in json.load(sys.stdin)["ops"] if not runs_a_program(op)]
-    print(*(wrapper(op) for op in ops if op["family"] != "nn"), sep="\n")
-    print("// Inline, so that a call finds these by its operands, as it does the others.")
-    print("inline namespace nn {\n")
-    print(*(wrapper(op) for op in ops if op["family"] == "nn"), sep="\n")
-    print("}  // namespace nn")
+    print(*(wrapper(op) for op in ops if op["family"] not in NAMESPACES), sep="\n")
+    for family, opening in NAMESPACES.items():
+        print(opening, *(wrapper(op) for op in ops if op["family"] == family), sep="\n")
+        print(f"}}  // namespace {family}\n")
     print("}  // namespace tensord")
 
 

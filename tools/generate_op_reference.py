@@ -58,7 +58,12 @@ Tensors are promoted from left to right, floating and complex ones first, and th
 boolean literal changes no dtype. Literals with no tensor give bool, int64, float32 or complex64.
 """
 
-TITLES = {"fft": "Fourier transforms", "linalg": "Linear algebra", "nn": "Neural networks"}
+TITLES = {
+    "fft": "Fourier transforms",
+    "linalg": "Linear algebra",
+    "logic": "Logic gates",
+    "nn": "Neural networks",
+}
 
 
 def dtype(enum: str) -> str:

@@ -7,50 +7,25 @@
 #include <cmath>
 #include <filesystem>
 #include <fstream>
-#include <nlohmann/json.hpp>
+#include <iterator>
 #include <optional>
 #include <set>
 #include <system_error>
 
 #include "client/cli/commands.h"
+#include "client/cpp/files/json.h"
 
 namespace tensord::cli {
 namespace {
 
+using client::Show;
 using nlohmann::json;
 
-constexpr int kMaxDepth = 16;
 constexpr std::string_view kProgramAttributes[] = {"program", "body", "condition"};
 
 template <typename... Args>
 [[noreturn]] void Fail(fmt::format_string<Args...> format, Args&&... args) {
   throw UsageError(fmt::format(format, std::forward<Args>(args)...));
-}
-
-std::string Show(const json& value) {
-  constexpr size_t kShown = 60;
-  const std::string text = value.dump(-1, ' ', true);
-  return text.size() > kShown ? text.substr(0, kShown) + "..." : text;
-}
-
-json Parse(std::istream& input) {
-  // The keys of each open object. The parser would let a repeated one win silently.
-  std::vector<std::set<std::string>> keys;
-  const auto watch = [&](int depth, json::parse_event_t event, const json& value) {
-    if (depth > kMaxDepth) Fail("is nested more than {} deep", kMaxDepth);
-    if (event == json::parse_event_t::object_start) keys.emplace_back();
-    if (event == json::parse_event_t::object_end) keys.pop_back();
-    if (event == json::parse_event_t::key && !keys.back().insert(value.get<std::string>()).second) {
-      Fail("has the key {} twice in one object", Show(value));
-    }
-    return true;
-  };
-  try {
-    return json::parse(input, watch, /*allow_exceptions=*/true, /*ignore_comments=*/true);
-  } catch (const json::exception& error) {
-    const std::string_view message = error.what();
-    Fail("is not JSON in UTF-8: {:.300}", message.substr(message.find("] ") + 2));
-  }
 }
 
 void CheckKeys(const json& object, std::initializer_list<std::string_view> known) {
@@ -270,8 +245,9 @@ Script Script::Read(const std::string& path) {
     std::ifstream input(path, std::ios::binary);
     if (!input) Fail("{}", std::generic_category().message(errno));
     if (std::filesystem::is_directory(path)) Fail("is a directory");
-    return ToScript(path, Parse(input));
-  } catch (const UsageError& error) {
+    const std::string text(std::istreambuf_iterator<char>(input), {});
+    return ToScript(path, client::ParseJson(text));
+  } catch (const std::runtime_error& error) {
     Fail("{:?}: {}", path, error.what());
   }
 }

@@ -217,7 +217,7 @@ BatchResult BatchRun::Collect(const v1::BatchResult& answer, const Frontier& bat
     Array& array = result.arrays_.emplace(ref, TypeOf(output)).first->second;
     core_.transfers().Read(HandleOf(ref), &output, array.bytes(), deadline, progress);
   });
-  const auto origin = std::make_shared<Origin>(Origin{stream_, true, batches});
+  const auto origin = std::make_shared<Origin>(stream_, /*sent=*/true, batches);
   for_each_output(&Batch::Slot::keep, [&](Batch::Ref ref, const v1::Output& output) {
     if (const auto* tensor = std::get_if<Tensor>(&batch_.slots_[ref.index].input)) {
       result.tensors_[ref] = *tensor;

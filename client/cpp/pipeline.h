@@ -22,6 +22,8 @@ class CompletionQueue;
 
 namespace tensord::client {
 
+struct Origin;
+
 // For each loop that an op is or holds, the names of the scalars that it reports.
 using LoopReports = std::set<std::vector<std::string>>;
 using OnLoop = std::function<void(const LoopProgress&)>;
@@ -34,6 +36,8 @@ struct Exchange {
   bool hand_built = false;
   // By the position of their op.
   std::map<uint32_t, LoopReports> loops;
+  // That of the values which it makes, if its ops were recorded.
+  std::shared_ptr<Origin> origin;
 
   v1::Batch& batch() { return *request.mutable_batch(); }
   uint64_t sequence() const { return request.batch().sequence(); }

@@ -97,7 +97,7 @@ void Recorder::Add(uint32_t stream, std::unique_ptr<v1::Input> input,
 }
 
 void Recorder::AddUpload(uint32_t stream, Value& result) {
-  result.origin = std::make_shared<Origin>(Origin{.stream = stream, .sent = true});
+  result.origin = std::make_shared<Origin>(stream, /*sent=*/true);
   const Lock lock = LockOpen();
   CheckHandleLimit();
   // That work can run meanwhile, and what it releases may be the room that the upload needs.
@@ -183,7 +183,7 @@ Frontier Recorder::Peek(uint32_t stream, v1::Batch& batch) {
   for (const auto& value : lane.draft->named) {
     if (++mentions[value->handle] == value.use_count()) batch.add_release(value->handle);
   }
-  follows.Add(lane.draft->origin->frontier);
+  follows.Add(lane.draft->origin().frontier);
   return follows;
 }
 
@@ -244,20 +244,20 @@ void Recorder::Follow(uint32_t stream, const Operands& operands, Frontier& follo
 
 Recorder::Draft& Recorder::DraftOf(uint32_t stream) {
   std::optional<Draft>& draft = lanes_[stream].draft;
-  if (!draft) draft = Draft{.origin = std::make_shared<Origin>(Origin{.stream = stream})};
+  if (!draft) draft.emplace(Draft()).exchange->origin = std::make_shared<Origin>(stream);
   return *draft;
 }
 
 Recorder::Draft& Recorder::DraftThatReads(uint32_t stream, Operands operands) {
   Draft& draft = DraftOf(stream);
-  Follow(stream, operands, draft.origin->frontier);
+  Follow(stream, operands, draft.origin().frontier);
   std::ranges::move(operands, std::back_inserter(draft.named));
   return draft;
 }
 
 void Recorder::Define(Draft& draft, Results results) {
   for (const auto& result : results) {
-    result->origin = draft.origin;
+    result->origin = draft.exchange->origin;
     draft.named.push_back(result);
   }
 }
@@ -267,10 +267,10 @@ void Recorder::SendDraft(uint32_t stream, bool attended) {
   Draft draft = *std::exchange(lane.draft, std::nullopt);
   // Releases what only the draft held, in time for it to take those releases along.
   draft.named.clear();
-  lane.sent.Add(draft.origin->frontier);
+  lane.sent.Add(draft.origin().frontier);
   Send(stream, draft.exchange, attended);
-  draft.origin->frontier = lane.sent;
-  draft.origin->sent = true;
+  draft.origin().frontier = lane.sent;
+  draft.origin().sent = true;
 }
 
 void Recorder::SendIfAny(uint32_t stream) {
@@ -302,6 +302,10 @@ void Recorder::Send(uint32_t stream, const std::shared_ptr<Exchange>& exchange, 
 }
 
 void Recorder::OnAnswer(const Exchange& exchange) {
+  if (exchange.origin != nullptr) {
+    exchange.origin->had_failure =
+        exchange.response.has_refusal() || exchange.response.result().failures_size() > 0;
+  }
   const auto lose = [&](const v1::Error& error) {
     lost_work_.Add(exchange.stream(), exchange.sequence(), FromWire(error));
   };

@@ -92,8 +92,9 @@ class Recorder {
 
   // What a stream has recorded and not sent.
   struct Draft {
+    Origin& origin() const { return *exchange->origin; }
+
     std::shared_ptr<Exchange> exchange = std::make_shared<Exchange>();
-    std::shared_ptr<Origin> origin;
     Operands named = {};
     size_t bytes = 0;
   };

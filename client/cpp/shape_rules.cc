@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "client/cpp/formatting.h"
+#include "client/cpp/logic/rules.h"
 #include "client/cpp/reject.h"
 #include "client/cpp/wire.h"
 
@@ -13,28 +14,9 @@ namespace {
 
 int64_t ElementCount(const Shape& shape) { return TensorType{.shape = shape}.size(); }
 
-bool MayEqual(int64_t left, int64_t right) {
-  return left == right || left == kUnknownSide || right == kUnknownSide;
-}
-
-const Attribute& Require(const OpCall& call, std::string_view name) {
-  const Attribute* attribute = call.Find(name);
-  if (attribute == nullptr) ThrowMalformed("an op that lacks an attribute of its shape rule");
-  return *attribute;
-}
-
-int64_t Int(const OpCall& call, std::string_view name) {
-  return std::get<Scalar>(Require(call, name)).As<int64_t>();
-}
-
-Shape Ints(const OpCall& call, std::string_view name) {
-  const auto* list = std::get_if<Shape>(&Require(call, name));
-  return list != nullptr ? *list : Shape{Int(call, name)};
-}
-
 // Refuses a negative side, which could pass for an unknown one.
 Shape Sides(const OpCall& call, std::string_view name) {
-  Shape sides = Ints(call, name);
+  Shape sides = call.Ints(name);
   ElementCount(sides);
   return sides;
 }
@@ -56,7 +38,7 @@ Shape Axes(const OpCall& call, std::string_view name, const TensorType& x) {
     std::iota(axes.begin(), axes.end(), 0);
     return axes;
   }
-  const Shape given = Ints(call, name);
+  const Shape given = call.Ints(name);
   for (const int64_t each : given) {
     const auto axis = static_cast<int64_t>(CheckAxis(each, x));
     if (std::ranges::count(axes, axis) > 0) {
@@ -104,7 +86,7 @@ Shape BroadcastAll(std::span<const OperandType> operands) {
 
 Shape Reduce(const OpCall& call, const TensorType& x, bool allow_empty) {
   const Shape axes = Axes(call, "axis", x);
-  const bool keepdims = Int(call, "keepdims") != 0;
+  const bool keepdims = call.Int("keepdims") != 0;
   Shape shape;
   for (int64_t axis = 0; axis < std::ssize(x.shape); ++axis) {
     const bool reduced = std::ranges::count(axes, axis) > 0;
@@ -184,8 +166,8 @@ Shape Region(const OpCall& call, const TensorType& x, std::span<const OperandTyp
   for (const OperandType& start : positions) {
     starts.push_back(std::get<Scalar>(start).As<int64_t>());
   }
-  Shape sizes = Ints(call, "sizes");
-  const Shape steps = call.Find("steps") != nullptr ? Ints(call, "steps") : Shape(rank, 1);
+  Shape sizes = call.Ints("sizes");
+  const Shape steps = call.Find("steps") != nullptr ? call.Ints("steps") : Shape(rank, 1);
   if (starts.size() != rank || sizes.size() != rank || steps.size() != rank) {
     Reject(ErrorKind::kValue, "{} needs {} starts, sizes and steps, but got {}, {} and {}",
            ToString(x), rank, starts.size(), sizes.size(), steps.size());
@@ -202,7 +184,7 @@ Shape Region(const OpCall& call, const TensorType& x, std::span<const OperandTyp
 }
 
 Shape Concat(const OpCall& call, const TensorType& first) {
-  const size_t axis = CheckAxis(Int(call, "axis"), first);
+  const size_t axis = CheckAxis(call.Int("axis"), first);
   Shape shape = first.shape;
   for (const OperandType& operand : call.operands.subspan(1)) {
     const TensorType& part = TypeOf(operand);
@@ -221,8 +203,8 @@ Shape Concat(const OpCall& call, const TensorType& first) {
 // The first of `count` neighbouring axes of x.
 int64_t FirstAxis(const OpCall& call, const TensorType& x, int64_t count) {
   const int64_t rank = std::ssize(x.shape);
-  if (count == 0 && Int(call, "axis") == rank) return rank;
-  const auto axis = static_cast<int64_t>(CheckAxis(Int(call, "axis"), x));
+  if (count == 0 && call.Int("axis") == rank) return rank;
+  const auto axis = static_cast<int64_t>(CheckAxis(call.Int("axis"), x));
   if (axis + count > rank) {
     Reject(ErrorKind::kIndex, "cannot index {} axes of {} from axis {} on", count, ToString(x),
            axis);
@@ -261,8 +243,8 @@ Shape Mask(const OpCall& call, const TensorType& x, const TensorType& mask) {
 }
 
 Shape TopK(const OpCall& call, const TensorType& x) {
-  const size_t axis = CheckAxis(Int(call, "axis"), x);
-  const int64_t k = Int(call, "k");
+  const size_t axis = CheckAxis(call.Int("axis"), x);
+  const int64_t k = call.Int("k");
   if (k < 0 || (k > x.shape[axis] && x.shape[axis] != kUnknownSide)) {
     Reject(ErrorKind::kValue, "k is {}, but axis {} of {} has {} elements", k, axis, ToString(x),
            x.shape[axis]);
@@ -273,7 +255,7 @@ Shape TopK(const OpCall& call, const TensorType& x) {
 }
 
 Shape LikeFirst(const OpCall& call, const TensorType& x) {
-  if (call.Find("axis") != nullptr) CheckAxis(Int(call, "axis"), x);
+  if (call.Find("axis") != nullptr) CheckAxis(call.Int("axis"), x);
   for (const OperandType& other : call.operands.subspan(1)) BroadcastTo(TypeOf(other), x.shape);
   return x.shape;
 }
@@ -324,7 +306,7 @@ Shape Loss(const OpCall& call, const TensorType& x, const TensorType& target) {
   Shape wanted = x.shape;
   if (call.Find("ignore_index") != nullptr) {
     const int64_t fallback = x.shape.size() > 1 ? 1 : 0;
-    const size_t axis = CheckAxis(call.Find("axis") != nullptr ? Int(call, "axis") : fallback, x);
+    const size_t axis = CheckAxis(call.Find("axis") != nullptr ? call.Int("axis") : fallback, x);
     if (x.shape[axis] == 0) {
       Reject(ErrorKind::kValue, "axis {} of {} has no classes", axis, ToString(x));
     }
@@ -334,7 +316,7 @@ Shape Loss(const OpCall& call, const TensorType& x, const TensorType& target) {
     Reject(ErrorKind::kValue, "for {} the target must be {}, but is {}", ToString(x),
            FormatSides(wanted), ToString(target));
   }
-  return std::get<std::string>(Require(call, "reduction")) == "none" ? target.shape : Shape{};
+  return std::get<std::string>(call.Require("reduction")) == "none" ? target.shape : Shape{};
 }
 
 bool FitsConvolution(int64_t channels, int64_t groups, std::span<const OperandType> parameters) {
@@ -352,15 +334,15 @@ std::optional<Shape> Windows(const OpCall& call, Shape shape, std::span<const Op
   const bool pools = rest.empty();
   Shape window;
   if (pools) {
-    window = Ints(call, "kernel_size");
+    window = call.Ints("kernel_size");
   } else {
-    if (!FitsConvolution(shape.end()[-3], Int(call, "groups"), rest)) return std::nullopt;
+    if (!FitsConvolution(shape.end()[-3], call.Int("groups"), rest)) return std::nullopt;
     const Shape& weight = TypeOf(rest[0]).shape;
     shape.end()[-3] = weight[0];
     window = {weight[2], weight[3]};
   }
-  const std::array pairs = {window, call.Find("stride") != nullptr ? Ints(call, "stride") : window,
-                            Ints(call, "padding"), pools ? Shape{1} : Ints(call, "dilation")};
+  const std::array pairs = {window, call.Find("stride") != nullptr ? call.Ints("stride") : window,
+                            call.Ints("padding"), pools ? Shape{1} : call.Ints("dilation")};
   for (const Shape& pair : pairs) {
     if (pair.empty() || pair.size() > 2 || std::ranges::max(pair) > INT32_MAX) return std::nullopt;
   }
@@ -395,6 +377,17 @@ const Attribute* OpCall::Find(std::string_view name) const {
   return nullptr;
 }
 
+const Attribute& OpCall::Require(std::string_view name) const {
+  const Attribute* attribute = Find(name);
+  if (attribute == nullptr) ThrowMalformed("an op that lacks an attribute of its shape rule");
+  return *attribute;
+}
+
+Shape OpCall::Ints(std::string_view name) const {
+  const auto* list = std::get_if<Shape>(&Require(name));
+  return list != nullptr ? *list : Shape{Int(name)};
+}
+
 std::optional<Shape> ResultShape(v1::ShapeRule rule, const OpCall& call) {
   const auto operand = [&](size_t position) -> const TensorType& {
     if (position >= call.operands.size())
@@ -419,12 +412,12 @@ std::optional<Shape> ResultShape(v1::ShapeRule rule, const OpCall& call) {
     case v1::SHAPE_RULE_REDUCE_NONEMPTY:
       return Reduce(call, operand(0), rule == v1::SHAPE_RULE_REDUCE);
     case v1::SHAPE_RULE_ALONG_AXIS:
-      CheckAxis(Int(call, "axis"), operand(0));
+      CheckAxis(call.Int("axis"), operand(0));
       return operand(0).shape;
     case v1::SHAPE_RULE_MATMUL:
       return Matmul(operand(0), operand(1));
     case v1::SHAPE_RULE_RESHAPE:
-      return Reshape(operand(0), Ints(call, "shape"));
+      return Reshape(operand(0), call.Ints("shape"));
     case v1::SHAPE_RULE_TRANSPOSE:
       return Transpose(call, operand(0));
     case v1::SHAPE_RULE_BROADCAST_TO:
@@ -464,6 +457,10 @@ std::optional<Shape> ResultShape(v1::ShapeRule rule, const OpCall& call) {
       return Loss(call, operand(0), operand(1));
     case v1::SHAPE_RULE_WINDOWS:
       return Windows(call, operand(0).shape, after(0));
+    case v1::SHAPE_RULE_GATE_NETWORK:
+      return GateNetworkShape(call, operand(0), operand(1), operand(2));
+    case v1::SHAPE_RULE_CIRCUIT:
+      return CircuitShape(call, operand(0));
     default:
       return std::nullopt;
   }

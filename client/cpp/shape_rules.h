@@ -24,7 +24,16 @@ struct OpCall {
 
   // Null for an optional attribute that was left out.
   const Attribute* Find(std::string_view name) const;
+  // For one that the op's rule needs.
+  const Attribute& Require(std::string_view name) const;
+  const Scalar& Number(std::string_view name) const { return std::get<Scalar>(Require(name)); }
+  int64_t Int(std::string_view name) const { return Number(name).As<int64_t>(); }
+  Shape Ints(std::string_view name) const;
 };
+
+inline bool MayEqual(int64_t left, int64_t right) {
+  return left == right || left == kUnknownSide || right == kUnknownSide;
+}
 
 // Nothing for a rule that is unspecified or unknown, or for a mistake that is left to the daemon.
 // Otherwise throws if the call does not fit, whatever its unknown sides turn out to be.

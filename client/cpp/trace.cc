@@ -85,11 +85,11 @@ void Trace::Reorder(std::span<const size_t> order) {
   for (size_t i = 0; i < order.size(); ++i) *message_.mutable_parameters(i) = parameters[order[i]];
 }
 
-void Trace::Run(const std::function<void()>& function) {
+void Trace::RunIn(Trace* trace, const std::function<void()>& function) {
   struct Scope {
     ~Scope() { innermost_trace = outer; }
     Trace* outer;
-  } const scope{std::exchange(innermost_trace, this)};
+  } const scope{std::exchange(innermost_trace, trace)};
   function();
 }
 

@@ -42,6 +42,8 @@ class Trace {
   static Trace* Current();
   // Throws if there is one.
   static void Forbid(std::string_view action);
+  // Runs `function` as if there were none. Its ops must use no traced value.
+  static void Outside(const std::function<void()>& function) { RunIn(nullptr, function); }
   // For the use of a traced value as if it had elements.
   [[noreturn]] static void RejectUse(const Value& value);
 
@@ -53,7 +55,7 @@ class Trace {
   // Reorders the parameters from `Substitute`, given their present positions.
   void Reorder(std::span<const size_t> order);
 
-  void Run(const std::function<void()>& function);
+  void Run(const std::function<void()>& function) { RunIn(this, function); }
 
   // A tensor from outside is captured, as a further parameter.
   uint64_t HandleOf(const Tensor& tensor);
@@ -80,6 +82,7 @@ class Trace {
     PlacedType type;
   };
 
+  static void RunIn(Trace* trace, const std::function<void()>& function);
   // A trace belongs to the first session that it meets.
   void Bind(Core& core);
   Tensor NewValue(PlacedType type);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "client/cpp/logic/rules.h"
 #include "client/cpp/reject.h"
 #include "client/cpp/wire.h"
 
@@ -211,6 +212,7 @@ std::optional<std::vector<TensorType>> TypeRules::Apply(std::string_view name,
     CheckOperandKinds(op.info, operands);
     if (rule == v1::SHAPE_RULE_UNSPECIFIED || !v1::ShapeRule_IsValid(rule)) return std::nullopt;
     const OpCall call = {operands, attributes, op.defaults};
+    if (rule == v1::SHAPE_RULE_GATE_TABLES) return GateTableTypes(call);
     const std::optional<DType> dtype = ResultDType(op, call);
     if (!dtype) return std::nullopt;
     std::optional<Shape> shape = ResultShape(rule, call);

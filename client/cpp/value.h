@@ -14,10 +14,15 @@ class Core;
 
 // The batch or the upload that makes some values. Until it is sent, the recorder's mutex guards it.
 struct Origin {
+  explicit Origin(uint32_t stream, bool sent = false, Frontier frontier = {})
+      : stream(stream), sent(sent), frontier(std::move(frontier)) {}
+
   const uint32_t stream;
-  bool sent = false;
+  bool sent;
   // The batches that must run for the values to exist.
-  Frontier frontier = {};
+  Frontier frontier;
+  // Set by its answer, if the daemon refused the batch or any of its ops failed.
+  std::atomic<bool> had_failure = false;
 };
 
 // What copies of a Tensor or a Program share with the unsent batches that name it: a handle,

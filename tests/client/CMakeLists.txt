@@ -11,6 +11,7 @@ add_executable(client_test
   device_test.cc
   every_op_test.cc
   files_test.cc
+  logic_test.cc
   main.cc
   ops_test.cc
   program_test.cc

@@ -299,6 +299,30 @@ class EveryOpTest : public SessionTest {
     Op("ifftshift", Ifftshift(v), "float32[3] -2 4 1");
   }
 
+  void LogicGates() {
+    const Tensor parity = session.Upload(Floats{0, 0, 0, 0, 0, 0, 99, 0, 0, 0, 0, 0, 0, 0, 0, 0});
+    const Tensor logits = Reshape(parity, {1, 16});
+    const Tensor wires = session.Upload(Ints{0, 2}, {1, 2});
+    Op("gate_layer", logic::GateLayer(v, logits, wires), "float32[1] -3");
+    const auto tables = logic::PackGates(logits, wires, {});
+    Op("pack_gates", tables, "float32[1,4] 0 1 1 -2; int32[1,2] 0 2");
+    Op("run_gates", logic::RunGates(m, tables[0], tables[1], {1}), "float32[2,1] -2 -38");
+    Op("window_wires", Sum(logic::WindowWires(session), {.axis = 0}), "int64[2] 32 32");
+    Op("gate_wires", logic::GateWires(session, 2, 1), "int32[1,2] 0 1");
+
+    // A cell becomes the parity of itself and its left and right neighbours.
+    const Tensor row = session.Upload(Floats{0, 0, 1, 0, 0}, {1, 5, 1});
+    const auto [coefficients, joined] = logic::PackGates(
+        Reshape(parity, {1, 1, 16}), session.Upload(Ints{3, 5}, {1, 2}),
+        {logits, session.Upload(Ints{0, 1}, {1, 2})}, {.perception = 1, .hard = true});
+    Op("run_automaton", logic::RunAutomaton(row, coefficients, joined, {1}, {.perception = 1}),
+       "float32[1,5,1] 0 1 1 1 0");
+    Op("extract_circuit", logic::ExtractCircuit(coefficients, joined, {1}, {.perception = 1}),
+       "int32[?,3] 6 3 5 6 4 9; int32[1] 10");
+    Op("run_circuit", logic::RunCircuit(row, {9}, {.gates = {6, 3, 5}, .steps = 2}),
+       "float32[1,5,1] 1 0 0 0 1");
+  }
+
   const Tensor m = session.Upload(Floats{1, 2, 3, 4, 5, 6}, {2, 3});
   const Tensor square = session.Upload(Floats{4, 2, 2, 2}, {2, 2});
   const Tensor v = session.Upload(Floats{1, -2, 4});
@@ -321,6 +345,7 @@ TEST_F(EveryOpTest, HasACaseThatPasses) {
   LinearAlgebra();
   FourierTransforms();
   NeuralNetworks();
+  LogicGates();
   Programs();
   for (const OpInfo& info : Daemon(SharedDaemon().connect()).Ops()) {
     EXPECT_TRUE(covered.contains(info.name)) << info.name << " has no case here";

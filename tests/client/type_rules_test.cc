@@ -2,6 +2,7 @@
 #include "client/cpp/type_rules.h"
 
 #include <deque>
+#include <numeric>
 #include <random>
 #include <set>
 
@@ -32,6 +33,9 @@ class RandomCall {
       for (int64_t i = 0; i < count; ++i) operands.push_back(Operand(spec.kind()));
     }
     if (slides_) MakeImages();
+    if (op.shape_rule() == v1::SHAPE_RULE_GATE_TABLES) MakeLayers();
+    if (op.shape_rule() == v1::SHAPE_RULE_GATE_NETWORK) MakeNetwork();
+    if (op.shape_rule() == v1::SHAPE_RULE_CIRCUIT) MakeCircuit();
     // Attributes have no order, so of two mistakes either could be named.
     bool spoiled = false;
     const auto spoil = [&] { return Rarely() && !std::exchange(spoiled, true); };
@@ -96,6 +100,68 @@ class RandomCall {
     }
   }
 
+  int64_t Nearly(int64_t number) { return Rarely() ? number + 2 * Below(2) - 1 : number; }
+
+  void AddNearly(DType dtype, Shape shape) {
+    for (int64_t& side : shape) side = std::max<int64_t>(Nearly(side), 0);
+    if (Rarely()) shape.erase(shape.begin());
+    if (Rarely()) shape.insert(shape.begin(), 1);
+    operands.emplace_back(&types_.emplace_back(TensorType{Rarely() ? AnyDType() : dtype, shape}));
+  }
+
+  DType AnyFloat() { return static_cast<DType>(static_cast<int>(DType::kFloat16) + Below(4)); }
+
+  Shape Widths() {
+    Shape widths(Below(3));
+    std::ranges::generate(widths, [&] { return Nearly(1 + Below(3)); });
+    return widths;
+  }
+
+  void MakeLayers() {
+    operands.clear();
+    const int64_t kernels = Side();
+    const Shape perception = Widths();
+    for (const int64_t gates : perception) {
+      AddNearly(AnyFloat(), {kernels, gates, 16});
+      AddNearly(DType::kInt32, {gates, 2});
+    }
+    for (const int64_t gates : Widths()) {
+      AddNearly(AnyFloat(), {gates, 16});
+      AddNearly(DType::kUInt8, {gates, 2});
+    }
+    if (Rarely()) operands.emplace_back(Literal());
+    attributes = {{"perception", Nearly(std::ssize(perception))}};
+  }
+
+  void MakeNetwork() {
+    operands.clear();
+    const int64_t kernels = Side();
+    const Shape perception = Widths();
+    const Shape update = Widths();
+    const int64_t seeing = std::reduce(perception.begin(), perception.end());
+    const int64_t updating = std::reduce(update.begin(), update.end());
+    AddNearly(AnyFloat(),
+              {Side(), Side(), update.empty() || Below(4) == 0 ? Side() : update.back()});
+    AddNearly(AnyFloat(), {kernels * seeing + updating, 4});
+    AddNearly(DType::kInt32, {seeing + updating, 2});
+    attributes = {{"kernels", kernels}, {"perception", perception}, {"update", update}};
+  }
+
+  void MakeCircuit() {
+    operands.clear();
+    Shape outputs(Side());
+    AddNearly(AnyDType(), {Side(), Side(), std::ssize(outputs)});
+    int64_t signals = 9 * std::ssize(outputs);
+    const auto either_end = [&](int64_t count) { return Nearly(Below(2) * (count - 1)); };
+    Shape gates;
+    for (int count = Below(3); count > 0; --count, ++signals) {
+      gates.insert(gates.end(), {either_end(16), either_end(signals), either_end(signals)});
+    }
+    if (Rarely()) gates.push_back(0);
+    std::ranges::generate(outputs, [&] { return either_end(signals); });
+    attributes = {{"gates", gates}, {"outputs", outputs}};
+  }
+
   Shape List(const std::string& name) {
     if (slides_) {
       Shape pair(Rarely() ? 3 * Below(2) : 1 + Below(2));
@@ -113,6 +179,7 @@ class RandomCall {
 
   Attribute Value(const v1::AttributeInfo& spec) {
     if (spec.name() == "groups") return Rarely() ? 0 : 1 + Below(2);
+    if (spec.name() == "rate") return Below(6) / 4.0;
     if (spec.name() == "low") return 0;
     if (spec.name() == "high") return 2;
     const std::set<std::string> shares = {"p", "beta1", "beta2", "label_smoothing", "momentum"};
@@ -152,6 +219,8 @@ class TypeRulesTest : public testing::Test {
  protected:
   void CompareWithInfer(const v1::OpInfo& op) {
     const bool has_rule = op.shape_rule() != v1::SHAPE_RULE_UNSPECIFIED;
+    // These rules must know every good call, and may leave any other to the daemon.
+    const bool recognises = has_rule && op.family() == "logic";
     int accepted = 0;
     int rejected = 0;
     const int rounds = has_rule && op.shape_rule() != v1::SHAPE_RULE_BROADCAST ? 500 : 150;
@@ -160,7 +229,7 @@ class TypeRulesTest : public testing::Test {
       std::optional<std::vector<TensorType>> local;
       const std::optional<Error> error =
           ErrorOf([&] { local = rules.Apply(op.name(), call.operands, call.attributes); });
-      if (!local && !error) continue;
+      if (!local && !error && !recognises) continue;
       const auto request = client::MakeInferRequest(op.name(), call.operands, call.attributes);
       const auto answer =
           connection.Call<v1::InferResponse>("Infer", request, client::Deadline::max());
@@ -168,7 +237,8 @@ class TypeRulesTest : public testing::Test {
         return request.ShortDebugString() + "\ndaemon: " + answer.ShortDebugString() +
                "\nclient: " + (error ? error->what() : "fits");
       };
-      ++(error ? rejected : accepted);
+      ++(answer.has_error() ? rejected : accepted);
+      if (recognises && !local && answer.has_error()) continue;
       std::vector<TensorType> remote;
       for (const v1::TensorType& type : answer.results()) remote.push_back(client::TypeOf(type));
       ASSERT_EQ(error.has_value(), answer.has_error()) << context();

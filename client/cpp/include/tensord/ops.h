@@ -1579,162 +1579,6 @@ inline std::vector<Tensor> Nonzero(Operand x) {
   return Call("nonzero", client::Operands(std::move(x)));
 }
 
-struct GateLayerOptions {
-  bool hard = false;
-};
-
-// A layer of logic gates on the last axis of x. Each reads the two inputs that its row of wires
-// names, and mixes the 16 Boolean functions by the softmax of its logits, or with hard takes the
-// first greatest. The logits are [..., gates, 16], and broadcast with x.
-inline Tensor GateLayer(Operand x, Operand logits, Operand wires,
-                        const GateLayerOptions& options = {}) {
-  Attributes attributes;
-  if (options.hard) attributes.emplace("hard", options.hard);
-  return Call("gate_layer", client::Operands(std::move(x), std::move(logits), std::move(wires)),
-              attributes)[0];
-}
-
-struct PackGatesOptions {
-  std::optional<Operand> further = {};
-  int64_t perception = 0;
-  bool hard = false;
-};
-
-// The coefficients, [gates, 4], and the int32 wires of a network, given each layer's logits and
-// wires in turn. The first so many layers are the perception's, with logits [kernels, gates, 16]. A
-// gate gives c0 + c1 * a + c2 * b + c3 * a * b.
-inline std::array<Tensor, 2> PackGates(Operand logits, Operand wires,
-                                       const PackGatesOptions& options = {}) {
-  Attributes attributes;
-  if (options.perception != 0) attributes.emplace("perception", options.perception);
-  if (options.hard) attributes.emplace("hard", options.hard);
-  const std::vector<Tensor> results =
-      Call("pack_gates", client::Operands(std::move(logits), std::move(wires), options.further),
-           attributes);
-  return {results[0], results[1]};
-}
-
-struct WindowWiresOptions {
-  // By default the next of the session's.
-  std::optional<uint64_t> seed = {};
-  // By default the session's.
-  std::string device = {};
-};
-
-// The int32 wires of a perception's first layer: eight gates in random order, each on one neighbour
-// and the centre.
-inline Tensor WindowWires(Session& session, const WindowWiresOptions& options = {}) {
-  Attributes attributes;
-  if (options.seed) attributes.emplace("seed", *options.seed);
-  return session.Call("window_wires", {}, attributes, options.device)[0];
-}
-
-struct GateWiresOptions {
-  // By default the next of the session's.
-  std::optional<uint64_t> seed = {};
-  // By default the session's.
-  std::string device = {};
-};
-
-// The int32 wires of a layer, in random order. They are the first so many of the pairs (0,1),
-// (2,3), ...; then (1,2), (3,4), ...; then every (i,i+2), every (i,i+3), and so on.
-inline Tensor GateWires(Session& session, int64_t inputs, int64_t gates,
-                        const GateWiresOptions& options = {}) {
-  Attributes attributes = {{"inputs", inputs}, {"gates", gates}};
-  if (options.seed) attributes.emplace("seed", *options.seed);
-  return session.Call("gate_wires", {}, attributes, options.device)[0];
-}
-
-struct RunGatesOptions {
-  OptionalInts perception = {};
-  int64_t kernels = 1;
-  bool periodic = false;
-};
-
-// The outputs of a network from pack_gates, whose layers have these numbers of gates. With a
-// perception, x is [..., height, width, channels]. Each kernel runs on each channel's 3x3 window,
-// and the update gets the cell's channels and then their outputs, by channel, output and kernel.
-// With none, it gets the last axis of x.
-inline Tensor RunGates(Operand x, Operand coefficients, Operand wires, const Shape& update,
-                       const RunGatesOptions& options = {}) {
-  Attributes attributes = {{"update", update}};
-  if (options.perception.values) attributes.emplace("perception", *options.perception.values);
-  if (options.kernels != 1) attributes.emplace("kernels", options.kernels);
-  if (options.periodic) attributes.emplace("periodic", options.periodic);
-  return Call("run_gates",
-              client::Operands(std::move(x), std::move(coefficients), std::move(wires)),
-              attributes)[0];
-}
-
-struct RunAutomatonOptions {
-  OptionalInts perception = {};
-  int64_t kernels = 1;
-  bool periodic = false;
-  int64_t steps = 1;
-  double rate = 1.0;
-  // By default the next of the session's.
-  std::optional<uint64_t> seed = {};
-};
-
-// The state after so many steps of run_gates. In each, a cell takes its new state with the
-// probability rate: where random_uniform of [steps, ..., height, width] is below that.
-inline Tensor RunAutomaton(Operand state, Operand coefficients, Operand wires, const Shape& update,
-                           const RunAutomatonOptions& options = {}) {
-  Attributes attributes = {{"update", update}};
-  if (options.perception.values) attributes.emplace("perception", *options.perception.values);
-  if (options.kernels != 1) attributes.emplace("kernels", options.kernels);
-  if (options.periodic) attributes.emplace("periodic", options.periodic);
-  if (options.steps != 1) attributes.emplace("steps", options.steps);
-  if (options.rate != 1.0) attributes.emplace("rate", options.rate);
-  if (options.seed) attributes.emplace("seed", *options.seed);
-  return Call("run_automaton",
-              client::Operands(std::move(state), std::move(coefficients), std::move(wires)),
-              attributes)[0];
-}
-
-struct ExtractCircuitOptions {
-  OptionalInts perception = {};
-  int64_t kernels = 1;
-};
-
-// The int32 gates, [gates, 3], and outputs, [channels], of a network that pack_gates made hard, as
-// run_circuit takes them. No gate is left that is dead, repeats another or passes a signal on. The
-// last layer gives the number of channels.
-inline std::array<Tensor, 2> ExtractCircuit(Operand coefficients, Operand wires,
-                                            const Shape& update,
-                                            const ExtractCircuitOptions& options = {}) {
-  Attributes attributes = {{"update", update}};
-  if (options.perception.values) attributes.emplace("perception", *options.perception.values);
-  if (options.kernels != 1) attributes.emplace("kernels", options.kernels);
-  const std::vector<Tensor> results = Call(
-      "extract_circuit", client::Operands(std::move(coefficients), std::move(wires)), attributes);
-  return {results[0], results[1]};
-}
-
-struct RunCircuitOptions {
-  OptionalInts gates = {};
-  bool periodic = false;
-  int64_t steps = 1;
-  double rate = 1.0;
-  // By default the next of the session's.
-  std::optional<uint64_t> seed = {};
-};
-
-// As run_automaton, for a Boolean circuit on a state of zeros and ones. Signal 9c + p is channel c
-// at position p of the 3x3 window. Each three numbers g, a, b of gates define the next signal, as
-// bit 3 - (2a + b) of g for the earlier signals a and b. The outputs are the signals that become
-// the channels. There may be 1,048,576 gates.
-inline Tensor RunCircuit(Operand state, const Shape& outputs,
-                         const RunCircuitOptions& options = {}) {
-  Attributes attributes = {{"outputs", outputs}};
-  if (options.gates.values) attributes.emplace("gates", *options.gates.values);
-  if (options.periodic) attributes.emplace("periodic", options.periodic);
-  if (options.steps != 1) attributes.emplace("steps", options.steps);
-  if (options.rate != 1.0) attributes.emplace("rate", options.rate);
-  if (options.seed) attributes.emplace("seed", *options.seed);
-  return Call("run_circuit", client::Operands(std::move(state)), attributes)[0];
-}
-
 // x, which a gradient takes for a constant.
 inline Tensor StopGradient(Operand x) {
   return Call("stop_gradient", client::Operands(std::move(x)))[0];
@@ -2050,4 +1894,165 @@ inline std::array<Tensor, 3> AdamUpdate(Operand parameter, Operand mean, Operand
 }
 
 }  // namespace nn
+
+// logic.h builds automata and circuits on these.
+namespace logic {
+
+struct GateLayerOptions {
+  bool hard = false;
+};
+
+// A layer of logic gates on the last axis of x. Each reads the two inputs that its row of wires
+// names, and mixes the 16 Boolean functions by the softmax of its logits, or with hard takes the
+// first greatest. The logits are [..., gates, 16], and broadcast with x.
+inline Tensor GateLayer(Operand x, Operand logits, Operand wires,
+                        const GateLayerOptions& options = {}) {
+  Attributes attributes;
+  if (options.hard) attributes.emplace("hard", options.hard);
+  return Call("gate_layer", client::Operands(std::move(x), std::move(logits), std::move(wires)),
+              attributes)[0];
+}
+
+struct PackGatesOptions {
+  int64_t perception = 0;
+  bool hard = false;
+};
+
+// The coefficients, [gates, 4], and the int32 wires of a network, given each layer's logits and
+// wires in turn. The first so many layers are the perception's, with logits [kernels, gates, 16]. A
+// gate gives c0 + c1 * a + c2 * b + c3 * a * b.
+inline std::array<Tensor, 2> PackGates(Operand logits, Operand wires, std::vector<Tensor> further,
+                                       const PackGatesOptions& options = {}) {
+  Attributes attributes;
+  if (options.perception != 0) attributes.emplace("perception", options.perception);
+  if (options.hard) attributes.emplace("hard", options.hard);
+  const std::vector<Tensor> results =
+      Call("pack_gates", client::Operands(std::move(logits), std::move(wires), std::move(further)),
+           attributes);
+  return {results[0], results[1]};
+}
+
+struct WindowWiresOptions {
+  // By default the next of the session's.
+  std::optional<uint64_t> seed = {};
+  // By default the session's.
+  std::string device = {};
+};
+
+// The int32 wires of a perception's first layer: eight gates in random order, each on one neighbour
+// and the centre.
+inline Tensor WindowWires(Session& session, const WindowWiresOptions& options = {}) {
+  Attributes attributes;
+  if (options.seed) attributes.emplace("seed", *options.seed);
+  return session.Call("window_wires", {}, attributes, options.device)[0];
+}
+
+struct GateWiresOptions {
+  // By default the next of the session's.
+  std::optional<uint64_t> seed = {};
+  // By default the session's.
+  std::string device = {};
+};
+
+// The int32 wires of a layer, in random order. They are the first so many of the pairs (0,1),
+// (2,3), ...; then (1,2), (3,4), ...; then every (i,i+2), every (i,i+3), and so on.
+inline Tensor GateWires(Session& session, int64_t inputs, int64_t gates,
+                        const GateWiresOptions& options = {}) {
+  Attributes attributes = {{"inputs", inputs}, {"gates", gates}};
+  if (options.seed) attributes.emplace("seed", *options.seed);
+  return session.Call("gate_wires", {}, attributes, options.device)[0];
+}
+
+struct RunGatesOptions {
+  OptionalInts perception = {};
+  int64_t kernels = 1;
+  bool periodic = false;
+};
+
+// The outputs of a network from pack_gates, whose layers have these numbers of gates. With a
+// perception, x is [..., height, width, channels]. Each kernel runs on each channel's 3x3 window,
+// and the update gets the cell's channels and then their outputs, by channel, output and kernel.
+// With none, it gets the last axis of x.
+inline Tensor RunGates(Operand x, Operand coefficients, Operand wires, const Shape& update,
+                       const RunGatesOptions& options = {}) {
+  Attributes attributes = {{"update", update}};
+  if (options.perception.values) attributes.emplace("perception", *options.perception.values);
+  if (options.kernels != 1) attributes.emplace("kernels", options.kernels);
+  if (options.periodic) attributes.emplace("periodic", options.periodic);
+  return Call("run_gates",
+              client::Operands(std::move(x), std::move(coefficients), std::move(wires)),
+              attributes)[0];
+}
+
+struct RunAutomatonOptions {
+  OptionalInts perception = {};
+  int64_t kernels = 1;
+  bool periodic = false;
+  int64_t steps = 1;
+  double rate = 1.0;
+  // By default the next of the session's.
+  std::optional<uint64_t> seed = {};
+};
+
+// The state after so many steps of run_gates. In each, a cell takes its new state with the
+// probability rate: where random_uniform of [steps, ..., height, width] is below that.
+inline Tensor RunAutomaton(Operand state, Operand coefficients, Operand wires, const Shape& update,
+                           const RunAutomatonOptions& options = {}) {
+  Attributes attributes = {{"update", update}};
+  if (options.perception.values) attributes.emplace("perception", *options.perception.values);
+  if (options.kernels != 1) attributes.emplace("kernels", options.kernels);
+  if (options.periodic) attributes.emplace("periodic", options.periodic);
+  if (options.steps != 1) attributes.emplace("steps", options.steps);
+  if (options.rate != 1.0) attributes.emplace("rate", options.rate);
+  if (options.seed) attributes.emplace("seed", *options.seed);
+  return Call("run_automaton",
+              client::Operands(std::move(state), std::move(coefficients), std::move(wires)),
+              attributes)[0];
+}
+
+struct ExtractCircuitOptions {
+  OptionalInts perception = {};
+  int64_t kernels = 1;
+};
+
+// The int32 gates, [gates, 3], and outputs, [channels], of a network that pack_gates made hard, as
+// run_circuit takes them. No gate is left that is dead, repeats another or passes a signal on. The
+// last layer gives the number of channels.
+inline std::array<Tensor, 2> ExtractCircuit(Operand coefficients, Operand wires,
+                                            const Shape& update,
+                                            const ExtractCircuitOptions& options = {}) {
+  Attributes attributes = {{"update", update}};
+  if (options.perception.values) attributes.emplace("perception", *options.perception.values);
+  if (options.kernels != 1) attributes.emplace("kernels", options.kernels);
+  const std::vector<Tensor> results = Call(
+      "extract_circuit", client::Operands(std::move(coefficients), std::move(wires)), attributes);
+  return {results[0], results[1]};
+}
+
+struct RunCircuitOptions {
+  OptionalInts gates = {};
+  bool periodic = false;
+  int64_t steps = 1;
+  double rate = 1.0;
+  // By default the next of the session's.
+  std::optional<uint64_t> seed = {};
+};
+
+// As run_automaton, for a Boolean circuit on a state of zeros and ones. Signal 9c + p is channel c
+// at position p of the 3x3 window. Each three numbers g, a, b of gates define the next signal, as
+// bit 3 - (2a + b) of g for the earlier signals a and b. The outputs are the signals that become
+// the channels. There may be 1,048,576 gates.
+inline Tensor RunCircuit(Operand state, const Shape& outputs,
+                         const RunCircuitOptions& options = {}) {
+  Attributes attributes = {{"outputs", outputs}};
+  if (options.gates.values) attributes.emplace("gates", *options.gates.values);
+  if (options.periodic) attributes.emplace("periodic", options.periodic);
+  if (options.steps != 1) attributes.emplace("steps", options.steps);
+  if (options.rate != 1.0) attributes.emplace("rate", options.rate);
+  if (options.seed) attributes.emplace("seed", *options.seed);
+  return Call("run_circuit", client::Operands(std::move(state)), attributes)[0];
+}
+
+}  // namespace logic
+
 }  // namespace tensord

@@ -6,6 +6,7 @@
 #include "tensord/daemon.h"
 #include "tensord/error.h"
 #include "tensord/files.h"
+#include "tensord/logic.h"
 #include "tensord/nn.h"
 #include "tensord/operators.h"
 #include "tensord/ops.h"
