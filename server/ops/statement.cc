@@ -1,5 +1,6 @@
 #include "server/ops/statement.h"
 
+#include "absl/strings/strip.h"
 #include "server/graph/compute.h"
 #include "server/graph/error.h"
 
@@ -20,7 +21,11 @@ absl::StatusOr<const RegisteredOp*> Resolve(const Statement& statement) {
 }
 
 absl::Status Blame(const Statement& statement, size_t position, const absl::Status& status) {
-  return graph::WithContext(status, fmt::format("op {} ({})", position, PrintableName(statement)));
+  const std::string name = PrintableName(statement);
+  // A fault in a subgraph names the op that it came from, which may be this one.
+  absl::Status cause(status.code(), absl::StripPrefix(status.message(), name + ": "));
+  status.ForEachPayload([&](auto key, const absl::Cord& value) { cause.SetPayload(key, value); });
+  return graph::WithContext(cause, fmt::format("op {} ({})", position, name));
 }
 
 std::string PrintableName(const Statement& statement) {

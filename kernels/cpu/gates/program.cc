@@ -23,6 +23,18 @@ int64_t WorkspaceElements(const GateSchedule& schedule) {
   return schedule.workspace.lines * schedule.lanes;
 }
 
+// By shape alone, since a gradient's bits depend on it. There, each task has sums of its own, which
+// must be few enough to keep and to add up.
+int64_t TilesInTask(const GateSchedule& schedule, bool backward) {
+  constexpr int64_t kLeastEvaluations = kTaskWork / 4;
+  constexpr int64_t kMostSummedGates = 1 << 22;
+  const ir::GateNetwork& network = schedule.network;
+  const int64_t least = CeilDiv(kLeastEvaluations, schedule.lanes * network.evaluations());
+  if (!backward) return CeilDiv(least, 2);
+  const int64_t most_tasks = std::clamp<int64_t>(kMostSummedGates / network.gates(), 8, 256);
+  return std::max(least, CeilDiv(network.cells.count(), schedule.lanes * most_tasks));
+}
+
 // An ir::StrayWire, or 0.
 int64_t FindStrayWire(const GateSchedule& schedule, const int32_t* all) {
   for (int64_t position = 0; position < std::ssize(schedule.layers); ++position) {
@@ -123,17 +135,8 @@ std::shared_ptr<const Schedule> FitGates(const ir::Kernel& kernel, const Geometr
   const int64_t size = SizeOf(kernel.operands[0].dtype);
   const bool backward = form == ir::GatesForm::kGradients;
 
-  schedule.lanes = 128 / size;
-  const int64_t tiles = CeilDiv(cells, schedule.lanes);
-  const int64_t tile_work = schedule.lanes * network.evaluations();
-  int64_t tiles_in_task = CeilDiv(kTaskWork / 8, tile_work);
-  if (backward) {
-    constexpr int64_t kMostTasks = 256;
-    constexpr int64_t kMostSums = 1 << 22;
-    const int64_t most = std::clamp<int64_t>(kMostSums / network.gates(), 8, kMostTasks);
-    tiles_in_task = std::max(CeilDiv(kTaskWork / 4, tile_work), CeilDiv(tiles, most));
-  }
-  schedule.share = tiles_in_task * schedule.lanes;
+  schedule.lanes = kGateLineBytes / size;
+  schedule.share = schedule.lanes * TilesInTask(schedule, backward);
   schedule.workers = std::min<int64_t>(CeilDiv(Tasks(schedule), backward ? 1 : 2), threads);
 
   int64_t elements = schedule.workers * WorkspaceElements(schedule);

@@ -11,28 +11,30 @@ namespace tensord::kernels::cpu {
 
 using ir::GatesOperand;
 
-GateWorkspace::GateWorkspace(const ir::GateNetwork& network,
-                             const std::vector<ir::GateLayer>& layers, ir::GatesForm form) {
-  const size_t depth = network.perception.size();
-  const auto lay_out = [&](std::vector<int64_t>& places, bool keeps_all) {
-    for (size_t i = 0; i < depth; ++i) {
-      places.push_back(std::exchange(lines, lines + layers[i].inputs * network.cells.channels));
+GateWorkspace::GateWorkspace(const ir::GateNetwork& network, ir::GatesForm form) {
+  const auto take = [&](int64_t count) { return std::exchange(lines, lines + count); };
+  ir::Dims widths = network.update;
+  widths.insert(widths.begin(), network.features());
+  int64_t widest_pair = widths[0];
+  for (size_t i = 1; i < widths.size(); ++i) {
+    widest_pair = std::max(widest_pair, widths[i - 1] + widths[i]);
+  }
+
+  const auto lay_out = [&](bool keeps_all) {
+    std::vector<int64_t> places;
+    for (size_t i = 0; i < network.perception.size(); ++i) {
+      places.push_back(
+          take(network.cells.channels * (i == 0 ? ir::kWindowCells : network.perception[i - 1])));
     }
-    ir::Dims widths = network.update;
-    widths.insert(widths.begin(), network.features());
-    // In turns, they grow toward each other from the two ends.
-    const int64_t start = lines;
+    const int64_t shared = take(keeps_all ? 0 : widest_pair);
     for (size_t i = 0; i < widths.size(); ++i) {
-      lines = keeps_all ? lines + widths[i]
-                        : std::max(lines, start + widths[i] + (i > 0 ? widths[i - 1] : 0));
-      places.push_back(keeps_all ? lines - widths[i] : start);
+      places.push_back(keeps_all ? take(widths[i]) : (i % 2 == 0 ? shared : lines - widths[i]));
     }
-    for (size_t i = 1; !keeps_all && i < widths.size(); i += 2)
-      places[depth + i] = lines - widths[i];
+    return places;
   };
-  lay_out(inputs, form == ir::GatesForm::kGradients);
+  inputs = lay_out(form == ir::GatesForm::kGradients);
   first_gradient = lines;
-  if (form == ir::GatesForm::kGradients) lay_out(gradients, false);
+  if (form == ir::GatesForm::kGradients) gradients = lay_out(false);
 }
 
 template <typename T>
@@ -41,31 +43,25 @@ GateTile<T>::GateTile(const LaunchArgs& args, T* workspace)
       schedule_(static_cast<const GateSchedule&>(args.schedule)),
       network_(schedule_.network),
       workspace_(workspace),
-      lanes_(schedule_.lanes),
       channels_(network_.cells.channels),
       depth_(std::ssize(network_.perception)),
       layers_(std::ssize(schedule_.layers)),
-      loops_(GateLoops<T>::Find(lanes_ * sizeof(T))),
       state_(Elements<T>(args.operands[GatesOperand::kState])),
       coefficients_(Elements<T>(args.operands[GatesOperand::kCoefficients])) {
   // Whatever reads a gradient clears it, so this once is enough.
-  std::fill(workspace + schedule_.workspace.first_gradient * lanes_,
-            workspace + schedule_.workspace.lines * lanes_, T{});
+  std::fill(workspace + schedule_.workspace.first_gradient * kLanes,
+            workspace + schedule_.workspace.lines * kLanes, T{});
 }
 
 template <typename T>
 void GateTile<T>::Forward(Range cells) {
   Evaluate(cells);
   const int64_t outputs = network_.outputs();
-  const T* lines = Inputs(layers_);
-  for (int64_t lane = 0; lane < cells.count; ++lane) {
-    const int64_t cell = cells.first + lane;
-    T* to = Elements<T>(args_.output) + cell * outputs;
-    if (Changes(cell)) {
-      for (int64_t i = 0; i < outputs; ++i) to[i] = lines[i * lanes_ + lane];
-    } else {
-      std::copy_n(state_ + cell * channels_, channels_, to);
-    }
+  T* results = Elements<T>(args_.output);
+  Transpose(Inputs(layers_), kLanes, outputs, cells.count, results + cells.first * outputs,
+            outputs);
+  for (int64_t cell = cells.first; cell < cells.end(); ++cell) {
+    if (!Changes(cell)) std::copy_n(state_ + cell * outputs, outputs, results + cell * outputs);
   }
 }
 
@@ -78,7 +74,7 @@ void GateTile<T>::Backward(Range cells, T* planes, T* coefficient_gradients) {
     const T* given =
         Elements<T>(args_.operands[GatesOperand::kGradient]) + (cells.first + lane) * outputs;
     if (Changes(cells.first + lane)) {
-      for (int64_t i = 0; i < outputs; ++i) Gradients(layers_)[i * lanes_ + lane] = given[i];
+      for (int64_t i = 0; i < outputs; ++i) Gradients(layers_)[i * kLanes + lane] = given[i];
       std::fill_n(own + lane * channels_, channels_, T{});
     } else {
       std::copy_n(given, channels_, own + lane * channels_);
@@ -91,10 +87,10 @@ void GateTile<T>::Backward(Range cells, T* planes, T* coefficient_gradients) {
                     coefficient_gradients + (row.coefficients - coefficients_));
   }
   for (int64_t channel = 0; channel < channels_; ++channel) {
-    T* line = Gradients(depth_) + channel * lanes_;
+    T* line = Gradients(depth_) + channel * kLanes;
     for (int64_t lane = 0; lane < cells.count; ++lane)
       own[lane * channels_ + channel] += line[lane];
-    std::fill_n(line, lanes_, T{});
+    std::fill_n(line, kLanes, T{});
   }
   if (depth_ == 0) return;
 
@@ -103,43 +99,52 @@ void GateTile<T>::Backward(Range cells, T* planes, T* coefficient_gradients) {
   }
   const int64_t window_lines = ir::kWindowCells * channels_;
   for (int64_t line = 0; line < window_lines; ++line) {
-    std::copy_n(Gradients(0) + line * lanes_, cells.count,
+    std::copy_n(Gradients(0) + line * kLanes, cells.count,
                 planes + line * network_.cells.count() + cells.first);
   }
-  std::fill_n(Gradients(0), window_lines * lanes_, T{});
+  std::fill_n(Gradients(0), window_lines * kLanes, T{});
 }
 
 template <typename T>
 void GateTile<T>::Evaluate(Range cells) {
   T* features = Inputs(depth_);
   if (depth_ > 0) {
-    LoadWindows(network_.cells, state_, cells, lanes_, Inputs(0));
-    std::copy_n(Inputs(0) + ir::kWindowCentre * channels_ * lanes_, channels_ * lanes_, features);
-    for (int64_t kernel = 0; kernel < network_.kernels; ++kernel) Perceive(kernel, depth_);
+    LoadWindows(network_.cells, state_, cells, kLanes, Inputs(0));
+    std::copy_n(Inputs(0) + ir::kWindowCentre * channels_ * kLanes, channels_ * kLanes, features);
+    for (int64_t kernel = 0; kernel < network_.kernels; ++kernel) Perceive(kernel);
   } else {
-    if (cells.count < lanes_) std::fill_n(features, channels_ * lanes_, T{});
-    for (int64_t lane = 0; lane < cells.count; ++lane) {
-      const T* from = state_ + (cells.first + lane) * channels_;
-      for (int64_t i = 0; i < channels_; ++i) features[i * lanes_ + lane] = from[i];
-    }
+    if (cells.count < kLanes) std::fill_n(features, channels_ * kLanes, T{});
+    Transpose(state_ + cells.first * channels_, channels_, cells.count, channels_, features,
+              kLanes);
   }
   for (int64_t layer = depth_; layer < layers_; ++layer) {
     loops_.forward(Row(layer), Inputs(layer), Inputs(layer + 1));
   }
 }
 
+// Loads and stores bound a layer, not arithmetic. Where the next has at most half its gates, it
+// costs no more of that to store nothing in between.
 template <typename T>
-void GateTile<T>::Perceive(int64_t kernel, int64_t layers) {
-  for (int64_t layer = 0; layer < layers; ++layer) {
-    loops_.forward(Row(layer, kernel), Inputs(layer),
-                   Inputs(layer + 1) + OutputOffset(layer, kernel));
+void GateTile<T>::Perceive(int64_t kernel) {
+  for (int64_t layer = 0; layer < depth_; ++layer) {
+    const T* inputs = Inputs(layer);
+    const GateRow<T> row = Row(layer, kernel);
+    if (layer + 1 < depth_ && 2 * network_.perception[layer + 1] <= row.gates) {
+      ++layer;
+      loops_.forward_through(row, Row(layer, kernel), inputs,
+                             Inputs(layer + 1) + OutputOffset(layer, kernel));
+    } else {
+      loops_.forward(row, inputs, Inputs(layer + 1) + OutputOffset(layer, kernel));
+    }
   }
 }
 
 // Running a kernel again costs less than fetching what it gave the first time.
 template <typename T>
 void GateTile<T>::PullBackPerception(int64_t kernel, T* coefficient_gradients) {
-  Perceive(kernel, depth_ - 1);
+  for (int64_t layer = 0; layer + 1 < depth_; ++layer) {
+    loops_.forward(Row(layer, kernel), Inputs(layer), Inputs(layer + 1));
+  }
   for (int64_t layer = depth_; layer-- > 0;) {
     const GateRow<T> row = Row(layer, kernel);
     loops_.backward(row, Inputs(layer), Gradients(layer + 1) + OutputOffset(layer, kernel),
@@ -161,9 +166,8 @@ GateRow<T> GateTile<T>::Row(int64_t layer, int64_t kernel) const {
 }
 
 template <typename T>
-bool GateTile<T>::Changes(int64_t cell) const {
+bool GateTile<T>::Draws(int64_t cell) const {
   const ir::Cells& cells = network_.cells;
-  if (cells.chance == ir::kCertain) return true;
   const Argument& key = args_.operands[GatesOperand::kKey];
   const uint64_t bits = Philox(key.memory != nullptr ? *Elements<uint64_t>(key) : key.scalar,
                                args_.operands[GatesOperand::kStep].scalar * cells.count() + cell);

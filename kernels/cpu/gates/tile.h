@@ -13,11 +13,11 @@ namespace tensord::kernels::cpu {
 
 // Where a workspace has each of its parts, counted in lines.
 struct GateWorkspace {
-  GateWorkspace(const ir::GateNetwork& network, const std::vector<ir::GateLayer>& layers,
-                ir::GatesForm form);
+  GateWorkspace(const ir::GateNetwork& network, ir::GatesForm form);
 
   // By layer, and then for the last one's outputs. The window comes first. One kernel at a time
-  // uses the perception's. The update's take turns in two places, unless a gradient needs them all.
+  // uses the perception's. The update's take turns at the ends of one place, unless a gradient
+  // needs them all.
   std::vector<int64_t> inputs;
   // Likewise, and they all lie from `first_gradient` on.
   std::vector<int64_t> gradients;
@@ -27,7 +27,7 @@ struct GateWorkspace {
 
 struct GateSchedule : Schedule {
   GateSchedule(const ir::GateNetwork& network, ir::GatesForm form)
-      : network(network), layers(network.Layers()), workspace(network, layers, form) {}
+      : network(network), layers(network.Layers()), workspace(network, form) {}
 
   ir::GateNetwork network;
   std::vector<ir::GateLayer> layers;
@@ -50,31 +50,33 @@ class GateTile {
   void Backward(Range cells, T* planes, T* coefficient_gradients);
 
  private:
+  static constexpr int64_t kLanes = kGateLanes<T>;
+
   void Evaluate(Range cells);
-  void Perceive(int64_t kernel, int64_t layers);
+  void Perceive(int64_t kernel);
   void PullBackPerception(int64_t kernel, T* coefficient_gradients);
   GateRow<T> Row(int64_t layer, int64_t kernel = 0) const;
-  bool Changes(int64_t cell) const;
+  bool Changes(int64_t cell) const { return network_.cells.chance == ir::kCertain || Draws(cell); }
+  bool Draws(int64_t cell) const;
 
-  T* Inputs(int64_t layer) const { return workspace_ + schedule_.workspace.inputs[layer] * lanes_; }
+  T* Inputs(int64_t layer) const { return workspace_ + schedule_.workspace.inputs[layer] * kLanes; }
   T* Gradients(int64_t layer) const {
-    return workspace_ + schedule_.workspace.gradients[layer] * lanes_;
+    return workspace_ + schedule_.workspace.gradients[layer] * kLanes;
   }
   // How far a perception layer's outputs lie into the next one's inputs.
   int64_t OutputOffset(int64_t layer, int64_t kernel) const {
-    return layer + 1 == depth_ ? (channels_ + kernel) * lanes_ : 0;
+    return layer + 1 == depth_ ? (channels_ + kernel) * kLanes : 0;
   }
 
   const LaunchArgs& args_;
   const GateSchedule& schedule_;
   const ir::GateNetwork& network_;
   T* const workspace_;
-  const int64_t lanes_;
   const int64_t channels_;
   // The layers of the perception, and of all.
   const int64_t depth_;
   const int64_t layers_;
-  const GateLoops<T> loops_;
+  const GateLoops<T> loops_ = GateLoops<T>::Find();
   const T* const state_;
   const T* const coefficients_;
 };

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <optional>
 
+#include "kernels/cpu/loops/loops.h"
 #include "kernels/ir/gates.h"
 
 namespace tensord::kernels::cpu {
@@ -21,39 +22,57 @@ std::optional<int64_t> RowStart(const ir::Cells& cells, int64_t row, int64_t y, 
   return other ? std::optional((row - y + *other) * cells.width) : std::nullopt;
 }
 
+// Cuts a range into runs within one row. For each row of their windows, visits the run's lanes, its
+// first column, the row's place in the window, and its first cell if it is in the grid.
+template <typename Visit>
+void ForEachRun(const ir::Cells& cells, Range range, Visit visit) {
+  int64_t row = range.first / cells.width;
+  int64_t x = range.first % cells.width;
+  for (int64_t lane = 0; lane < range.count; x = 0, ++row) {
+    const Range run = {lane, std::min(cells.width - x, range.count - lane)};
+    const int64_t y = row % cells.height;
+    for (int64_t dy = 0; dy < 3; ++dy) visit(run, x, dy, RowStart(cells, row, y, dy - 1));
+    lane = run.end();
+  }
+}
+
 }  // namespace
+
+template <typename T>
+void Transpose(const T* from, int64_t from_pitch, int64_t rows, int64_t columns, T* to,
+               int64_t to_pitch) {
+  static const CopyLoop kCopy = FindCopy(sizeof(T));
+  kCopy({to, 1, to_pitch}, {const_cast<T*>(from), from_pitch, 1}, rows, columns);
+}
 
 template <typename T>
 void LoadWindows(const ir::Cells& cells, const T* state, Range range, int64_t lanes, T* lines) {
   const int64_t channels = cells.channels;
   const int64_t block = channels * lanes;
-  if (cells.periodic == 0 || range.count < lanes) std::fill_n(lines, ir::kWindowCells * block, T{});
-  // A run of cells in one row.
-  for (int64_t lane = 0, count = 0; lane < range.count; lane += count) {
-    const int64_t row = (range.first + lane) / cells.width;
-    const int64_t x = (range.first + lane) % cells.width;
-    count = std::min(cells.width - x, range.count - lane);
-    const std::optional<int64_t> before = Wrapped(cells, x - 1, cells.width);
-    const std::optional<int64_t> after = Wrapped(cells, x + count, cells.width);
-    for (int64_t dy = 0; dy < 3; ++dy) {
-      const std::optional<int64_t> start = RowStart(cells, row, row % cells.height, dy - 1);
-      if (!start) continue;
-      for (int64_t channel = 0; channel < channels; ++channel) {
-        const T* from = state + *start * channels + channel;
-        T* west = lines + 3 * dy * block + channel * lanes + lane;
-        T* middle = west + block;
-        T* east = middle + block;
-        T left = before ? from[*before * channels] : T{};
-        T own = from[x * channels];
-        for (int64_t i = 0; i < count; ++i) {
-          const T beyond = after ? from[*after * channels] : T{};
-          const T right = i + 1 < count ? from[(x + i + 1) * channels] : beyond;
-          west[i] = left;
-          middle[i] = left = own;
-          east[i] = own = right;
-        }
+  const auto middle = [&](int64_t dy) { return lines + (3 * dy + 1) * block; };
+  for (int64_t dy = 0; dy < 3; ++dy) std::fill_n(middle(dy), block, T{});
+  ForEachRun(cells, range, [&](Range run, int64_t x, int64_t dy, std::optional<int64_t> start) {
+    if (!start) return;
+    Transpose(state + (*start + x) * channels, channels, run.count, channels,
+              middle(dy) + run.first, lanes);
+  });
+  // The neighbours are the same lines, moved by a lane. That is wrong at the ends of a run.
+  for (int64_t dy = 0; dy < 3; ++dy) {
+    std::copy_n(middle(dy), block - 1, middle(dy) - block + 1);
+    std::copy_n(middle(dy) + 1, block - 1, middle(dy) + block);
+  }
+  ForEachRun(cells, range, [&](Range run, int64_t x, int64_t dy, std::optional<int64_t> start) {
+    const auto mend = [&](T* lane, int64_t beyond) {
+      const std::optional<int64_t> column = Wrapped(cells, beyond, cells.width);
+      for (int64_t i = 0; i < channels; ++i) {
+        lane[i * lanes] = start && column ? state[(*start + *column) * channels + i] : T{};
       }
-    }
+    };
+    mend(middle(dy) - block + run.first, x - 1);
+    mend(middle(dy) + block + run.end() - 1, x + run.count);
+  });
+  for (int64_t line = 0; range.count < lanes && line < ir::kWindowCells * channels; ++line) {
+    std::fill(lines + line * lanes + range.count, lines + (line + 1) * lanes, T{});
   }
 }
 
@@ -80,6 +99,8 @@ void AddUpWindows(const ir::Cells& cells, const T* planes, Range rows, T* state)
   }
 }
 
+template void Transpose(const float*, int64_t, int64_t, int64_t, float*, int64_t);
+template void Transpose(const double*, int64_t, int64_t, int64_t, double*, int64_t);
 template void LoadWindows(const ir::Cells&, const float*, Range, int64_t, float*);
 template void LoadWindows(const ir::Cells&, const double*, Range, int64_t, double*);
 template void AddUpWindows(const ir::Cells&, const float*, Range, float*);

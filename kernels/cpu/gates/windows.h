@@ -8,6 +8,11 @@
 
 namespace tensord::kernels::cpu {
 
+// Each of the `rows` becomes a column.
+template <typename T>
+void Transpose(const T* from, int64_t from_pitch, int64_t rows, int64_t columns, T* to,
+               int64_t to_pitch);
+
 // Fills a line of `lanes` for each position of the window and each channel. The lanes past the
 // range get zeros.
 template <typename T>

@@ -15,26 +15,49 @@ namespace hn = hwy::HWY_NAMESPACE;
 template <typename T>
 using VectorOf = hn::Vec<hn::ScalableTag<T>>;
 
-template <typename T, int64_t kLine, bool kOneChannel>
-HWY_INLINE void ForwardGates(const GateRow<T> row, const T* HWY_RESTRICT inputs,
-                             T* HWY_RESTRICT outputs) {
+// One gate of a row, ready for any number of lines.
+template <typename T>
+struct Gate {
+  HWY_INLINE Gate(const GateRow<T>& row, int64_t gate)
+      : a(row.wires[2 * gate]),
+        b(row.wires[2 * gate + 1]),
+        c0(hn::Set(hn::ScalableTag<T>(), row.coefficients[4 * gate])),
+        c1(hn::Set(hn::ScalableTag<T>(), row.coefficients[4 * gate + 1])),
+        c2(hn::Set(hn::ScalableTag<T>(), row.coefficients[4 * gate + 2])),
+        c3(hn::Set(hn::ScalableTag<T>(), row.coefficients[4 * gate + 3])) {}
+
+  HWY_INLINE VectorOf<T> Of(VectorOf<T> x, VectorOf<T> y) const {
+    return hn::MulAdd(hn::MulAdd(c3, x, c2), y, hn::MulAdd(c1, x, c0));
+  }
+  // On signals that lie `pitch` apart.
+  HWY_INLINE VectorOf<T> On(const T* signals, int64_t pitch) const {
+    const hn::ScalableTag<T> d;
+    return Of(hn::Load(d, signals + a * pitch), hn::Load(d, signals + b * pitch));
+  }
+
+  int64_t a, b;
+  VectorOf<T> c0, c1, c2, c3;
+};
+
+// Without kThrough, `first` takes no part. The rows are copies, which no store can change.
+template <typename T, bool kOneChannel, bool kThrough>
+HWY_INLINE void ForwardGates(const GateRow<T> first, const GateRow<T> row,
+                             const T* HWY_RESTRICT inputs, T* HWY_RESTRICT outputs) {
+  constexpr int64_t kLine = kGateLanes<T>;
   const hn::ScalableTag<T> d;
   const int64_t channels = kOneChannel ? 1 : row.channels;
-#pragma GCC unroll 2
-  for (int64_t gate = 0; gate < row.gates; ++gate) {
-    const T* a_line = inputs + row.wires[2 * gate] * channels * kLine;
-    const T* b_line = inputs + row.wires[2 * gate + 1] * channels * kLine;
-    T* line = outputs + gate * row.gate_pitch * kLine;
-    const T* c = row.coefficients + 4 * gate;
-    const auto c0 = hn::Set(d, c[0]), c1 = hn::Set(d, c[1]);
-    const auto c2 = hn::Set(d, c[2]), c3 = hn::Set(d, c[3]);
+  const int64_t pitch = channels * kLine;
+  for (int64_t position = 0; position < row.gates; ++position) {
+    const Gate gate(row, position);
+    const Gate left(first, kThrough ? gate.a : 0);
+    const Gate right(first, kThrough ? gate.b : 0);
+    T* lines = outputs + position * row.gate_pitch * kLine;
     for (int64_t channel = 0; channel < channels; ++channel) {
 #pragma GCC unroll 8
       for (int64_t i = 0; i < kLine; i += hn::MaxLanes(d)) {
-        const auto a = hn::Load(d, a_line + channel * kLine + i);
-        const auto b = hn::Load(d, b_line + channel * kLine + i);
-        hn::Store(hn::MulAdd(hn::MulAdd(c3, a, c2), b, hn::MulAdd(c1, a, c0)), d,
-                  line + channel * row.channel_pitch * kLine + i);
+        const T* in = inputs + channel * kLine + i;
+        hn::Store(kThrough ? gate.Of(left.On(in, pitch), right.On(in, pitch)) : gate.On(in, pitch),
+                  d, lines + channel * row.channel_pitch * kLine + i);
       }
     }
   }
@@ -68,18 +91,18 @@ HWY_INLINE void AddLanes(const VectorOf<T> (&sums)[4], T* totals) {
   for (int i = 0; i < 4; ++i) totals[i] += hn::GetLane(hn::SumOfLanes(d, sums[i]));
 }
 
-template <typename T, int64_t kLine, bool kOneChannel>
+template <typename T, bool kOneChannel>
 HWY_INLINE void BackwardGates(const GateRow<T> row, const T* HWY_RESTRICT inputs,
                               T* HWY_RESTRICT output_gradients, T* HWY_RESTRICT input_gradients,
                               T* HWY_RESTRICT coefficient_gradients) {
+  constexpr int64_t kLine = kGateLanes<T>;
   const hn::ScalableTag<T> d;
   const int64_t channels = kOneChannel ? 1 : row.channels;
-  for (int64_t gate = 0; gate < row.gates; ++gate) {
-    const int64_t a_line = row.wires[2 * gate] * channels * kLine;
-    const int64_t b_line = row.wires[2 * gate + 1] * channels * kLine;
-    T* line = output_gradients + gate * row.gate_pitch * kLine;
-    const T* c = row.coefficients + 4 * gate;
-    const auto c1 = hn::Set(d, c[1]), c2 = hn::Set(d, c[2]), c3 = hn::Set(d, c[3]);
+  for (int64_t position = 0; position < row.gates; ++position) {
+    const Gate gate(row, position);
+    const int64_t a_line = gate.a * channels * kLine;
+    const int64_t b_line = gate.b * channels * kLine;
+    T* line = output_gradients + position * row.gate_pitch * kLine;
     VectorOf<T> sums[4] = {hn::Zero(d), hn::Zero(d), hn::Zero(d), hn::Zero(d)};
     for (int64_t channel = 0; channel < channels; ++channel) {
 #pragma GCC unroll 8
@@ -97,37 +120,37 @@ HWY_INLINE void BackwardGates(const GateRow<T> row, const T* HWY_RESTRICT inputs
         sums[3] = hn::MulAdd(pull_a, b, sums[3]);
         // One after the other, since both wires may name one input.
         T* for_a = input_gradients + a_line + at;
-        hn::Store(hn::MulAdd(hn::MulAdd(c3, b, c1), pull, hn::Load(d, for_a)), d, for_a);
+        hn::Store(hn::MulAdd(hn::MulAdd(gate.c3, b, gate.c1), pull, hn::Load(d, for_a)), d, for_a);
         T* for_b = input_gradients + b_line + at;
-        hn::Store(hn::MulAdd(hn::MulAdd(c3, a, c2), pull, hn::Load(d, for_b)), d, for_b);
+        hn::Store(hn::MulAdd(hn::MulAdd(gate.c3, a, gate.c2), pull, hn::Load(d, for_b)), d, for_b);
       }
     }
-    AddLanes(sums, coefficient_gradients + 4 * gate);
+    AddLanes(sums, coefficient_gradients + 4 * position);
   }
 }
 
-template <typename T, int64_t kLine>
+template <typename T>
 void Forward(const GateRow<T>& row, const T* inputs, T* outputs) {
-  if (row.channels == 1) return ForwardGates<T, kLine, true>(row, inputs, outputs);
-  ForwardGates<T, kLine, false>(row, inputs, outputs);
+  if (row.channels == 1) return ForwardGates<T, true, false>(row, row, inputs, outputs);
+  ForwardGates<T, false, false>(row, row, inputs, outputs);
 }
 
-template <typename T, int64_t kLine>
+template <typename T>
+void ForwardThrough(const GateRow<T>& first, const GateRow<T>& row, const T* inputs, T* outputs) {
+  if (row.channels == 1) return ForwardGates<T, true, true>(first, row, inputs, outputs);
+  ForwardGates<T, false, true>(first, row, inputs, outputs);
+}
+
+template <typename T>
 void Backward(const GateRow<T>& row, const T* inputs, T* from, T* to, T* totals) {
-  if (row.channels == 1) return BackwardGates<T, kLine, true>(row, inputs, from, to, totals);
-  BackwardGates<T, kLine, false>(row, inputs, from, to, totals);
+  if (row.channels == 1) return BackwardGates<T, true>(row, inputs, from, to, totals);
+  BackwardGates<T, false>(row, inputs, from, to, totals);
 }
 
-template <typename T, int64_t kLineBytes = 256>
-GateLoops<T> GatesFor(int64_t line_bytes) {
-  if constexpr (kLineBytes > 64) {
-    if (line_bytes < kLineBytes) return GatesFor<T, kLineBytes / 2>(line_bytes);
-  }
-  return {Forward<T, kLineBytes / sizeof(T)>, Backward<T, kLineBytes / sizeof(T)>};
+GateLoops<float> FloatGates() { return {Forward<float>, ForwardThrough<float>, Backward<float>}; }
+GateLoops<double> DoubleGates() {
+  return {Forward<double>, ForwardThrough<double>, Backward<double>};
 }
-
-GateLoops<float> FloatGates(int64_t line_bytes) { return GatesFor<float>(line_bytes); }
-GateLoops<double> DoubleGates(int64_t line_bytes) { return GatesFor<double>(line_bytes); }
 
 }  // namespace
 }  // namespace tensord::kernels::cpu::HWY_NAMESPACE
@@ -140,13 +163,13 @@ HWY_EXPORT(FloatGates);
 HWY_EXPORT(DoubleGates);
 
 template <>
-GateLoops<float> GateLoops<float>::Find(int64_t line_bytes) {
-  return HWY_DYNAMIC_DISPATCH(FloatGates)(line_bytes);
+GateLoops<float> GateLoops<float>::Find() {
+  return HWY_DYNAMIC_DISPATCH(FloatGates)();
 }
 
 template <>
-GateLoops<double> GateLoops<double>::Find(int64_t line_bytes) {
-  return HWY_DYNAMIC_DISPATCH(DoubleGates)(line_bytes);
+GateLoops<double> GateLoops<double>::Find() {
+  return HWY_DYNAMIC_DISPATCH(DoubleGates)();
 }
 
 }  // namespace tensord::kernels::cpu

@@ -6,6 +6,12 @@
 
 namespace tensord::kernels::cpu {
 
+// Lines are aligned to 64. In a shorter one, loading a gate would cost more than running it, and
+// longer ones would push a layer further out of the first-level cache.
+inline constexpr int64_t kGateLineBytes = 128;
+template <typename T>
+inline constexpr int64_t kGateLanes = kGateLineBytes / sizeof(T);
+
 // The gates of one layer, or of one kernel's layer. Each signal has a line for each of `channels`.
 // An input's lines follow one another; an output's lie as the pitches say, which count lines.
 template <typename T>
@@ -21,10 +27,13 @@ struct GateRow {
 
 template <typename T>
 struct GateLoops {
-  // For lines of 64, 128 or 256 bytes, which must be aligned to 64.
-  static GateLoops Find(int64_t line_bytes);
+  static GateLoops Find();
 
   void (*forward)(const GateRow<T>& row, const T* inputs, T* outputs);
+  // Two layers, with the first one's outputs in registers: a gate of the second evaluates the two
+  // that it reads. The bits are the same.
+  void (*forward_through)(const GateRow<T>& first, const GateRow<T>& second, const T* inputs,
+                          T* outputs);
   // Adds to the gradients for the inputs and the coefficients. Clears that for the outputs, whose
   // memory can then take the next layer's sums.
   void (*backward)(const GateRow<T>& row, const T* inputs, T* output_gradients, T* input_gradients,
@@ -32,8 +41,8 @@ struct GateLoops {
 };
 
 template <>
-GateLoops<float> GateLoops<float>::Find(int64_t line_bytes);
+GateLoops<float> GateLoops<float>::Find();
 template <>
-GateLoops<double> GateLoops<double>::Find(int64_t line_bytes);
+GateLoops<double> GateLoops<double>::Find();
 
 }  // namespace tensord::kernels::cpu

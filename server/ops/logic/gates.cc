@@ -11,12 +11,12 @@ namespace {
 
 constexpr int64_t kFunctions = 16;
 
-// Adds a last axis, with the coefficients of each of these int64 functions. Function g answers the
+// A row of coefficients for each of these int64 functions. Function g answers the
 // bits a and b with bit 3 - (2a + b) of g.
 Value CoefficientsOf(Value functions, DType dtype) {
-  const Shape shape = Splice(functions.shape(), functions.rank(), 0, {1});
-  const Value g = Reshape(functions, shape);
-  const Value term = Iota(g.graph(), {ir::kGateCoefficients});
+  const int64_t count = functions.type().size();
+  const Value g = Broadcast(Reshape(functions, {count, 1}), {count, ir::kGateCoefficients});
+  const Value term = Broadcast(IotaAlong(g, 1), g.shape());
   const Value one = Like(g, int64_t{1});
   const auto answer = [&](int64_t a, int64_t b) {
     return Map(ScalarOp::kShiftRight, {g, Like(g, 3 - (2 * a + b))}) & one;
@@ -32,7 +32,7 @@ Value CoefficientsOf(Value functions, DType dtype) {
 // From [gates, 16] to [gates, 4].
 Value Fold(Value logits, bool hard) {
   if (hard) {
-    return CoefficientsOf(Flatten(Reduce(ReduceOp::kArgMax, logits, {1})), logits.dtype());
+    return CoefficientsOf(Reduce(ReduceOp::kArgMax, logits, {1}), logits.dtype());
   }
   const Value weights = Exp(logits - StopGradient(Reduce(ReduceOp::kMax, logits, {1})));
   return Matmul(weights / Reduce(ReduceOp::kSum, weights, {1}),
