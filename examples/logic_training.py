@@ -94,7 +94,8 @@ def animate(task: Task, circuit: logic.Circuit, path: Path) -> None:
         Image.fromarray(~state).resize((GIF_SIDE, GIF_SIDE), Image.Resampling.NEAREST)
         for state in np.asarray(states)
     )
-    first.save(path, save_all=True, append_images=rest, duration=100, loop=0)
+    milliseconds = [100] * len(rest) + [1500]
+    first.save(path, save_all=True, append_images=rest, duration=milliseconds, loop=0)
 
 
 def main(task: Task, description: str, seed: int) -> None:

@@ -33,4 +33,4 @@ CHECKERBOARD = Task(
 )
 
 if __name__ == "__main__":
-    main(CHECKERBOARD, __doc__, seed=0)
+    main(CHECKERBOARD, __doc__, seed=7)

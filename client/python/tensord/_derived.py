@@ -21,7 +21,7 @@ def derived(owner: object, key: Hashable, sources: Sequence[Any], compute: Calla
     """What `compute` gives, which must depend on nothing but the key and the sources.
 
     A trace keeps its own results, so that its program follows the sources and a gradient reaches
-    them. A loop that does not write them computes before it starts.
+    them. A loop or a gradient that captures them, and does not write them, computes before it.
     """
     if not {Array}.issuperset(map(type, sources)):  # What is on the host may change unseen.
         return compute()

@@ -93,7 +93,7 @@ def _differentiate(
     def name(x: Array) -> str:
         return data.find_name(x) or _calls.captured(x)
 
-    with Trace(home.recorder, function).recording() as trace:
+    with Trace(home.recorder, function, hoists=True).recording() as trace:
         own = {place: trace.separate(x) for place, x in variables.items()}
         check_one_device(trace.name, list(own.values()), name)
         tied = {place: own[first] for place, first in ties.items() if first in own}

@@ -57,7 +57,7 @@ class Trace(Lane):
     """
 
     def __init__(self, recorder: Recorder, function: object, hoists: bool = False) -> None:
-        """With `hoists`, it is a loop's body, and work that no iteration changes may go before."""
+        """With `hoists`, it serves a single call, so work on arrays from outside may go before."""
         super().__init__(-1, recorder, _wire.handles(), room=0)
         self.is_trace = True
         self.name = name_of(function)
@@ -77,7 +77,7 @@ class Trace(Lane):
         self.offsets = Offsets()
         self.rows: dict[int, Row] = {}  # By their identities.
         self.memo: Memo = {}
-        self.steady: set[Input] = set()  # That it is taken not to write.
+        self.steady: set[Input] = set()  # What such work read, which a loop must not write.
         self._hoists = hoists
         self._shared: dict[int, Input] = {}  # By the identity of the base just outside.
 
@@ -129,7 +129,7 @@ class Trace(Lane):
         return self.identity_outside(array) in self._shared
 
     def assume_steady(self, arrays: Sequence[Array]) -> bool:
-        """Whether, for all it shows so far, every iteration finds them as they were before it."""
+        """Whether work on these may go before the call, for all that the trace shows so far."""
         if not self._hoists or any(x._lane is self for x in arrays):
             return False
         inputs = [self.shared(x if x._value else x._link.base) for x in arrays]

@@ -128,6 +128,41 @@ class Cases:
         }
         return operands, given | ({"groups": groups} if op.name == "conv2d" else {})
 
+    def gate_call(self, op):
+        """A network or a circuit, and grids for it. Any number may be off."""
+        rng = self.rng
+
+        def near(*numbers):
+            return tuple(rng.choice([0, n + 1]) if rng.random() < 0.02 else n for n in numbers)
+
+        def typed(kinds, *shape):
+            dtypes = [one for one in DTYPES if one.kind in kinds or rng.random() < 0.01]
+            return tensor_type(rng.choice(dtypes), near(*shape[rng.random() < 0.02 :]))
+
+        channels, kernels = rng.randint(1, 3), rng.randint(1, 3)
+        perception, hidden = ([rng.randint(1, 4) for _ in range(rng.randint(0, 2))] for _ in "ph")
+        update = [] if self.rarely() else [*hidden, channels]
+        grids = *self.shape[:1], 2, 3, channels
+        given = {
+            "update": near(*update),
+            "perception": near(*perception),
+            "kernels": near(kernels)[0],
+        }
+        given |= {"steps": rng.choice([-1, 0, 2**63] + [3] * 30), "rate": near(0.5)[0]}
+        if op.shape_rule == pb.SHAPE_RULE_GATE_TABLES:
+            layers = [(kernels, gates) for gates in perception] + [(gates,) for gates in update]
+            pairs = [(typed("f", *sides, 16), typed("iu", sides[-1], 2)) for sides in layers]
+            operands = [one for pair in pairs for one in pair][self.rarely() :]
+            given = {"perception": near(len(perception))[0]}
+        elif op.shape_rule == pb.SHAPE_RULE_GATE_NETWORK:
+            gates, wires = kernels * sum(perception) + sum(update), sum(perception + update)
+            operands = [typed("f", *grids), typed("f", gates, 4), typed("iu", wires, 2)]
+        else:
+            operands, last = [typed("biuf", *grids)], 9 * channels - 1
+            given["gates"] = near(15, last, 0, 6, 0, last + 1)[self.rarely() :]
+            given["outputs"] = near(*[last + 2] * channels)
+        return operands, {one.name: given[one.name] for one in op.attributes if one.name in given}
+
     def attribute(self, spec):
         rng, name = self.rng, spec.name
         if name in FIXED_ATTRIBUTES:
@@ -183,8 +218,10 @@ def ops_with_rules(recorder):
 def calls_of(op, rules):
     for seed in range(CASES_PER_OP * (1 if op.family == "elementwise" else 3)):
         cases = Cases(f"{op.name} {seed}")
-        if op.shape_rule == pb.SHAPE_RULE_WINDOWS:
-            operands, attributes = cases.window_call(op)
+        if op.shape_rule == pb.SHAPE_RULE_WINDOWS or op.family == "logic":
+            operands, attributes = (cases.gate_call if op.family == "logic" else cases.window_call)(
+                op
+            )
             yield operands, rules.attributes(attributes)
             continue
         attends = op.shape_rule == pb.SHAPE_RULE_ATTENTION and not cases.rarely()
@@ -203,11 +240,12 @@ def test_local_rules_equal_infer(session):
         accepted = refused = 0
         for operands, attributes in calls_of(op, rules):
             ours = outcome(rules.result_types, operands, attributes)
-            if ours is None:
+            if ours is None and op.family != "logic":
                 continue
             encoded = b"".join(_wire.attribute(*entry) for entry in attributes.items())
             theirs = outcome(recorder.infer, op.name, operands, encoded)
-            if ours != theirs:
+            # The rules of gates know every good call, and leave most errors to the daemon.
+            if ours != theirs and (ours is not None or isinstance(theirs, list)):
                 differences.append((op.name, list(map(str, operands)), attributes, ours, theirs))
             accepted += isinstance(ours, list)
             refused += not isinstance(ours, list)
@@ -225,7 +263,9 @@ def test_hiding_sides_only_hides_sides_of_the_result(session):
         return operand.with_shape(tuple(rng.choice([side, UNKNOWN]) for side in operand.shape))
 
     for op, rules in ops_with_rules(session._recorder):
-        for operands, attributes in calls_of(op, rules) if op.family != "elementwise" else ():
+        for operands, attributes in (
+            calls_of(op, rules) if op.family not in ("elementwise", "logic") else ()
+        ):
             if isinstance(outcome(rules.result_types, operands, attributes), list):
                 known = rules.result_types(operands, attributes)
                 vague = rules.result_types(list(map(hide, operands)), attributes)

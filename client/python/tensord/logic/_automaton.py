@@ -10,7 +10,7 @@ import numpy as np
 from .._array import Array, ArrayLike, apply, as_array
 from .._attributes import as_bool
 from .._derived import derived
-from .._dtypes import DType, Shape, float32, float64
+from .._dtypes import DType, Shape, float32, float64, int32
 from .._errors import InvalidValueError, TraceError
 from .._functions import concat
 from .._gate_rules import MAX_CIRCUIT_CHANNELS, MAX_CIRCUIT_GATES
@@ -35,7 +35,7 @@ class Automaton(Module):
         self.perception = [one.layer for one in network.perception]
         self.update = [one.layer for one in network.update]
         self.periodic = as_bool("periodic", periodic)
-        self._derived(("tables", False), lambda: _packed(network, hard=False))
+        self._derived(("tables", False), lambda: self._pack(network, hard=False))
 
     def run(
         self,
@@ -81,8 +81,17 @@ class Automaton(Module):
 
     def _tables(self, hard: bool) -> Tables:
         return self._derived(
-            ("tables", hard), lambda: _packed(Network(self.perception, self.update), hard)
+            ("tables", hard), lambda: self._pack(Network(self.perception, self.update), hard)
         )
+
+    def _pack(self, network: Network, hard: bool) -> Tables:
+        """Training changes only the logits, so wires that need no narrowing are joined apart."""
+        if not network.update:
+            raise InvalidValueError("an automaton needs at least one update layer")
+        tables, wires = network.pack(hard), [one.wires for one in network.layers]
+        if any(x.dtype is not int32 for x in wires):
+            return tables
+        return tables._replace(wires=derived(self, "wires", wires, lambda: concat(wires)))
 
     def _coefficients(self, hard: bool, tables: Tables, dtype: DType) -> Array:
         if tables.coefficients.dtype is dtype:
@@ -114,9 +123,3 @@ def _suits_circuit(state: Array, update: Shape, perception: Shape, kernels: int)
     gates = channels * kernels * sum(perception) + sum(update)
     is_small = channels <= MAX_CIRCUIT_CHANNELS and gates <= MAX_CIRCUIT_GATES
     return is_small and state.shape[-1:] == (channels,)
-
-
-def _packed(network: Network, hard: bool) -> Tables:
-    if not network.update:
-        raise InvalidValueError("an automaton needs at least one update layer")
-    return network.pack(hard)

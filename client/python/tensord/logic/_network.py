@@ -84,10 +84,11 @@ class Network:
             [Given(f"{name} layer {number}", pair, home) for number, pair in enumerate(part)]
             for name, part in parts.items()
         )
+        self.layers = [one.layer for one in (*self.perception, *self.update)]
 
     def pack(self, hard: bool, channels: int | None = None) -> Tables:
         """Raises if the layers do not fit. By default the channels are the update's outputs."""
-        if not (layers := [one.layer for one in (*self.perception, *self.update)]):
+        if not (layers := self.layers):
             raise InvalidValueError("there must be at least one layer")
         count = len(self.perception)
         tables = pack_gates(*[x for one in layers for x in one], perception=count, hard=hard)
