@@ -1,4 +1,4 @@
-// Files written by hand, and damaged ones. tests/python/test_tensorctl.py checks against NumPy.
+// Files written by hand, and damaged ones. tests/python/cpp checks against NumPy.
 #include <algorithm>
 #include <fstream>
 #include <random>
