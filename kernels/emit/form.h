@@ -5,6 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "kernels/lookup_tables.h"
+
 namespace tensord::kernels::emit {
 
 // Each has a file of device code, which says how it works.
@@ -28,6 +30,8 @@ enum class Method : uint8_t {
   kSortShort,
   kSortLong,
   kNonzero,
+  kCircuitPacking,
+  kCircuitSteps,
 };
 
 // How the elements of a packet lie in a buffer.
@@ -80,6 +84,10 @@ struct Form {
   // memory.
   int layers = 0;
   bool spills = false;
+
+  // A block runs a circuit on at most so many words of each channel.
+  TableCircuit circuit;
+  int tile_words = 0;
 
   int lanes() const { return packets * packet_length; }
   // Equal for equal forms, and for no others.

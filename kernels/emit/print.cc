@@ -7,6 +7,7 @@
 
 #include "kernels/emit/cuda_parts.h"
 #include "kernels/emit/divide.h"
+#include "kernels/emit/print_circuit.h"
 #include "kernels/emit/print_program.h"
 #include "kernels/emit/program.h"
 #include "kernels/emit/recipe.h"
@@ -53,15 +54,16 @@ std::string Functions(const ir::Kernel& kernel) {
                parts::functions});
 }
 
-int ThreadsOf(Method method) {
-  if (method == Method::kAttention) return kAttentionThreads;
-  if (method == Method::kGates) return kGatesThreads;
-  return method == Method::kRow ? kRowThreads : kThreads;
+int ThreadsOf(const Form& form) {
+  if (form.method == Method::kAttention) return kAttentionThreads;
+  if (form.method == Method::kGates) return kGatesThreads;
+  if (form.method == Method::kCircuitSteps) return form.tile_words;
+  return form.method == Method::kRow ? kRowThreads : kThreads;
 }
 
 std::string Prelude(const ir::Kernel& kernel, const Form& form) {
   return Join({parts::core, UsesHalves(kernel) ? parts::half : "",
-               Constant("kThreads", ThreadsOf(form.method)), Constant("kWide", form.wide),
+               Constant("kThreads", ThreadsOf(form)), Constant("kWide", form.wide),
                Constant("kOuterRank", form.outer_rank), Constant("kInnerRank", form.inner_rank),
                Constant("kOperands", kernel.operands.size()),
                Constant("kSlots", form.accesses.size()), parts::space});
@@ -141,12 +143,16 @@ Source Pooling(const ir::Kernel& kernel, const Form& form) {
           {"pool_results"}};
 }
 
+// What a kernel needs to draw the ir::Cells that change, with its key in this operand.
+std::string CellDraws(ir::Operand key) {
+  return Join({parts::arithmetic, "#define FUNCTION DEVICE\n", parts::functions,
+               Constant("kChanceBits", ir::kChanceBits),
+               Constant("kKeyInBuffer", key.source == ir::Source::kBuffer)});
+}
+
 Source Gates(const ir::Kernel& kernel, const Form& form) {
-  const ir::Source key = kernel.operands[ir::GatesOperand::kKey].source;
   const std::string shared =
-      Join({parts::arithmetic, "#define FUNCTION DEVICE\n", parts::functions,
-            Constant("kChanceBits", ir::kChanceBits),
-            Constant("kKeyInBuffer", key == ir::Source::kBuffer), Constant("kLayers", form.layers),
+      Join({CellDraws(kernel.operands[ir::GatesOperand::kKey]), Constant("kLayers", form.layers),
             Constant("kSpills", form.spills), parts::gates_network, parts::gates_tile});
   if (ir::GatesForm{kernel.form} == ir::GatesForm::kResult) {
     return {Fixed(kernel, form, {shared, parts::gates}), {"gates"}, /*sizes_shared_memory=*/true};
@@ -154,6 +160,13 @@ Source Gates(const ir::Kernel& kernel, const Form& form) {
   return {Fixed(kernel, form, {shared, parts::shuffle, parts::gates_gradients}),
           {"gates_sort_wires", "gates_pull_back", "gates_add_up"},
           /*sizes_shared_memory=*/true};
+}
+
+Source CircuitSteps(const ir::Kernel& kernel, const Form& form) {
+  return {Join({Prelude(kernel, form), CellDraws(kernel.operands[ir::CircuitOperand::kKey]),
+                Constant("kChannels", form.circuit.outputs.size()), parts::circuit,
+                PrintCircuit(form.circuit)}),
+          {"circuit_steps"}};
 }
 
 Source Scan(const ir::Kernel& kernel, const Form& form) {
@@ -220,6 +233,11 @@ Source Print(const ir::Kernel& kernel, const Recipe& recipe) {
       return Pooling(kernel, form);
     case Method::kGates:
       return Gates(kernel, form);
+    case Method::kCircuitPacking:
+      return {Join({Prelude(kernel, form), parts::shuffle, parts::circuit_packing}),
+              {"circuit_pack", "circuit_unpack"}};
+    case Method::kCircuitSteps:
+      return CircuitSteps(kernel, form);
     case Method::kScanAlong:
     case Method::kScanAcross:
       return Scan(kernel, form);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "kernels/ir/attention.h"
+#include "kernels/ir/circuit.h"
 #include "kernels/ir/pooling.h"
 
 namespace tensord::kernels::emit {
@@ -64,6 +65,10 @@ ir::DType OutputOf(const ir::Kernel& kernel) {
   }
   if (kernel.skeleton == kPooling && ir::PoolingForm{kernel.form} == ir::PoolingForm::kArgMax) {
     return ir::DType::kInt64;
+  }
+  if (kernel.skeleton == kCircuit) {
+    const bool unpacks = ir::CircuitForm{kernel.form} == ir::CircuitForm::kUnpack;
+    return unpacks ? ir::DType::kBool : ir::DType::kUInt32;
   }
   return kernel.program.empty() ? kernel.operands[0].dtype : kernel.program.back().dtype;
 }

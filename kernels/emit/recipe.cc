@@ -1,6 +1,7 @@
 #include "kernels/emit/recipe.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "kernels/emit/divide.h"
 #include "kernels/ir/check.h"
@@ -21,6 +22,7 @@ Recipe Divide(const ir::Kernel& kernel, const Geometry& geometry, const Target& 
     case ir::Skeleton::kConvolution: return DivideConvolution(kernel, geometry, target);
     case ir::Skeleton::kPooling: return DividePooling(kernel, geometry);
     case ir::Skeleton::kGates: return DivideGates(kernel, geometry, target);
+    case ir::Skeleton::kCircuit: return DivideCircuit(kernel, geometry, target);
     case ir::Skeleton::kTopK: return DivideTopK(kernel, geometry, target);
     case ir::Skeleton::kScan: return DivideScan(kernel, geometry, target);
     case ir::Skeleton::kSort:
@@ -39,6 +41,11 @@ std::string Form::Key() const {
                                 packet_length, ragged ? "r" : "", unrolled ? "" : "l");
   for (const Access access : accesses) key += "dcus"[static_cast<int>(access)];
   if (layers > 0) key += fmt::format("_{}{}", layers, spills ? "s" : "");
+  if (tile_words > 0) key += fmt::format("_{}", tile_words);
+  for (const auto& [answers, inputs] : circuit.tables) {
+    key += fmt::format("_{}:{}", answers, fmt::join(inputs, "."));
+  }
+  for (const int32_t output : circuit.outputs) key += fmt::format("o{}", output);
   return key;
 }
 
@@ -46,6 +53,7 @@ Recipe MakeRecipe(const ir::Kernel& kernel, const Geometry& geometry, const Targ
   Recipe recipe = Divide(kernel, geometry, target);
   recipe.variant = recipe.form.Key();
   size_t bytes = sizeof(Recipe) + recipe.variant.size() + recipe.form.accesses.size();
+  bytes += recipe.form.circuit.tables.capacity() * sizeof(LookupTable);
   for (const Pass& pass : recipe.passes) bytes += sizeof(Pass) + 8 * pass.constants.capacity();
   recipe.bytes = static_cast<int64_t>(bytes);
   return recipe;

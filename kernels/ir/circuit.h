@@ -92,8 +92,10 @@ struct CircuitRun {
   Dims ToParameters() const;
 };
 
-// Only the host has these kernels.
-inline bool FitsAccelerator(const Circuit& /*circuit*/) { return false; }
+// A GPU compiles the gates one by one, and keeps all channels of a tile in shared memory.
+inline bool FitsAccelerator(const Circuit& circuit) {
+  return circuit.gates.size() <= 8192 && circuit.outputs.size() <= 64;
+}
 
 // What an error slot holds for a row of coefficients, of the layer at this position, that is not
 // one of the 16 functions. It is negative, unlike a StrayWire.

@@ -262,6 +262,33 @@ Job Pooling(ir::PoolingForm form, DType dtype, int64_t planes) {
   return job;
 }
 
+Job CircuitPacking(ir::CircuitForm form, const ir::Cells& cells) {
+  Job job(Skeleton::kCircuit, {cells.count()});
+  job.kernel.form = static_cast<uint8_t>(form);
+  job.AddOperand(ir::Source::kBuffer,
+                 form == ir::CircuitForm::kPack ? DType::kBool : DType::kUInt32, Dense(job.shape));
+  job.parameters = ToParameters(cells);
+  return job;
+}
+
+Job CircuitSteps(const ir::Cells& cells, int layers) {
+  Job job(Skeleton::kCircuit, {cells.channels, cells.batch, cells.height, RowWords(cells)});
+  job.kernel.form = static_cast<uint8_t>(ir::CircuitForm::kSteps);
+  job.AddOperand(ir::Source::kBuffer, DType::kUInt32, Dense(job.shape));
+  job.AddOperand(ir::Source::kScalar, DType::kUInt64, {});
+  job.AddOperand(ir::Source::kScalar, DType::kInt64, {});
+  ir::CircuitRun run = {.cells = cells, .steps = 100};
+  const auto width = static_cast<int32_t>(ir::kWindowCells * cells.channels);
+  for (int32_t i = 0; i < layers * width; ++i) {
+    constexpr std::array kFunctions = {6, 1, 9, 6, 7};
+    run.circuit.gates.push_back({kFunctions[i % 5], i, i / width * width + (i + 4) % width});
+  }
+  for (int32_t i = 0; i < cells.channels; ++i)
+    run.circuit.outputs.push_back(layers * width + 9 * i);
+  job.parameters = run.ToParameters();
+  return job;
+}
+
 Job TopK(DType dtype, const ir::Shape& shape, const View& x, int64_t k) {
   Job job(Skeleton::kTopK, shape, 1);
   job.AddOperand(ir::Source::kBuffer, dtype, x);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kernels/ir/attention.h"
+#include "kernels/ir/circuit.h"
 #include "kernels/ir/convolution.h"
 #include "kernels/ir/pooling.h"
 #include "tests/kernels/job.h"
@@ -51,6 +52,9 @@ Job Attention(ir::AttentionForm form, ir::DType dtype, int64_t depth,
 Job Convolution(ir::ConvolutionForm form, ir::DType dtype, int64_t batch, int64_t groups,
                 int64_t channels_in_group);
 Job Pooling(ir::PoolingForm form, ir::DType dtype, int64_t planes);
+Job CircuitPacking(ir::CircuitForm form, const ir::Cells& cells);
+// Each layer has as many gates as the circuit has inputs.
+Job CircuitSteps(const ir::Cells& cells, int layers);
 Job TopK(ir::DType dtype, const ir::Shape& shape, const View& x, int64_t k);
 // The output has x's strides.
 Job Scan(ir::ReduceOp op, ir::DType dtype, const ir::Shape& shape, const View& x);

@@ -91,6 +91,8 @@ std::vector<Job> RealisticJobs() {
       Convolution(ir::ConvolutionForm::kWeights, kFloat32, 32, 128, 1),
       Pooling(ir::PoolingForm::kArgMax, kFloat16, kHuge),
       Pooling(ir::PoolingForm::kRoute, kFloat32, 3000),
+      CircuitPacking(ir::CircuitForm::kPack, {.height = 1000, .width = 1000}),
+      CircuitSteps({.height = 1000, .width = 1000, .channels = 4}, 12),
       TopK(kFloat32, matrix, Dense(matrix), 10),
       TopK(kInt64, {kHuge}, {{1}}, 5000),
       ComplexProduct(kComplex128, matrix, Dense(matrix), {{1, 0}}),

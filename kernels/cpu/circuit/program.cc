@@ -47,12 +47,11 @@ void RunSteps(const LaunchArgs& args, Crew& crew) {
     uint32_t* to = copies[(legs - 1 - leg) % 2];
     std::atomic<int64_t> next = 0;
     crew.ForEach(schedule.workers, [&](int64_t worker) {
-      for (int64_t index = next++; index < schedule.tasks(); index = next++) {
-        CircuitTask task(schedule, index, scratch + worker * schedule.workspace);
+      for (int64_t index = next++; index < schedule.tasks() && crew.ShouldGoOn(); index = next++) {
+        CircuitTask task(schedule, index, scratch + worker * schedule.workspace, crew);
         task.Load(from);
         for (int64_t step = steps.first; step < steps.end(); ++step) {
-          if (!crew.ShouldGoOn()) return;
-          task.Step(key, first + step);
+          if (!task.Step(key, first + step)) return;
         }
         task.Store(to);
       }

@@ -10,7 +10,7 @@ namespace tensord::kernels::cpu {
 namespace {
 
 // A tile's slots stay in the first-level cache, and a task's planes in the second.
-constexpr int64_t kTileWords = (28 << 10) / sizeof(uint32_t);
+constexpr int64_t kTileWords = (32 << 10) / sizeof(uint32_t);
 constexpr int64_t kTaskWords = (512 << 10) / sizeof(uint32_t);
 // A shorter tile would spend its time on calls.
 constexpr int64_t kShortestTile = 4 * kWordBlock;

@@ -3,10 +3,14 @@
 #include <algorithm>
 #include <utility>
 
+#include "kernels/cpu/program.h"
+
 namespace tensord::kernels::cpu {
 
-CircuitTask::CircuitTask(const CircuitSchedule& schedule, int64_t task, uint32_t* workspace)
+CircuitTask::CircuitTask(const CircuitSchedule& schedule, int64_t task, uint32_t* workspace,
+                         Crew& crew)
     : schedule_(schedule),
+      crew_(crew),
       cells_(schedule.cells),
       words_(RowWords(cells_)),
       grids_(Part(task / schedule.bands, schedule.grids, cells_.batch)),
@@ -61,7 +65,7 @@ void CircuitTask::Store(uint32_t* state) const {
   });
 }
 
-void CircuitTask::Step(uint64_t key, uint64_t number) {
+bool CircuitTask::Step(uint64_t key, uint64_t number) {
   const bool whole = schedule_.takes_whole_grids();
   if (!whole) ++spoilt_;
   if (cells_.chance != ir::kCertain) {
@@ -72,9 +76,10 @@ void CircuitTask::Step(uint64_t key, uint64_t number) {
       }
     });
   }
-  Compute(spoilt_ * words_, (grids_.count * pitch_ - spoilt_) * words_);
+  if (!Compute(spoilt_ * words_, (grids_.count * pitch_ - spoilt_) * words_)) return false;
   std::swap(areas_[static_cast<int>(Area::kOld)], areas_[static_cast<int>(Area::kNew)]);
   if (whole && cells_.periodic != 0) WrapGrids();
+  return true;
 }
 
 void CircuitTask::WrapGrids() {
@@ -92,7 +97,7 @@ void CircuitTask::WrapGrids() {
 }
 
 // The words from `begin` to `end`, and the rest of their blocks.
-void CircuitTask::Compute(int64_t begin, int64_t end) {
+bool CircuitTask::Compute(int64_t begin, int64_t end) {
   const auto round_down = [](int64_t at) { return at / kWordBlock * kWordBlock; };
   int64_t shifted = round_down(std::max<int64_t>(begin - words_, 0));
   end = RoundUp(end, kWordBlock);
@@ -115,7 +120,12 @@ void CircuitTask::Compute(int64_t begin, int64_t end) {
     for (const auto& [loop, out, in] : schedule_.code) {
       loop(find(out), find(in[0]), find(in[1]), find(in[2]), count);
     }
+    work_ += count * std::ssize(schedule_.code);
+    if (work_ < kTaskWork) continue;
+    work_ = 0;
+    if (!crew_.ShouldGoOn()) return false;
   }
+  return true;
 }
 
 }  // namespace tensord::kernels::cpu
