@@ -116,6 +116,10 @@ class Stream {
   // To this device, from another of its back end on which nothing is still writing `from`.
   virtual absl::Status Copy(MemoryRange from, MemoryRange to, int64_t bytes) = 0;
   virtual absl::Status Launch(const Program& program, const LaunchArgs& args) = 0;
+  // For a skeleton that shares launches. None reads what another writes, and all have one scratch
+  // memory, of the most bytes that any needs.
+  virtual absl::Status LaunchTogether(const Program& program,
+                                      std::span<const LaunchArgs> launches) = 0;
   // Starts the queued work. If the fence fails, any part of that work may be undone.
   virtual Fence Submit() = 0;
 };

@@ -17,6 +17,8 @@ add_library(tensord_ops STATIC
   ops/elementwise/complex_math.cc ops/elementwise/conversion.cc ops/elementwise/family.cc
   ops/elementwise/holomorphic.cc ops/elementwise/transcendental.cc
   ops/creation.cc ops/indexing.cc ops/linalg.cc ops/manipulation.cc
+  ops/grid/batches.cc ops/grid/family.cc ops/grid/items.cc ops/grid/operations.cc
+  ops/grid/tensors.cc
   ops/logic/automaton.cc ops/logic/family.cc ops/logic/gates.cc ops/logic/layered.cc
   ops/logic/circuits.cc ops/logic/network.cc ops/logic/wiring.cc
   ops/nn/activations.cc
@@ -29,7 +31,7 @@ target_link_libraries(tensord_ops PUBLIC tensord_graph absl::int128)
 
 add_library(tensord_plan STATIC
   plan/buffers.cc plan/emit.cc plan/explain.cc plan/fuse.cc plan/kernel_builder.cc plan/layouts.cc
-  plan/plan.cc plan/simplify.cc plan/special.cc)
+  plan/plan.cc plan/simplify.cc plan/special.cc plan/together.cc)
 target_link_libraries(tensord_plan PUBLIC tensord_graph absl::flat_hash_set)
 
 add_library(tensord_runtime STATIC

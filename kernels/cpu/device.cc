@@ -8,6 +8,7 @@
 #include "kernels/cpu/attention/program.h"
 #include "kernels/cpu/circuit/program.h"
 #include "kernels/cpu/gates/program.h"
+#include "kernels/cpu/grid/program.h"
 #include "kernels/cpu/memory.h"
 #include "kernels/cpu/program.h"
 #include "kernels/cpu/routines/routine.h"
@@ -39,6 +40,13 @@ class CpuStream final : public Stream {
   absl::Status Launch(const Program& program, const LaunchArgs& args) override {
     Crew crew(pool_, args.interruption);
     static_cast<const CpuProgram&>(program).Run(args, crew);
+    return crew.status();
+  }
+
+  absl::Status LaunchTogether(const Program& program,
+                              std::span<const LaunchArgs> launches) override {
+    Crew crew(pool_, launches[0].interruption);
+    static_cast<const CpuProgram&>(program).RunTogether(launches, crew);
     return crew.status();
   }
 
@@ -87,6 +95,7 @@ class CpuDevice final : public Device {
     if (kernel.skeleton == ir::Skeleton::kCircuit) {
       return FitCircuit(kernel, geometry, pool_.size());
     }
+    if (kernel.skeleton == ir::Skeleton::kGrid) return FitGrid(geometry, pool_.size());
     const int64_t scratch_bytes = ScratchBytes(kernel, geometry);
     if (scratch_bytes == 0) return schedule_;
     auto schedule = std::make_shared<Schedule>();
@@ -105,6 +114,7 @@ class CpuDevice final : public Device {
       case kConvolution: return CompileConvolution(kernel.operands[0].dtype);
       case kGates: return CompileGates(kernel);
       case kCircuit: return CompileCircuit(kernel);
+      case kGrid: return CompileGrid();
       case kPooling: return CompilePooling(kernel);
       case kTopK: return CompileTopK(kernel.operands[0].dtype);
       case kScan: return CompileScan(kernel);

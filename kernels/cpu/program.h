@@ -15,6 +15,9 @@ namespace tensord::kernels::cpu {
 class CpuProgram : public Program {
  public:
   virtual void Run(const LaunchArgs& args, Crew& crew) const = 0;
+  virtual void RunTogether(std::span<const LaunchArgs> launches, Crew& crew) const {
+    for (const LaunchArgs& args : launches) Run(args, crew);
+  }
 };
 
 // For the skeletons that have a scalar program.

@@ -71,6 +71,12 @@ class Streams::CudaStream final : public Stream {
     return absl::OkStatus();
   }
 
+  absl::Status LaunchTogether(const Program& program,
+                              std::span<const LaunchArgs> launches) override {
+    for (const LaunchArgs& args : launches) TENSORD_TRY(Launch(program, args));
+    return absl::OkStatus();
+  }
+
   Fence Submit() override {
     // With no handle, every call has failed, and nothing is queued.
     if (handle_ == nullptr) return Fence();

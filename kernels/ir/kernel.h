@@ -18,6 +18,7 @@ namespace tensord::ir {
 inline constexpr int kMaxInstructions = 512;
 inline constexpr int kMaxOperands = 64;
 inline constexpr int64_t kMaxRowLength = 16384;
+inline constexpr int kMostTogether = 48;
 
 // A launch's shape is a list of row axes followed by a list of column axes.
 enum class Skeleton : uint8_t {
@@ -65,8 +66,11 @@ enum class Skeleton : uint8_t {
   // The operands of these are dense, but a constant of no axes comes as a scalar.
   kGates,
   kCircuit,
+  kGrid,  // kernels/grid/job.h
 };
 
+// Up to kMostTogether launches of such a kernel may run as one.
+constexpr bool SharesLaunches(Skeleton skeleton) { return skeleton == Skeleton::kGrid; }
 constexpr bool IsSpecial(Skeleton skeleton) { return skeleton >= Skeleton::kConvolution; }
 
 std::string_view Name(Skeleton skeleton);

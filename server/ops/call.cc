@@ -151,6 +151,7 @@ void Call::CheckOperand(size_t position) const {
     case OperandType::kAny:
     case OperandType::kAssigned:
     case OperandType::kOwn:
+    case OperandType::kItems:
       return;
     case OperandType::kNumeric:
       return require(dtype_ != ir::DType::kBool, "integer, floating or complex");

@@ -43,6 +43,7 @@ struct Surroundings {
   // In a program that draws: the key of this run of it, and the op's place in it.
   std::optional<graph::Value> key;
   uint64_t position = 0;
+  bool in_program = false;
 };
 
 // One use of an op, as its formula sees it. Whatever a client got wrong is rejected, here or by an
@@ -54,6 +55,9 @@ class Call {
        const Attributes& attributes, const Surroundings& surroundings);
 
   graph::Graph& graph() const { return graph_; }
+  const Signature& signature() const { return signature_; }
+  std::span<const Operand> operands() const { return operands_; }
+  const OperandSpec& Spec(size_t position) const;
 
   // Null inside a program.
   TraceCache* traces() const { return surroundings_.traces; }
@@ -99,6 +103,7 @@ class Call {
   // batch runs up to here, and then the formula starts over and is told the number. Of what it
   // built before, it must use only the operands and `carried`, or the work is done twice.
   int64_t Measure(graph::Value size, std::initializer_list<graph::Value*> carried = {}) const;
+  bool CanMeasure() const { return !surroundings_.in_program; }
 
  private:
   void CheckOperandCount() const;
@@ -107,7 +112,6 @@ class Call {
   void CheckOperand(size_t position) const;
 
   size_t Find(std::string_view name) const;
-  const OperandSpec& Spec(size_t position) const;
   graph::Value As(size_t position, ir::DType dtype) const;
   graph::Value At(size_t position) const;
   const Attribute* Lookup(std::string_view name) const;

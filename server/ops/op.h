@@ -56,6 +56,8 @@ struct Op {
   ShapeRule shape_rule = ShapeRule::kAsk;
   graph::Values (*lower)(Call& call) = nullptr;
   int result_count = 1;
+  // Its number in a table of candidates, if it can be a step there.
+  int step_code = 0;
 };
 
 // The families: one file each.
@@ -72,6 +74,7 @@ std::span<const Op> ManipulationOps();
 std::span<const Op> IndexingOps();
 std::span<const Op> NeuralOps();
 std::span<const Op> LogicOps();
+std::span<const Op> GridOps();
 std::span<const Op> ProgramOps();
 
 }  // namespace tensord::ops

@@ -171,7 +171,8 @@ Values Program::Apply(graph::Graph& graph, const Values& arguments,
     // An op may add no node, and calls multiply.
     graph.spent += 1 + std::ssize(text_.statements[i].operands);
     graph.CheckRoom();
-    if (const absl::Status status = Add(i, graph, {.key = key, .position = i}, values);
+    if (const absl::Status status =
+            Add(i, graph, {.key = key, .position = i, .in_program = true}, values);
         !status.ok()) {
       throw graph::Rejection{graph::WithContext(Blame(text_.statements[i], i, status), title())};
     }

@@ -105,6 +105,11 @@ absl::StatusOr<std::vector<ir::TensorType>> RegisteredOp::Infer(
     graph::Graph& graph, std::span<const Operand> operands, const Attributes& attributes) const {
   const auto lowered = Lower(graph, operands, attributes);
   if (!lowered.ok()) return lowered.status();
+  // A batch's capacity may follow from the values of literals, which a client does not key on.
+  if (!signature.gives.empty() && !lowered->waits) {
+    return std::vector{
+        ir::TensorType{ir::DType::kInt32, {lowered->values[0].shape()[0], kUnknownSide}}};
+  }
   if (!lowered->waits) return TypesOf(lowered->values);
   if (signature.is_update()) {
     const auto* x = std::get_if<graph::Value>(operands.data());
@@ -127,6 +132,7 @@ absl::StatusOr<std::vector<ir::TensorType>> RegisteredOp::Infer(
 }
 
 std::optional<ir::DType> RegisteredOp::ResultDType(ir::DType dtype) const {
+  if (signature.takes_items()) return std::nullopt;
   absl::Status status;
   for (const Sample& sample : Samples()) {
     const auto results = Try(*this, dtype, sample);
@@ -157,6 +163,7 @@ std::span<const RegisteredOp> AllOps() {
     add("indexing", IndexingOps());
     add("nn", NeuralOps());
     add("logic", LogicOps());
+    add("grid", GridOps());
     add("programs", ProgramOps());
     return ops;
   }();

@@ -48,9 +48,15 @@ Signature Signature::Parse(std::string_view text) {
     const std::vector<std::string> words = Split(parts[i], " :=");
     TENSORD_CHECK(words.size() >= 2);
     const bool required = words.size() == 2;
-    if (const auto type = Lookup<OperandType>(kOperandTypes, words[1])) {
-      const bool variadic = words[0].starts_with('*');
-      signature.operands.push_back({words[0].substr(variadic ? 1 : 0), *type, variadic, !required});
+    const bool variadic = words[0].starts_with('*');
+    const std::string name = words[0].substr(variadic ? 1 : 0);
+    if (name == "->") {
+      signature.gives = Split(words[1], "[|]");
+    } else if (words[1].starts_with('[')) {
+      signature.operands.push_back(
+          {name, OperandType::kItems, variadic, !required, Split(words[1], "[|]")});
+    } else if (const auto type = Lookup<OperandType>(kOperandTypes, words[1])) {
+      signature.operands.push_back({name, *type, variadic, !required});
     } else if (const auto type = Lookup<AttributeType>(kAttributeTypes, words[1])) {
       signature.attributes.push_back(
           {words[0], *type, required, required ? std::nullopt : ParseDefault(words[2])});
@@ -66,6 +72,10 @@ Signature Signature::Parse(std::string_view text) {
 
 bool Signature::is_update() const {
   return std::ranges::count(operands, OperandType::kAssigned, &OperandSpec::type) > 0;
+}
+
+bool Signature::takes_items() const {
+  return std::ranges::count(operands, OperandType::kItems, &OperandSpec::type) > 0;
 }
 
 bool Signature::runs_programs() const {

@@ -30,6 +30,7 @@ enum class OperandType : uint8_t {
   kIndex,
   kPosition,  // An integer literal.
   kOwn,       // Keeps its own dtype.
+  kItems,     // A batch for the grid ops, spelled as what it takes: "[grid|obj]".
 };
 
 constexpr bool IsPromoted(OperandType type) { return type <= OperandType::kBits; }
@@ -64,6 +65,8 @@ struct OperandSpec {
   bool variadic = false;
   // The last one may be, with the default "none".
   bool optional = false;
+  // For kItems. The protocol's OperandInfo says what the words mean.
+  std::vector<std::string> takes;
 };
 
 struct AttributeSpec {
@@ -79,12 +82,15 @@ struct Signature {
   std::string name;
   std::vector<OperandSpec> operands;
   std::vector<AttributeSpec> attributes;
+  // The kinds that a batch of items may have as the result, spelled "-> [grid|obj]" at the end.
+  std::vector<std::string> gives;
 
   // The text is ours, so a mistake in it stops the process.
   static Signature Parse(std::string_view text);
 
   bool is_update() const;
   bool runs_programs() const;
+  bool takes_items() const;
 };
 
 }  // namespace tensord::ops

@@ -61,7 +61,7 @@ class Explainer {
     size_t launches = 0;
     std::set<std::string_view> devices;
     for (const Step& step : plan_.steps) {
-      launches += step.launches.size();
+      launches += step.launches.size() - step.companions;
       devices.insert(devices_[step.device]);
     }
     if (devices.empty()) devices.insert(devices_[home]);
@@ -118,6 +118,9 @@ class Explainer {
     if (!step.call) title += " -> " + ir::ToString(step.type);
 
     out_.text += fmt::format("{}\n  ops: {}\n", title, ops);
+    if (step.companions > 0) {
+      out_.text += fmt::format("  shares its launch with the next {}\n", step.companions);
+    }
     if (!step.reads.empty()) out_.text += fmt::format("  reads: {}\n", Buffers(step.reads));
     if (!step.donors.empty()) {
       out_.text +=

@@ -32,6 +32,9 @@ struct Dag {
 Dag Simplify(const graph::Graph& graph, std::span<const Result> results, bool optimize,
              std::vector<NodeId>& representatives);
 
+// Reorders the nodes so that independent ones that can share a launch are neighbours.
+void BringTogether(Dag& dag);
+
 // Adds a copy wherever a value is needed in a layout that it does not have, and returns the strides
 // that each node has if it is stored.
 std::vector<ir::Strides> AssignLayouts(Dag& dag);
@@ -77,6 +80,9 @@ Fusion Fuse(const Dag& dag, bool optimize);
 // from the plan's `buffer_count`.
 void EmitSteps(const Dag& dag, const std::vector<ir::Strides>& strides, const Fusion& fusion,
                Plan& plan);
+
+// Sets the steps' `companions`.
+void FindCompanions(Plan& plan);
 
 // Frees each buffer after its last reader, and lets that reader overwrite it where that is safe.
 void AssignBuffers(Plan& plan, std::span<const Result> results, BufferId input_count,

@@ -68,8 +68,10 @@ Plan MakePlan(const graph::Graph& graph, std::span<const Result> results, bool o
   }
   plan.buffer_count = input_count;
   Dag dag = Simplify(graph, results, optimize, plan.representatives);
+  if (optimize) BringTogether(dag);
   const std::vector<ir::Strides> strides = AssignLayouts(dag);
   EmitSteps(dag, strides, Fuse(dag, optimize), plan);
+  if (optimize) FindCompanions(plan);
   AssignBuffers(plan, results, input_count, optimize);
   return plan;
 }

@@ -94,6 +94,8 @@ struct Step {
   std::optional<Call> call;
   // It runs on the host for a device that cannot run it.
   bool fallback = false;
+  // So many steps after it may run in its launch.
+  int32_t companions = 0;
 
   std::vector<BufferId> reads;
   // Buffers that the output may overwrite, if nothing outside the batch holds them.

@@ -107,6 +107,7 @@ Launch SpecialLaunch(const Placed& placed, NodeId id, std::vector<Check>& checks
       kernel.form = node.slot;
       launch.shape = node.type.shape;
       launch.row_rank = node.type.rank();
+      if (SharesLaunches(kernel.skeleton)) kernel.operands.clear();
       launch.k = node.dims[1];
       launch.parameters.assign(node.parameters().begin(), node.parameters().end());
       break;

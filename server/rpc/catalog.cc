@@ -18,6 +18,7 @@ v1::OperandKind KindOf(ops::OperandType type) {
   if (IsPromoted(type)) return v1::OPERAND_KIND_PROMOTED;
   if (type == ops::OperandType::kAssigned) return v1::OPERAND_KIND_ASSIGNED;
   if (type == ops::OperandType::kMask) return v1::OPERAND_KIND_MASK;
+  if (type == ops::OperandType::kItems) return v1::OPERAND_KIND_ITEMS;
   if (type == ops::OperandType::kOwn) return v1::OPERAND_KIND_OWN;
   return type == ops::OperandType::kIndex ? v1::OPERAND_KIND_INDEX : v1::OPERAND_KIND_POSITION;
 }
@@ -39,12 +40,15 @@ void Describe(const ops::RegisteredOp& op, v1::OpInfo& out) {
   out.set_result_count(op.op.result_count);
   out.set_update(op.signature.is_update() || op.signature.runs_programs());
   out.set_shape_rule(static_cast<v1::ShapeRule>(op.op.shape_rule));
+  out.mutable_gives()->Assign(op.signature.gives.begin(), op.signature.gives.end());
+  out.set_step_code(op.op.step_code);
   for (const ops::OperandSpec& spec : op.signature.operands) {
     v1::OperandInfo& operand = *out.add_operands();
     operand.set_name(spec.name);
     operand.set_kind(KindOf(spec.type));
     operand.set_variadic(spec.variadic);
     operand.set_optional(spec.optional);
+    operand.mutable_takes()->Assign(spec.takes.begin(), spec.takes.end());
   }
   for (const ops::AttributeSpec& spec : op.signature.attributes) {
     v1::AttributeInfo& attribute = *out.add_attributes();

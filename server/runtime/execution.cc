@@ -1,6 +1,8 @@
 #include "server/runtime/execution.h"
 
 #include <algorithm>
+#include <functional>
+#include <numeric>
 
 #include "server/graph/error.h"
 #include "server/runtime/invocation.h"
@@ -52,6 +54,10 @@ Pause Execution::RunStep() {
   if (Pause pause = step.restores() ? Settle() : std::nullopt) return pause;
   if (Pause pause = step.origin ? queues_.Drain() : std::nullopt) return pause;
   if (Pause pause = guarded_ > 0 ? TryToCommit(step) : std::nullopt) return pause;
+  if (step.companions > 0 &&
+      RunTogether(std::span(plan_.steps).subspan(next_, 1 + step.companions), queue)) {
+    return std::nullopt;
+  }
 
   // Any other step runs even on what a failed check left, so that its own checks are made.
   if (step.restores() ? ReadsSpoiled(step) : ReadsMissing(step)) {
@@ -232,14 +238,8 @@ absl::Status Execution::Run(const Step& step, Queue& queue) {
   const auto interruption = [&] { return step.base && in_place_ ? absl::OkStatus() : Stopped(); };
   const auto start = [&](const plan::Launch& launch, const Executable::Kernel& kernel) {
     arguments_.clear();
-    for (const plan::View& view : launch.operands) arguments_.push_back(Bind(view, step.device));
-    return queue.Launch(*kernel.compilation->program,
-                        {{launch.shape, launch.row_rank, arguments_,
-                          Bind(launch.output, step.device), launch.k, launch.parameters},
-                         *kernel.schedule,
-                         scratch_ ? &scratch_->memory() : nullptr,
-                         interruption},
-                        launch.work());
+    const kernels::LaunchArgs args = Bind(launch, kernel, step.device, interruption);
+    return queue.Launch(*kernel.compilation->program, {&args, 1}, launch.work());
   };
   const Executable::Kernels& kernels = executable_.kernels[next_];
   absl::Status status;
@@ -251,6 +251,60 @@ absl::Status Execution::Run(const Step& step, Queue& queue) {
   if (step.fallback && !step.launches.empty()) queue.lane().account->Add(Counter::kCpuFallbacks);
   if (!absl::IsFailedPrecondition(status)) return status;
   return graph::MakeError(graph::ErrorKind::kLinalg, std::string(status.message()));
+}
+
+// False if anything stands in the way. The steps then run singly, and each meets its own fate.
+bool Execution::RunTogether(std::span<const Step> steps, Queue& queue) {
+  if (!ReserveTogether(steps, queue)) {
+    for (const Step& step : steps) queue.Retire(std::move(storage_[step.output].buffer));
+    return false;
+  }
+  const auto interruption = [&] { return Stopped(); };
+  arguments_.clear();
+  arguments_.reserve(
+      std::transform_reduce(steps.begin(), steps.end(), size_t{0}, std::plus(),
+                            [](const Step& step) { return step.launches[0].operands.size(); }));
+  std::vector<kernels::LaunchArgs> launches;
+  launches.reserve(steps.size());
+  double work = 0;
+  for (size_t i = 0; i < steps.size(); ++i) {
+    const plan::Launch& launch = steps[i].launches[0];
+    launches.push_back(
+        Bind(launch, executable_.kernels[next_ + i][0], steps[i].device, interruption));
+    work += launch.work();
+  }
+  launched_ = true;
+  const absl::Status status =
+      queue.Launch(*executable_.kernels[next_][0].compilation->program, launches, work);
+  queues_.Retire(std::move(scratch_));
+  for (const Step& step : steps) Conclude(step, status);
+  return true;
+}
+
+bool Execution::ReserveTogether(std::span<const Step> steps, Queue& queue) {
+  if (!Stopped().ok() || !queues_.status().ok()) return false;
+  const auto allocate = [&](std::shared_ptr<Buffer>& buffer, int64_t bytes) {
+    buffer = queue.Allocate(bytes).value_or(nullptr);
+    return buffer != nullptr;
+  };
+  int64_t scratch_bytes = 0;
+  for (size_t i = 0; i < steps.size(); ++i) {
+    const auto& [schedule, compilation] = executable_.kernels[next_ + i][0];
+    if (compilation->program == nullptr || ReadsMissing(steps[i])) return false;
+    if (!allocate(storage_[steps[i].output].buffer, steps[i].type.bytes())) return false;
+    scratch_bytes = std::max(scratch_bytes, schedule->scratch_bytes);
+  }
+  return scratch_bytes == 0 || allocate(scratch_, scratch_bytes);
+}
+
+kernels::LaunchArgs Execution::Bind(const plan::Launch& launch, const Executable::Kernel& kernel,
+                                    graph::DeviceId device, kernels::Interruption interruption) {
+  for (const plan::View& view : launch.operands) arguments_.push_back(Bind(view, device));
+  return {{launch.shape, launch.row_rank, std::span(arguments_).last(launch.operands.size()),
+           Bind(launch.output, device), launch.k, launch.parameters},
+          *kernel.schedule,
+          scratch_ ? &scratch_->memory() : nullptr,
+          interruption};
 }
 
 kernels::Argument Execution::Bind(const plan::View& view, graph::DeviceId device) const {

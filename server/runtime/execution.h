@@ -66,6 +66,11 @@ class Execution {
   absl::Status Reserve(const plan::Step& step, Queue& queue);
   std::shared_ptr<Buffer> FindDonor(const plan::Step& step, int guarded);
   absl::Status Run(const plan::Step& step, Queue& queue);
+  bool RunTogether(std::span<const plan::Step> steps, Queue& queue);
+  bool ReserveTogether(std::span<const plan::Step> steps, Queue& queue);
+  // Its operands are added to `arguments_`, which must have the capacity if others are there.
+  kernels::LaunchArgs Bind(const plan::Launch& launch, const Executable::Kernel& kernel,
+                           graph::DeviceId device, kernels::Interruption interruption);
   kernels::Argument Bind(const plan::View& view, graph::DeviceId device) const;
   void Conclude(const plan::Step& step, const absl::Status& status);
   void Skip(const plan::Step& step);

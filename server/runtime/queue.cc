@@ -85,14 +85,15 @@ void Queue::Copy(kernels::MemoryRange from, kernels::MemoryRange to, int64_t byt
   status_.Update(lane_.stream->Copy(from, to, bytes));
 }
 
-absl::Status Queue::Launch(const kernels::Program& program, const kernels::LaunchArgs& args,
-                           double work) {
+absl::Status Queue::Launch(const kernels::Program& program,
+                           std::span<const kernels::LaunchArgs> launches, double work) {
   unsubmitted_ = true;
   ++leg_.launches;
   leg_.work += work;
   leg_.idle_bytes = leg_.spare_bytes;
   lane_.account->Add(Counter::kKernelLaunches);
-  return lane_.stream->Launch(program, args);
+  return launches.size() == 1 ? lane_.stream->Launch(program, launches[0])
+                              : lane_.stream->LaunchTogether(program, launches);
 }
 
 bool Queue::LegIsFull() const {

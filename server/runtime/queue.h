@@ -49,8 +49,9 @@ class Queue {
   void SendWrites();
   void Read(const kernels::Inbound& piece) { reads_.push_back(piece); }
   void Copy(kernels::MemoryRange from, kernels::MemoryRange to, int64_t bytes);
-  absl::Status Launch(const kernels::Program& program, const kernels::LaunchArgs& args,
-                      double work);
+  // Several run as one.
+  absl::Status Launch(const kernels::Program& program,
+                      std::span<const kernels::LaunchArgs> launches, double work);
 
   // Keeps the host at most two legs ahead. That bounds the memory that retired buffers hold and the
   // work that cannot be cancelled, and a driver's queue never fills and blocks a worker.

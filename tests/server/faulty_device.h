@@ -60,6 +60,10 @@ class FaultyDevice final : public kernels::Device {
     absl::Status Launch(const kernels::Program& program, const kernels::LaunchArgs& args) override {
       return real_->Launch(program, args);
     }
+    absl::Status LaunchTogether(const kernels::Program& program,
+                                std::span<const kernels::LaunchArgs> launches) override {
+      return real_->LaunchTogether(program, launches);
+    }
     kernels::Fence Submit() override { return kernels::Fence(device_.fence_status); }
 
    private:

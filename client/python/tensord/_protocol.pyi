@@ -246,6 +246,7 @@ OPERAND_KIND_MASK: int
 OPERAND_KIND_INDEX: int
 OPERAND_KIND_POSITION: int
 OPERAND_KIND_OWN: int
+OPERAND_KIND_ITEMS: int
 ATTRIBUTE_KIND_UNSPECIFIED: int
 ATTRIBUTE_KIND_BOOL: int
 ATTRIBUTE_KIND_INT: int
@@ -290,8 +291,15 @@ class OperandInfo(Message):
     kind: int
     variadic: bool
     optional: bool
+    takes: Sequence[str]
     def __init__(
-        self, *, name: str = ..., kind: int = ..., variadic: bool = ..., optional: bool = ...
+        self,
+        *,
+        name: str = ...,
+        kind: int = ...,
+        variadic: bool = ...,
+        optional: bool = ...,
+        takes: Sequence[str] = ...,
     ) -> None: ...
 
 class AttributeInfo(Message):
@@ -326,6 +334,8 @@ class OpInfo(Message):
     update: bool
     shape_rule: int
     dtype_rules: Sequence[DtypeRule]
+    gives: Sequence[str]
+    step_code: int
     def __init__(
         self,
         *,
@@ -339,6 +349,8 @@ class OpInfo(Message):
         update: bool = ...,
         shape_rule: int = ...,
         dtype_rules: Sequence[DtypeRule] = ...,
+        gives: Sequence[str] = ...,
+        step_code: int = ...,
     ) -> None: ...
 
 class Promotion(Message):

@@ -1,0 +1,83 @@
+// The ops that find patches and sets in a grid.
+#pragma once
+
+#include "kernels/grid/measures.h"
+
+namespace tensord::kernels::grid {
+
+template <typename Team>
+PORTABLE void Objects(Team& team, Result& out, Grid g, Choice<int, 8> mode) {
+  if (!out.Begin(kObjs, g)) return;
+  const int bits = mode.chosen();
+  const Joining joining = {(bits & 4) != 0, (bits & 2) != 0,
+                           (bits & 1) != 0 ? Background(team, g) : kAbsent};
+  Color* const cells = out.cells();
+  Label* const labels = out.labels();
+  if (joining.same_color || (bits & 1) != 0) {
+    return out.SetCount(team.LabelRegions(g, joining, cells, labels));
+  }
+  team.ForEach(g.area(), [=, from = g.cells](int i) {
+    cells[i] = from[i];
+    labels[i] = 0;
+  });
+  out.SetCount(1);
+}
+
+template <typename Team, bool kWithBackground>
+PORTABLE void Partition(Team& team, Result& out, Grid g) {
+  if (!out.Begin(kObjs, g)) return;
+  const Color background = kWithBackground ? kAbsent : Background(team, g);
+  // Four bits for each colour: one more than its member's number, or 0 until it is met.
+  unsigned long long members = 0;
+  const auto member = [&members](Color color) { return members >> 4 * (color & 15) & 15; };
+  int count = 0;
+  for (int start = 0; count < kColors;) {
+    start += team.Find(g.area() - start, [&](int i) {
+      return g.cells[start + i] != background && member(g.cells[start + i]) == 0;
+    });
+    if (start == g.area()) break;
+    members |= static_cast<unsigned long long>(++count) << 4 * (g.cells[start] & 15);
+  }
+  team.ForEach(g.area(), [&, cells = out.cells(), labels = out.labels()](int i) {
+    const auto number = static_cast<Label>(member(g.cells[i]));
+    cells[i] = number == 0 ? kAbsent : g.cells[i];
+    labels[i] = number == 0 ? 0 : number - 1;
+  });
+  out.SetCount(count);
+}
+
+template <typename Team>
+PORTABLE void OfColor(Team& team, Result& out, Grid g, Paint k) {
+  Tighten(team, out, kCells, g, [cells = g.cells, color = k.color()](int i) -> Color {
+    return cells[i] == color ? 0 : kAbsent;
+  });
+}
+
+template <typename Team>
+PORTABLE void AsObject(Team& team, Result& out, Grid g) {
+  CopyOut(team, out, kObj, g, ViewOf(g));
+}
+
+// Each cell of the obj strikes out the places where it differs, in one pass along the grid.
+template <typename Team>
+PORTABLE void Occurrences(Team& team, Result& out, Grid g, Obj o) {
+  if (o.empty()) return;
+  const Box frame = {0, 0, g.height - o.height + 1, g.width};
+  const int columns = g.width - o.width + 1;
+  if (frame.empty() || columns <= 0) return static_cast<void>(out.Begin(kCells, Box()));
+  auto* const places = reinterpret_cast<Color*>(team.Scratch((frame.area() + 3) / 4));
+  team.ForEachCell(frame.height, g.width,
+                   [=](int y, int x) { places[y * g.width + x] = x < columns ? 0 : kAbsent; });
+  for (int y = 0; y < o.height; ++y) {
+    for (int x = 0; x < o.width; ++x) {
+      const Color color = o.cells[y * o.width + x];
+      if (color < 0) continue;
+      team.ForEach(frame.area() - o.width + 1, [=, under = ViewOf(g, y, x).first](int i) {
+        places[i] = under[i] == color ? places[i] : kAbsent;
+      });
+    }
+  }
+  TightenPlane(team, out, kCells, frame, places);
+}
+
+}  // namespace tensord::kernels::grid

@@ -1,0 +1,85 @@
+// The ops on patches.
+#pragma once
+
+#include "kernels/grid/drawing.h"
+#include "kernels/grid/sets.h"
+
+namespace tensord::kernels::grid {
+
+template <typename Team>
+PORTABLE void PlaceAt(Team& team, Result& out, const Patch& p, Wide top, Wide left) {
+  if (!out.Begin(p.kind, p.height, p.width, top, left)) return;
+  team.Copy(out.cells(), p.width, p.height, p.width, ViewOf(p));
+}
+
+template <typename Team>
+PORTABLE void Shift(Team& team, Result& out, Patch p, Vec offset) {
+  PlaceAt(team, out, p, Wide{p.top} + offset.row(), Wide{p.left} + offset.column());
+}
+
+template <typename Team>
+PORTABLE void Normalize(Team& team, Result& out, Patch p) {
+  PlaceAt(team, out, p, 0, 0);
+}
+
+template <typename Team>
+PORTABLE void Recolor(Team& team, Result& out, Paint k, Patch p) {
+  if (!out.Begin(kObj, p)) return;
+  team.ForEach(p.area(), [to = out.cells(), cells = p.cells, color = k.color()](int i) {
+    to[i] = cells[i] < 0 ? kAbsent : color;
+  });
+}
+
+template <typename Team>
+PORTABLE void Delta(Team& team, Result& out, Patch p) {
+  Tighten(team, out, kCells, p,
+          [cells = p.cells](int i) -> Color { return cells[i] < 0 ? 0 : kAbsent; });
+}
+
+// Makes the result the union of the patches that `part(i)` gives. Where they meet, the higher
+// colour stays.
+template <typename Team, typename Part>
+PORTABLE void Unite(Team& team, Result& out, Kind kind, int count, Part part) {
+  if (team.Find(count, [=](int i) { return part(i).kind != kind; }) < count) return;
+  // Each edge is the greatest of numbers that are positive, or 0 with no cells at all.
+  constexpr int kFar = -2 * kLeastCoordinate;
+  const auto furthest = [&](auto edge) {
+    return static_cast<int>(team.Max(count,
+                                     [=](int i) -> unsigned {
+                                       const Item patch = part(i);
+                                       return patch.empty() ? 0 : kFar + edge(patch);
+                                     })) -
+           kFar;
+  };
+  const int top = -furthest([](const Box& box) { return -box.top; });
+  const int left = -furthest([](const Box& box) { return -box.left; });
+  const int bottom = furthest([](const Box& box) { return box.bottom(); });
+  const int right = furthest([](const Box& box) { return box.right(); });
+  if (!out.Begin(kind, bottom - top, right - left, top, left)) return;
+  team.Fill(out.cells(), out.area(), kAbsent);
+  for (int i = 0; i < count; ++i) {
+    Draw(team, out, part(i), -top, -left, [](Color old, Color own) { return Greatest(old, own); });
+  }
+}
+
+template <typename Team>
+PORTABLE void Combine(Team& team, Result& out, Patch x, Patch y) {
+  Unite(team, out, x.kind, 2, [&](int i) -> Item { return i == 0 ? x : y; });
+}
+
+// The elements of x that y has too, or with kShared false the others.
+template <typename Team, bool kShared>
+PORTABLE void Compare(Team& team, Result& out, Collection x, Collection y) {
+  if (x.kind != y.kind) return;
+  if (x.kind == kObjs) return CompareSets<kShared>(team, out, x, y);
+  auto* const plane = reinterpret_cast<Color*>(team.Scratch((x.area() + 3) / 4));
+  team.ForEachCell(x.height, x.width, [=](int row, int column) {
+    const int cell = row * x.width + column;
+    const int twin = y.CellAt(x.top + row, x.left + column);
+    const bool shared = twin >= 0 && y.cells[twin] == x.cells[cell];
+    plane[cell] = shared == kShared ? x.cells[cell] : kAbsent;
+  });
+  TightenPlane(team, out, x.kind, x, plane);
+}
+
+}  // namespace tensord::kernels::grid

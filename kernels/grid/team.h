@@ -1,0 +1,145 @@
+// What the ops ask of a back end, and how they hand it their result.
+//
+// A Team is the threads that work on one item: one on the CPU, a warp on a GPU. They all run an
+// op's code, with equal values, and divide the work only inside these calls. Each call but the
+// three on single words returns once all have done their part, and all see what was written.
+//
+//   ForEach(count, body(i))
+//   ForEachCell(height, width, body(y, x))
+//   int Find(count, test(i))             The first that passes, or `count`.
+//   unsigned Sum(count, term(i))
+//   unsigned Max(count, term(i))         0 for none.
+//   Accumulate(words, count)             Each word becomes the sum of those up to and with it.
+//   Add(word, n), Raise(word, n), Or(word, n)   For a body: others may name the same word.
+//   Fill(to, count, color)
+//   Copy(to, pitch, height, width, View from)
+//   Box Bounds(cells, height, width)     The tight box of those that are present; Box() for none.
+//   Counts CountColors(cells, count)     Ignores any byte that is no colour.
+//   int LabelRegions(grid, Joining, cells, labels)
+//       Numbers the grid's regions by their first cells, writes them as a set, and counts them.
+//   unsigned* Scratch(words)             At most ScratchWords. It takes back what it gave before.
+#pragma once
+
+#include "kernels/grid/item.h"
+
+namespace tensord::kernels::grid {
+
+// Cells with any strides.
+struct View {
+  const Color* first;
+  int row_stride;
+  int stride;
+};
+
+PORTABLE View ViewOf(const Item& x, int top = 0, int left = 0) {
+  return {x.cells + top * x.width + left, x.width, 1};
+}
+
+struct Counts {
+  int of[kColors];
+};
+
+// Whether a flag was set, once Accumulate has added them up.
+PORTABLE bool Stays(const unsigned* sums, int i) { return sums[i] > (i > 0 ? sums[i - 1] : 0); }
+
+// Which neighbours belong to one region.
+struct Joining {
+  bool same_color;
+  bool diagonal;
+  // Cells of this colour belong to none. With kAbsent, all belong to one.
+  Color background;
+};
+
+// An op's result. It has failed unless the op begins it.
+class Result {
+ public:
+  PORTABLE Result(int* row, int room) : row_(row), room_(room) {}
+
+  // Fails a result of any other size before its cells are worked out.
+  PORTABLE void Expect(const Box& box) { expected_ = box; }
+
+  // False if the box is past the limits or the room. The header keeps a size that only lacks room.
+  PORTABLE bool Begin(Kind kind, Wide height, Wide width, Wide top = 0, Wide left = 0) {
+    if (height <= 0 || width <= 0) {
+      if (kind != kGrid) header_.kind = kind;
+      return false;
+    }
+    if (height > kMaxSide || width > kMaxSide) return false;
+    if (!FitsCoordinates(top, height) || !FitsCoordinates(left, width)) return false;
+    if (!expected_.empty() && (height != expected_.height || width != expected_.width))
+      return false;
+    header_.height = static_cast<unsigned short>(height);
+    header_.width = static_cast<unsigned short>(width);
+    if (area() > room_) return false;
+    header_.kind = kind;
+    header_.row = static_cast<int>(top);
+    header_.column = static_cast<int>(left);
+    return true;
+  }
+  PORTABLE bool Begin(Kind kind, const Box& box) {
+    return Begin(kind, box.height, box.width, box.top, box.left);
+  }
+  PORTABLE void SetCount(int count) {
+    header_.count = count;
+    if (count == 0) header_ = {kObjs, 0, 0, 0, 0, 0};
+  }
+  // Fails if a part does not fit in 32 bits.
+  PORTABLE void SetNumber(Kind kind, Wide row, Wide column) {
+    if (row != static_cast<int>(row) || column != static_cast<int>(column)) return;
+    header_ = {kind, 0, 0, 0, static_cast<int>(row), static_cast<int>(column)};
+  }
+  PORTABLE void SetInt(Wide value) { SetNumber(kInt, value, value); }
+
+  PORTABLE int height() const { return header_.height; }
+  PORTABLE int width() const { return header_.width; }
+  PORTABLE int area() const { return height() * width(); }
+  PORTABLE Color* cells() const { return reinterpret_cast<Color*>(row_ + kHeaderWords); }
+  PORTABLE Label* labels() const { return reinterpret_cast<Label*>(cells() + LabelOffset(area())); }
+
+  template <typename Team>
+  PORTABLE void WriteHeader(Team& team) const {
+    team.ForEach(1, [&](int) { *reinterpret_cast<Header*>(row_) = header_; });
+  }
+
+  // For a row that a client will see: no byte of it stays as it was.
+  template <typename Team>
+  PORTABLE void Finish(Team& team, int words) const {
+    int used = header_.kind == kFailed ? 0 : area();
+    if (header_.kind == kObjs) {
+      team.Fill(cells() + used, LabelOffset(used) - used, 0);
+      used = LabelOffset(used) + used * static_cast<int>(sizeof(Label));
+    }
+    team.Fill(cells() + used, 4 * (words - kHeaderWords) - used, 0);
+    WriteHeader(team);
+  }
+
+ private:
+  int* row_;
+  int room_;
+  Box expected_;
+  Header header_ = {};
+};
+
+template <typename Team>
+PORTABLE void CopyOut(Team& team, Result& out, Kind kind, const Box& box, View from) {
+  if (out.Begin(kind, box)) team.Copy(out.cells(), box.width, box.height, box.width, from);
+}
+
+// Makes the result a patch of the cells that are present in a frame, in their tight box.
+template <typename Team>
+PORTABLE void TightenPlane(Team& team, Result& out, Kind kind, const Box& frame,
+                           const Color* plane) {
+  const Box box = team.Bounds(plane, frame.height, frame.width);
+  CopyOut(team, out, kind, {frame.top + box.top, frame.left + box.left, box.height, box.width},
+          {plane + box.top * frame.width + box.left, frame.width, 1});
+}
+
+// The same, for the cells that `color(i)` gives.
+template <typename Team, typename Body>
+PORTABLE void Tighten(Team& team, Result& out, Kind kind, const Box& frame, Body color) {
+  auto* plane = reinterpret_cast<Color*>(team.Scratch((frame.area() + 3) / 4));
+  team.ForEach(frame.area(), [=](int i) { plane[i] = color(i); });
+  TightenPlane(team, out, kind, frame, plane);
+}
+
+}  // namespace tensord::kernels::grid
