@@ -25,6 +25,10 @@ target_compile_options(bench_memory PRIVATE -O3 -march=native)
 target_compile_definitions(bench_memory PRIVATE HWY_COMPILE_ONLY_STATIC HWY_WANT_AVX3_DL)
 target_link_libraries(bench_memory PRIVATE bench_worker hwy::hwy OpenMP::OpenMP_CXX)
 
+add_executable(bench_life native/life.cc)
+target_compile_options(bench_life PRIVATE -O3 -march=native)
+target_link_libraries(bench_life PRIVATE bench_worker)
+
 add_custom_target(benchmarks)
 add_dependencies(benchmarks tensord bench_sdk bench_gpu bench_grpc_client bench_grpc_server
-                 bench_memory)
+                 bench_memory bench_life)

@@ -10,13 +10,14 @@ import sys
 from . import report
 from .arguments import RowParser
 from .contest import Pace
+from .logic.work import AUTOMATA
 from .networks.work import NETWORKS
 from .outcome import run_gauge, run_race
 from .rows import GROUPS, ROWS, Gauge
 from .work import WORK, Problem
 
 ROUNDS = 11
-PROBLEMS: dict[str, Problem] = {**WORK, **NETWORKS}
+PROBLEMS: dict[str, Problem] = {**WORK, **NETWORKS, **AUTOMATA}
 
 
 def main() -> int:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from .process import BIN_DIR, CORES, DAEMON
+from .process import BIN_DIR, CORES, DAEMON, daemon_on
 
 # With glibc's defaults, every large result is fresh pages, and the peers run three to four times
 # slower. That would pass off tensord's buffer pool as fast kernels.
@@ -74,6 +74,9 @@ def _memory(case: str, expected: Callable[..., Any]) -> Contender:
 
 
 TENSORD_ARRAYS = Contender("tensord", _worker("tensord"), server=DAEMON)
+TENSORD_ONE_CORE = Contender(
+    "tensord", _worker("tensord"), server=daemon_on("cpu", "--threads", "1")
+)
 TENSORD_REMOTE = Contender("tensord", _worker("tensord_client"), server=DAEMON)
 TENSORD_STORED = Contender("tensord", _worker("tensord_stored"), server=DAEMON)
 
@@ -83,6 +86,7 @@ TORCH = (
     _library("torch.compile", "torch_compile", "torch", TORCHINDUCTOR_COMPILE_THREADS="1"),
 )
 JAX = _library("JAX", "jax", "jax", JAX_PLATFORMS="cpu")
+JAX_CHECKPOINT = _library("jax.checkpoint", "jax_checkpoint", "jax", JAX_PLATFORMS="cpu")
 LIBRARIES = (NUMPY, *TORCH, JAX)
 
 TORCH_RPC = (
@@ -97,6 +101,7 @@ REMOTE_PEERS = (
 )
 
 ECHO = _bare_grpc("gRPC echo", "echo", {}, lambda x: x[0])
+LIFE_BY_HAND = Contender("a loop by hand", (str(BIN_DIR / "bench_life"),), "life")
 MEMORY_READ = _memory("read", lambda x, *_: x.max())
 MEMORY_COPY = _memory("copy", lambda x: x)
 MEMORY_ADD3 = _memory("add3", lambda a, b, c: a + b + c)

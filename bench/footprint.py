@@ -4,10 +4,11 @@ import statistics
 import time
 from contextlib import ExitStack
 
-from .contenders import sdk
+from .contenders import TENSORD_ARRAYS, Contender, sdk
 from .contest import Arena
+from .logic.work import AUTOMATA
 from .process import DAEMON, ROOT, Process
-from .work import WORK
+from .work import WORK, Problem
 
 
 def start_seconds() -> float:
@@ -29,8 +30,16 @@ def idle_bytes() -> float:
 
 def transfer_peak_bytes() -> float:
     """Over several uploads, each released before the next, and a download."""
+    return _peak_bytes("upload", WORK["upload"], sdk())
+
+
+def logic_training_peak_bytes() -> float:
+    return _peak_bytes("logic-train", AUTOMATA["logic-train"], TENSORD_ARRAYS)
+
+
+def _peak_bytes(name: str, work: Problem, contender: Contender) -> float:
     with ExitStack() as stack:
-        entry = Arena("upload", WORK["upload"], stack).enter(sdk())
+        entry = Arena(name, work, stack).enter(contender)
         entry.check_first_call()
         entry.time_calls(0.5)
         entry.check()

@@ -72,6 +72,14 @@ def compare(ours: Reading, rivals: dict[str, Reading], target: Target | None) ->
     return comparison
 
 
+def compare_rate(ours: Reading, volume: Volume, least: float) -> Comparison:
+    text = f"at least {least:g} {volume.rate_unit}"
+    if isinstance(ours, str):
+        return Comparison(text)
+    ratio = volume.amount / ours / least
+    return Comparison(text, ratio, None, "the bound", ratio >= 1)
+
+
 def run_race(name: str, row: Race, work: Problem, pace: Pace, with_peers: bool = True) -> Outcome:
     contenders = [row.tensord, *row.limits, *(row.peers if with_peers else ())]
     readings: dict[str, Reading] = {peer.name: "skipped" for peer in row.peers}
@@ -83,4 +91,6 @@ def run_race(name: str, row: Race, work: Problem, pace: Pace, with_peers: bool =
     ours, peers, limits = readings[row.tensord.name], of(row.peers), of(row.limits)
     comparisons = [compare(ours, of(target.against), target) for target in row.targets]
     comparisons = comparisons or [compare(ours, peers or limits, None)]
+    if row.volume and row.volume.least_rate:
+        comparisons.append(compare_rate(ours, row.volume, row.volume.least_rate))
     return Outcome(name, row.title, "seconds", ours, comparisons, peers, limits, row.volume)

@@ -7,7 +7,12 @@ from functools import partial
 from . import client_costs, footprint
 from . import contenders as who
 from .contenders import Contender
+from .logic import life
+from .logic.work import LIVES, Life
 from .work import TRANSFER_BYTES, UNTUNED, recurrence
+
+# Of a hard automaton, in G cell updates a second.
+LEAST_CELL_RATE = 3
 
 
 @dataclass(frozen=True)
@@ -26,6 +31,8 @@ class Volume:
 
     amount: float
     rate_unit: str
+    # A target: the rate that tensord must reach.
+    least_rate: float | None = None
 
 
 @dataclass(frozen=True)
@@ -111,6 +118,21 @@ def network_rows(
         **{race.work: race for race in races},
         "stored": Race(title, "chain", stored, who.TORCH_RPC, targets=(far_ahead,)),
     }
+
+
+def ahead_of_jax(title: str, work: str, factor: int, tensord: Contender, *jax: Contender) -> Race:
+    target = Target(f"{factor}x JAX's speed", jax, factor, of_speed=True)
+    return Race(title, work, tensord, jax, targets=(target,))
+
+
+def cell_updates(work: Life, least_rate: float | None) -> Volume:
+    return Volume(work.side**2 * work.steps / 1e9, "G cells/s", least_rate)
+
+
+def _life(circuit: str, work: str) -> Race:
+    title = f"1,000 steps of Life at 512x512 on one core, {circuit}"
+    limits, volume = (who.LIFE_BY_HAND,), cell_updates(LIVES[work], LEAST_CELL_RATE)
+    return Race(title, work, who.TENSORD_ONE_CORE, limits=limits, volume=volume)
 
 
 _SHORT_BATCH = who.sdk("2,000 ops", "plan-2000", partial(recurrence, ops=2_000))
@@ -219,11 +241,32 @@ ARRAY_API_ROWS: dict[str, Race | Gauge] = {
 }
 
 NETWORK_ROWS = network_rows(who.TENSORD_ARRAYS, who.TENSORD_STORED, who.TORCH, who.JAX)
+_AUTOMATA = who.TENSORD_ARRAYS, who.JAX
+LOGIC_ROWS: dict[str, Race | Gauge] = {
+    "soft-step": ahead_of_jax("Soft step of an automaton, 128x128", "soft-step", 3, *_AUTOMATA),
+    "soft-16": ahead_of_jax("Soft step, 16x16, in a run of 100", "soft-16", 3, *_AUTOMATA),
+    "logic-train": ahead_of_jax(
+        "The checkerboard's training step", "logic-train", 5, *_AUTOMATA, who.JAX_CHECKPOINT
+    ),
+    "logic-memory": Gauge(
+        "The daemon's peak memory in it",
+        footprint.logic_training_peak_bytes,
+        "bytes",
+        "under 100 MiB",
+        "the bound",
+        100 << 20,
+    ),
+    "life-512": _life("a sum of products", "life-512"),
+}
+if life.PUBLISHED and life.PUBLISHED.exists():
+    LOGIC_ROWS["life-published"] = _life("the published circuit", "life-published")
+
 UNTUNED_ROWS = {work: _untuned(work) for work in UNTUNED}
-ROWS = {**CORE_ROWS, **ARRAY_API_ROWS, **NETWORK_ROWS, **UNTUNED_ROWS}
+ROWS = {**CORE_ROWS, **ARRAY_API_ROWS, **NETWORK_ROWS, **LOGIC_ROWS, **UNTUNED_ROWS}
 GROUPS = {
-    "default": [*CORE_ROWS, *ARRAY_API_ROWS, *NETWORK_ROWS],
+    "default": [*CORE_ROWS, *ARRAY_API_ROWS, *NETWORK_ROWS, *LOGIC_ROWS],
     "array-api": list(ARRAY_API_ROWS),
     "networks": list(NETWORK_ROWS),
+    "logic": list(LOGIC_ROWS),
     "untuned": list(UNTUNED_ROWS),
 }

@@ -8,6 +8,8 @@ import numpy as np
 
 from . import libraries
 from .job import serve
+from .logic.jobs import automaton_job
+from .logic.work import AUTOMATA
 from .networks.frameworks import find_framework
 from .networks.work import NETWORKS
 from .remote import jobs
@@ -18,6 +20,8 @@ def main(name: str, work: str, result_path: str, *input_paths: str) -> None:
     inputs = [np.load(path) for path in input_paths]
     if work in NETWORKS:
         job = find_framework(name, "cpu").job(NETWORKS[work], inputs)
+    elif work in AUTOMATA:
+        job = automaton_job(name, AUTOMATA[work], inputs)
     elif name in libraries.JOBS:
         job = libraries.JOBS[name](WORK[work].formula, inputs)
     else:

@@ -40,7 +40,8 @@ def main() -> int:
     for name in names:
         race, pace = races[name], PACE
         if not card.is_real:
-            race, pace = replace(race, targets=()), REHEARSAL
+            volume = race.volume and replace(race.volume, least_rate=None)
+            race, pace = replace(race, targets=(), volume=volume), REHEARSAL
         outcomes.append(run_race(name, race, problems[race.work], pace, not options.no_peers))
         print(report.markdown_row(outcomes[-1]), flush=True)
     if options.save:

@@ -5,16 +5,26 @@ from dataclasses import astuple, replace
 
 from .. import contenders as who
 from ..contenders import Contender
+from ..logic.work import Life
 from ..process import BIN_DIR, daemon_on
-from ..rows import Race, Target, Volume, network_rows
+from ..rows import LEAST_CELL_RATE, Race, Target, Volume, ahead_of_jax, cell_updates, network_rows
 from .node import Card, daemon_environment
-from .work import REPLAY_STEPS, Scale
+from .work import REPLAY_STEPS, Scale, automata
 
 GROUPS = {
     "kernels": ("copy", "fma", "long", "fma-f16", "sum-all", "sum-rows", "sum-columns"),
     "layers": ("softmax", "top10", "matmul-f32", "matmul-tf32", "matmul-bf16", "matmul-f16"),
     "calls": ("replay", "replay-stored", "upload", "download", "overlap", "first-call"),
     "networks": ("mlp-step", "conv-step", "minilm", "stored", "attention", "convolution"),
+    "logic": (
+        "soft-16",
+        "soft-128",
+        "soft-1024",
+        "logic-train",
+        "life-16",
+        "life-512",
+        "life-1024",
+    ),
 }
 
 
@@ -61,6 +71,32 @@ class _Field:
 
     def first_call(self, title: str, name: str) -> Contender:
         return Contender(title, self._worker(name, self._card.name))
+
+
+def _logic_races(on: _Field, scale: Scale) -> list[Race]:
+    works = automata(scale)
+
+    def soft(name: str) -> Race:
+        title = f"Soft step of an automaton, {works[name].side}², in a run of {works[name].steps}"
+        return ahead_of_jax(title, name, 3, on.tensord, on.jax)
+
+    def life(name: str, least_rate: float | None) -> Race:
+        work = works[name]
+        assert isinstance(work, Life)
+        title = f"{work.steps} steps of Life, {work.side}²"
+        return Race(title, name, on.tensord, volume=cell_updates(work, least_rate))
+
+    confined = replace(on.tensord, server=(*on.tensord.server, "--device-memory", "100MiB"))
+    jax = on.jax, on.peer("jax.checkpoint", "jax_checkpoint", "jax")
+    return [
+        *map(soft, ("soft-16", "soft-128", "soft-1024")),
+        ahead_of_jax(
+            "The checkerboard's training step, in 100 MiB", "logic-train", 5, confined, *jax
+        ),
+        life("life-16", None),
+        life("life-512", LEAST_CELL_RATE),
+        life("life-1024", LEAST_CELL_RATE),
+    ]
 
 
 def rows(card: Card, scale: Scale) -> dict[str, Race]:
@@ -129,6 +165,7 @@ def rows(card: Card, scale: Scale) -> dict[str, Race]:
         # torch.compile would call the same kernels as PyTorch in these two.
         Race("Causal attention, 64 heads of 4096x64", "attention", on.tensord, (on.eager, on.jax)),
         Race("3x3 convolution of 256x128x28x28", "convolution", on.tensord, (on.eager, on.jax)),
+        *_logic_races(on, scale),
     )
     networks = network_rows(on.tensord, on.stored, (on.eager, graphs), on.jax)
     # Compiling takes most of their time. Beside others, a peer might pick a large kernel badly.

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..libraries import Formula
+from ..logic.work import AUTOMATA, SMALL_AUTOMATA, AutomatonWork
 from ..networks.work import NETWORKS, SMALL_NETWORKS
 from ..work import NUMPY, TUNED, Array, Library, Problem, Work, fma, long_expression, transfer
 from .node import Card
@@ -139,6 +140,10 @@ def _sum(lib: Library, x: Any, *, axis: int | None) -> Any:
     return lib.xp.sum(x, axis=axis)
 
 
+def automata(scale: Scale) -> dict[str, AutomatonWork]:
+    return SMALL_AUTOMATA if scale.side == EMULATED_SIDE else AUTOMATA
+
+
 def works(scale: Scale) -> dict[str, Problem]:
     side = scale.side
 
@@ -175,4 +180,5 @@ def works(scale: Scale) -> dict[str, Problem]:
         "first-call": Work([(4096,)] * 3, long_expression),
         "chain": TUNED["chain"],
         **(SMALL_NETWORKS if side == EMULATED_SIDE else NETWORKS),
+        **automata(scale),
     }

@@ -6,6 +6,8 @@ from collections.abc import Callable
 import numpy as np
 
 from ..job import Job, serve
+from ..logic.jobs import automaton_job
+from ..logic.work import Learning, Life, Soft
 from ..networks.frameworks import find_framework
 from ..networks.work import Inference, Training
 from ..work import Array, Work
@@ -39,6 +41,8 @@ def _job(name: str, device: str, scale: Scale, work_name: str, inputs: list[Arra
             return jobs.queued(backend, work.formula, [[backend.put(x) for x in inputs]], 1)
         case _, (Training() | Inference()) as work:
             return find_framework(name, device).job(work, inputs, scale.calls)
+        case _, (Soft() | Learning() | Life()) as work:
+            return automaton_job(name, work, inputs, scale.calls)
     raise ValueError(f"{name} does not run {work_name}")
 
 

@@ -68,13 +68,15 @@ def windows(state: Array, periodic: bool) -> Array:
     return sliding_window_view(padded, (3, 3), (-3, -2)).reshape(*state.shape, 1, 9)
 
 
+def features(state: Array, seen: Array) -> Array:
+    """From the perception's outputs, [..., channel, kernel, output]."""
+    return np.concatenate([state, seen.swapaxes(-1, -2).reshape(*state.shape[:-1], -1)], -1)
+
+
 def perceive(
     state: Array, layers: Sequence[Layer], periodic: bool = False, hard: bool = False
 ) -> Array:
-    if not layers:
-        return state
-    seen = update(windows(state, periodic), layers, hard)
-    return np.concatenate([state, seen.swapaxes(-1, -2).reshape(*state.shape[:-1], -1)], -1)
+    return features(state, update(windows(state, periodic), layers, hard)) if layers else state
 
 
 def run(

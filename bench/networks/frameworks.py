@@ -38,7 +38,7 @@ class Framework:
             return work.forward(self.ops, weights, *batch)
 
         if isinstance(work, Training):
-            return _training(partial(self.trainer(forward, weights), *batch), steps)
+            return training_job(partial(self.trainer(forward, weights), *batch), steps)
         predict = self.predictor(forward, weights)
 
         def run() -> Any:
@@ -49,7 +49,8 @@ class Framework:
         return Job(run, lambda result: self.get(result)[[0, -1]])
 
 
-def _training(step: Callable[[], Any], steps: int) -> Job:
+def training_job(step: Callable[[], Any], steps: int) -> Job:
+    """`step` gives its loss, which is read once in so many."""
     first_losses = [float(step()) for _ in range(CHECKED_STEPS)]
     for _ in range(SETTLING_STEPS):
         step()
@@ -189,40 +190,42 @@ def _jax_ops() -> Ops:
     )
 
 
+def jax_trainer(loss: Function, weights: list[Any], rule: Function) -> Function:
+    """`rule` takes a weight with its two moments, its gradient and the step's number."""
+    import jax
+
+    def update(slots: list[Any], count: Any, *batch: Any) -> tuple[Any, ...]:
+        value, gradients = jax.value_and_grad(loss)([slot[0] for slot in slots], *batch)
+        pairs = zip(slots, gradients, strict=True)
+        return value, [rule(slot, g, count + 1) for slot, g in pairs], count + 1
+
+    in_place = jax.jit(update, donate_argnums=(0, 1))
+    zeros = jax.numpy.zeros_like
+    state = [[(weight, zeros(weight), zeros(weight)) for weight in weights], zeros(np.float32(0))]
+
+    def step(*batch: Any) -> Any:
+        value, *state[:] = in_place(*state, *batch)
+        return value
+
+    return step
+
+
 def jax_framework() -> Framework:
     import jax
 
     jax.config.update("jax_default_matmul_precision", "highest")
 
-    def trainer(loss: Function, weights: list[Any]) -> Function:
-        def adam(slot: tuple[Any, ...], g: Any, count: Any) -> tuple[Any, ...]:
-            weight, mean, square = slot
-            mean += (1 - BETAS[0]) * (g - mean)
-            square += (1 - BETAS[1]) * (g * g - square)
-            deviation = jax.numpy.sqrt(square / (1 - BETAS[1] ** count)) + ADAM_EPS
-            return weight - LEARNING_RATE / (1 - BETAS[0] ** count) * mean / deviation, mean, square
-
-        def update(slots: list[Any], count: Any, *batch: Any) -> tuple[Any, ...]:
-            value, gradients = jax.value_and_grad(loss)([slot[0] for slot in slots], *batch)
-            pairs = zip(slots, gradients, strict=True)
-            return value, [adam(slot, g, count + 1) for slot, g in pairs], count + 1
-
-        in_place = jax.jit(update, donate_argnums=(0, 1))
-        zeros = jax.numpy.zeros_like
-        state = [
-            [(weight, zeros(weight), zeros(weight)) for weight in weights],
-            zeros(np.float32(0)),
-        ]
-
-        def step(*batch: Any) -> Any:
-            value, *state[:] = in_place(*state, *batch)
-            return value
-
-        return step
+    def adam(slot: tuple[Any, ...], g: Any, count: Any) -> tuple[Any, ...]:
+        weight, mean, square = slot
+        mean += (1 - BETAS[0]) * (g - mean)
+        square += (1 - BETAS[1]) * (g * g - square)
+        deviation = jax.numpy.sqrt(square / (1 - BETAS[1] ** count)) + ADAM_EPS
+        return weight - LEARNING_RATE / (1 - BETAS[0] ** count) * mean / deviation, mean, square
 
     def predictor(forward: Function, weights: list[Any]) -> Function:
         return partial(jax.jit(forward), weights)
 
+    trainer = partial(jax_trainer, rule=adam)
     return Framework(
         _jax_ops(), jax.numpy.array, np.asarray, jax.block_until_ready, predictor, trainer
     )

@@ -25,6 +25,10 @@ def _widened(arrays: Sequence[Array]) -> list[Array]:
     return [x.astype(np.float64) if x.dtype.kind == "f" else x for x in arrays]
 
 
+def losses_agree(result: Array, expected: Array) -> bool:
+    return np.allclose(result[:-1], expected, rtol=2e-4) and 0 <= result[-1] < expected[0]
+
+
 @dataclass(frozen=True)
 class Network:
     # Takes the Ops, the list of weights, and then the arrays of a batch.
@@ -47,7 +51,7 @@ class Training(Network):
         return np.array(adam_losses(self.forward, *self.split(_widened(inputs)), CHECKED_STEPS))
 
     def agrees(self, result: Array, expected: Array) -> bool:
-        return np.allclose(result[:-1], expected, rtol=2e-4) and 0 <= result[-1] < expected[0]
+        return losses_agree(result, expected)
 
 
 class Inference(Network):

@@ -37,6 +37,7 @@ SECTIONS = {
     "bench-layers": _benchmarks("layers", "softmax, top 10 and products"),
     "bench-calls": _benchmarks("calls", "a replayed batch, transfers and the compile pause"),
     "bench-networks": _benchmarks("networks", "training steps, MiniLM, attention and convolution"),
+    "bench-logic": _benchmarks("logic", "logic-gate automata: soft, in training, and hard"),
 }
 
 

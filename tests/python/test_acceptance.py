@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 
 from bench.gpu.node import Card
-from bench.outcome import Outcome, compare
+from bench.outcome import Outcome, compare, compare_rate
 from bench.process import ROOT
-from bench.rows import Target
+from bench.rows import Target, Volume
 from deploy.acceptance import __main__ as check
 from deploy.acceptance import benchmarks, suite
 from deploy.acceptance.section import Command, Context, Section
@@ -122,6 +122,13 @@ def test_a_benchmark_passes_only_by_meeting_its_target(ours, peer, on_real_gpu, 
     outcome = Outcome("product", "", "seconds", ours, [compare(ours, peers, target)], peers)
     rows = [benchmarks.judge(outcome, on_real_gpu), *benchmarks.absentees(outcome)]
     assert [row.verdict for row in rows] == verdicts
+
+
+@pytest.mark.parametrize(("ours", "verdict"), [(1.9, PASS), (2.1, FAIL), ("failed", FAIL)])
+def test_a_rate_passes_only_above_its_bound(ours, verdict):
+    volume = Volume(6, "G cells/s")
+    outcome = Outcome("life", "", "seconds", ours, [compare_rate(ours, volume, 3)], volume=volume)
+    assert benchmarks.judge(outcome, on_real_gpu=True).verdict == verdict
 
 
 @pytest.mark.parametrize(
