@@ -45,4 +45,4 @@ LIFE = Task(
 )
 
 if __name__ == "__main__":
-    main(LIFE, __doc__, seed=1)
+    main(LIFE, __doc__, seed=6)

@@ -55,11 +55,7 @@ class Automaton(Module):
         x = as_array(state, tables.coefficients)
         dtype = x.dtype
         if dtype.kind in "biu":
-            if (
-                hard
-                and _suits_circuit(x, **tables.layout)
-                and (circuit := self._circuit()) is not None
-            ):
+            if hard and _suits_circuit(x, **tables.layout) and (circuit := self._circuit()):
                 return circuit.run(x, steps, rate=rate, seed=seed)
             x = x.astype(tables.coefficients.dtype)
             dtype = dtype if hard else x.dtype

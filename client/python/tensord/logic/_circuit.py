@@ -125,8 +125,8 @@ class Circuit:
         return type(self), self._fields
 
     def __repr__(self) -> str:
-        edges = "periodic" if self.periodic else "zero edges"
-        return f"<Circuit: {self.channels} channels, {len(self.gates)} gates, {edges}>"
+        sizes = f"channels={self.channels} gates={len(self.gates)}"
+        return f"<Circuit {sizes} periodic={self.periodic}>"
 
     @classmethod
     def _parse(cls, text: str | bytes) -> Circuit:
