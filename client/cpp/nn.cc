@@ -1,14 +1,17 @@
 #include "tensord/nn.h"
 
+#include <algorithm>
 #include <cmath>
 
 #include "client/cpp/core.h"
 #include "client/cpp/reject.h"
+#include "client/cpp/trace.h"
 #include "tensord/operators.h"
 
 namespace tensord {
 namespace {
 
+using client::NotNegative;
 using client::Reject;
 using client::RequirePositive;
 
@@ -18,6 +21,15 @@ Tensor Uniform(Session& session, const Shape& shape, double bound) {
 
 std::optional<Operand> IfAny(const Tensor& tensor) {
   return tensor.has_value() ? std::optional<Operand>(tensor) : std::nullopt;
+}
+
+// With no axis, a norm would take all of x's.
+Tensor NormWeight(Session& session, const Shape& shape) {
+  if (shape.empty() || std::ranges::min(shape) < 1) {
+    Reject(ErrorKind::kValue, "shape must have one positive side or more, but got {}",
+           ToString(shape));
+  }
+  return Ones(session, shape);
 }
 
 // The first of x's last axes, which must be those of the weight.
@@ -133,7 +145,9 @@ Tensor EmbeddingLayer::operator()(Tensor indices) const {
 void EmbeddingLayer::Visit(TreeVisitor& visit) { visit("weight", weight); }
 
 LayerNormLayer::LayerNormLayer(Session& session, const Shape& shape, double eps)
-    : weight(Ones(session, shape)), bias(Zeros(session, shape)), eps(eps) {}
+    : weight(NormWeight(session, shape)),
+      bias(Zeros(session, shape)),
+      eps(NotNegative("eps", eps)) {}
 
 Tensor LayerNormLayer::operator()(Tensor x) const {
   const int64_t axis = NormalizedAxis("LayerNormLayer", x, weight);
@@ -147,7 +161,9 @@ void LayerNormLayer::Visit(TreeVisitor& visit) {
 }
 
 RmsNormLayer::RmsNormLayer(Session& session, const Shape& shape, std::optional<double> eps)
-    : weight(Ones(session, shape)), eps(eps) {}
+    : weight(NormWeight(session, shape)), eps(eps) {
+  if (eps) NotNegative("eps", *eps);
+}
 
 Tensor RmsNormLayer::operator()(Tensor x) const {
   const int64_t axis = NormalizedAxis("RmsNormLayer", x, weight);
@@ -165,8 +181,12 @@ BatchNormLayer::BatchNormLayer(Session& session, int64_t channels, double eps, d
       running_mean(Zeros(session, {channels})),
       running_var(Ones(session, {channels})),
       num_batches_tracked(Zeros(session, {}, {.dtype = DType::kInt64})),
-      eps(eps),
-      momentum(momentum) {}
+      eps(NotNegative("eps", eps)),
+      momentum(momentum) {
+  if (!(momentum >= 0 && momentum <= 1)) {
+    Reject(ErrorKind::kValue, "momentum must be from 0 to 1, but got {}", momentum);
+  }
+}
 
 Tensor BatchNormLayer::operator()(Tensor x) const {
   return BatchNorm(std::move(x), running_mean, running_var, weight,
@@ -177,8 +197,8 @@ Tensor BatchNormLayer::Train(Tensor x) {
   auto [y, mean, variance] =
       BatchNorm(std::move(x), running_mean, running_var, weight,
                 {.bias = IfAny(bias), .training = true, .momentum = momentum, .eps = eps});
-  running_mean = std::move(mean);
-  running_var = std::move(variance);
+  client::Overwrite(running_mean, std::move(mean));
+  client::Overwrite(running_var, std::move(variance));
   num_batches_tracked += 1;
   return std::move(y);
 }
@@ -249,9 +269,10 @@ std::array<Tensor, 3> LstmLayer::operator()(Tensor x, Tensor h, Tensor c) const 
     if (state->has_value()) continue;
     *state = client::Value::Of(x).core->Record("zeros", {}, zeros, x.device())[0];
   }
-  const bool biased = bias_ih_l0.has_value() || bias_hh_l0.has_value();
+  Tensor bias = bias_ih_l0.has_value() ? bias_ih_l0 : bias_hh_l0;
+  if (bias_ih_l0.has_value() && bias_hh_l0.has_value()) bias += bias_hh_l0;
   return Lstm(std::move(x), std::move(h), std::move(c), weight_ih_l0, weight_hh_l0,
-              {.bias = IfAny(biased ? bias_ih_l0 + bias_hh_l0 : Tensor())});
+              {.bias = IfAny(bias)});
 }
 
 void LstmLayer::Visit(TreeVisitor& visit) {

@@ -11,13 +11,9 @@ namespace tensord {
 namespace {
 
 using client::Leaf;
+using client::NotNegative;
 using client::Reject;
 using client::RequirePositive;
-
-double NotNegative(const char* name, double number) {
-  if (number >= 0 && std::isfinite(number)) return number;
-  Reject(ErrorKind::kValue, "{} must be finite and not negative, but got {}", name, number);
-}
 
 void RequireBelowOne(const char* name, double number) {
   if (number >= 0 && number < 1) return;

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <cmath>
 #include <utility>
 
 #include "tensord/error.h"
@@ -25,6 +26,11 @@ template <typename... Args>
 inline int64_t RequirePositive(const char* name, int64_t number) {
   if (number < 1) Reject(ErrorKind::kValue, "{} must be positive, but got {}", name, number);
   return number;
+}
+
+inline double NotNegative(const char* name, double number) {
+  if (number >= 0 && std::isfinite(number)) return number;
+  Reject(ErrorKind::kValue, "{} must be finite and not negative, but got {}", name, number);
 }
 
 inline void RequireBytes(const TensorType& type, size_t given) {

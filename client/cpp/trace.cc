@@ -209,4 +209,14 @@ void Trace::RequireSameType(const std::string& path, const Tensor& before,
   }
 }
 
+void Overwrite(Tensor& variable, Tensor value) {
+  // A program fails as a whole, so nothing in it needs a guard.
+  if (Trace::Current() == nullptr && variable.type() == value.type() &&
+      variable.device() == value.device()) {
+    variable.Assign({}, std::move(value));
+  } else {
+    variable = std::move(value);
+  }
+}
+
 }  // namespace tensord::client

@@ -104,4 +104,8 @@ class Trace {
   Effects effects_;
 };
 
+// `variable = value`. If the two have one type and device and the value fails, the variable keeps
+// its old one, as with `Tensor::Assign`.
+void Overwrite(Tensor& variable, Tensor value);
+
 }  // namespace tensord::client

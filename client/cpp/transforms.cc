@@ -166,18 +166,25 @@ std::vector<Tensor> RecordCall(Transform transform, const Specialization& specia
   return traced.Record({"value_and_grad", operands, attributes}, std::move(results));
 }
 
-// Gives the caller's arguments the values that the function wrote to their copies.
-void WriteBack(const Application& application, const Arguments& arguments,
-               std::span<const size_t> written, std::span<Tensor> values) {
+// The caller's tensors, for the leaves that the function wrote in their copies.
+std::vector<Tensor*> WrittenOriginals(const Application& application, const Specialization& special,
+                                      const Arguments& arguments) {
   std::map<size_t, Outline> originals;
-  for (size_t i = 0; i < written.size(); ++i) {
-    const auto end = std::ranges::upper_bound(arguments.ends, written[i]);
+  std::map<const Tensor*, size_t> writers;
+  std::vector<Tensor*> tensors;
+  for (const size_t leaf : special.written) {
+    const auto end = std::ranges::upper_bound(arguments.ends, leaf);
     const size_t argument = end - arguments.ends.begin();
     const auto [original, is_new] = originals.try_emplace(argument);
     if (is_new) original->second = application.arguments[argument].original.value().Flatten();
-    const size_t first = argument > 0 ? end[-1] : 0;
-    *original->second.leaves[written[i] - first].tensor = std::move(values[i]);
+    tensors.push_back(original->second.leaves[leaf - (argument > 0 ? end[-1] : 0)].tensor);
+    if (const auto [first, is_only] = writers.emplace(tensors.back(), leaf); !is_only) {
+      Reject(ErrorKind::kValue, "{}: writes {} and {}, which are one variable in this call",
+             special.traced.name, arguments.leaves[first->second].path,
+             arguments.leaves[leaf].path);
+    }
   }
+  return tensors;
 }
 
 }  // namespace
@@ -221,22 +228,24 @@ Traces::Traces(Transform transform, bool reusable, Place place)
 std::any Traces::Apply(const Application& application) const {
   const std::shared_ptr<const Specialization> special = state_->Find(application);
   const Arguments arguments(application);
+  const std::vector<Tensor*> written = WrittenOriginals(application, *special, arguments);
   std::vector<Tensor> values = RecordCall(state_->transform, *special, arguments);
-  std::span<Tensor> rest = values;
-  const auto take = [&](size_t count) { return std::exchange(rest, rest.subspan(count)); };
-  const auto write_back = [&] {
-    WriteBack(application, arguments, special->written, take(special->written.size()));
-  };
+  auto next = std::make_move_iterator(values.begin());
 
   const bool gradient = TakesGradient(state_->transform);
-  if (!gradient) write_back();
+  if (!gradient) {
+    for (Tensor* tensor : written) *tensor = *next++;
+  }
   std::any result = special->result;
-  for (const Leaf& leaf : application.tree_of(result).Flatten().leaves) *leaf.tensor = take(1)[0];
-  if (gradient) write_back();
-  for (const std::string& name : special->traced.reported) Report(name, take(1)[0]);
+  for (const Leaf& leaf : application.tree_of(result).Flatten().leaves) *leaf.tensor = *next++;
+  // Unlike `call`, `value_and_grad` replaces none of its operands.
+  if (gradient) {
+    for (Tensor* tensor : written) Overwrite(*tensor, *next++);
+  }
+  for (const std::string& name : special->traced.reported) Report(name, *next++);
   for (size_t i = 0; gradient && i < arguments.ends[0]; ++i) {
     const Leaf& leaf = arguments.leaves[i];
-    *leaf.tensor = leaf.is_buffer ? Tensor() : take(1)[0];
+    *leaf.tensor = leaf.is_buffer ? Tensor() : *next++;
   }
   return result;
 }

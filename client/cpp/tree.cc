@@ -14,17 +14,21 @@ size_t TreeVisitor::Enter(std::string_view name) {
   return length;
 }
 
-void TreeVisitor::CheckCover(Extent whole, size_t first) {
+void TreeVisitor::CheckCover(Extent whole, size_t first, size_t count) {
   const uintptr_t end = whole.start + whole.size;
   members_.push_back({end, 0, whole.alignment});
   const std::span members = std::span(members_).subspan(first);
-  std::ranges::sort(members, {}, &Extent::start);
+  std::ranges::stable_sort(members, {}, &Extent::start);
   uintptr_t covered = whole.start;
+  size_t found = 0;
   for (const Extent& member : members) {
     if (member.start < whole.start || member.start + member.size > end) continue;
     if (member.start >= covered + member.alignment) outline_.incomplete = true;
+    // One that lies within an earlier one is that one's part, as in a tuple.
+    if (member.start >= covered && member.start < end) ++found;
     covered = std::max(covered, member.start + member.size);
   }
+  if (found < count) outline_.incomplete = true;
   members_.resize(first);
 }
 

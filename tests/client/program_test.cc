@@ -83,6 +83,36 @@ TEST_F(ProgramTest, SeesAMemberThatVisitLeavesOut) {
   const auto sum = Compile([](const Scaled& y) { return Sum(y.negated ? -y.tensor : y.tensor); });
   EXPECT_EQ(sum(Scaled{x, false}).Item<float>(), 6);
   EXPECT_EQ(sum(Scaled{x, true}).Item<float>(), -6);
+
+  // Here it lies where padding would.
+  struct Packed {
+    Tensor tensor;
+    std::optional<float> scale;
+    float shift;
+    bool negated;
+    void Visit(TreeVisitor& visit) { visit("t", tensor), visit("a", scale), visit("b", shift); }
+  };
+  const auto sign = Compile([](const Packed& y) { return Sum(y.negated ? -y.tensor : y.tensor); });
+  EXPECT_EQ(sign(Packed{x, 1, 0, false}).Item<float>(), 6);
+  EXPECT_EQ(sign(Packed{x, 1, 0, true}).Item<float>(), -6);
+}
+
+TEST_F(ProgramTest, TracesAWholeAggregateOnce) {
+  struct Whole {
+    nn::LinearLayer layer;
+    std::pair<int, bool> pair;
+    std::optional<Tensor> absent;
+    std::string name;
+    bool ignored;
+    void Visit(TreeVisitor& visit) {
+      visit("layer", layer), visit("pair", pair), visit("absent", absent), visit("name", name);
+      visit.Ignore(ignored);
+    }
+  };
+  static_assert(client::MemberCount<Whole>(std::make_index_sequence<32>()) == 5);
+  const auto bias = Compile([](const Whole& whole) { return ++traces, whole.layer.bias; });
+  for (const bool ignored : {false, true}) bias(Whole{{session, 1, 1}, {}, {}, "", ignored});
+  EXPECT_EQ(traces, 1);
 }
 
 TEST_F(ProgramTest, ServesSeveralSessionsAndThreads) {
@@ -110,6 +140,16 @@ TEST_F(ProgramTest, WritesReferenceParametersOrKeepsThem) {
   EXPECT_THAT(sums["a"].ToVector<float>(), ElementsAre(1, 2, 3));
   EXPECT_THAT(sums["b"].ToVector<float>(), ElementsAre(4, 5, 6));
   EXPECT_THAT(x.ToVector<float>(), ElementsAre(1, 2, 3));
+}
+
+TEST_F(ProgramTest, RefusesToLoseAWriteToAnArgumentThatIsGivenTwice) {
+  const auto bump = Compile([](Tensor& a, Tensor& b) { a += 1, b += 10; });
+  Tensor first = x;
+  Tensor second = x;
+  bump(first, second);
+  EXPECT_THAT((second - first).ToVector<float>(), ElementsAre(9, 9, 9));
+  EXPECT_ERROR(bump(first, first), ErrorKind::kValue, "writes argument 0 and argument 1");
+  EXPECT_THAT(first.ToVector<float>(), ElementsAre(2, 3, 4));
 }
 
 TEST_F(ProgramTest, DrawsAnewAndRepeatsFromTheSeed) {

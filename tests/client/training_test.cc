@@ -155,6 +155,50 @@ TEST_F(TrainingTest, BatchNormKeepsItsStatisticsThroughAGradient) {
   EXPECT_THAT(Read(norm(x)), Near({-0.5 / std::sqrt(4.5), 3.5 / std::sqrt(4.5)}));
 }
 
+TEST_F(TrainingTest, ABadBatchLeavesTheRunningStatistics) {
+  const Tensor rows = session.Upload(Floats{1, 5}, {2, 1});
+  const auto loss = [&](nn::BatchNormLayer& layer, const Ints& picks) {
+    return Sum(layer.Train(Take(rows, session.Upload(picks), {.axis = 0})));
+  };
+  for (const bool differentiate : {false, true}) {
+    nn::BatchNormLayer norm(session, 1, 0, 0.5);
+    const auto train = [&](const Ints& picks) {
+      return differentiate ? ValueAndGrad(loss)(norm, picks).first : loss(norm, picks);
+    };
+    EXPECT_ERROR(train({0, 7}).Eval(), ErrorKind::kIndex, "");
+    train({0, 1});
+    EXPECT_THAT(Read(Concat({norm.running_mean, norm.running_var})), Near({1.5, 4.5}));
+  }
+}
+
+TEST_F(TrainingTest, OneTensorInTwoPlacesIsTwoParameters) {
+  const Tensor shared = Vector({1});
+  Weights weights = {{"a", shared}, {"b", shared}};
+  optim::Sgd(weights, 1).Step(weights, Weights{{"a", Vector({2})}, {"b", Vector({3})}});
+  EXPECT_THAT(Read(Concat({weights["a"], weights["b"], shared})), ElementsAre(-1, -2, 1));
+}
+
+TEST_F(TrainingTest, LayersRefuseBadSettingsWhenTheyAreMade) {
+  using enum ErrorKind;
+  EXPECT_ERROR(nn::LayerNormLayer(session, {}), kValue, "shape");
+  EXPECT_ERROR(nn::RmsNormLayer(session, {2, 0}), kValue, "shape");
+  EXPECT_ERROR(nn::LayerNormLayer(session, {2}, -1), kValue, "eps");
+  EXPECT_ERROR(nn::RmsNormLayer(session, {2}, NAN), kValue, "eps");
+  EXPECT_ERROR(nn::BatchNormLayer(session, 2, -1), kValue, "eps");
+  EXPECT_ERROR(nn::BatchNormLayer(session, 2, 0, 9), kValue, "momentum");
+}
+
+TEST_F(TrainingTest, AnLstmMayLackEitherBias) {
+  const Tensor x = Ones(session, {2, 1, 1});
+  for (const auto bias : {&nn::LstmLayer::bias_ih_l0, &nn::LstmLayer::bias_hh_l0}) {
+    nn::LstmLayer lstm(session, 1, 1);
+    lstm.*bias *= 0;
+    const Numbers expected = Read(lstm(x)[0]);
+    lstm.*bias = {};
+    EXPECT_EQ(Read(lstm(x)[0]), expected);
+  }
+}
+
 TEST_F(TrainingTest, LayersApplyTheirParameters) {
   const Tensor x = session.Upload(Floats{1, 3}, {1, 2});
   const nn::LinearLayer linear(session, 2, 1);

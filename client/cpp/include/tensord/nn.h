@@ -82,7 +82,7 @@ struct BatchNormLayer {
   BatchNormLayer(Session& session, int64_t channels, double eps = 1e-5, double momentum = 0.1);
   // By the running statistics.
   Tensor operator()(Tensor x) const;
-  // By the batch's own, which it adds to those.
+  // By the batch's own, which it adds to those, unless x fails.
   Tensor Train(Tensor x);
   void Visit(TreeVisitor& visit);
 

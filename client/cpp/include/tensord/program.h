@@ -185,7 +185,8 @@ inline constexpr bool kCapturesNothing<Transformed<kTransform, F>> = kCapturesNo
 
 // The function as one op: a call sends its program's handle and its arguments, which are trees or
 // the Session. What it assigns to the tensors of a reference parameter reaches the caller's, in
-// place; if the call fails, they keep their values, and the stream's next wait throws, once.
+// place; if the call fails, they keep their values, and the stream's next wait throws, once. One
+// that it gives another type or device fails with the call.
 //
 // A function that captures nothing is traced once for each signature: the arguments' structure,
 // settings, tensor types and devices. C++ cannot tell whether a capture has changed, so any other

@@ -37,6 +37,24 @@ concept OwnedTree = !std::derived_from<T, TreeView>;
 template <typename T>
 concept WritableTree = OwnedTree<T> && !std::is_const_v<T>;
 
+struct AnyMember {
+  template <typename T>
+  operator T() const;  // NOLINT(google-explicit-constructor)
+};
+
+// How many members an aggregate has, if that is at most kIndex's count. For any other type, 0.
+template <typename T, size_t... kIndex>
+constexpr size_t MemberCount(std::index_sequence<kIndex...> /*unused*/) {
+  constexpr size_t kCount = sizeof...(kIndex);
+  if constexpr (kCount == 0 || !std::is_aggregate_v<T>) {
+    return 0;
+  } else if constexpr (requires { T{(static_cast<void>(kIndex), AnyMember())...}; }) {
+    return kCount;
+  } else {
+    return MemberCount<T>(std::make_index_sequence<kCount - 1>());
+  }
+}
+
 struct Leaf {
   std::string path;
   Tensor* tensor;
@@ -48,7 +66,7 @@ struct Outline {
   std::vector<Leaf> leaves;
   // Paths and values.
   std::vector<std::pair<std::string, std::string>> settings;
-  // Whether a struct has room for a member that its `Visit` leaves out.
+  // Whether a struct seems to have a member that its `Visit` leaves out.
   bool incomplete = false;
 };
 
@@ -73,7 +91,8 @@ class TreeVisitor {
   }
 
   // For a member that no traced function's ops depend on. A function is traced at each call if it
-  // takes a struct with a member that is neither visited nor ignored.
+  // takes a struct with a member that is neither visited nor ignored. Only in a struct that is no
+  // aggregate, or has over 32 members, can one that is as small as padding go unnoticed.
   template <typename T>
   void Ignore(const T& member) {
     members_.push_back(ExtentOf(member));
@@ -106,7 +125,7 @@ class TreeVisitor {
     } else if constexpr (requires { node.Visit(*this); }) {
       const size_t first = members_.size();
       node.Visit(*this);
-      CheckCover(ExtentOf(node), first);
+      CheckCover(ExtentOf(node), first, client::MemberCount<T>(std::make_index_sequence<32>()));
     } else if constexpr (requires { node.has_value(), *node; }) {
       node ? Walk(*node) : AddSetting("nothing");
     } else if constexpr (requires { typename T::mapped_type; }) {
@@ -132,8 +151,9 @@ class TreeVisitor {
 
   // Returns the length that the path had.
   size_t Enter(std::string_view name);
-  // Looks for a gap, wider than padding, between the members from `first` on, and forgets those.
-  void CheckCover(Extent whole, size_t first);
+  // Looks for a gap, wider than padding, between the members from `first` on, and for fewer than
+  // `count` of them. Then it forgets those.
+  void CheckCover(Extent whole, size_t first, size_t count);
   void Add(Tensor& tensor);
   void Add(const Session& session);
   void AddSize(size_t size);
