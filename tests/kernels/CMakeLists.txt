@@ -9,7 +9,8 @@ add_executable(emit_test nvrtc_test.cc recipe_test.cc)
 target_link_libraries(emit_test PRIVATE kernel_jobs CUDA::nvrtc absl::strings)
 add_test(NAME emit_test COMMAND emit_test)
 
-add_executable(differential_test differential.cc differential_test.cc order_test.cc run.cc)
+add_executable(differential_test differential.cc differential_test.cc gates_test.cc
+  order_test.cc run.cc)
 target_link_libraries(differential_test PRIVATE kernel_jobs tensord_cpu tensord_cuda)
 add_dependencies(differential_test fake_cuda)
 add_test(NAME differential_test COMMAND differential_test)

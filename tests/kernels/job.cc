@@ -161,8 +161,9 @@ kernels::Geometry Job::GeometryOf(const std::vector<kernels::Argument>& argument
   return {shape, row_rank, arguments, {&output.strides, output.index_stride}, k, parameters};
 }
 
-kernels::emit::Recipe Job::RecipeFor(int multiprocessors) const {
-  return kernels::emit::MakeRecipe(kernel, GeometryOf(Arguments()), {multiprocessors});
+kernels::emit::Recipe Job::RecipeFor(int multiprocessors, int64_t shared_bytes) const {
+  return kernels::emit::MakeRecipe(kernel, GeometryOf(Arguments()),
+                                   {multiprocessors, shared_bytes});
 }
 
 std::string Job::Describe() const {

@@ -65,7 +65,7 @@ struct Job {
   // With strides alone, which point into this job.
   std::vector<kernels::Argument> Arguments() const;
   kernels::Geometry GeometryOf(const std::vector<kernels::Argument>& arguments) const;
-  kernels::emit::Recipe RecipeFor(int multiprocessors) const;
+  kernels::emit::Recipe RecipeFor(int multiprocessors, int64_t shared_bytes = 227 << 10) const;
   std::string Describe() const;
 
   ir::Kernel kernel;

@@ -1,5 +1,7 @@
 #include "tests/kernels/jobs.h"
 
+#include <algorithm>
+#include <random>
 #include <utility>
 
 namespace tensord::test {
@@ -286,6 +288,55 @@ Job CircuitSteps(const ir::Cells& cells, int layers) {
   for (int32_t i = 0; i < cells.channels; ++i)
     run.circuit.outputs.push_back(layers * width + 9 * i);
   job.parameters = run.ToParameters();
+  return job;
+}
+
+ir::GateNetwork Checkerboard(int64_t side) {
+  ir::Dims update(10, 256);
+  update.insert(update.end(), {128, 64, 32, 16, 8, 8});
+  return {{1, side, side, 8}, 16, {8, 4, 2}, update};
+}
+
+Job Gates(ir::GatesForm form, DType dtype, const ir::GateNetwork& network) {
+  std::mt19937_64 random(1);
+  std::uniform_real_distribution<double> noise(0, 0.1);
+  std::vector<double> coefficients;
+  for (int64_t gate = 0; gate < network.gates(); ++gate) {
+    // Nearly a, or nearly b.
+    const double passes_a = random() % 2 == 0 ? 0.9 : 0;
+    const auto [t00, t10, t01, t11] = std::array{noise(random), passes_a + noise(random),
+                                                 0.9 - passes_a + noise(random), 1 - noise(random)};
+    coefficients.insert(coefficients.end(), {t00, t10 - t00, t01 - t00, t00 - t01 - t10 + t11});
+  }
+  std::vector<int32_t> wires;
+  for (const ir::GateLayer& layer : network.Layers()) {
+    std::uniform_int_distribution<int32_t> input(0, static_cast<int32_t>(layer.inputs - 1));
+    std::generate_n(std::back_inserter(wires), 2 * layer.gates, [&] { return input(random); });
+  }
+
+  const int64_t state = network.cells.count() * network.cells.channels;
+  const int64_t result = network.cells.count() * network.outputs();
+  const bool pulls_back = form == ir::GatesForm::kGradients;
+  Job job(Skeleton::kGates, {pulls_back ? state + std::ssize(coefficients) : result});
+  job.kernel.form = static_cast<uint8_t>(form);
+  job.parameters = network.ToParameters();
+  job.tolerance = dtype == DType::kFloat32 ? 1e-4 : 1e-12;
+  // An operand's size is its own, so it is given as the reach of an index.
+  const auto add = [&](DType type, int64_t size, Bytes data = {}) {
+    job.AddOperand(
+        ir::Source::kBuffer, type,
+        {.index_stride = 1, .index_side = size, .low = 0, .high = 1, .data = std::move(data)});
+  };
+  add(dtype, state);
+  add(dtype, std::ssize(coefficients),
+      dtype == DType::kFloat32
+          ? BytesOf(std::vector<float>(coefficients.begin(), coefficients.end()))
+          : BytesOf(coefficients));
+  add(DType::kInt32, std::ssize(wires), BytesOf(wires));
+  job.AddOperand(ir::Source::kScalar, DType::kUInt64, {.scalar = random()});
+  job.AddOperand(ir::Source::kScalar, DType::kInt64, {.scalar = 3});
+  if (pulls_back) add(dtype, result);
+  job.AddOperand(ir::Source::kErrorSlot, DType::kInt64, {});
   return job;
 }
 

@@ -4,6 +4,7 @@
 #include "kernels/ir/attention.h"
 #include "kernels/ir/circuit.h"
 #include "kernels/ir/convolution.h"
+#include "kernels/ir/gates.h"
 #include "kernels/ir/pooling.h"
 #include "tests/kernels/job.h"
 
@@ -55,6 +56,10 @@ Job Pooling(ir::PoolingForm form, ir::DType dtype, int64_t planes);
 Job CircuitPacking(ir::CircuitForm form, const ir::Cells& cells);
 // Each layer has as many gates as the circuit has inputs.
 Job CircuitSteps(const ir::Cells& cells, int layers);
+// The published checkerboard model, on a square grid.
+ir::GateNetwork Checkerboard(int64_t side);
+// With random wires, and gates that keep signals between 0 and 1 without washing them out.
+Job Gates(ir::GatesForm form, ir::DType dtype, const ir::GateNetwork& network);
 Job TopK(ir::DType dtype, const ir::Shape& shape, const View& x, int64_t k);
 // The output has x's strides.
 Job Scan(ir::ReduceOp op, ir::DType dtype, const ir::Shape& shape, const View& x);

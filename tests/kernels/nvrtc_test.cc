@@ -93,6 +93,8 @@ std::vector<Job> RealisticJobs() {
       Pooling(ir::PoolingForm::kRoute, kFloat32, 3000),
       CircuitPacking(ir::CircuitForm::kPack, {.height = 1000, .width = 1000}),
       CircuitSteps({.height = 1000, .width = 1000, .channels = 4}, 12),
+      Gates(ir::GatesForm::kResult, kFloat32, Checkerboard(16)),
+      Gates(ir::GatesForm::kGradients, kFloat64, Checkerboard(1 << 16)),
       TopK(kFloat32, matrix, Dense(matrix), 10),
       TopK(kInt64, {kHuge}, {{1}}, 5000),
       ComplexProduct(kComplex128, matrix, Dense(matrix), {{1, 0}}),
@@ -159,6 +161,15 @@ INSTANTIATE_TEST_SUITE_P(Sm, NvrtcTest, testing::Values(80, 90, 100),
 
 TEST(NvrtcOnceTest, ALongProgramCallsItsFunctions) {
   EXPECT_EQ(Count(Compile(Sines(1000), 90).ptx, "call.uni"), ir::kMaxInstructions - 1);
+}
+
+// A pointer that may lead elsewhere would make these slower, generic accesses.
+TEST(NvrtcOnceTest, GatesReadSharedMemorySixteenBytesAtATime) {
+  const std::string ptx =
+      Compile(Gates(ir::GatesForm::kResult, kFloat32, Checkerboard(16)), 90).ptx;
+  EXPECT_GT(Count(ptx, "ld.shared.v4"), 0U);
+  EXPECT_EQ(Count(ptx, "ld.shared.v4"), Count(ptx, "ld.shared"));
+  EXPECT_EQ(Count(ptx, "ld.v4"), 0U);
 }
 
 TEST(NvrtcOnceTest, TheOldestGpuNeedsNoBFloat16Instruction) {

@@ -152,6 +152,58 @@ TEST(RecipeTest, AScanOfManyRowsReadsThemOnce) {
   }
 }
 
+constexpr auto kGatesForms = {ir::GatesForm::kResult, ir::GatesForm::kGradients};
+
+TEST(RecipeTest, OneVariantServesThePublishedGatesAtEverySize) {
+  std::set<std::string> variants;
+  for (const int64_t side : {1, 16, 128, 1024}) {
+    for (const ir::GatesForm form : kGatesForms) {
+      for (const ir::DType dtype : {kFloat32, kFloat64}) {
+        const Recipe recipe = Gates(form, dtype, Checkerboard(side)).RecipeFor(kMultiprocessors);
+        EXPECT_FALSE(recipe.form.spills);
+        EXPECT_EQ(recipe.passes.size(), form == ir::GatesForm::kResult ? 1U : 3U);
+        variants.insert(recipe.variant);
+      }
+    }
+  }
+  EXPECT_EQ(variants.size(), 1U);
+}
+
+TEST(RecipeTest, GatesSpreadFewCellsAndPackMany) {
+  const auto pass = [](int64_t side) {
+    const Job job = Gates(ir::GatesForm::kResult, kFloat32, Checkerboard(side));
+    return job.RecipeFor(kMultiprocessors).passes.at(0);
+  };
+  EXPECT_GE(pass(16).grid[0], 64U);
+  EXPECT_GE(pass(16).block[1], 256U);
+  // Rows span all the banks, and three blocks share a multiprocessor.
+  EXPECT_EQ(pass(1024).block[0], 8U);
+  EXPECT_LE(pass(1024).shared_bytes, 75U << 10);
+}
+
+TEST(RecipeTest, TheLargestFusibleGatesStayWithinTheLimits) {
+  const ir::Cells grid = {1, 1024, 1024, 1};
+  for (const ir::GateNetwork& network : {ir::GateNetwork{grid, 1, {}, ir::Dims(64, 4096)},
+                                         {grid, 1, {}, ir::Dims(512, 512)},
+                                         {grid, 1, ir::Dims(64, 4095), {}},
+                                         {{1, 8, 8, 2048}, 1, {127, 1}, {}}}) {
+    ASSERT_TRUE(network.IsFusible(kFloat64, /*is_accelerator=*/true));
+    for (const ir::GatesForm form : kGatesForms) {
+      const Job job = Gates(form, kFloat64, network);
+      for (const int64_t shared_bytes : {64 << 10, 227 << 10}) {
+        const Recipe recipe = job.RecipeFor(kMultiprocessors, shared_bytes);
+        EXPECT_LE(recipe.scratch_bytes, 384 << 20);
+        for (const Pass& pass : recipe.passes) {
+          const uint32_t threads = pass.block[0] * pass.block[1];
+          EXPECT_TRUE(threads <= 512 && threads % 32 == 0) << threads;
+          EXPECT_LE(pass.shared_bytes, shared_bytes);
+          EXPECT_LE(8 * (2 + job.operands.size() + pass.constants.size()), 32764U);
+        }
+      }
+    }
+  }
+}
+
 TEST(RecipeTest, OneLongRowIsSpreadOverEveryMultiprocessor) {
   for (const Job& job :
        {TopK(kFloat32, {1'000'000}, {{1}}, 10), TopK(kFloat32, {1'000'000}, {{1}}, 100),

@@ -48,6 +48,7 @@ TEST(Driver, DestroyedHandle) {
 TEST(Driver, LaunchLimitsAndUnloading) {
   struct Shape {
     unsigned blocks_x = 1, blocks_y = 65535, threads = 128, shared_bytes = 48 << 10;
+    std::optional<int> allowed;
   };
   const auto launch = [](Shape shape, bool wait) {
     const Gpu gpu;
@@ -55,6 +56,10 @@ TEST(Driver, LaunchLimitsAndUnloading) {
     CUfunction kernel = nullptr;
     Ok(cuModuleLoadData(&module, Compile(kBounded).data()));
     Ok(cuModuleGetFunction(&kernel, module, "kernel"));
+    if (shape.allowed) {
+      Ok(cuFuncSetAttribute(kernel, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
+                            *shape.allowed));
+    }
     Ok(cuLaunchKernel(kernel, shape.blocks_x, shape.blocks_y, 1, shape.threads, 1, 1,
                       shape.shared_bytes, gpu.stream, nullptr, nullptr));
     if (wait) Ok(cuStreamSynchronize(gpu.stream));
@@ -64,6 +69,13 @@ TEST(Driver, LaunchLimitsAndUnloading) {
   for (const Shape bad : {Shape{.blocks_x = 0}, Shape{.blocks_y = 65536}, Shape{.threads = 129},
                           Shape{.shared_bytes = (48 << 10) + 1}}) {
     ExpectCaught("launch limits", [&](bool bug) { launch(bug ? bad : Shape(), /*wait=*/false); });
+  }
+  constexpr int kAll = 227 << 10;
+  for (const Shape bad : {Shape{.shared_bytes = kAll, .allowed = kAll - 1}, Shape{.allowed = 1024},
+                          Shape{.allowed = kAll + 1}}) {
+    ExpectCaught("bytes of shared memory", [&](bool bug) {
+      launch(bug ? bad : Shape{.shared_bytes = kAll, .allowed = kAll}, /*wait=*/false);
+    });
   }
   ExpectCaught("its module was unloaded",
                [&](bool bug) { Ok(cuStreamSynchronize(launch({.blocks_y = 1}, !bug))); });
