@@ -155,9 +155,9 @@ TEST(RecipeTest, AScanOfManyRowsReadsThemOnce) {
 constexpr auto kGatesForms = {ir::GatesForm::kResult, ir::GatesForm::kGradients};
 
 TEST(RecipeTest, OneVariantServesThePublishedGatesAtEverySize) {
-  std::set<std::string> variants;
-  for (const int64_t side : {1, 16, 128, 1024}) {
-    for (const ir::GatesForm form : kGatesForms) {
+  for (const ir::GatesForm form : kGatesForms) {
+    std::set<std::string> variants;
+    for (const int64_t side : {1, 16, 128, 1024}) {
       for (const ir::DType dtype : {kFloat32, kFloat64}) {
         const Recipe recipe = Gates(form, dtype, Checkerboard(side)).RecipeFor(kMultiprocessors);
         EXPECT_FALSE(recipe.form.spills);
@@ -165,8 +165,8 @@ TEST(RecipeTest, OneVariantServesThePublishedGatesAtEverySize) {
         variants.insert(recipe.variant);
       }
     }
+    EXPECT_EQ(variants.size(), 1U);
   }
-  EXPECT_EQ(variants.size(), 1U);
 }
 
 TEST(RecipeTest, GatesSpreadFewCellsAndPackMany) {

@@ -16,11 +16,11 @@ struct Step : Network {
 };
 
 extern "C" __global__ void __launch_bounds__(kThreads, 2) gates(const __grid_constant__ Step a) {
-  if (blockIdx.x == a.blocks) return ReportStrayWires(a);
   if (a.alone) {
     Prefetch(a.Table<void>(kWires), a.wires * sizeof(Wires));
     Prefetch(a.Table<void>(kCoefficients), a.gates * sizeof(Coefficients));
   }
+  if (blockIdx.x == a.blocks) return ReportStrayWires(a);
   ROLLED for (Index index = blockIdx.x; index < Index(a.tiles); index += Index(a.blocks)) {
     const Tile tile(a, index);
     tile.ReadState();

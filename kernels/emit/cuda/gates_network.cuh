@@ -138,9 +138,10 @@ DEVICE void ReportStrayWires(const Network& a) {
   int first = kLayers;
   u32 greatest = 0;
   int layer = 0;
-  for (int i = ThreadInBlock(); i < 2 * a.wires; i += ThreadsInBlock()) {
-    while (i / 2 >= a.layers[layer].first_wire + a.layers[layer].gates) ++layer;
-    const u32 wire = a.Table<u32>(kWires)[i];
+  for (int i = ThreadInBlock(); i < a.wires; i += ThreadsInBlock()) {
+    const Wires wires = Wires::Gather(a.Table<u32>(kWires) + 2 * i);
+    while (i >= a.layers[layer].first_wire + a.layers[layer].gates) ++layer;
+    const u32 wire = Maximum(wires[0], wires[1]);
     if (wire < a.layers[layer].inputs || layer > first) continue;
     first = layer;
     greatest = Maximum(greatest, wire);

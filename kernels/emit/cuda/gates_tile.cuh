@@ -38,7 +38,7 @@ struct Crew {
     }
   }
 
-  // Goes through `count` layers from `layer` on. `stage_of` gives each as something like a Forward.
+  // Goes through `count` layers from `layer` on, each a Stage that can Fetch and Take a gate.
   // It fetches one gate ahead, even across a barrier, so that no layer starts by waiting for its
   // tables. All threads make the same calls, whether the gate exists or not.
   template <int kDirection, typename StageOf>
