@@ -92,6 +92,13 @@ struct CircuitRun {
   Dims ToParameters() const;
 };
 
+// Roughly, the instructions of a step on one word of every channel, if the circuit takes so many.
+constexpr int64_t WordWork(const Cells& cells, int64_t instructions) {
+  constexpr int64_t kShiftAndStore = 6;
+  constexpr int64_t kDraw = 1024;
+  return instructions + kShiftAndStore * cells.channels + (cells.chance == kCertain ? 0 : kDraw);
+}
+
 // A GPU compiles the gates one by one, and keeps all channels of a tile in shared memory.
 inline bool FitsAccelerator(const Circuit& circuit) {
   return circuit.gates.size() <= 8192 && circuit.outputs.size() <= 64;

@@ -17,9 +17,6 @@ constexpr int64_t kShortestTile = 4 * kWordBlock;
 constexpr int64_t kFewestBandRows = 32;
 // A band repeats this fraction of its work in its neighbours' rows.
 constexpr int64_t kRowsPerHaloRow = 12;
-// In tables: what a word costs to shift and to store, and to draw for.
-constexpr int64_t kChannelWork = 6;
-constexpr int64_t kDrawWork = 1024;
 
 // Chooses its second input where its first is set, and else its third.
 constexpr uint8_t kChoice =
@@ -62,8 +59,7 @@ int64_t Margin(const ir::Cells& cells) { return RoundUp(RowWords(cells), kWordBl
 void DivideRows(CircuitSchedule& schedule, int64_t tables, int threads) {
   const ir::Cells& cells = schedule.cells;
   const int64_t words = RowWords(cells);
-  const int64_t word_work =
-      tables + kChannelWork * cells.channels + (cells.chance == ir::kCertain ? 0 : kDrawWork);
+  const int64_t word_work = WordWork(cells, tables);
   // How many rows make one step a task's worth of work.
   const double task_rows =
       kTaskWork / (static_cast<double>(words) * static_cast<double>(word_work));
@@ -76,8 +72,8 @@ void DivideRows(CircuitSchedule& schedule, int64_t tables, int threads) {
   // A thinner band would meet the others more often than is worth a thread.
   const auto fewest_rows =
       std::max(static_cast<int64_t>(std::sqrt(task_rows * kRowsPerHaloRow) / 4), kRowsPerHaloRow);
-  const int64_t sharers = std::clamp<int64_t>(cells.height / fewest_rows, 1,  //
-                                              CeilDiv(workers, cells.batch));
+  const int64_t sharers =
+      std::clamp<int64_t>(cells.height / fewest_rows, 1, CeilDiv(workers, cells.batch));
   schedule.rows = CeilDiv(cells.height, RoundUp(CeilDiv(cells.height, most_rows), sharers));
   schedule.bands = CeilDiv(cells.height, schedule.rows);
   if (schedule.takes_whole_grids()) {

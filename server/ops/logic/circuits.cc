@@ -125,12 +125,8 @@ Value LaunchCircuit(CircuitForm form, const ir::TensorType& type, int64_t work,
       {ir::Skeleton::kCircuit, static_cast<uint8_t>(form), type, work, parameters}, operands);
 }
 
-// Roughly, the instructions of a step for each word of one channel's.
 int64_t StepWork(const CircuitRun& run) {
-  constexpr int64_t kChannelWork = 8;
-  constexpr int64_t kDrawWork = 1024;
-  return std::ssize(run.circuit.gates) + kChannelWork * run.cells.channels +
-         (run.cells.chance == ir::kCertain ? 0 : kDrawWork);
+  return WordWork(run.cells, std::ssize(run.circuit.gates));
 }
 
 Value LaunchSteps(const CircuitRun& run, Value packed, Value key, Value round) {

@@ -169,6 +169,12 @@ def test_a_long_run_is_a_loop_of_few_launches(sdk):
         assert sdk.stats()["kernel_launches"] - before <= 4 + steps // 256
 
 
+def test_an_endless_run_stops_at_the_timeout_of_a_loop_around_it(sdk):
+    state = tensord.asarray(noise((1, 4, 4, 2)))
+    with pytest.raises(tensord.Error, match="timeout"):
+        tensord.eval(tensord.loop(1, lambda x: RESTLESS.run(x, 2**62), state, timeout=0.1))
+
+
 @pytest.mark.parametrize("steps", [1, 7, 256 + 3, 2 * 256 + 3])
 def test_cells_change_where_a_uniform_draw_is_below_the_rate(sdk, steps):
     RESTLESS.check(noise((2, 4, 35, 2)), steps, periodic=True, rate=0.6, seed=5)
