@@ -232,17 +232,17 @@ TEST_F(LogicTest, RunsInProgramsAsAnArgumentOrACapture) {
   const Signals expected = PlainRun(automaton, state, 4);
   const auto captured = [&] {
     return Loop(
-        4, [&](Tensor x) { return automaton.Run(x); }, state);
+        4, [&](const Tensor& x) { return automaton.Run(x); }, state);
   };
   EXPECT_THAT(SignalsOf(captured()), NearSignals(expected));
   // The loop's fold was made outside it, and serves here too.
   EXPECT_EQ(Count("ops", [&] { return automaton.Run(state); }), 1);
 
   static int traces = 0;
-  const auto run = Compile([](const Automaton& own, const Circuit& circuit, Tensor x) {
+  const auto run = Compile([](const Automaton& own, const Circuit& circuit, const Tensor& x) {
     ++traces;
     return Loop(
-        2, [&](Tensor y) { return own.Run(y, 2); }, circuit.Run(x));
+        2, [&](const Tensor& y) { return own.Run(y, 2); }, circuit.Run(x));
   });
   const Circuit identity(kGridChannels, {}, {4, 13});
   Automaton other = Lively(2);
