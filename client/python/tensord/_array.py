@@ -489,6 +489,7 @@ def apply(
             form = None
         if (
             form is not None
+            and form.course is None
             and lane is recorder.current.lane
             and len(lane.pending) < lane.room
             and lane.pending_bytes < recorder.scheduler.max_pending_bytes

@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 from ._dtypes import Scalar, TensorType
 from ._errors import Error
 from ._latch import Latch
+from ._loop_progress import Course, Loops, listener
 from ._origins import Entry
 from ._wire import Handle
 
 if TYPE_CHECKING:
-    from ._loop_progress import Loops
     from ._recorder import Recorder
     from ._trace import Trace
 
@@ -112,6 +112,10 @@ class Lane:
     @property
     def transfers(self) -> list[Transfer]:
         return self.uploads.under_way() + self.downloads.under_way()
+
+    def add_loops(self, op: bytes, courses: tuple[Course, ...]) -> None:
+        """Lets a wait watch and stop them. Hold the scheduler's lock until the op is appended."""
+        self.loops[op] = Loops(courses, listener.callback)
 
 
 class CurrentLane(threading.local):

@@ -12,7 +12,7 @@ from ._array import Array
 from ._dtypes import TensorType
 from ._errors import TWO_SESSIONS, InvalidValueError, ResourceExhaustedError, TraceError
 from ._lane import Lane, Value, tracing
-from ._loop_progress import Course, Loops, listener
+from ._loop_progress import Course
 from ._programs import Program
 from ._trace import Input, Trace
 
@@ -106,12 +106,11 @@ class Operation:
     ) -> None:
         if (trace := tracing.trace) is not None:
             trace.callees |= dict.fromkeys(self.programs)
-            trace.courses |= dict.fromkeys(self._courses)
         else:
             borrowed = (*borrowed, *self.programs)
             lane.room -= len(results) // 2  # The room allows for two handles an op.
-            if self._courses:
-                lane.loops[encoded] = Loops(self._courses, listener.callback)
+        if self._courses:
+            (trace or lane).add_loops(encoded, self._courses)
         self.recorder.scheduler.append(lane, encoded, borrowed, results)
 
 

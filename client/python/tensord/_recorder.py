@@ -13,6 +13,7 @@ from ._cache import Cache
 from ._devices import Devices, require_same
 from ._dtypes import BY_CODE, DType, Scalar, TensorType, complex_of, float32, tensor_type
 from ._lane import Operand, Value
+from ._loop_progress import Course
 from ._programs import Programs
 from ._rules import OperandType, OpRules, Registry
 from ._scheduler import Scheduler
@@ -43,6 +44,9 @@ _FREE_ATTRIBUTES = {
     "window_wires": ("seed",),
 }
 
+# Ops that loop over their attribute `steps`.
+_STEPPING = ("run_automaton", "run_circuit")
+
 
 @dataclasses.dataclass(slots=True)
 class Form:
@@ -50,6 +54,7 @@ class Form:
 
     template: bytes
     result_types: Sequence[TensorType]
+    course: Course | None  # If the op is a loop.
 
 
 class Recorder:
@@ -129,7 +134,13 @@ class Recorder:
         for result_type in form.result_types:
             results.append(result := Value(lane, result_type))
             pieces.append(result.handle)
-        self.scheduler.append(lane, form.template % tuple(pieces), operands, results)
+        encoded = form.template % tuple(pieces)
+        if form.course is None:
+            self.scheduler.append(lane, encoded, operands, results)
+        else:
+            with self.scheduler.lock:
+                lane.add_loops(encoded, (form.course,))
+                self.scheduler.append(lane, encoded, operands, results)
         if len(results) > 2:  # The room allows for two handles an op.
             lane.room -= len(results) // 2
         return results
@@ -259,7 +270,10 @@ class Recorder:
         ]
         holes = [(one, _wire.literal(number)[0]) for one, number in free.items()]
         template = _wire.op_template(name, tuple(tags), encoded, len(results), replace, holes)
-        return Form(template, [tensor_type(one.dtype, one.shape, home) for one in results])
+        types = [tensor_type(one.dtype, one.shape, home) for one in results]
+        steps = attributes["steps"] if name in _STEPPING else None
+        course = Course(steps, ()) if isinstance(steps, int) and steps > 1 else None
+        return Form(template, types, course)
 
     def _result_types(
         self, name: str, operands: Sequence[Operand], attributes: Mapping[str, _wire.Attribute]

@@ -93,6 +93,9 @@ class Trace(Lane):
             self.offsets, self.rows = Offsets(), {}
             self.memo, self.steady = {}, set()
 
+    def add_loops(self, op: bytes, courses: tuple[Course, ...]) -> None:
+        self.courses |= dict.fromkeys(courses)
+
     def stand_in(self, base: Array) -> Array:
         return base if base._lane is self else self.shared(base).stand_in
 

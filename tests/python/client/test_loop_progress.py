@@ -146,6 +146,25 @@ def test_ctrl_c_stops_the_loops_that_a_wait_is_for(daemon):
     ]
 
 
+@pytest.mark.parametrize("kind", ["soft", "circuit", "compiled"])
+def test_a_long_run_of_an_automaton_is_a_loop(start_daemon, kind):
+    script = f"""
+        import os, signal
+        signal.alarm(30)
+        automaton, state = tensord.logic.life(seed=0), tensord.ones((64, 64, 1))
+        rule = automaton.circuit() if {kind!r} == "circuit" else automaton
+        run = tensord.compile(rule.run) if {kind!r} == "compiled" else rule.run
+        for _ in range(2):  # The second is recorded by a short cut.
+            last = run(state, 10**15)
+            try:
+                with tensord.on_progress(lambda _: os.kill(os.getpid(), signal.SIGINT)):
+                    tensord.eval(last)
+            except KeyboardInterrupt:
+                print(float(state.sum()))
+    """
+    assert run_python(script, start_daemon().env).stdout.split() == ["4096.0"] * 2
+
+
 @pytest.mark.parametrize("is_killed", [False, True])
 def test_an_endless_loop_ends_with_its_client(start_daemon, is_killed):
     daemon = start_daemon()
