@@ -80,6 +80,7 @@ class BatchStream:
     def __init__(self, connection: Connection) -> None:
         self.connection = connection
         self.sent = 0
+        self.last_failed = 0  # The last batch to be answered with a failure or a refusal.
         self.watches: dict[Ticket, Watch] = {}  # Of the unanswered batches that have loops.
         self.lost_writes = LostWrites(connection.decode)
         self._lock = threading.Lock()  # Orders sending against the call's end.
@@ -203,6 +204,8 @@ class BatchStream:
         ticket = self._tickets.get(result.sequence)
         if ticket is None:  # The session is lost, and nobody waits.
             return
+        if result.failures or answer.HasField("refusal"):
+            self.last_failed = ticket.sequence
         failures = ticket.lane.failures
         if answer.HasField("refusal"):
             error = decode(answer.refusal, "the daemon refused a batch: ")

@@ -34,6 +34,8 @@ def derived(owner: object, key: Hashable, sources: Sequence[Any], compute: Calla
         memo, key = trace.memo, (id(owner), key)
     # Handles, since holding a value would keep an update from overwriting it in place.
     marks = [*sources, *[x._stored.handle for x in sources]]
+    # Any failure may have been this result's, and one for want of memory need not recur.
+    marks += [x._recorder.scheduler.last_failed for x in sources[:1]]
     known = memo.get(key)
     if known is None or len(known[0]) != len(marks) or any(map(operator.is_not, known[0], marks)):
         known = memo[key] = marks, compute()

@@ -90,6 +90,10 @@ class Scheduler:
         # The operators' short cut checks for nothing but room.
         connection.when_lost.append(lambda: self._set_room(0))
 
+    @property
+    def last_failed(self) -> int:
+        return self._batches.last_failed
+
     def rent_lane(self) -> Lane:
         self.connection.check()
         with self.lock:

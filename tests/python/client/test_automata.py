@@ -502,3 +502,23 @@ def test_a_seed_decides_each_layers_wiring():
 def test_a_model_that_cannot_be_wired(arguments, words):
     with pytest.raises(tensord.InvalidValueError, match=re.escape(words)):
         logic.build_automaton(*arguments)
+
+
+def test_too_many_layers():
+    layer = tuple(map(tensord.asarray, (LAST[0], LAST[1] % 3)))
+    with pytest.raises(tensord.InvalidValueError, match="there are 2049 layers; the limit is 2048"):
+        logic.Automaton([], [layer] * 2049)
+
+
+def test_a_fold_that_found_no_memory_is_tried_again(start_daemon):
+    with connect(start_daemon("--host-memory", "32MiB")):
+        gates = 1 << 16  # Their logits take 4 MiB.
+        logits = tensord.broadcast_to(tensord.asarray(40 * np.eye(16)[12], "float32"), (gates, 16))
+        layers = [(logits, tensord.zeros((gates, 2), "int32")), (logits[:1], [[0, 0]])]
+        ballast = tensord.random.uniform((30 << 18,))
+        tensord.eval(ballast)
+        automaton = logic.Automaton([], layers)
+        with pytest.raises(tensord.ResourceExhaustedError):
+            tensord.eval(automaton.run([[[1.0]]]))
+        del ballast
+        assert automaton.run([[[1.0]]]).tolist() == [[[1.0]]]

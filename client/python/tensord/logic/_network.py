@@ -13,7 +13,7 @@ from .. import _host, _operands
 from .._array import Array, ArrayLike, as_array
 from .._calls import shown
 from .._errors import Error, InvalidIndexError, InvalidTypeError, InvalidValueError
-from .._gate_rules import WINDOW_CELLS
+from .._gate_rules import MAX_LAYERS, WINDOW_CELLS
 from ._ops import pack_gates
 
 Pairs: TypeAlias = Sequence[tuple[ArrayLike, ArrayLike]]
@@ -90,6 +90,8 @@ class Network:
         """Raises if the layers do not fit. By default the channels are the update's outputs."""
         if not (layers := self.layers):
             raise InvalidValueError("there must be at least one layer")
+        if len(layers) > MAX_LAYERS:
+            raise InvalidValueError(f"there are {len(layers)} layers; the limit is {MAX_LAYERS}")
         count = len(self.perception)
         tables = pack_gates(*[x for one in layers for x in one], perception=count, hard=hard)
         widths = tuple(len(one.wires) for one in layers)
