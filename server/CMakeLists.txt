@@ -17,8 +17,8 @@ add_library(tensord_ops STATIC
   ops/elementwise/complex_math.cc ops/elementwise/conversion.cc ops/elementwise/family.cc
   ops/elementwise/holomorphic.cc ops/elementwise/transcendental.cc
   ops/creation.cc ops/indexing.cc ops/linalg.cc ops/manipulation.cc
-  ops/logic/automaton.cc ops/logic/family.cc ops/logic/gates.cc ops/logic/layered.cc
-  ops/logic/circuits.cc ops/logic/network.cc ops/logic/wiring.cc
+  ops/logic/automaton.cc ops/logic/circuits.cc ops/logic/family.cc ops/logic/fused.cc
+  ops/logic/gates.cc ops/logic/layered.cc ops/logic/network.cc ops/logic/wiring.cc
   ops/nn/activations.cc
   ops/nn/family.cc
   ops/nn/layers.cc ops/nn/losses.cc ops/nn/normalization.cc ops/nn/optimizers.cc ops/nn/shared.cc

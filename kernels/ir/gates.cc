@@ -70,7 +70,7 @@ std::vector<GateLayer> GateNetwork::Layers() const {
   return layers;
 }
 
-bool GateNetwork::IsFusible(DType /*dtype*/, bool is_accelerator) const {
+bool GateNetwork::IsFusible(bool is_accelerator) const {
   if (is_accelerator) return FitsAccelerator(*this);
   // A tile's signals would no longer fit in any cache.
   constexpr int64_t kWidestOnHost = 1 << 16;

@@ -67,7 +67,7 @@ struct GateNetwork {
   // The perception's, and then the update's.
   std::vector<GateLayer> Layers() const;
   // Whether a device has a kernel for it, in both forms.
-  bool IsFusible(DType dtype, bool is_accelerator) const;
+  bool IsFusible(bool is_accelerator) const;
 };
 
 // What an error slot holds for a wire of the layer at this position in Layers().

@@ -187,7 +187,7 @@ TEST(RecipeTest, TheLargestFusibleGatesStayWithinTheLimits) {
                                          {grid, 1, {}, ir::Dims(512, 512)},
                                          {grid, 1, ir::Dims(64, 4095), {}},
                                          {{1, 8, 8, 2048}, 1, {127, 1}, {}}}) {
-    ASSERT_TRUE(network.IsFusible(kFloat64, /*is_accelerator=*/true));
+    ASSERT_TRUE(network.IsFusible(/*is_accelerator=*/true));
     for (const ir::GatesForm form : kGatesForms) {
       const Job job = Gates(form, kFloat64, network);
       for (const int64_t shared_bytes : {64 << 10, 227 << 10}) {

@@ -22,6 +22,7 @@ GateWorkspace::GateWorkspace(const ir::GateNetwork& network, ir::GatesForm form)
 
   const auto lay_out = [&](bool keeps_all) {
     std::vector<int64_t> places;
+    places.reserve(network.perception.size() + widths.size());
     for (size_t i = 0; i < network.perception.size(); ++i) {
       places.push_back(
           take(network.cells.channels * (i == 0 ? ir::kWindowCells : network.perception[i - 1])));
@@ -88,8 +89,9 @@ void GateTile<T>::Backward(Range cells, T* planes, T* coefficient_gradients) {
   }
   for (int64_t channel = 0; channel < channels_; ++channel) {
     T* line = Gradients(depth_) + channel * kLanes;
-    for (int64_t lane = 0; lane < cells.count; ++lane)
+    for (int64_t lane = 0; lane < cells.count; ++lane) {
       own[lane * channels_ + channel] += line[lane];
+    }
     std::fill_n(line, kLanes, T{});
   }
   if (depth_ == 0) return;

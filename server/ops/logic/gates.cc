@@ -3,6 +3,7 @@
 
 #include "server/graph/gradient.h"
 #include "server/ops/logic/family.h"
+#include "server/ops/logic/fused.h"
 #include "server/ops/logic/layered.h"
 #include "server/ops/logic/network.h"
 
@@ -63,7 +64,7 @@ absl::Status ComplainOfOwnWire(std::span<const int64_t> inputs, int64_t offender
 }
 
 Values GateLayer(Call& call) {
-  Value x = Widen(call.Input("x"));
+  const Value x = Widen(call.Input("x"));
   const Value logits = Widen(call.Input("logits"));
   Value wires = call.Input("wires");
   CheckLayer("the layer", logits, wires);
@@ -72,16 +73,27 @@ Values GateLayer(Call& call) {
     Reject(ErrorKind::kValue, "the layer needs from 1 to 2^31 - 1 inputs on x's last axis, not {}",
            ToString(x.type()));
   }
+  const Value coefficients = Fold(AsRows(logits), call.Bool("hard"));
+  wires = CheckWires(NarrowWires(wires), 0, inputs, ComplainOfOwnWire, {inputs});
+
+  const int64_t gates = wires.shape()[0];
+  const ir::GateNetwork network = {.cells = LooseCells(x), .update = {gates}};
+  if (logits.rank() == 2 && gates > 0 && IsFused(network, call.graph())) {
+    const Value y =
+        RunFused(network, {Reshape(x, {1, 1, network.cells.count(), inputs}), coefficients,
+                           Cast(wires, DType::kInt32), NoKey(call.graph()), NoStep(call.graph())});
+    return {Reshape(Cast(y, call.dtype()), WithSide(x.shape(), x.rank() - 1, gates))};
+  }
+
   const int rank = std::max(x.rank(), logits.rank() - 1);
   const auto with_rank = [](Value value, int wanted) {
     return Reshape(value, Splice(value.shape(), 0, 0, Shape(wanted - value.rank(), 1)));
   };
-  const Value coefficients =
-      Reshape(Fold(AsRows(logits), call.Bool("hard")),
-              WithSide(logits.shape(), logits.rank() - 1, ir::kGateCoefficients));
-  wires = CheckWires(NarrowWires(wires), 0, inputs, ComplainOfOwnWire, {inputs});
-  x = ApplyGates(with_rank(x, rank), coefficients, with_rank(wires, rank + 1), rank - 1);
-  return {Cast(x, call.dtype())};
+  const Value y = ApplyGates(
+      with_rank(x, rank),
+      Reshape(coefficients, WithSide(logits.shape(), logits.rank() - 1, ir::kGateCoefficients)),
+      with_rank(wires, rank + 1), rank - 1);
+  return {Cast(y, call.dtype())};
 }
 
 // `sides` are those that its logits must have before the gates.
@@ -133,16 +145,14 @@ Values PackGates(Call& call) {
 constexpr Op kOps[] = {
     {"gate_layer(x: floating, logits: floating, wires: index, hard: bool = false)",
      "A layer of logic gates on the last axis of x. Each reads the two inputs that its row of "
-     "wires "
-     "names, and mixes the 16 Boolean functions by the softmax of its logits, or with hard takes "
-     "the first greatest. The logits are [..., gates, 16], and broadcast with x.",
+     "wires names, and mixes the 16 Boolean functions by the softmax of its logits, or with hard "
+     "takes the first greatest. The logits are [..., gates, 16], and broadcast with x.",
      ShapeRule::kAsk, GateLayer},
     {"pack_gates(logits: floating, wires: index, *further: own = none, perception: int = 0, "
      "hard: bool = false)",
      "The coefficients, [gates, 4], and the int32 wires of a network, given each layer's logits "
-     "and "
-     "wires in turn. The first so many layers are the perception's, with logits [kernels, gates, "
-     "16]. A gate gives c0 + c1 * a + c2 * b + c3 * a * b.",
+     "and wires in turn. The first so many layers are the perception's, with logits [kernels, "
+     "gates, 16]. A gate gives c0 + c1 * a + c2 * b + c3 * a * b.",
      ShapeRule::kGateTables, PackGates, 2},
 };
 

@@ -57,6 +57,12 @@ ir::Cells CellsOf(const Call& call, Value state) {
           call.Bool("periodic") ? 1 : 0};
 }
 
+ir::Cells LooseCells(Value x) {
+  if (x.rank() == 0) Reject(ErrorKind::kValue, "update layer 0 needs an axis of inputs");
+  return {.width = ir::ElementCount(Splice(x.shape(), x.rank() - 1, 1, {})),
+          .channels = x.shape().back()};
+}
+
 // The same cells change as where a float32 draw of random_uniform is below the rate.
 int64_t ChanceOf(const Call& call) {
   const double rate = call.Float("rate");

@@ -14,6 +14,8 @@ std::string LayerName(int64_t position, int64_t perception);
 
 // Of a state [..., height, width, channels], with the attribute `periodic`.
 ir::Cells CellsOf(const Call& call, Value state);
+// Without a perception, any axes but the last hold cells.
+ir::Cells LooseCells(Value x);
 // From the attributes `rate` and `steps`.
 int64_t ChanceOf(const Call& call);
 int64_t StepsOf(const Call& call);

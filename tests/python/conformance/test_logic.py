@@ -101,6 +101,11 @@ def test_kernels_of_logits_broadcast_with_the_inputs(sdk):
         check_layer(draw_reals(*shape), *draw_layer(9, 4, 7))
 
 
+@pytest.mark.long_on_gpu
+def test_a_layer_too_wide_to_fuse(sdk):
+    check_layer(draw_reals(3, 2**16 + 1), *draw_layer(2**16 + 1, 7))
+
+
 def test_wires_of_any_integer_dtype(sdk):
     logits, wires = draw_layer(11, 19)
     model = draw_model()
