@@ -17,6 +17,7 @@ from typing import TYPE_CHECKING as _TYPE_CHECKING
 
 from . import _numpy_names
 from . import fft as fft
+from . import grid as grid
 from . import linalg as linalg
 from . import logic as logic
 from . import nn as nn

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -88,11 +88,11 @@ def download(x: Array) -> NDArray[Any]:
     return _widened(download_bits(x), x.dtype)
 
 
-def download_bits(x: Array) -> NDArray[Any]:
-    """The elements in their dtype's storage."""
+def download_bits(x: Array, measuring: Sequence[Value] = ()) -> NDArray[Any]:
+    """The elements in their dtype's storage. The same wait learns the sides of `measuring`."""
     with Progress("downloading") as progress:
         room = _NewArray(progress)
-        x._recorder.transfers.download(x, room, progress)
+        x._recorder.transfers.download(x, room, progress, measuring)
     return room.bits
 
 

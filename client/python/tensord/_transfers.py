@@ -41,6 +41,7 @@ class Transfers:
         self._scheduler = scheduler
         self._connection = scheduler.connection
         self._max_fetch_bytes = scheduler.connection.opened.limits.max_fetch_bytes
+        self._max_outputs = scheduler.connection.opened.limits.max_outputs_per_batch
 
     def upload(self, lane: Lane, type: TensorType, data: Source, progress: Progress) -> Value:
         """`data` may change as soon as this returns."""
@@ -78,9 +79,19 @@ class Transfers:
         self.bytes_uploaded += type.nbytes
         return value
 
-    def download(self, x: Array, room: Room, progress: Progress) -> None:
+    def download(
+        self, x: Array, room: Room, progress: Progress, measuring: Sequence[Value] = ()
+    ) -> None:
+        """Learns the unknown sides among `measuring` too, as far as one answer can tell them."""
         download = _Download(self, x, room, progress)
-        download.receive(self._scheduler.exchange([x._stored], download.ask))
+        unknown = [one for one in measuring if not one.type.is_known][: self._max_outputs - 1]
+        describes = b"".join(_wire.describe(one.handle) for one in unknown)
+        outputs = self._scheduler.exchange(
+            [x._stored, *unknown], lambda: download.ask() + describes
+        )
+        download.receive(outputs)
+        for value, output in zip(unknown, outputs[1:], strict=True):
+            self._scheduler.learn(value, output)
 
     def peek(self, lane: Lane, x: Array, room: Room, progress: Progress) -> Callable[[], object]:
         """`download`, but failed writes are raised by what it returns, which does not wait.
