@@ -1,9 +1,11 @@
 """What both formats need of the file system. A FileFormatError reads on from the file's name."""
 
+import collections
 import contextlib
 import errno
 import math
 import os
+import reprlib
 import stat
 from collections.abc import Iterator
 from typing import Any, BinaryIO, NamedTuple
@@ -119,3 +121,11 @@ def _mode_of_old(path: str) -> int | None:
     if not os.access(path, os.W_OK):  # Renaming would get around its being read-only.
         raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))
     return mode & 0o777
+
+
+def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """A JSON object's fields. A plain dict would keep the last of two with one name."""
+    if len(fields := dict(pairs)) < len(pairs):
+        ((name, _),) = collections.Counter(name for name, _ in pairs).most_common(1)
+        raise FileFormatError(f"has the field {reprlib.repr(name)} more than once")
+    return fields

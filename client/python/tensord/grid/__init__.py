@@ -12,4 +12,5 @@ from ._layout import Kind as Kind
 from ._ops import *  # noqa: F403
 from ._scoring import *  # noqa: F403
 from ._selection import *  # noqa: F403
+from ._tasks import *  # noqa: F403
 from ._tensors import *  # noqa: F403

@@ -233,7 +233,7 @@ def _traced(
                 result = function(x, Symbol(more[0], -1, steps)) if more else function(x)
                 if type(result) is not Symbol or result.steps is not steps or result.register < 0:
                     raise TraceError(
-                        f"must return its argument or a step's result, not {_encoding.shown(result)}"
+                        f"must return its input or a step's result, not {_encoding.shown(result)}"
                     )
             except Error as error:
                 named = type(error)(f"candidate {place}: {error}")

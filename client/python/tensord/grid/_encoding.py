@@ -41,6 +41,11 @@ def is_pair(given: Any) -> bool:
     return is_sequence(given) and len(given) == 2 and not any(map(is_sequence, given))
 
 
+def is_exact_pair(given: Any) -> bool:
+    """Whether it is a vec that can be a cache's key, where 1.0 and True would pass for 1."""
+    return type(given) is tuple and len(given) == 2 and type(given[0]) is type(given[1]) is int
+
+
 def shown(given: object) -> str:
     """With no wait for the daemon, which an Array's repr would be."""
     if hasattr(given, "_recorder"):

@@ -93,9 +93,7 @@ def apply(signature: Signature, *arguments: Any, capacity: int | None = None) ->
         if cls is Batch:
             values.append(value := given._rows._read())
             key += given._kind, value.type
-        elif cls is int or cls is str:
-            key.append(given)
-        elif cls is tuple and len(given) == 2 and type(given[0]) is type(given[1]) is int:
+        elif cls is int or cls is str or _encoding.is_exact_pair(given):
             key.append(given)
         else:
             return apply(signature, *_simplified(signature, arguments), capacity=capacity)

@@ -57,9 +57,7 @@ class Draft:
             cls = type(given)
             if cls is Symbol and given.steps is steps:
                 key += Symbol, given._kind, given.register
-            elif cls is int or cls is str:
-                key.append(given)
-            elif cls is tuple and len(given) == 2 and type(given[0]) is type(given[1]) is int:
+            elif cls is int or cls is str or _encoding.is_exact_pair(given):
                 key.append(given)
             else:
                 words, kind = self._encode(signature, arguments, capacity)

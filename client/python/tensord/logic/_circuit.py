@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import collections
 import itertools
 import json
 import os
@@ -16,7 +15,7 @@ from .. import _files
 from .._array import Array, ArrayLike, apply
 from .._attributes import LongInts, as_float, wrong_type
 from .._errors import FileFormatError, InvalidTypeError, InvalidValueError
-from .._files.disk import reading, replacing
+from .._files.disk import reading, replacing, without_repeats
 from .._gate_rules import FUNCTIONS, MAX_CIRCUIT_CHANNELS, MAX_CIRCUIT_GATES, WINDOW_CELLS
 from .._seeds import seed_or_next
 
@@ -131,7 +130,7 @@ class Circuit:
     @classmethod
     def _parse(cls, text: str | bytes) -> Circuit:
         try:
-            found = json.loads(text, object_pairs_hook=_without_repeats)
+            found = json.loads(text, object_pairs_hook=without_repeats)
         except FileFormatError:
             raise
         except (RecursionError, ValueError) as error:
@@ -150,13 +149,6 @@ def schedule(steps: int, rate: float, seed: int | None) -> dict[str, Any]:
     """The attributes of a run. If every cell changes, a fixed seed spares a program its key."""
     rate = as_float("rate", rate)
     return {"steps": steps, "rate": rate, "seed": 0 if rate == 1 else seed_or_next(seed)}
-
-
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    for name, count in collections.Counter(name for name, _ in pairs).items():
-        if count > 1:
-            raise FileFormatError(f"has the field {reprlib.repr(name)} more than once")
-    return dict(pairs)
 
 
 def _gate(number: int, given: Any, signals: int) -> tuple[int, int, int]:
