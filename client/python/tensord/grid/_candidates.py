@@ -139,7 +139,7 @@ class Candidates:
     def giving(self, kind: Kind, /) -> Candidates:
         """Those whose result is of this kind."""
         as_choice(KINDS, "giving: kind", kind)
-        return self[self._results == CODES[kind]]
+        return self[np.flatnonzero(self._results == CODES[kind])]
 
     def __len__(self) -> int:
         return len(self._table)

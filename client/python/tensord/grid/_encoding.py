@@ -74,7 +74,7 @@ def parse(value: Any, kind: Kind | None = None) -> Item:
         case "vec":
             if not is_pair(value):
                 raise InvalidValueError(f"a vec is [row, column], but got {shown(value)}")
-            return Item("vec", *map(_number, value))
+            return Item("vec", _number(value[0]), _number(value[1]))
         case "grid" | None:
             return parse_grid(value)
         case "objs":

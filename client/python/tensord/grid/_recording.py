@@ -158,7 +158,7 @@ def _make_form(
         tags.append(tag)
         pieces.append(piece)
     kind = signature.result_kind([one.kind for one in extents])
-    count = _room.common_count(op, [one.count for one in extents])
+    count = _room.common_count(op, [one.items for one in extents])
     room = _room.of_result(op, extents, count, capacity, recorder.current.lane.is_trace)
     device = values[0].type.device if values else recorder.devices.default
     for value in values:
@@ -167,7 +167,8 @@ def _make_form(
     recorder.rules(f"grid_{op}")  # An older daemon lacks it.
     attributes = _encoded({"capacity": capacity}) + (b"" if values else _wire.placement(device))
     template = _wire.op_template(f"grid_{op}", tuple(tags), attributes, 1, 0)
-    return _ItemForm(template, [_layout.rows_type(kind, count, room, device)], kind, pieces)
+    rows = _layout.rows_type(kind, count, room, device)
+    return _ItemForm(template, [rows], course=None, kind=kind, literals=pieces)
 
 
 def _encoded(attributes: Mapping[str, _wire.Attribute | None]) -> bytes:

@@ -18,18 +18,18 @@ class Extent(NamedTuple):
     """What is known of an operand before anything runs."""
 
     kind: Kind
-    count: int = 1
+    items: int = 1
     room: int = 0
     number: tuple[int, int] | None = None  # Of a literal.
 
 
 def common_count(op: str, counts: Sequence[int]) -> int:
-    first, *others = [*dict.fromkeys(one for one in counts if one not in (1, UNKNOWN))] or [None]
-    if others:
+    known = list(dict.fromkeys(one for one in counts if one not in (1, UNKNOWN)))
+    if len(known) > 1:
         raise InvalidValueError(
-            f"{op}: cannot pair a batch of {first} items with one of {others[0]}"
+            f"{op}: cannot pair a batch of {known[0]} items with one of {known[1]}"
         )
-    return min(counts) if first is None else first
+    return known[0] if known else UNKNOWN if UNKNOWN in counts else 1
 
 
 def greatest(rooms: Sequence[int]) -> int:

@@ -13,7 +13,7 @@ from . import _encoding
 from ._encoding import Item
 from ._layout import COLORS, KINDS, NUMBERS, Kind
 
-_COUNTED = {("color",): COLORS, ("mode",): 8}
+_COUNTED: dict[tuple[str, ...], int] = {("color",): COLORS, ("mode",): 8}
 
 
 class Parameter:
