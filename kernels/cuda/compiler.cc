@@ -41,12 +41,12 @@ absl::StatusOr<std::unique_ptr<Module>> Module::Load(Context& context, const std
 }
 
 // A CUBIN, since a driver may refuse the PTX of a newer toolkit. A contracted a*b+c rounds once, so
-// fusion would change results.
+// fusion would change results. NVRTC would take a generic lambda for the host's.
 Compiler::Compiler(Context& context, std::shared_ptr<DiskCache> cache)
     : context_(context),
       cache_(std::move(cache)),
       options_{fmt::format("--gpu-architecture=sm_{}", context.properties().architecture),
-               "--fmad=false", "--std=c++17"} {
+               "--fmad=false", "--std=c++17", "-default-device"} {
   int major = 0;
   int minor = 0;
   nvrtc().nvrtcVersion.raw(&major, &minor);

@@ -67,6 +67,7 @@ class CudaDevice final : public Device {
     auto program = std::make_unique<CudaProgram>();
     program->operands = kernel.operands;
     program->output = emit::OutputOf(kernel);
+    program->shares_launches = ir::SharesLaunches(kernel.skeleton);
     if (const auto* recipe = dynamic_cast<const emit::Recipe*>(&schedule)) {
       auto module = compiler_.Compile(emit::Print(kernel, *recipe));
       if (!module.ok()) return module.status();

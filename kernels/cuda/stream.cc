@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "kernels/cuda/product.h"
+#include "kernels/emit/share.h"
 
 namespace tensord::kernels::cuda {
 namespace {
@@ -43,8 +44,9 @@ class Streams::CudaStream final : public Stream {
   }
 
   absl::Status Launch(const Program& program, const LaunchArgs& args) override {
-    TENSORD_TRY(Acquire());
     const auto& compiled = static_cast<const CudaProgram&>(program);
+    if (compiled.shares_launches) return LaunchTogether(program, {&args, 1});
+    TENSORD_TRY(Acquire());
     Command command = {.words = {args.scratch != nullptr ? AddressOf({*args.scratch}) : 0,
                                  WordOf(args.output, {ir::Source::kBuffer, compiled.output})}};
     for (size_t i = 0; i < args.operands.size(); ++i) {
@@ -61,19 +63,16 @@ class Streams::CudaStream final : public Stream {
       return absl::OkStatus();
     }
     for (const emit::Pass& pass : static_cast<const emit::Recipe&>(args.schedule).passes) {
-      const auto [function, identity] = compiled.module->entry(pass.entry);
-      auto& words = commands_
-                        .emplace_back(Command{identity, nullptr, function, pass.grid, pass.block,
-                                              command.words, pass.shared_bytes})
-                        .words;
-      words.insert(words.end(), pass.constants.begin(), pass.constants.end());
+      Hold(*compiled.module, pass, command.words);
     }
     return absl::OkStatus();
   }
 
   absl::Status LaunchTogether(const Program& program,
                               std::span<const LaunchArgs> launches) override {
-    for (const LaunchArgs& args : launches) TENSORD_TRY(Launch(program, args));
+    TENSORD_TRY(Acquire());
+    Hold(*static_cast<const CudaProgram&>(program).module, emit::SharedPass(launches, AddressOf),
+         {});
     return absl::OkStatus();
   }
 
@@ -95,6 +94,14 @@ class Streams::CudaStream final : public Stream {
 
  private:
   CUstream stream() const { return *handle_->stream; }
+
+  // The pass's constants follow `words`.
+  void Hold(const Module& module, const emit::Pass& pass, decltype(Command::words) words) {
+    const auto [function, identity] = module.entry(pass.entry);
+    words.insert(words.end(), pass.constants.begin(), pass.constants.end());
+    commands_.push_back(
+        {identity, nullptr, function, pass.grid, pass.block, std::move(words), pass.shared_bytes});
+  }
 
   absl::Status Acquire() {
     if (handle_ != nullptr) return absl::OkStatus();

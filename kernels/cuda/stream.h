@@ -22,6 +22,7 @@ struct CudaProgram final : Program {
   std::unique_ptr<Module> module;
   std::vector<ir::Operand> operands;
   ir::DType output;
+  bool shares_launches = false;
 };
 
 // One GPU's streams, and what they share. Thread-safe; it outlives them.

@@ -17,6 +17,7 @@ Recipe DivideConvolution(const ir::Kernel& kernel, const Geometry& geometry, con
 Recipe DividePooling(const ir::Kernel& kernel, const Geometry& geometry);
 Recipe DivideGates(const ir::Kernel& kernel, const Geometry& geometry, const Target& target);
 Recipe DivideCircuit(const ir::Kernel& kernel, const Geometry& geometry, const Target& target);
+Recipe DivideGrid(const Geometry& geometry, const Target& target);
 Recipe DivideTopK(const ir::Kernel& kernel, const Geometry& geometry, const Target& target);
 Recipe DivideScan(const ir::Kernel& kernel, const Geometry& geometry, const Target& target);
 Recipe DivideSort(const ir::Kernel& kernel, const Geometry& geometry, const Target& target);

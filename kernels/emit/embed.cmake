@@ -1,9 +1,34 @@
-# Writes the header OUTPUT, with each of the files PARTS as a string named after it.
+# Writes the header OUTPUT, with each of the files PARTS as a string named after it. A part may
+# include headers under ROOT. Each one's text stands where it is first named.
+
+cmake_minimum_required(VERSION 3.22)
+
+function(include_headers variable)
+  set(code "${${variable}}")
+  while(code MATCHES "#include \"([^\"]+)\"\n")
+    set(line "${CMAKE_MATCH_0}")
+    set(path ${CMAKE_MATCH_1})
+    set(header "")
+    if(NOT path IN_LIST included)
+      list(APPEND included ${path})
+      file(READ ${ROOT}/${path} header)
+      string(REPLACE "#pragma once\n" "" header "${header}")
+    endif()
+    string(FIND "${code}" "${line}" start)
+    string(LENGTH "${line}" length)
+    math(EXPR end "${start} + ${length}")
+    string(SUBSTRING "${code}" 0 ${start} before)
+    string(SUBSTRING "${code}" ${end} -1 after)
+    set(code "${before}${header}${after}")
+  endwhile()
+  set(${variable} "${code}" PARENT_SCOPE)
+endfunction()
 
 set(text "#pragma once\n\n#include <string_view>\n\nnamespace tensord::kernels::emit::parts {\n\n")
 foreach(part IN LISTS PARTS)
   cmake_path(GET part STEM name)
   file(READ ${part} code)
+  include_headers(code)
   string(APPEND text "inline constexpr std::string_view ${name} = R\"cuh(\n${code}\n)cuh\";\n\n")
 endforeach()
 file(WRITE ${OUTPUT} "${text}}\n")

@@ -32,6 +32,7 @@ enum class Method : uint8_t {
   kNonzero,
   kCircuitPacking,
   kCircuitSteps,
+  kGrid,
 };
 
 // How the elements of a packet lie in a buffer.

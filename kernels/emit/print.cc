@@ -238,6 +238,11 @@ Source Print(const ir::Kernel& kernel, const Recipe& recipe) {
               {"circuit_pack", "circuit_unpack"}};
     case Method::kCircuitSteps:
       return CircuitSteps(kernel, form);
+    case Method::kGrid:
+      return {Join({parts::core, parts::shuffle, Constant("kMostJobs", ir::kMostTogether),
+                    parts::grid_ops, parts::grid_lanes, parts::grid_labelling, parts::grid_team,
+                    parts::grid}),
+              {"grid"}};
     case Method::kScanAlong:
     case Method::kScanAcross:
       return Scan(kernel, form);

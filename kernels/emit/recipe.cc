@@ -23,6 +23,7 @@ Recipe Divide(const ir::Kernel& kernel, const Geometry& geometry, const Target& 
     case ir::Skeleton::kPooling: return DividePooling(kernel, geometry);
     case ir::Skeleton::kGates: return DivideGates(kernel, geometry, target);
     case ir::Skeleton::kCircuit: return DivideCircuit(kernel, geometry, target);
+    case ir::Skeleton::kGrid: return DivideGrid(geometry, target);
     case ir::Skeleton::kTopK: return DivideTopK(kernel, geometry, target);
     case ir::Skeleton::kScan: return DivideScan(kernel, geometry, target);
     case ir::Skeleton::kSort:

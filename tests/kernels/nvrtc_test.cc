@@ -29,7 +29,8 @@ struct Compiled {
 Compiled Compile(const Job& job, int architecture) {
   const auto source = kernels::emit::Print(job.kernel, job.RecipeFor(132));
   const std::string target = fmt::format("--gpu-architecture=sm_{}", architecture);
-  const std::array options = {target.c_str(), "--fmad=false", "--std=c++17", "--ptxas-options=-v"};
+  const std::array options = {target.c_str(), "--fmad=false", "--std=c++17", "-default-device",
+                              "--ptxas-options=-v"};
   nvrtcProgram program = nullptr;
   nvrtcCreateProgram(&program, source.text.c_str(), "kernel.cu", 0, nullptr, nullptr);
   const nvrtcResult result = nvrtcCompileProgram(program, options.size(), options.data());

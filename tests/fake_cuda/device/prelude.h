@@ -1,14 +1,15 @@
 // What NVRTC gives a kernel, for g++. It follows abi.h, and includes nothing so as to compile fast.
 #pragma once
 
-// g++ does not instrument what a call copies to or from memory, so a kernel makes no calls.
+// g++ does not instrument what a call copies to or from memory, so a kernel makes only the calls
+// that it asks for.
 #define __global__ __attribute__((flatten, noinline))
 #define __device__
 #define __host__
 #define __constant__ const
 #define __grid_constant__
 #define __forceinline__ inline
-#define __noinline__
+#define __noinline__ __attribute__((flatten, noinline))
 #define __launch_bounds__(...)
 #define __align__(bytes) __attribute__((aligned(bytes)))
 #define __builtin_assume(condition) ((condition) ? void() : fake_cuda::Trap())
