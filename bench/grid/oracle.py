@@ -55,12 +55,17 @@ def op(form: str, **kinds: str) -> Callable[[Function], Function]:
 
 
 def apply(name: str, *operands: Any) -> Value | None:
-    """None is a failed item."""
+    """None is a failed item. A side or a key may be given as its position."""
 
     def suits(word: str, operand: Any) -> bool:
         return operand in CHOICES[word] if word in CHOICES else kind_of(operand) == word
 
+    def named(word: str, operand: Any) -> Any:
+        choices = CHOICES.get(word, ())
+        return choices[operand] if operand in range(len(choices)) else operand
+
     function, forms = OPS[name]
+    operands = tuple(map(named, forms[0], operands))
     if not any(all(map(suits, form, operands)) for form in forms):
         return None
     try:
@@ -121,7 +126,7 @@ def tabulate(height: int, width: int, color_at: Callable[[int, int], int]) -> Gr
 def rearranged(x: Grid | Patch, to: Callable[[int, int, int, int], Position]) -> Any:
     """`to(r, c, h, w)` is where a cell goes, measured from the top left of a box of h by w."""
     top, left, height, width = box(x)
-    cells = asobject(x) if isinstance(x, Grid) else x
+    cells: Any = asobject(x) if isinstance(x, Grid) else x
     moved = type(cells)((*to(r - top, c - left, height, width), *k) for r, c, *k in cells)
     if isinstance(x, Grid):
         return paint(canvas(0, shape(moved)), moved)

@@ -35,6 +35,8 @@ def test_every_op_from_floats_to_floats_is_checked_or_refused(registry):
 
     def may_give_floats(info):
         rules = {DTYPE_OF_CODE[rule.promoted]: rule.result for rule in info.dtype_rules}
+        if info.family == "grid":
+            return False
         return not rules or (FLOAT64 in rules and DTYPE_OF_CODE[rules[FLOAT64]] in INEXACT)
 
     wanted = {name for name, info in registry.items() if info.operands and may_give_floats(info)}

@@ -31,7 +31,8 @@ def test_list_ops_describes_each_op_and_equals_the_flags_output(client, bin_dir)
     assert len({op.name for op in catalog.ops}) == len(catalog.ops) > 50
     for op in catalog.ops:
         runs_programs = pb.ATTRIBUTE_KIND_PROGRAM in {spec.kind for spec in op.attributes}
-        assert op.family and op.doc and bool(op.dtype_rules) != runs_programs
+        takes_items = pb.OPERAND_KIND_ITEMS in {spec.kind for spec in op.operands}
+        assert op.family and op.doc and bool(op.dtype_rules) != (runs_programs or takes_items)
         assert op.signature.startswith(f"{op.name}(")
         parameters = [part.name for part in [*op.operands, *op.attributes]]
         assert re.findall(r"(\w+):", op.signature) == parameters
