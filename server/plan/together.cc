@@ -12,8 +12,10 @@ namespace {
 using graph::Node;
 using graph::Primitive;
 
-// Results that exist at once only because they share a launch. Larger ones gain nothing from it.
+// Of one launch's results. Larger ones gain nothing from sharing it.
 constexpr int64_t kMostBytesTogether = 8 << 20;
+// Of the results that are alive only because they were made ahead of their turn.
+constexpr int64_t kMostBytesEarly = 2 * kMostBytesTogether;
 
 bool CanShare(const Node& node) {
   return node.primitive == Primitive::kSpecial &&
@@ -24,18 +26,18 @@ bool CanShare(const Step& step) {
   return step.launches.size() == 1 && ir::SharesLaunches(step.launches[0].kernel.skeleton);
 }
 
-bool HasRoom(int64_t count, int64_t bytes) {
-  return count < ir::kMostTogether && bytes < kMostBytesTogether;
+bool FitsOneLaunch(int64_t count, int64_t bytes) {
+  return count <= ir::kMostTogether && bytes <= kMostBytesTogether;
 }
 
 // Keeps the order, except that a node that can share brings the earliest of its like that are ready
 // along. To run all that are ready would keep a whole level of the graph alive.
 class Scheduler {
  public:
-  explicit Scheduler(const Dag& dag) : dag_(dag), readers_(dag.size()), moved_(dag.size(), -1) {
+  explicit Scheduler(const Dag& dag) : dag_(dag), states_(dag.size()), moved_(dag.size(), -1) {
     for (NodeId id = 0; id < dag.size(); ++id) {
-      missing_.push_back(std::ssize(dag.nodes[id].inputs));
-      for (const NodeId input : dag.nodes[id].inputs) readers_[input].push_back(id);
+      states_[id].missing_inputs = std::ssize(dag.nodes[id].inputs);
+      for (const NodeId input : dag.nodes[id].inputs) states_[input].readers.push_back(id);
     }
   }
 
@@ -46,26 +48,52 @@ class Scheduler {
     }
     for (NodeId id = 0; id < dag_.size(); ++id) {
       if (moved_[id] < 0) Place(CanShare(dag_.nodes[id]) ? TakeReady() : std::vector{id});
+      StopCounting(id);
     }
     return std::move(moved_);
   }
 
  private:
+  struct State {
+    absl::InlinedVector<NodeId, 4> readers;
+    // Those that have no place yet.
+    int64_t missing_inputs = 0;
+    // By the nodes that have been taken for a launch.
+    int64_t reads = 0;
+    // Its part of `early_bytes_`.
+    int64_t early_bytes = 0;
+  };
+
+  // The first is the one whose turn it is.
   std::vector<NodeId> TakeReady() {
     std::vector<NodeId> taken;
-    for (int64_t bytes = 0; !ready_.empty() && HasRoom(std::ssize(taken), bytes); ready_.pop()) {
-      taken.push_back(ready_.top());
-      bytes += dag_.nodes[ready_.top()].type.bytes();
+    for (int64_t bytes = 0; !ready_.empty(); ready_.pop()) {
+      const NodeId id = ready_.top();
+      const int64_t own = dag_.nodes[id].type.bytes();
+      bytes += own;
+      const bool fits =
+          FitsOneLaunch(std::ssize(taken) + 1, bytes) && early_bytes_ + own <= kMostBytesEarly;
+      if (!fits && !taken.empty()) break;
+      // One that nothing reads is a result, which would last to the end anyway.
+      if (!taken.empty() && !states_[id].readers.empty()) {
+        early_bytes_ += states_[id].early_bytes = own;
+      }
+      for (const NodeId input : dag_.nodes[id].inputs) {
+        if (++states_[input].reads == std::ssize(states_[input].readers)) StopCounting(input);
+      }
+      taken.push_back(id);
     }
     return taken;
   }
+
+  void StopCounting(NodeId id) { early_bytes_ -= std::exchange(states_[id].early_bytes, 0); }
 
   // Slices cost nothing, so they follow at once.
   void Place(std::vector<NodeId> nodes) {
     for (size_t i = 0; i < nodes.size(); ++i) {
       moved_[nodes[i]] = placed_++;
-      for (const NodeId reader : readers_[nodes[i]]) {
-        if (--missing_[reader] > 0) continue;
+      for (const NodeId reader : states_[nodes[i]].readers) {
+        if (--states_[reader].missing_inputs > 0) continue;
         if (CanShare(dag_.nodes[reader])) ready_.push(reader);
         if (dag_.nodes[reader].primitive == Primitive::kSlice) nodes.push_back(reader);
       }
@@ -73,11 +101,10 @@ class Scheduler {
   }
 
   const Dag& dag_;
-  std::vector<absl::InlinedVector<NodeId, 4>> readers_;
-  // The inputs of each node that have no place yet.
-  std::vector<int64_t> missing_;
+  std::vector<State> states_;
   std::vector<NodeId> moved_;
   NodeId placed_ = 0;
+  int64_t early_bytes_ = 0;
   std::priority_queue<NodeId, std::vector<NodeId>, std::greater<>> ready_;
 };
 
@@ -104,10 +131,10 @@ void FindCompanions(Plan& plan) {
              (step.reads.empty() || step.reads.back() < first->output);
     };
     int64_t bytes = 0;
-    for (auto step = first;
-         step != plan.steps.end() && joins(*step) && HasRoom(step - first, bytes); ++step) {
-      first->companions = static_cast<int32_t>(step - first);
+    for (auto step = first; step != plan.steps.end() && joins(*step); ++step) {
       bytes += step->type.bytes();
+      if (!FitsOneLaunch(step - first + 1, bytes)) break;
+      first->companions = static_cast<int32_t>(step - first);
     }
   }
 }
