@@ -18,20 +18,17 @@ Items Table(Value x) { return {x}; }
 // A column with the number of members in the sets up to and with each.
 Value MemberEnds(const Items& sets) {
   const Items sizes = LaunchItems({ItemOp::kSize, sets.count(), ItemKind::kInt}, {&sets, 1});
-  return Scan(ReduceOp::kSum, Headers(sizes.value).row, 0);
+  return Scan(ReduceOp::kSum, IntColumn(sizes), 0);
 }
 
 Values Explode(Call& call) {
   const Items sets = ItemsOf(call)[0];
   Value ends = MemberEnds(sets);
-  const Value total = GreatestOf(ends);
   const Items areas =
       LaunchItems({ItemOp::kLargestMember, sets.count(), ItemKind::kInt}, {&sets, 1});
-  const Value one = Like(total, int64_t{1});
-  // Both in one number, which is 0 for no members.
-  const Value both =
-      (total - one) * Like(total, kRoomSteps) + Maximum(RoomSteps(Headers(areas.value).row), one);
-  const int64_t measured = call.Measure(Maximum(both, ZerosLike(both)), {&ends});
+  // Both in one number. Infer tries 0 and 1, so these differ in the count and in the room.
+  const Value both = (GreatestOf(ends) - 1) * kRoomSteps + AtLeast(RoomSteps(IntColumn(areas)), 1);
+  const int64_t measured = call.Measure(AtLeast(both, 0), {&ends});
   const int64_t members = measured == 0 ? 0 : measured / kRoomSteps + 1;
   const int room = RoomFor(measured % kRoomSteps * grid::kRoomStep);
   const std::array operands = {sets, Table(Cast(ends, DType::kInt32))};
@@ -53,9 +50,8 @@ Values Collect(Call& call) {
   Value ends = MemberEnds(sets);
   if (patches.count() != 1) {
     const Value total = GreatestOf(ends);
-    const Value differs = NotEqual(total, Like(total, patches.count()));
-    ends = ends + CheckBelow(Select(differs, total + Like(total, int64_t{1}), ZerosLike(total)), 1,
-                             ComplainOfMembers, {patches.count()});
+    const Value offender = OnlyWhere(~Is(total, patches.count()), total + 1);
+    ends = ends + CheckBelow(offender, 1, ComplainOfMembers, {patches.count()});
   }
   const std::array operands = {sets, Table(Cast(ends, DType::kInt32)), patches};
   return {
@@ -96,8 +92,7 @@ Values Concatenate(Call& call) {
 
 Values Compact(Call& call) {
   const Items x = ItemsOf(call)[0];
-  const Headers headers(x.value);
-  const Value areas = Select(headers.ok, headers.height * headers.width, ZerosLike(headers.width));
+  const Value areas = OnlyWhere(OkColumn(x), AreaOf(SizeColumn(x)));
   const int room = RoomFor(grid::kRoomStep * call.Measure(RoomSteps(areas)));
   return {LaunchItems({ItemOp::kJoin, x.count(), x.kind, room}, {&x, 1}).value};
 }
@@ -119,7 +114,7 @@ Values Match(Call& call) {
   }
   const Shape shape = {std::ssize(verdicts), outputs.count()};
   if (verdicts.empty()) return {Constant(call.graph(), false, DType::kBool, shape)};
-  return {Reshape(Cast(Headers(Join(std::move(verdicts)).value).row, DType::kBool), shape)};
+  return {Reshape(Cast(IntColumn(Join(std::move(verdicts))), DType::kBool), shape)};
 }
 
 Values Score(Call& call) {
@@ -135,13 +130,13 @@ Values Score(Call& call) {
   if (steps > grid::kMostSteps) {
     Reject(ErrorKind::kValue, "candidates of {} steps; the limit is {}", steps, grid::kMostSteps);
   }
-  constexpr int64_t kWorkPerStep = 1024;
+  const int words = RowWords(ItemKind::kObjs, StatedRoom(call).value_or(grid::kMaxArea));
+  // Any step may fill its register, and a long launch must not pass for a brief one.
+  const int64_t work = (steps + 1) * std::max(words, given[0].words());
   const std::array operands = {given[0], given[1],
                                Table(Reshape(table, {candidates, steps * grid::kStepWords}))};
   return {LaunchJob(call.Bool("until_miss") ? ItemOp::kScoreUntilMiss : ItemOp::kScore, candidates,
-                    RowWords(ItemKind::kObjs, StatedRoom(call).value_or(grid::kMaxArea)),
-                    {DType::kBool, {candidates, given[1].count()}}, kWorkPerStep * (steps + 1),
-                    operands)};
+                    words, {DType::kBool, {candidates, given[1].count()}}, work, operands)};
 }
 
 constexpr Op kOps[] = {

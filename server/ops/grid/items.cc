@@ -82,13 +82,8 @@ Items ItemsOfOperand(graph::Graph& graph, const OperandSpec& spec, const Operand
   return items;
 }
 
-Value HeaderWord(Value rows, int64_t word) {
-  return Cast(SliceAxis(rows, 1, word, 1), DType::kInt64);
-}
-
-Value BitsOf(Value word, int64_t first, int64_t count) {
-  return Map(ScalarOp::kShiftRight, {word, Like(word, first)}) &
-         Like(word, (int64_t{1} << count) - 1);
+Value HeaderWord(const Items& x, int64_t word) {
+  return Cast(SliceAxis(x.value, 1, word, 1), DType::kInt64);
 }
 
 }  // namespace
@@ -185,19 +180,15 @@ Items LaunchGrowing(const Call& call, ItemLaunch launch, std::span<const Items> 
     launch.room = std::min(launch.room, *stated);
   } else if (launch.room > kSmallRoom && launch.tasks * launch.room > kLittleMemory &&
              call.CanMeasure()) {
-    const Headers needed(LaunchItems({launch.op, launch.tasks, launch.kind}, operands).value);
-    launch.room = RoomFor(grid::kRoomStep * call.Measure(RoomSteps(needed.height * needed.width)));
+    const Items cramped = LaunchItems({launch.op, launch.tasks, launch.kind}, operands);
+    launch.room = RoomFor(grid::kRoomStep * call.Measure(RoomSteps(AreaOf(SizeColumn(cramped)))));
   }
   return LaunchItems(launch, operands);
 }
 
-Headers::Headers(Value rows)
-    : ok(Equal(BitsOf(HeaderWord(rows, 0), 0, 8),
-               Constant(rows.graph(), int64_t{Items::Of(rows).kind}, DType::kInt64))),
-      height(BitsOf(HeaderWord(rows, 1), 0, 16)),
-      width(BitsOf(HeaderWord(rows, 1), 16, 16)),
-      row(HeaderWord(rows, 2)),
-      column(HeaderWord(rows, 3)) {}
+Value OkColumn(const Items& x) { return Is(HeaderWord(x, 0) & 0xff, x.kind); }
+Value SizeColumn(const Items& x) { return HeaderWord(x, 1); }
+Value IntColumn(const Items& ints) { return HeaderWord(ints, 2); }
 
 Value GreatestOf(Value x) {
   if (x.type().size() == 0) return Constant(x.graph(), int64_t{0}, DType::kInt64, {1});
@@ -205,9 +196,8 @@ Value GreatestOf(Value x) {
 }
 
 Value RoomSteps(Value areas) {
-  const Value most = Minimum(GreatestOf(areas), Like(areas, int64_t{grid::kMaxArea}));
-  return Map(ScalarOp::kFloorDivide, {most + Like(most, int64_t{grid::kRoomStep - 1}),
-                                      Like(most, int64_t{grid::kRoomStep})});
+  const Value most = AtMost(GreatestOf(areas), grid::kMaxArea);
+  return FloorDivide(most + (grid::kRoomStep - 1), Like(most, int64_t{grid::kRoomStep}));
 }
 
 }  // namespace tensord::ops

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "kernels/grid/job.h"
-#include "server/ops/formula.h"
+#include "server/ops/grid/words.h"
 
 namespace tensord::ops {
 
@@ -63,20 +63,18 @@ Value LaunchJob(ItemOp op, int64_t tasks, int words, const ir::TensorType& type,
 // For an op whose results may be larger than its operands. The launch's room is enough for any.
 Items LaunchGrowing(const Call& call, ItemLaunch launch, std::span<const Items> operands);
 
-// The parts of the headers, as int64 columns.
-struct Headers {
-  explicit Headers(Value rows);
-
-  Value ok;
-  Value height;
-  Value width;
-  Value row;
-  Value column;
-};
+// The parts of the headers, as columns. The numbers are int64.
+Value OkColumn(const Items& x);
+Value IntColumn(const Items& ints);
+// The height in the low half and the width in the high. An item that lacked room still has one.
+Value SizeColumn(const Items& x);
+inline Value HeightOf(Value size) { return size & 0xffff; }
+inline Value WidthOf(Value size) { return (size >> 16) & 0xffff; }
+inline Value AreaOf(Value size) { return HeightOf(size) * WidthOf(size); }
 
 // Of int64 numbers that are not negative; 0 for none.
 Value GreatestOf(Value x);
-// In steps of room, for Call::Measure.
+// The greatest, in steps of room, for Call::Measure.
 Value RoomSteps(Value areas);
 
 }  // namespace tensord::ops

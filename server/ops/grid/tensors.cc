@@ -1,4 +1,7 @@
-// Between batches of items and ordinary tensors.
+// Between batches of items and ordinary tensors. A broadcast of a computed value would end a
+// kernel, so these formulas broadcast first and compute afterwards.
+#include <array>
+
 #include "server/ops/grid/family.h"
 #include "server/ops/grid/items.h"
 
@@ -7,101 +10,94 @@ namespace {
 
 namespace grid = kernels::grid;
 
-Value operator<<(Value x, Value bits) { return Map(ScalarOp::kShiftLeft, {x, bits}); }
-Value operator>>(Value x, Value bits) { return Map(ScalarOp::kShiftRight, {x, bits}); }
-Value Number(Value beside, int64_t number) {
-  return Constant(beside.graph(), number, DType::kInt64);
-}
-
-Value IsBetween(Value x, int64_t least, int64_t greatest) {
-  return LessEqual(Number(x, least), x) & LessEqual(x, Number(x, greatest));
-}
+constexpr int64_t kWordBytes = 4;
+constexpr int64_t kHeaderBytes = kWordBytes * grid::kHeaderWords;
 
 // Without wrapping to something small.
 Value AsInt64(Value x) {
-  if (x.dtype() == DType::kUInt64) x = Minimum(x, Like(x, int64_t{1} << 62));
-  return Cast(x, DType::kInt64);
+  return Cast(x.dtype() == DType::kUInt64 ? AtMost(x, INT64_MAX) : x, DType::kInt64);
+}
+
+// Each element's position on these axes, counted row by row.
+Value PositionsIn(graph::Graph& graph, const Shape& shape, const Shape& counted) {
+  return Broadcast(Iota(graph, counted), shape);
 }
 
 enum class Flaw : uint8_t { kNumber, kColor, kSize, kTooLarge };
 
 absl::Status ComplainOfItem(std::span<const int64_t> parameters, int64_t offender) {
-  const auto flaw = static_cast<Flaw>(parameters[0]);
-  const std::string text =
-      flaw == Flaw::kNumber  ? "does not fit in 32 bits"
-      : flaw == Flaw::kColor ? "has a colour outside 0 to 9"
-      : flaw == Flaw::kSize
-          ? fmt::format("needs a size from 1 by 1 to {} by {}", parameters[1], parameters[2])
-          : fmt::format("is larger than {} by {}", parameters[1], parameters[2]);
-  return graph::MakeError(ErrorKind::kValue, fmt::format("item {} {}", offender - 1, text));
+  constexpr auto kTexts = std::to_array<std::string_view>(
+      {"item {} does not fit in 32 bits", "item {} has a colour outside 0 to 9",
+       "item {} needs a size from 1 by 1 to {} by {}", "item {} is larger than {} by {}"});
+  return graph::MakeError(
+      ErrorKind::kValue,
+      fmt::format(fmt::runtime(kTexts[parameters[0]]), offender - 1, parameters[1], parameters[2]));
 }
 
-// x, which has an item on each of its first positions; or 0 and an error, where it is not `good`.
-Value Require(Value x, Value good, Flaw flaw, int64_t height = 0, int64_t width = 0) {
-  const Value item = IotaAlong(good, 0) + Number(x, 1);
-  return Select(good, x, Number(x, 0)) + CheckBelow(Select(good, Number(x, 0), item), 1,
-                                                    ComplainOfItem,
-                                                    {static_cast<int64_t>(flaw), height, width});
+// x, whose first axis counts items. Where it is not `good` it is 0, and the op fails.
+Value Require(Value x, Value good, Flaw flaw, const Shape& frame = {0, 0}) {
+  const Value offender = OnlyWhere(~good, Broadcast(IotaAlong(x, 0), x.shape()) + 1);
+  return OnlyWhere(good, x) +
+         CheckBelow(offender, 1, ComplainOfItem, {static_cast<int64_t>(flaw), frame[0], frame[1]});
 }
 
-// The fields are columns, or scalars.
-Value RowsOf(ItemKind kind, int room, int64_t count, Value size, Value row, Value column,
-             std::optional<Value> cells = std::nullopt) {
-  const Value word = Iota(size.graph(), {1, grid::kHeaderWords});
-  const auto from = [&](int64_t position) { return LessEqual(Number(word, position), word); };
-  const Value header =
-      Select(from(2), Select(from(3), column, row), Select(from(1), size, Number(word, kind)));
-  Values parts = {Broadcast(Cast(header, DType::kInt32), {count, grid::kHeaderWords})};
-  if (cells) parts.push_back(*cells);
-  parts.push_back(Constant(word.graph(), int64_t{0}, DType::kInt32,
-                           {count, RowWords(kind, room) - grid::kHeaderWords - room / 4}));
-  return Concat(parts, 1);
+// The rows with these words, but for the first, which is the kind.
+Value RowsOf(ItemKind kind, Value words) {
+  const Shape shape = {words.shape()[0], words.shape()[1]};
+  const Value word = PositionsIn(words.graph(), shape, {shape[1]});
+  return Cast(Select(Is(word, 0), Like(word, int64_t{kind}), Reshape(words, shape)), DType::kInt32);
 }
 
 Value NumbersFrom(Value x) {
-  const int64_t count = x.shape()[0];
   const ItemKind kind = x.rank() == 1 ? ItemKind::kInt : ItemKind::kVec;
-  x = Reshape(x, {count, x.rank()});
-  x = Require(x, IsBetween(x, INT32_MIN, INT32_MAX), Flaw::kNumber);
-  return RowsOf(kind, 0, count, Number(x, 0), SliceAxis(x, 1, 0, 1),
-                SliceAxis(x, 1, x.shape()[1] - 1, 1));
+  const Shape shape = {x.shape()[0], RowWords(kind, 0)};
+  const Value word = PositionsIn(x.graph(), shape, {shape[1]});
+  // Words 2 and 3 are a vec's parts, or an int twice.
+  const Value part =
+      AsInt64(Gather(Reshape(x, {shape[0], x.rank()}), AtMost(word & 1, x.rank() - 1), 1));
+  const Value number = Require(part, IsBetween(part, INT32_MIN, INT32_MAX), Flaw::kNumber);
+  return RowsOf(kind, OnlyWhere(IsBetween(word, 2, 3), number));
 }
 
+// Each grid's size, packed as in its header, as [n, 1, 1] or a scalar.
+Value SizesFrom(const Call& call, int64_t count, const Shape& frame) {
+  if (!call.HasInput("sizes")) {
+    return Constant(call.graph(), frame[0] + (frame[1] << 16), DType::kInt64);
+  }
+  const Value sizes = call.Input("sizes");
+  if (sizes.shape() != Shape{count, 2}) {
+    Reject(ErrorKind::kValue, "sizes must be [{},2], but got {}", count, ToString(sizes.shape()));
+  }
+  const Value height = AsInt64(SliceAxis(sizes, 1, 0, 1));
+  const Value width = AsInt64(SliceAxis(sizes, 1, 1, 1));
+  const Value fits = IsBetween(height, 1, frame[0]) & IsBetween(width, 1, frame[1]);
+  return Reshape(Require(height + (width << 16), fits, Flaw::kSize, frame), {count, 1, 1});
+}
+
+// Works out each byte of each word, and adds them up.
 Value GridsFrom(const Call& call, Value x) {
   const int64_t count = x.shape()[0];
-  const int64_t rows = x.shape()[1];
-  const int64_t pitch = x.shape()[2];
-  if (std::min(rows, pitch) < 1 || std::max(rows, pitch) > grid::kMaxSide) {
+  const Shape frame = {x.shape()[1], x.shape()[2]};
+  if (std::ranges::min(frame) < 1 || std::ranges::max(frame) > grid::kMaxSide) {
     Reject(ErrorKind::kValue, "a grid's sides must be from 1 to {}, but got {}", grid::kMaxSide,
            ToString(x.type()));
   }
-  Value height = Number(x, rows);
-  Value width = Number(x, pitch);
-  if (call.HasInput("sizes")) {
-    const Value sizes = AsInt64(call.Input("sizes"));
-    if (sizes.shape() != Shape{count, 2}) {
-      Reject(ErrorKind::kValue, "sizes must be [{},2], but got {}", count, ToString(sizes.shape()));
-    }
-    height = SliceAxis(sizes, 1, 0, 1);
-    width = SliceAxis(sizes, 1, 1, 1);
-    const Value fits = IsBetween(height, 1, rows) & IsBetween(width, 1, pitch);
-    height = Require(height, fits, Flaw::kSize, rows, pitch);
-    width = Select(fits, width, Number(x, 0));
-  }
-  const int room = RoomFor(rows * pitch);
-  const Value cell = Broadcast(Iota(x.graph(), {1, room}), {count, room});
-  const Value inside = Less(cell, height * width);
-  const Value place = Map(ScalarOp::kFloorDivide, {cell, width}) * Number(x, pitch) +
-                      Map(ScalarOp::kRemainder, {cell, width});
-  Value color =
-      AsInt64(Gather(Reshape(x, {count, rows * pitch}), Select(inside, place, Number(x, 0)), 1));
-  color = Select(inside, color, Number(x, 0));
-  color = Require(color, IsBetween(color, 0, grid::kColors - 1), Flaw::kColor);
-  const Value bytes = Reshape(Cast(color, DType::kInt8), {count, room / 4, 4});
-  const Value words =
-      Reduce(ReduceOp::kSum, AsInt64(bytes) << IotaAlong(bytes, 2) * Number(x, 8), {2});
-  return RowsOf(ItemKind::kGrid, room, count, height + (width << Number(x, 16)), Number(x, 0),
-                Number(x, 0), Reshape(Cast(words, DType::kInt32), {count, room / 4}));
+  const int64_t area = frame[0] * frame[1];
+  const Shape shape = {count, RowWords(ItemKind::kGrid, RoomFor(area)), kWordBytes};
+  const Value sizes = SizesFrom(call, count, frame);
+  const Value size = Broadcast(sizes, shape);
+  const Value byte = PositionsIn(x.graph(), shape, {shape[1], kWordBytes});
+  const Value cell = byte - kHeaderBytes;
+  const Value inside = LessEqual(Like(cell, false), cell) & Less(cell, AreaOf(size));
+  const Value place = call.HasInput("sizes")
+                          ? cell - FloorDivide(cell, WidthOf(size)) * (WidthOf(size) - frame[1])
+                          : cell;
+  const Value given = Gather(Reshape(x, {count, area, 1}), OnlyWhere(inside, place), 1);
+  const Value color = OnlyWhere(inside, AsInt64(given));
+  const Value bits = Require(color, IsBetween(color, 0, grid::kColors - 1), Flaw::kColor)
+                     << (byte & 3) * 8;
+  const Value words = Reduce(ReduceOp::kSum, Select(Is(byte, kWordBytes), size, bits), {2});
+  return RowsOf(ItemKind::kGrid, words);
 }
 
 Values FromTensor(Call& call) {
@@ -112,56 +108,54 @@ Values FromTensor(Call& call) {
            "takes grids [n,height,width], or with no sizes ints [n] or vecs [n,2], but got {}",
            ToString(x.type()));
   }
-  return {has_numbers ? NumbersFrom(AsInt64(x)) : GridsFrom(call, x)};
+  return {has_numbers ? NumbersFrom(x) : GridsFrom(call, x)};
 }
 
-// The stated height and width, or the least that hold every item.
-Shape FrameFor(const Call& call, Value height, Value width) {
-  if (call.Has("shape")) {
-    Shape shape = call.Ints("shape");
-    if (shape.size() == 2) return shape;
-    Reject(ErrorKind::kValue, "shape must be a height and a width, but got {}", ToString(shape));
-  }
-  // Both in one number, which is 0 for no cells.
-  const auto last = [](Value side) {
-    return Minimum(GreatestOf(side), Number(side, grid::kMaxSide)) - Number(side, 1);
-  };
-  const Value both =
-      last(height) * Number(height, grid::kMaxSide) + last(width) + Number(height, 1);
-  const int64_t measured = call.Measure(Maximum(both, Number(both, 0)));
+Shape StatedFrame(const Call& call) {
+  Shape frame = call.Ints("shape");
+  if (frame.size() == 2 && std::ranges::min(frame) >= 0) return frame;
+  Reject(ErrorKind::kValue, "shape must be a height and a width, but got {}", ToString(frame));
+}
+
+// The least height and width that hold every item.
+Shape MeasuredFrame(const Call& call, Value sizes) {
+  const auto last = [](Value sides) { return AtMost(GreatestOf(sides), grid::kMaxSide) - 1; };
+  // Both in one number. Infer tries 0 and 1, so these differ in both sides.
+  const Value both = last(HeightOf(sizes)) * grid::kMaxSide + last(WidthOf(sizes)) + 1;
+  const int64_t measured = call.Measure(AtLeast(both, 0));
   if (measured == 0) return {0, 0};
   return {(measured - 1) / grid::kMaxSide + 1, (measured - 1) % grid::kMaxSide + 1};
 }
 
-// The `size` bytes at each of these offsets from the first cell of a row, as a number.
-Value BytesAt(Value rows, Value offsets, int64_t size) {
-  const Value word = Number(rows, grid::kHeaderWords) + (offsets >> Number(rows, 2));
-  const Value words = Gather(Reshape(rows, Splice(rows.shape(), 2, 0, {1})),
-                             Minimum(word, Number(rows, rows.shape()[1] - 1)), 1);
-  return (AsInt64(words) >> (offsets & Number(rows, 3)) * Number(rows, 8)) &
-         Number(rows, (int64_t{1} << 8 * size) - 1);
+// The `length` bytes at each of these offsets from the first cell of a row, as a number.
+Value BytesAt(Value rows, Value offsets, int64_t length) {
+  const Value word = AtMost((offsets >> 2) + grid::kHeaderWords, rows.shape()[1] - 1);
+  const Value words = AsInt64(Gather(Reshape(rows, Splice(rows.shape(), 2, 0, {1})), word, 1));
+  return (words >> (offsets & 3) * 8) & ((int64_t{1} << 8 * length) - 1);
 }
 
-Value BoxesOf(const Call& call, const Items& x, bool labels) {
-  const Headers headers(x.value);
-  const auto side = [&](Value own) {
-    return Reshape(Select(headers.ok, own, Number(own, 0)), {x.count(), 1, 1});
-  };
-  Value height = side(headers.height);
-  const Value width = side(headers.width);
-  const Shape frame = FrameFor(call, height, width);
-  height = Require(height, IsBetween(height, 0, frame[0]) & IsBetween(width, 0, frame[1]),
-                   Flaw::kTooLarge, frame[0], frame[1]);
-  const Value row = Iota(call.graph(), {1, frame[0], 1});
-  const Value column = Iota(call.graph(), {1, 1, frame[1]});
-  const Value cell = row * width + column;
+enum class Plane : uint8_t { kColors, kLabels };
+
+Value BoxesOf(const Call& call, const Items& x, Plane plane) {
+  const DType dtype = plane == Plane::kLabels ? DType::kInt32 : DType::kInt8;
+  const Value fill = Constant(call.graph(), call.Scalar("fill"), dtype);
+  Value sizes = OnlyWhere(OkColumn(x), SizeColumn(x));
+  const Shape frame = call.Has("shape") ? StatedFrame(call) : MeasuredFrame(call, sizes);
+  const Value fits =
+      IsBetween(HeightOf(sizes), 0, frame[0]) & IsBetween(WidthOf(sizes), 0, frame[1]);
+  sizes = Require(sizes, fits, Flaw::kTooLarge, frame);
+
+  const Shape shape = {x.count(), frame[0], frame[1]};
+  const Value size = Broadcast(Reshape(sizes, {x.count(), 1, 1}), shape);
+  const Value row = PositionsIn(call.graph(), shape, {frame[0], 1});
+  const Value column = PositionsIn(call.graph(), shape, {frame[1]});
+  const Value cell = row * WidthOf(size) + column;
   const Value color = BytesAt(x.value, cell, 1);
-  const Value present = Less(row, height) & Less(column, width) & Less(color, Number(color, 128));
-  const Value first_label = (height * width + Number(cell, 3)) & Number(cell, ~int64_t{3});
-  const DType dtype = labels ? DType::kInt32 : DType::kInt8;
-  return Select(present,
-                Cast(labels ? BytesAt(x.value, first_label + cell + cell, 2) : color, dtype),
-                Constant(call.graph(), call.Scalar("fill"), dtype));
+  const Value present =
+      Less(row, HeightOf(size)) & Less(column, WidthOf(size)) & IsBetween(color, 0, INT8_MAX);
+  if (plane == Plane::kColors) return Select(present, Cast(color, dtype), fill);
+  const Value first_label = (AreaOf(size) + 3) & ~3;
+  return Select(present, Cast(BytesAt(x.value, first_label + cell * 2, 2), dtype), fill);
 }
 
 Items BatchOf(const Call& call) {
@@ -171,11 +165,17 @@ Items BatchOf(const Call& call) {
 
 Values ToTensor(Call& call) {
   const Items x = BatchOf(call);
-  if (x.kind >= ItemKind::kGrid) return {BoxesOf(call, x, false)};
-  const Value numbers = Select(Headers(x.value).ok, SliceAxis(x.value, 1, 2, x.kind),
+  if (x.kind >= ItemKind::kGrid) return {BoxesOf(call, x, Plane::kColors)};
+  if (call.Has("shape")) Reject(ErrorKind::kValue, "a batch of ints or vecs takes no shape");
+  const bool has_ints = x.kind == ItemKind::kInt;
+  const Value numbers = Select(OkColumn(x), SliceAxis(x.value, 1, 2, has_ints ? 1 : 2),
                                Constant(call.graph(), call.Scalar("fill"), DType::kInt32));
-  return {x.kind == ItemKind::kInt ? Flatten(numbers) : numbers};
+  return {has_ints ? Flatten(numbers) : numbers};
 }
+
+Values LabelsOf(Call& call) { return {BoxesOf(call, BatchOf(call), Plane::kLabels)}; }
+
+Values OkFlags(Call& call) { return {Flatten(OkColumn(BatchOf(call)))}; }
 
 constexpr Op kOps[] = {
     {"grid_from_tensor(x: bits, sizes: index = none)",
@@ -184,15 +184,14 @@ constexpr Op kOps[] = {
      ShapeRule::kAsk, FromTensor},
     {"grid_to_tensor(x: [int|vec|grid|cells|obj|objs], fill: int = -1, shape: ints = none)",
      "int32 [n] for ints and [n, 2] for vecs. For the rest, int8 [n, height, width] with the "
-     "colours "
-     "of each box at its top left; cells count as 0. That is the given shape, or the least that "
-     "holds all. Failed items, and places with no cell, get fill.",
+     "colours of each box at its top left; cells count as 0. That is the given shape, or the least "
+     "that holds all. Failed items, and places with no cell, get fill.",
      ShapeRule::kAsk, ToTensor},
     {"grid_labels(s: [objs], fill: int = -1, shape: ints = none)",
      "As to_tensor, with the int32 number of each cell's member in place of its colour.",
-     ShapeRule::kAsk, [](Call& call) { return Values{BoxesOf(call, BatchOf(call), true)}; }},
+     ShapeRule::kAsk, LabelsOf},
     {"grid_ok(x: [int|vec|grid|cells|obj|objs])", "Booleans [n]: the items that have not failed.",
-     ShapeRule::kAsk, [](Call& call) { return Values{Flatten(Headers(BatchOf(call).value).ok)}; }},
+     ShapeRule::kAsk, OkFlags},
 };
 
 }  // namespace
