@@ -6,6 +6,7 @@ from functools import cache, partial
 from itertools import product
 from typing import NamedTuple
 
+import tensord
 from bench.grid import oracle
 from bench.grid.oracle import CHOICES, OPS
 from bench.grid.values import Cells, Grid, Obj, Objs, Vec, encode, kind_of, members
@@ -45,6 +46,15 @@ def check(name, cases, kinds=None):
     expected = [oracle.apply(name, *case) for case in cases]
     assert_items(getattr(grid, name)(*operands).to_json(), expected, f"{name} of {kinds}")
     return expected
+
+
+def with_cost(sdk, work):
+    """Its result, and how much each counter grows until that is complete."""
+    tensord.eval()
+    before = sdk.stats()
+    result = work()
+    tensord.eval()
+    return result, {name: count - before[name] for name, count in sdk.stats().items()}
 
 
 def noise(rng, height, width, palette=range(10)):

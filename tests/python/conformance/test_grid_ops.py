@@ -4,6 +4,7 @@ import gzip
 import json
 import random
 from collections import defaultdict
+from functools import partial
 from itertools import product
 
 import pytest
@@ -30,6 +31,7 @@ from .grids import (
     kinds_of,
     noise,
     spiral,
+    with_cost,
 )
 
 COVERS = [f"grid_{name}" for name in OPS]
@@ -276,12 +278,9 @@ def test_many_results_get_the_capacity_that_the_largest_needs(sdk, largest):
         ("combine", [(DOT, Obj([(side - 1, side - 1, 2)])) for side in sides]),
     ]:
         operands = [*map(batch, zip(*cases, strict=True))]
-        tensord.eval()
-        before = sdk.stats()["live_bytes"]
-        result = call_sdk(name, *operands)
+        result, spent = with_cost(sdk, partial(call_sdk, name, *operands))
         assert_items(result.to_json(), [oracle.apply(name, *case) for case in cases], name)
-        tensord.eval()
-        assert 0 < sdk.stats()["live_bytes"] - before <= count * (largest**2 + 256)
+        assert 0 < spent["live_bytes"] <= count * (largest**2 + 256)
         del result
 
 
