@@ -42,7 +42,7 @@ test-sanitizers: .venv/ready
 bench: build-all .venv/bench-ready
 	$(PYTHON) -m bench $(ROWS)
 
-gpu-bundle: configure
+gpu-bundle: configure .venv/ready
 	tools/install-packages bundle
 	cmake --build $(BUILD) --target tensorctl benchmarks
 	tools/gpu-bundle $(BUILD)

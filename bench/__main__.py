@@ -10,6 +10,7 @@ import sys
 from . import report
 from .arguments import RowParser
 from .contest import Pace
+from .grid.work import GRIDS
 from .logic.work import AUTOMATA
 from .networks.work import NETWORKS
 from .outcome import run_gauge, run_race
@@ -17,7 +18,7 @@ from .rows import GROUPS, ROWS, Gauge
 from .work import WORK, Problem
 
 ROUNDS = 11
-PROBLEMS: dict[str, Problem] = {**WORK, **NETWORKS, **AUTOMATA}
+PROBLEMS: dict[str, Problem] = {**WORK, **NETWORKS, **AUTOMATA, **GRIDS}
 
 
 def main() -> int:

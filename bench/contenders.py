@@ -88,6 +88,8 @@ TORCH = (
 JAX = _library("JAX", "jax", "jax", JAX_PLATFORMS="cpu")
 JAX_CHECKPOINT = _library("jax.checkpoint", "jax_checkpoint", "jax", JAX_PLATFORMS="cpu")
 LIBRARIES = (NUMPY, *TORCH, JAX)
+SCIPY = _library("SciPy", "scipy", "scipy")
+SCIPY_STACKED = _library("SciPy on stacked grids", "scipy_stacked", "scipy")
 
 TORCH_RPC = (
     _remote("PyTorch RPC (TCP)", "torch_rpc", "torch", BENCH_CHANNELS="basic"),

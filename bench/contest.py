@@ -13,11 +13,14 @@ import numpy as np
 
 from .contenders import Contender
 from .process import Failure, Process
-from .work import Problem
+from .work import Array, Problem
 
 WARM_UP_ROUNDS = 1
 # Thread pools spin for a while after their last call, on the cores that the next contender needs.
 REST_SECONDS = 0.08
+
+# Is shown each result that was right.
+Observer = Callable[[Contender, Array], None]
 
 
 @dataclass(frozen=True)
@@ -30,8 +33,10 @@ class Pace:
 class Arena:
     """One work's inputs, as files, and the processes that run it."""
 
-    def __init__(self, name: str, work: Problem, stack: ExitStack) -> None:
-        self._name, self._work, self._stack = name, work, stack
+    def __init__(
+        self, name: str, work: Problem, stack: ExitStack, observe: Observer | None = None
+    ) -> None:
+        self._name, self._work, self._stack, self._observe = name, work, stack, observe
         self._directory = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="bench-")))
         self._inputs = self._work.inputs()
         self._expected = self._work.expected(self._inputs)
@@ -62,6 +67,8 @@ class Arena:
         expected = contender.expected(*self._inputs) if contender.expected else self._expected
         if not self._work.agrees(result, np.asarray(expected)):
             raise Failure("failed: its result differs from NumPy's")
+        if self._observe:
+            self._observe(contender, result)
 
 
 class Entry:
@@ -92,6 +99,7 @@ def race(
     contenders: Sequence[Contender],
     pace: Pace,
     together: bool = False,
+    observe: Observer | None = None,
 ) -> dict[str, float | str]:
     """By name, each contender's median seconds a call, or why it has none."""
     entries: dict[str, Entry] = {}
@@ -107,7 +115,7 @@ def race(
             entries.pop(name, None)
 
     with ExitStack() as stack:
-        arena = Arena(work_name, work, stack)
+        arena = Arena(work_name, work, stack, observe)
         for group in [contenders] if together else [[one] for one in contenders]:
             for contender in group:
                 with may_fail(contender.name):

@@ -1,14 +1,14 @@
 """Measures a row and judges it."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from .contenders import Contender
 from .contest import Pace, race
 from .process import Failure
 from .rows import Gauge, Race, Target, Volume
-from .work import Problem
+from .work import Array, Problem
 
 # A number, or why there is none.
 Reading = float | str
@@ -35,6 +35,7 @@ class Outcome:
     peers: dict[str, Reading] = field(default_factory=dict)
     limits: dict[str, Reading] = field(default_factory=dict)
     volume: Volume | None = None
+    remark: str = ""
 
     @classmethod
     def from_json(cls, row: dict[str, Any]) -> "Outcome":
@@ -83,7 +84,15 @@ def compare_rate(ours: Reading, volume: Volume, least: float) -> Comparison:
 def run_race(name: str, row: Race, work: Problem, pace: Pace, with_peers: bool = True) -> Outcome:
     contenders = [row.tensord, *row.limits, *(row.peers if with_peers else ())]
     readings: dict[str, Reading] = {peer.name: "skipped" for peer in row.peers}
-    readings |= race(row.work, work, contenders, pace, row.starts_together)
+    volume, remark = row.volume, ""
+
+    def observe(contender: Contender, result: Array) -> None:
+        nonlocal volume, remark
+        if row.tally and contender is row.tensord:
+            volume, remark = row.tally(result)
+
+    pace = replace(pace, rounds=min(pace.rounds, row.most_rounds or pace.rounds))
+    readings |= race(row.work, work, contenders, pace, row.starts_together, observe)
 
     def of(some: Iterable[Contender]) -> dict[str, Reading]:
         return {contender.name: readings[contender.name] for contender in some}
@@ -93,4 +102,4 @@ def run_race(name: str, row: Race, work: Problem, pace: Pace, with_peers: bool =
     comparisons = comparisons or [compare(ours, peers or limits, None)]
     if row.volume and row.volume.least_rate:
         comparisons.append(compare_rate(ours, row.volume, row.volume.least_rate))
-    return Outcome(name, row.title, "seconds", ours, comparisons, peers, limits, row.volume)
+    return Outcome(name, row.title, "seconds", ours, comparisons, peers, limits, volume, remark)

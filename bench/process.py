@@ -34,7 +34,7 @@ DAEMON = daemon_on("cpu")
 _UNSET = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE", "GLIBC_TUNABLES", "TENSORD_")
 _ENVIRONMENT = {
     **{name: value for name, value in os.environ.items() if not name.startswith(_UNSET)},
-    "PYTHONPATH": os.pathsep.join([str(ROOT), str(ROOT / "client/python")]),
+    "PYTHONPATH": os.pathsep.join([str(ROOT), str(ROOT / "client/python"), str(ROOT / "examples")]),
     "TENSORD_BIN_DIR": str(BIN_DIR),
     "TENSORD_TOKEN": TOKEN,
     "TENSORD_CLIENT_CONFIG": os.devnull,

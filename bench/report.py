@@ -11,7 +11,7 @@ from pathlib import Path
 from .outcome import Comparison, Outcome, Reading
 from .process import CORES
 
-PACKAGES = ("numpy", "torch", "jax", "distributed", "grpcio")
+PACKAGES = ("numpy", "scipy", "torch", "jax", "distributed", "grpcio")
 COLUMNS = ("Row", "Work", "tensord", "Peers", "Limit", "Ratio", "Target", "Met")
 VERDICTS = {True: "yes", False: "**no**", None: "unknown"}
 
@@ -48,6 +48,10 @@ def amount(reading: Reading, outcome: Outcome) -> str:
     return f"{time} ({rate:.{0 if rate >= 100 else 1}f} {outcome.volume.rate_unit})"
 
 
+def ours(outcome: Outcome) -> str:
+    return "; ".join(filter(None, (amount(outcome.tensord, outcome), outcome.remark)))
+
+
 def listed(readings: dict[str, Reading], outcome: Outcome) -> str:
     return "; ".join(f"{name} {amount(reading, outcome)}" for name, reading in readings.items())
 
@@ -76,7 +80,7 @@ def markdown_row(outcome: Outcome) -> str:
         (
             outcome.row,
             outcome.title,
-            amount(outcome.tensord, outcome),
+            ours(outcome),
             listed(outcome.peers, outcome),
             listed(outcome.limits, outcome),
             "; ".join(map(ratio, outcome.comparisons)),

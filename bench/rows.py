@@ -7,9 +7,10 @@ from functools import partial
 from . import client_costs, footprint
 from . import contenders as who
 from .contenders import Contender
+from .grid.work import unpacked
 from .logic import life
 from .logic.work import LIVES, Life
-from .work import TRANSFER_BYTES, UNTUNED, recurrence
+from .work import TRANSFER_BYTES, UNTUNED, Array, recurrence
 
 # Of a hard automaton, in G cell updates a second.
 LEAST_CELL_RATE = 3
@@ -46,6 +47,10 @@ class Race:
     volume: Volume | None = None
     # Whether the contenders make their first calls side by side.
     starts_together: bool = False
+    # For work of which one call takes seconds.
+    most_rounds: int | None = None
+    # The volume, and words for the table, where only tensord's result tells them.
+    tally: Callable[[Array], tuple[Volume | None, str]] | None = None
 
 
 @dataclass(frozen=True)
@@ -133,6 +138,58 @@ def _life(circuit: str, work: str) -> Race:
     title = f"1,000 steps of Life at 512x512 on one core, {circuit}"
     limits, volume = (who.LIFE_BY_HAND,), cell_updates(LIVES[work], LEAST_CELL_RATE)
     return Race(title, work, who.TENSORD_ONE_CORE, limits=limits, volume=volume)
+
+
+def _tally_search(result: Array) -> tuple[Volume, str]:
+    candidates, findings = unpacked(result)
+    solved = sum(is_solved for _, is_solved in findings)
+    volume = Volume(candidates * len(findings) / 1e6, "M candidates/s")
+    return volume, f"{candidates:,} candidates a task solve {solved} of {len(findings)} tasks"
+
+
+def _tally_transfers(result: Array) -> tuple[None, str]:
+    *_, transfers = unpacked(result)
+    return None, ", ".join(f"{name}s: {count}" for name, count in transfers.items())
+
+
+def grid_rows(
+    tensord: Contender, scipy: Contender, stacked: Contender, *beside: Contender
+) -> dict[str, Race]:
+    """Their targets are the same on every device."""
+    tenth = replace(tensord, name="a tenth of the grids", case="objects")
+    races = (
+        Race(
+            "`objects` of ARC's training inputs, in all eight modes",
+            "objects",
+            tensord,
+            (scipy, stacked),
+            beside,
+            (Target("15x SciPy's speed", (scipy, stacked), 15, of_speed=True),),
+        ),
+        Race(
+            "The same on ten times the grids",
+            "objects-10x",
+            tensord,
+            limits=(tenth, *beside),
+            targets=(Target("at most 11x a tenth", (tenth,), 11),),
+        ),
+        Race(
+            "The search over ARC's training tasks",
+            "search",
+            tensord,
+            limits=beside,
+            most_rounds=3,
+            tally=_tally_search,
+        ),
+        Race(
+            "A new generated program on a task's grids, all results read",
+            "do-pile",
+            tensord,
+            limits=beside,
+            tally=_tally_transfers,
+        ),
+    )
+    return {race.work: race for race in races}
 
 
 _SHORT_BATCH = who.sdk("2,000 ops", "plan-2000", partial(recurrence, ops=2_000))
@@ -261,12 +318,14 @@ LOGIC_ROWS: dict[str, Race | Gauge] = {
 if life.PUBLISHED and life.PUBLISHED.exists():
     LOGIC_ROWS["life-published"] = _life("the published circuit", "life-published")
 
+GRID_ROWS = grid_rows(who.TENSORD_ARRAYS, who.SCIPY, who.SCIPY_STACKED)
 UNTUNED_ROWS = {work: _untuned(work) for work in UNTUNED}
-ROWS = {**CORE_ROWS, **ARRAY_API_ROWS, **NETWORK_ROWS, **LOGIC_ROWS, **UNTUNED_ROWS}
+ROWS = {**CORE_ROWS, **ARRAY_API_ROWS, **NETWORK_ROWS, **LOGIC_ROWS, **GRID_ROWS, **UNTUNED_ROWS}
 GROUPS = {
-    "default": [*CORE_ROWS, *ARRAY_API_ROWS, *NETWORK_ROWS, *LOGIC_ROWS],
+    "default": [*CORE_ROWS, *ARRAY_API_ROWS, *NETWORK_ROWS, *LOGIC_ROWS, *GRID_ROWS],
     "array-api": list(ARRAY_API_ROWS),
     "networks": list(NETWORK_ROWS),
     "logic": list(LOGIC_ROWS),
+    "grids": list(GRID_ROWS),
     "untuned": list(UNTUNED_ROWS),
 }

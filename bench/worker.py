@@ -7,6 +7,8 @@ import sys
 import numpy as np
 
 from . import libraries
+from .grid.jobs import grid_job
+from .grid.work import GRIDS
 from .job import serve
 from .logic.jobs import automaton_job
 from .logic.work import AUTOMATA
@@ -22,6 +24,8 @@ def main(name: str, work: str, result_path: str, *input_paths: str) -> None:
         job = find_framework(name, "cpu").job(NETWORKS[work], inputs)
     elif work in AUTOMATA:
         job = automaton_job(name, AUTOMATA[work], inputs)
+    elif work in GRIDS:
+        job = grid_job(name, GRIDS[work], inputs)
     elif name in libraries.JOBS:
         job = libraries.JOBS[name](WORK[work].formula, inputs)
     else:

@@ -6,8 +6,17 @@ from dataclasses import astuple, replace
 from .. import contenders as who
 from ..contenders import Contender
 from ..logic.work import Life
-from ..process import BIN_DIR, daemon_on
-from ..rows import LEAST_CELL_RATE, Race, Target, Volume, ahead_of_jax, cell_updates, network_rows
+from ..process import BIN_DIR, DAEMON, daemon_on
+from ..rows import (
+    LEAST_CELL_RATE,
+    Race,
+    Target,
+    Volume,
+    ahead_of_jax,
+    cell_updates,
+    grid_rows,
+    network_rows,
+)
 from .node import Card, daemon_environment
 from .work import REPLAY_STEPS, Scale, automata
 
@@ -25,6 +34,7 @@ GROUPS = {
         "life-512",
         "life-1024",
     ),
+    "grids": ("objects", "objects-10x", "search", "do-pile"),
 }
 
 
@@ -37,18 +47,19 @@ class _Field:
         self._daemon = daemon_on(card.name, "--kernel-cache", "off")
         self.tensord = Contender(
             "tensord",
-            self._worker("tensord", card.name),
+            self.worker("tensord", card.name),
             server=self._daemon,
             environment=daemon_environment(),
         )
         self.stored = replace(self.tensord, worker=who.TENSORD_STORED.worker)
+        self.cpu = Contender("the CPU back end", self.worker("tensord", "cpu"), server=DAEMON)
         self.eager = self.peer("PyTorch", "torch", "torch")
         self.compiled = self.peer("torch.compile", "torch_compile", "torch")
         self.jax = self.peer("JAX", "jax", "jax")
         self.cupy = self.peer("CuPy", "cupy", "cupy")
         self.copy = replace(self.peer("copy", "device_copy", "torch"), expected=lambda *_: True)
 
-    def _worker(self, name: str, device: str) -> tuple[str, ...]:
+    def worker(self, name: str, device: str) -> tuple[str, ...]:
         scale = ",".join(map(str, astuple(self._scale)))
         return (sys.executable, "-m", "bench.gpu.worker", name, device, scale)
 
@@ -63,14 +74,14 @@ class _Field:
         if not self._card.is_real:
             environment["LD_LIBRARY_PATH"] = ""  # An emulator's libraries are not for them.
         absent = "CuPy needs a real GPU" if module == "cupy" and not self._card.is_real else None
-        worker = self._worker(name, self._peer_device)
+        worker = self.worker(name, self._peer_device)
         return Contender(title, worker, environment=environment, module=module, absent=absent)
 
     def sdk(self, title: str, program: str, case: str) -> Contender:
         return Contender(title, (str(BIN_DIR / program),), case, self._daemon, daemon_environment())
 
     def first_call(self, title: str, name: str) -> Contender:
-        return Contender(title, self._worker(name, self._card.name))
+        return Contender(title, self.worker(name, self._card.name))
 
 
 def _logic_races(on: _Field, scale: Scale) -> list[Race]:
@@ -105,6 +116,10 @@ def rows(card: Card, scale: Scale) -> dict[str, Race]:
     libraries = (on.eager, on.compiled, on.jax)
     fused = on.peer("CuPy", "cupy_fuse", "cupy")
     graphs = on.peer("torch.compile", "torch_graphs", "torch")
+    scipy = (
+        replace(who.SCIPY, worker=on.worker("scipy", "cpu")),
+        replace(who.SCIPY_STACKED, worker=on.worker("scipy_stacked", "cpu")),
+    )
 
     def streaming(title: str, work: str, cupy: Contender) -> Race:
         targets = (
@@ -166,6 +181,7 @@ def rows(card: Card, scale: Scale) -> dict[str, Race]:
         Race("Causal attention, 64 heads of 4096x64", "attention", on.tensord, (on.eager, on.jax)),
         Race("3x3 convolution of 256x128x28x28", "convolution", on.tensord, (on.eager, on.jax)),
         *_logic_races(on, scale),
+        *grid_rows(on.tensord, *scipy, on.cpu).values(),
     )
     networks = network_rows(on.tensord, on.stored, (on.eager, graphs), on.jax)
     # Compiling takes most of their time. Beside others, a peer might pick a large kernel badly.

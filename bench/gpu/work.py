@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ..grid.work import GRIDS, SMALL_GRIDS
 from ..libraries import Formula
 from ..logic.work import AUTOMATA, SMALL_AUTOMATA, AutomatonWork
 from ..networks.work import NETWORKS, SMALL_NETWORKS
@@ -181,4 +182,5 @@ def works(scale: Scale) -> dict[str, Problem]:
         "chain": TUNED["chain"],
         **(SMALL_NETWORKS if side == EMULATED_SIDE else NETWORKS),
         **automata(scale),
+        **(SMALL_GRIDS if side == EMULATED_SIDE else GRIDS),
     }

@@ -5,6 +5,8 @@ from collections.abc import Callable
 
 import numpy as np
 
+from ..grid.jobs import grid_job
+from ..grid.work import Generated, Labelling, Search
 from ..job import Job, serve
 from ..logic.jobs import automaton_job
 from ..logic.work import Learning, Life, Soft
@@ -43,6 +45,8 @@ def _job(name: str, device: str, scale: Scale, work_name: str, inputs: list[Arra
             return find_framework(name, device).job(work, inputs, scale.calls)
         case _, (Soft() | Learning() | Life()) as work:
             return automaton_job(name, work, inputs, scale.calls)
+        case _, (Labelling() | Search() | Generated()) as work:
+            return grid_job(name, work, inputs)
     raise ValueError(f"{name} does not run {work_name}")
 
 

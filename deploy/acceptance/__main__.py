@@ -23,7 +23,7 @@ from .benchmarks import benchmarks
 from .section import DEADLINE_SECONDS, Context, Section
 from .table import Row, Verdict, render
 
-PACKAGES = ("numpy", "grpcio", "torch", "triton", "jax", "cupy-cuda13x")
+PACKAGES = ("numpy", "scipy", "grpcio", "torch", "triton", "jax", "cupy-cuda13x")
 
 
 def _benchmarks(group: str, summary: str) -> Section:
@@ -38,6 +38,7 @@ SECTIONS = {
     "bench-calls": _benchmarks("calls", "a replayed batch, transfers and the compile pause"),
     "bench-networks": _benchmarks("networks", "training steps, MiniLM, attention and convolution"),
     "bench-logic": _benchmarks("logic", "logic-gate automata: soft, in training, and hard"),
+    "bench-grids": _benchmarks("grids", "ARC grids: objects, the search and a generated program"),
 }
 
 

@@ -19,7 +19,7 @@ def judge(outcome: Outcome, on_real_gpu: bool) -> Row:
         return Row(outcome.row, Verdict.SKIPPED, "right result; no speed verdict when emulated")
 
     words = {True: "met", False: "MISSED", None: "not judged, for want of a rival"}
-    parts = [report.amount(outcome.tensord, outcome)]
+    parts = [report.ours(outcome)]
     for comparison in outcome.comparisons:
         ratio = "" if comparison.ratio is None else report.ratio(comparison)
         judged = f"({comparison.target}: {words[comparison.met]})" if comparison.target else ""
