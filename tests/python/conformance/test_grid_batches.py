@@ -37,7 +37,9 @@ def united(patches, kind):
 
 
 @pytest.mark.parametrize(
-    "sets", [[None, Objs(), *draw_values("objs"), None], [], [Objs()], [None]], ids=len
+    "sets",
+    [[None, Objs(), *draw_values("objs"), None], *map(long_on_gpu, [[], [Objs()], [None]])],
+    ids=["many", "none", "empty", "failed"],
 )
 def test_exploding_gives_the_members_in_order_and_collecting_merges_them(sdk, sets):
     parts = grid.explode(batch(sets, "objs"))
@@ -174,7 +176,9 @@ def test_numbers_to_and_from_tensors(sdk):
     assert_matches(np.asarray(vecs), np.array([[9, 9], [2**31 - 1, -4]], "i4"))
 
 
-@pytest.mark.parametrize("frame", [(1, 1), (3, 5), (16, 8), (1, 256), (256, 1), (43, 3)], ids=str)
+@pytest.mark.parametrize(
+    "frame", [(3, 5), *map(long_on_gpu, [(1, 1), (16, 8), (1, 256), (256, 1), (43, 3)])], ids=str
+)
 def test_grids_from_a_tensor(sdk, frame):
     rng = random.Random(0)
     grids = [noise(rng, *frame) for _ in range(9)]
@@ -204,6 +208,7 @@ def test_tensors_of_any_integer_dtype_and_layout(sdk, dtype):
     assert grid.from_tensor(x[:, 0, 0]).to_json() == x[:, 0, 0].tolist()
 
 
+@pytest.mark.long_on_gpu
 def test_tensors_with_no_items_or_no_cells(sdk):
     for shape in [(0,), (0, 2), (0, 3, 4)]:
         assert grid.from_tensor(np.zeros(shape, int)).to_json() == []

@@ -31,7 +31,7 @@ def launches(session, **options):
 
 
 @pytest.mark.parametrize(
-    "seed", [0, 1, *[pytest.param(seed, marks=pytest.mark.long) for seed in range(2, 30)]]
+    "seed", [0, *[pytest.param(seed, marks=pytest.mark.long) for seed in range(1, 30)]]
 )
 def test_a_random_program_gives_the_same_bytes_with_shared_launches_as_without(session, seed):
     def results(**options):
@@ -47,6 +47,7 @@ def test_a_random_program_gives_the_same_bytes_with_shared_launches_as_without(s
         assert rows.tobytes() == other.tobytes(), step
 
 
+@pytest.mark.long_on_gpu
 def test_2000_ops_take_one_upload_one_download_and_few_launches(sdk):
     program = draw_program("long", 2000)
     before = sdk.stats()

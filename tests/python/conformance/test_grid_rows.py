@@ -9,7 +9,7 @@ from daemon.wire import pb
 from bench.grid import oracle
 from bench.grid.values import Grid
 
-from .devices import DEVICES, DeviceClient
+from .devices import DEVICES, DeviceClient, long_on_gpu
 from .grid_rows import STEP_WORDS, assert_rows, caller, code_of, pack, row_words, split
 from .grids import FORMS, KINDS, SMALL, draw_cases, draw_grids, draw_values, kinds_of
 from .layouts import LAYOUTS, broadcast
@@ -62,19 +62,25 @@ def test_bytes_are_the_same_on_any_device_and_with_any_threads(start_client, sta
         assert result.tobytes() == rows.tobytes(), about
 
 
-def test_rows_of_any_layout(session):
-    def off_by_one_word(session, x):
-        flat = session.op("slice", np.append(np.int32(DIRT), x), 1, sizes=x.size)
-        return session.op("reshape", flat, shape=x.shape)
+def off_by_one_word(session, x):
+    flat = session.op("slice", np.append(np.int32(DIRT), x), 1, sizes=x.size)
+    return session.op("reshape", flat, shape=x.shape)
 
-    grids, call = draw_grids(5), caller(session)
-    rows, expected = pack(grids, "grid"), [oracle.objects(g, 5) for g in grids]
-    for layout in [*LAYOUTS[:2], off_by_one_word, *LAYOUTS[3:]]:
-        assert_rows(session.get(call("objects", layout(session, rows), 5)), expected)
-    repeated = broadcast(session, np.broadcast_to(rows[:1], rows.shape))
-    assert_rows(session.get(call("objects", repeated, 5)), expected[:1] * 5)
+
+@pytest.mark.parametrize("layout", [off_by_one_word, *map(long_on_gpu, LAYOUTS[1:])])
+def test_rows_of_any_layout(session, layout):
+    grids = draw_grids(5)
+    sets = caller(session)("objects", layout(session, pack(grids, "grid")), 5)
+    assert_rows(session.get(sets), [oracle.objects(g, 5) for g in grids])
+
+
+@pytest.mark.long_on_gpu
+def test_rows_that_are_broadcast_or_constant(session):
+    (g,), call = draw_grids(1), caller(session)
+    rows = np.broadcast_to(pack([g], "grid"), (5, row_words("grid", 384)))
+    assert_rows(session.get(call("rot90", broadcast(session, rows))), [oracle.rot90(g)] * 5)
     zeros = session.op("zeros", shape=rows.shape, dtype="int32")
-    assert_rows(session.get(call("objects", zeros, 5)), [None] * 5)
+    assert_rows(session.get(call("rot90", zeros)), [None] * 5)
 
 
 def forge(rng, kind, room, count=24):
@@ -92,12 +98,6 @@ def forge(rng, kind, room, count=24):
         row[1] = height + 65536 * width
         row[2:4] = rng.choice([0, 0, 0, 0, 1, 1, 2, 3, -1, 32760, 2**31 - 1, -(2**31)], 2)
     return rows
-
-
-def assert_shows_nothing(rows, about):
-    assert DIRT not in rows, about
-    for row in rows:
-        split(row)
 
 
 @pytest.mark.parametrize("room", [0, 128, 256])
@@ -120,7 +120,9 @@ def test_forged_rows_give_well_formed_ones_that_show_no_old_memory(session, room
         return [*results, members, owners, *collected]
 
     for place, rows in enumerate(in_dirty_buffers(session, record)):
-        assert_shows_nothing(rows, FORMS[place : place + 1])
+        assert DIRT not in rows, FORMS[place : place + 1]
+        for row in rows:
+            split(row)
 
 
 def test_forged_rows_become_tensors_or_errors(session):

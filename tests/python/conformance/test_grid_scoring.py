@@ -11,6 +11,7 @@ from bench.grid.oracle import OPS
 from bench.grid.values import Grid, Vec, kind_of
 from tensord import grid
 
+from .devices import long_on_gpu
 from .grid_rows import EARLIER_STEP, STEP_WORDS, caller, pack, table_of
 from .grids import (
     KINDS,
@@ -65,7 +66,7 @@ def pairs_for(results, kind, count=8):
     return zip(*random.Random(0).sample(found, count), strict=True)
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", [one if one == "grid" else long_on_gpu(one) for one in KINDS])
 def test_both_ways_of_scoring_agree_with_the_oracle(sdk, kind):
     candidates, results = tree()
     positions, outputs = pairs_for(results, kind)
