@@ -88,7 +88,7 @@ TORCH = (
 JAX = _library("JAX", "jax", "jax", JAX_PLATFORMS="cpu")
 JAX_CHECKPOINT = _library("jax.checkpoint", "jax_checkpoint", "jax", JAX_PLATFORMS="cpu")
 LIBRARIES = (NUMPY, *TORCH, JAX)
-SCIPY = _library("SciPy", "scipy", "scipy")
+SCIPY = _library("SciPy grid by grid", "scipy", "scipy")
 SCIPY_STACKED = _library("SciPy on stacked grids", "scipy_stacked", "scipy")
 
 TORCH_RPC = (

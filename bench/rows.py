@@ -164,7 +164,7 @@ def grid_rows(
             tensord,
             (scipy, stacked),
             beside,
-            (Target("15x SciPy's speed", (scipy, stacked), 15, of_speed=True),),
+            tuple(Target(f"15x {one.name}", (one,), 15, of_speed=True) for one in (scipy, stacked)),
         ),
         Race(
             "The same on ten times the grids",

@@ -34,12 +34,15 @@ def test_a_generated_program_takes_one_upload_and_one_download(session, env, see
     grids = [rng.choice([0, 0, 0, 1, 2, 3], shape).tolist() for shape in ((5, 6), (1, 7), (8, 8))]
     source = generate(2000, seed)
     before = costs(session, env)
-    results = env.load(source)["program"](*env.upload(grids))
+    (inputs,) = env.upload(grids)
+    results = env.load(source)["program"](inputs)
     assert env.transfers["downloads"] == 0
     values = env.read(*(result.t for result in results))
     uploads, downloads, trips = np.subtract(costs(session, env), before)
     assert (uploads, downloads) == (1, 1) and trips <= 3
-    assert session.stats()["bytes_to_device"] < 500  # The daemon saw no other upload.
+    sent = session.stats()["bytes_uploaded"]
+    grid.from_json(grids)
+    assert session.stats()["bytes_uploaded"] == 2 * sent  # Nothing else went up.
 
     flags = env.read(*(result.ok for result in results))
     for place, rows in enumerate(grids):
