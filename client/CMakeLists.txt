@@ -19,6 +19,14 @@ add_library(tensord_client STATIC
   cpp/files/safetensors.cc
   cpp/files/staged_file.cc
   cpp/files/tensor_file.cc
+  cpp/grid/conversions.cc
+  cpp/grid/home.cc
+  cpp/grid/items.cc
+  cpp/grid/json.cc
+  cpp/grid/layout.cc
+  cpp/grid/scoring.cc
+  cpp/grid/signature.cc
+  cpp/grid/tasks.cc
   cpp/link.cc
   cpp/logic/automaton.cc
   cpp/logic/builders.cc
@@ -54,7 +62,7 @@ target_include_directories(tensord_client
          $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>
   PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(tensord_client
-  PRIVATE tensord_proto fmt::fmt Threads::Threads tomlplusplus::tomlplusplus
+  PRIVATE tensord_proto fmt::fmt Threads::Threads tomlplusplus::tomlplusplus ZLIB::ZLIB
           $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 
 add_executable(tensorctl

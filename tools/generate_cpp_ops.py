@@ -178,6 +178,7 @@ def runs_a_program(op: Json) -> bool:
 def main() -> None:
     print(HEADER)
     ops = [op for op in json.load(sys.stdin)["ops"] if not runs_a_program(op)]
+    ops = [op for op in ops if op["family"] != "grid"]  # See generate_cpp_grid_ops.py.
     print(*(wrapper(op) for op in ops if op["family"] not in NAMESPACES), sep="\n")
     for family, opening in NAMESPACES.items():
         print(opening, *(wrapper(op) for op in ops if op["family"] == family), sep="\n")

@@ -49,6 +49,10 @@ void CheckOperandKinds(const v1::OpInfo& info, std::span<const OperandType> oper
     require(v1::OPERAND_KIND_INDEX, IsInteger(dtype), "integer");
     require(v1::OPERAND_KIND_POSITION,
             IsInteger(dtype) && std::holds_alternative<Scalar>(operands[i]), "integer literals");
+    const bool is_rows = dtype == DType::kInt32 && TypeOf(operands[i]).shape.size() == 2;
+    require(v1::OPERAND_KIND_ITEMS,
+            std::holds_alternative<Scalar>(operands[i]) ? !IsFloating(dtype) : is_rows,
+            "a batch of items, an integer, or a complex number for a vec");
   }
 }
 

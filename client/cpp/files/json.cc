@@ -20,10 +20,14 @@ json ParseJson(std::string_view text) {
     if (event == json::parse_event_t::key && !keys.back().insert(value.get<std::string>()).second) {
       Reject(ErrorKind::kFile, "has the key {} twice in one object", Show(value));
     }
-    return true;
+    return event != json::parse_event_t::object_end && event != json::parse_event_t::value;
   };
   try {
-    return json::parse(text, watch, /*allow_exceptions=*/true, /*ignore_comments=*/true);
+    // With a callback, the parser searches a container after each object in it. So that pass keeps
+    // none, and a second builds the value.
+    const json checked =
+        json::parse(text, watch, /*allow_exceptions=*/true, /*ignore_comments=*/true);
+    return json::parse(text, nullptr, /*allow_exceptions=*/true, /*ignore_comments=*/true);
   } catch (const json::exception& error) {
     const std::string_view message = error.what();
     Reject(ErrorKind::kFile, "is not JSON in UTF-8: {:.300}",
