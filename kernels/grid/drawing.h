@@ -9,8 +9,7 @@ namespace tensord::kernels::grid {
 template <typename Team, typename Body>
 PORTABLE bool Repaint(Team& team, Result& out, const Grid& g, Body color) {
   if (!out.Begin(kGrid, g)) return false;
-  Color* const to = out.cells();
-  team.ForEach(g.area(), [=](int i) { to[i] = color(i); });
+  MapCells(team, out.cells(), g.area(), color);
   return true;
 }
 
@@ -19,28 +18,31 @@ PORTABLE bool Duplicate(Team& team, Result& out, const Grid& g) {
   return Repaint(team, out, g, [cells = g.cells](int i) { return cells[i]; });
 }
 
-// Puts `mix(what is there, the patch's colour)` at the patch's cells, which are counted from the
-// result's top left and moved by (down, right). Those outside the result are ignored.
+// Overloadable. Puts `mix(what is there, the colour)` wherever `from` has a cell. Its stride is 1.
 template <typename Team, typename Mix>
-PORTABLE void Draw(Team& team, const Result& out, const Item& patch, Wide down, Wide right,
-                   Mix mix) {
-  const Wide top = patch.top + down;
-  const Wide left = patch.left + right;
-  const Wide first_row = Greatest<Wide>(top, 0);
-  const Wide first_column = Greatest<Wide>(left, 0);
-  const Wide rows = Least<Wide>(top + patch.height, out.height()) - first_row;
-  const Wide columns = Least<Wide>(left + patch.width, out.width()) - first_column;
-  if (rows <= 0 || columns <= 0) return;
-  const int pitch = out.width();
-  Color* const to = out.cells() + first_row * pitch + first_column;
-  const View from =
-      ViewOf(patch, static_cast<int>(first_row - top), static_cast<int>(first_column - left));
-  team.ForEachCell(static_cast<int>(rows), static_cast<int>(columns), [=](int y, int x) {
+PORTABLE void Blend(Team& team, Color* to, int pitch, int height, int width, View from, Mix mix) {
+  team.ForEachCell(height, width, [=](int y, int x) {
     const Color own = from.first[y * from.row_stride + x];
     Color& cell = to[y * pitch + x];
     cell = own < 0 ? cell : mix(cell, own);
   });
 }
+
+// Blends a patch into the cells of a frame. What lies outside is ignored.
+template <typename Team, typename Mix>
+PORTABLE void Draw(Team& team, Color* cells, const Box& frame, const Item& patch, Mix mix) {
+  const int top = Greatest(patch.top, frame.top);
+  const int left = Greatest(patch.left, frame.left);
+  const int height = Least(patch.bottom(), frame.bottom()) - top;
+  const int width = Least(patch.right(), frame.right()) - left;
+  if (height <= 0 || width <= 0) return;
+  Blend(team, cells + (top - frame.top) * frame.width + (left - frame.left), frame.width, height,
+        width, ViewOf(patch, top - patch.top, left - patch.left), mix);
+}
+
+struct Overwrite {
+  PORTABLE Color operator()(Color /*old*/, Color own) const { return own; }
+};
 
 template <typename Team>
 PORTABLE void Replace(Team& team, Result& out, Grid g, Paint old, Paint fresh) {
@@ -61,15 +63,15 @@ PORTABLE void Cellwise(Team& team, Result& out, Grid a, Grid b, Paint k) {
   if (b.height < a.height || b.width < a.width || !out.Begin(kGrid, a)) return;
   Color* const to = out.cells();
   team.Copy(to, a.width, a.height, a.width, ViewOf(b));
-  team.ForEach(a.area(), [to, cells = a.cells, other = k.color()](int i) {
-    to[i] = to[i] == cells[i] ? cells[i] : other;
+  MapCells(team, to, a.area(), [to, cells = a.cells, other = k.color()](int i) {
+    return to[i] == cells[i] ? cells[i] : other;
   });
 }
 
 template <typename Team>
 PORTABLE bool FillWith(Team& team, Result& out, const Grid& g, Color color, const Item& patch) {
   if (!Duplicate(team, out, g)) return false;
-  Draw(team, out, patch, 0, 0, [=](Color, Color) { return color; });
+  Draw(team, out.cells(), g, patch, [=](Color, Color) { return color; });
   return true;
 }
 
@@ -81,14 +83,15 @@ PORTABLE void Fill(Team& team, Result& out, Grid g, Paint k, Patch p) {
 template <typename Team>
 PORTABLE void Underfill(Team& team, Result& out, Grid g, Paint k, Patch p) {
   if (!Duplicate(team, out, g)) return;
-  Draw(team, out, p, 0, 0, [background = Background(team, g), color = k.color()](Color old, Color) {
-    return old == background ? color : old;
-  });
+  Draw(team, out.cells(), g, p,
+       [background = Background(team, g), color = k.color()](Color old, Color) {
+         return old == background ? color : old;
+       });
 }
 
 template <typename Team>
 PORTABLE void PaintObj(Team& team, Result& out, Grid g, Obj o) {
-  if (Duplicate(team, out, g)) Draw(team, out, o, 0, 0, [](Color, Color own) { return own; });
+  if (Duplicate(team, out, g)) Draw(team, out.cells(), g, o, Overwrite());
 }
 
 template <typename Team>
@@ -99,7 +102,12 @@ PORTABLE void Cover(Team& team, Result& out, Grid g, Patch p) {
 template <typename Team>
 PORTABLE void Move(Team& team, Result& out, Grid g, Obj o, Vec offset) {
   if (!FillWith(team, out, g, Background(team, g), o)) return;
-  Draw(team, out, o, offset.row(), offset.column(), [](Color, Color own) { return own; });
+  const Wide top = Wide{o.top} + offset.row();
+  const Wide left = Wide{o.left} + offset.column();
+  if (!FitsCoordinates(top, 1) || !FitsCoordinates(left, 1)) return;
+  o.top = static_cast<int>(top);
+  o.left = static_cast<int>(left);
+  Draw(team, out.cells(), g, o, Overwrite());
 }
 
 }  // namespace tensord::kernels::grid

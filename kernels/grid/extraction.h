@@ -16,17 +16,14 @@ PORTABLE void Objects(Team& team, Result& out, Grid g, Choice<int, 8> mode) {
   if (joining.same_color || (bits & 1) != 0) {
     return out.SetCount(team.LabelRegions(g, joining, cells, labels));
   }
-  team.ForEach(g.area(), [=, from = g.cells](int i) {
-    cells[i] = from[i];
-    labels[i] = 0;
-  });
+  team.Copy(cells, g.width, g.height, g.width, ViewOf(g));
+  team.Fill(reinterpret_cast<Color*>(labels), g.area() * static_cast<int>(sizeof(Label)), 0);
   out.SetCount(1);
 }
 
-template <typename Team, bool kWithBackground>
-PORTABLE void Partition(Team& team, Result& out, Grid g) {
-  if (!out.Begin(kObjs, g)) return;
-  const Color background = kWithBackground ? kAbsent : Background(team, g);
+// Overloadable. As Team::LabelRegions, with a member for each colour but the background.
+template <typename Team>
+PORTABLE int LabelColors(Team& team, const Grid& g, Color background, Color* cells, Label* labels) {
   // Four bits for each colour: one more than its member's number, or 0 until it is met.
   unsigned long long members = 0;
   const auto member = [&members](Color color) { return members >> 4 * (color & 15) & 15; };
@@ -38,12 +35,19 @@ PORTABLE void Partition(Team& team, Result& out, Grid g) {
     if (start == g.area()) break;
     members |= static_cast<unsigned long long>(++count) << 4 * (g.cells[start] & 15);
   }
-  team.ForEach(g.area(), [&, cells = out.cells(), labels = out.labels()](int i) {
+  team.ForEach(g.area(), [&](int i) {
     const auto number = static_cast<Label>(member(g.cells[i]));
     cells[i] = number == 0 ? kAbsent : g.cells[i];
     labels[i] = number == 0 ? 0 : number - 1;
   });
-  out.SetCount(count);
+  return count;
+}
+
+template <typename Team, bool kWithBackground>
+PORTABLE void Partition(Team& team, Result& out, Grid g) {
+  if (!out.Begin(kObjs, g)) return;
+  const Color background = kWithBackground ? kAbsent : Background(team, g);
+  out.SetCount(LabelColors(team, g, background, out.cells(), out.labels()));
 }
 
 template <typename Team>
@@ -58,25 +62,33 @@ PORTABLE void AsObject(Team& team, Result& out, Grid g) {
   CopyOut(team, out, kObj, g, ViewOf(g));
 }
 
-// Each cell of the obj strikes out the places where it differs, in one pass along the grid.
+// Overloadable. Writes rows as wide as g's, of the cells at which o's box can start and o matches.
+// Each cell of o strikes out the places where it differs, in one pass along the grid.
 template <typename Team>
-PORTABLE void Occurrences(Team& team, Result& out, Grid g, Obj o) {
-  if (o.empty()) return;
-  const Box frame = {0, 0, g.height - o.height + 1, g.width};
+PORTABLE void MarkMatches(Team& team, const Grid& g, const Obj& o, Color* places) {
+  const int rows = g.height - o.height + 1;
   const int columns = g.width - o.width + 1;
-  if (frame.empty() || columns <= 0) return static_cast<void>(out.Begin(kCells, Box()));
-  auto* const places = reinterpret_cast<Color*>(team.Scratch((frame.area() + 3) / 4));
-  team.ForEachCell(frame.height, g.width,
+  team.ForEachCell(rows, g.width,
                    [=](int y, int x) { places[y * g.width + x] = x < columns ? 0 : kAbsent; });
   for (int y = 0; y < o.height; ++y) {
     for (int x = 0; x < o.width; ++x) {
       const Color color = o.cells[y * o.width + x];
       if (color < 0) continue;
-      team.ForEach(frame.area() - o.width + 1, [=, under = ViewOf(g, y, x).first](int i) {
+      team.ForEach((rows - 1) * g.width + columns, [=, under = ViewOf(g, y, x).first](int i) {
         places[i] = under[i] == color ? places[i] : kAbsent;
       });
     }
   }
+}
+
+template <typename Team>
+PORTABLE void Occurrences(Team& team, Result& out, Grid g, Obj o) {
+  if (o.empty()) return;
+  const Box frame = {0, 0, g.height - o.height + 1, g.width};
+  if (frame.empty() || o.width > g.width) return static_cast<void>(out.Begin(kCells, Box()));
+  if (!MayGoOn(team, Wide{frame.area()} * o.area())) return;
+  auto* const places = reinterpret_cast<Color*>(team.Scratch((frame.area() + 3) / 4));
+  MarkMatches(team, g, o, places);
   TightenPlane(team, out, kCells, frame, places);
 }
 

@@ -34,18 +34,23 @@ PORTABLE void VConcat(Team& team, Result& out, Grid a, Grid b) {
   team.Copy(out.cells() + a.area(), a.width, b.height, a.width, ViewOf(b));
 }
 
+// Overloadable. Writes n by n cells for each of x's.
+template <typename Team>
+PORTABLE void Stretch(Team& team, Color* to, const Item& x, int n) {
+  // Divides any position below kMaxSide exactly.
+  const int reciprocal = (1 << 16) / n + 1;
+  const int width = x.width * n;
+  team.ForEachCell(x.height * n, width, [=](int row, int column) {
+    to[row * width + column] =
+        x.cells[(row * reciprocal >> 16) * x.width + (column * reciprocal >> 16)];
+  });
+}
+
 template <typename Team>
 PORTABLE void Upscale(Team& team, Result& out, Colored x, Int factor) {
   const Wide n = factor.value();
   if (n < 1 || !out.Begin(x.kind, x.height * n, x.width * n, x.top, x.left)) return;
-  // Divides any position below kMaxSide exactly.
-  const int reciprocal = (1 << 16) / factor.value() + 1;
-  const int width = out.width();
-  Color* const to = out.cells();
-  team.ForEachCell(out.height(), width, [=](int row, int column) {
-    to[row * width + column] =
-        x.cells[(row * reciprocal >> 16) * x.width + (column * reciprocal >> 16)];
-  });
+  Stretch(team, out.cells(), x, factor.value());
 }
 
 template <typename Team>
@@ -92,11 +97,9 @@ PORTABLE void Trim(Team& team, Result& out, Grid g) {
   Cut(team, out, g, {1, 1, g.height - 2, g.width - 2});
 }
 
+// Overloadable. A flag for each row, and then for each column: 1 if it has several colours.
 template <typename Team>
-PORTABLE void Compress(Team& team, Result& out, Grid g) {
-  // How many rows stay, up to and with each; and then the same for the columns.
-  unsigned* const rows = team.Scratch(g.height + g.width);
-  unsigned* const columns = rows + g.height;
+PORTABLE void FlagVariedLines(Team& team, const Grid& g, unsigned* flags) {
   team.ForEach(g.height + g.width, [=](int line) {
     const bool is_row = line < g.height;
     const Color* first = is_row ? g.cells + line * g.width : g.cells + (line - g.height);
@@ -104,17 +107,28 @@ PORTABLE void Compress(Team& team, Result& out, Grid g) {
     const int length = is_row ? g.width : g.height;
     int same = 1;
     while (same < length && first[same * stride] == first[0]) ++same;
-    rows[line] = same < length ? 1 : 0;
+    flags[line] = same < length ? 1 : 0;
   });
-  team.Accumulate(rows, g.height);
-  team.Accumulate(columns, g.width);
-  if (!out.Begin(kGrid, rows[g.height - 1], columns[g.width - 1])) return;
-  const int width = out.width();
-  Color* const to = out.cells();
-  team.ForEachCell(g.height, g.width, [=](int y, int x) {
-    if (Stays(rows, y) && Stays(columns, x)) {
-      to[(rows[y] - 1) * width + columns[x] - 1] = g.cells[y * g.width + x];
-    }
+}
+
+template <typename Team>
+PORTABLE void Compress(Team& team, Result& out, Grid g) {
+  const int lines = g.height + g.width;
+  unsigned* const sums = team.Scratch(2 * lines);
+  FlagVariedLines(team, g, sums);
+  team.Accumulate(sums, lines);
+  const auto height = static_cast<int>(sums[g.height - 1]);
+  const int width = static_cast<int>(sums[lines - 1]) - height;
+  if (!out.Begin(kGrid, height, width)) return;
+  if (out.area() == g.area()) return team.Copy(out.cells(), width, height, width, ViewOf(g));
+  // The first cell of each line that stays.
+  unsigned* const firsts = sums + lines;
+  team.ForEach(lines, [=](int line) {
+    if (!Stays(sums, line)) return;
+    firsts[sums[line] - 1] = line < g.height ? line * g.width : line - g.height;
+  });
+  team.ForEachCell(height, width, [=, to = out.cells()](int y, int x) {
+    to[y * width + x] = g.cells[firsts[y] + firsts[height + x]];
   });
 }
 

@@ -91,9 +91,10 @@ struct Item : Box {
   PORTABLE bool IsColor() const { return value() >= 0 && value() < kColors; }
 
   PORTABLE bool Has(int cell) const { return cells[cell] >= 0; }
-  PORTABLE int MemberAt(int cell) const {
-    return Least<int>(reinterpret_cast<const Label*>(cells + LabelOffset(area()))[cell], count - 1);
+  PORTABLE const Label* labels() const {
+    return reinterpret_cast<const Label*>(cells + LabelOffset(area()));
   }
+  PORTABLE int MemberAt(int cell) const { return Least<int>(labels()[cell], count - 1); }
   // The cell that it has at a position, or -1.
   PORTABLE int CellAt(int y, int x) const {
     if (y < top || y >= bottom() || x < left || x >= right()) return -1;
@@ -142,6 +143,14 @@ PORTABLE bool FitsCoordinates(Wide first, Wide count) {
 
 PORTABLE Item NumberItem(Kind kind, int row, int column) {
   return {{row, kind == kInt ? row : column, 0, 0}, kind, 0, nullptr};
+}
+
+// For a header that a Result made, which needs no checks.
+PORTABLE Item ItemOf(const Header& header, const int* row) {
+  return {{header.row, header.column, header.height, header.width},
+          static_cast<Kind>(header.kind),
+          static_cast<int>(header.count),
+          reinterpret_cast<const Color*>(row + kHeaderWords)};
 }
 
 PORTABLE Item ReadItem(const int* row, int room) {

@@ -9,15 +9,14 @@ namespace tensord::kernels::grid {
 template <bool kMost, typename Team>
 PORTABLE Color ExtremeColor(Team& team, const Item& x) {
   const Counts counts = team.CountColors(x.cells, x.area());
-  Color best = kAbsent;
-  int best_count = kMost ? 0 : kMaxArea + 1;
-  for (Color color = 0; color < kColors; ++color) {
+  // A count lies above its colour, so that one comparison settles both.
+  int best = 0;
+  for (int color = 0; color < kColors; ++color) {
     const int count = counts.of[color];
-    if (count == 0 || (kMost ? count <= best_count : count >= best_count)) continue;
-    best = color;
-    best_count = count;
+    const int merit = (kMost || count == 0 ? count : kMaxArea + 1 - count) << 4 | (15 - color);
+    best = Greatest(best, merit);
   }
-  return best;
+  return best >> 4 == 0 ? kAbsent : static_cast<Color>(15 - (best & 15));
 }
 
 template <typename Team>
@@ -64,13 +63,21 @@ PORTABLE bool IsWithin(Team& team, const Item& x, const Item& other) {
   });
 }
 
+// Overloadable.
+template <typename Team, typename Element>
+PORTABLE bool AreSame(Team& team, const Element* a, const Element* b, int count) {
+  return count == team.Find(count, [=](int i) { return a[i] != b[i]; });
+}
+
 // For two of one kind.
 template <typename Team>
 PORTABLE bool AreEqual(Team& team, const Item& a, const Item& b) {
-  if (a.kind == kObjs) return a.count == b.count && IsWithin(team, a, b) && IsWithin(team, b, a);
-  if (a.top != b.top || a.left != b.left || a.height != b.height || a.width != b.width)
-    return false;
-  return a.area() == team.Find(a.area(), [&](int i) { return a.cells[i] != b.cells[i]; });
+  if (a.top != b.top || a.left != b.left || a.height != b.height || a.width != b.width) {
+    return a.kind == kObjs && a.count == b.count && IsWithin(team, a, b) && IsWithin(team, b, a);
+  }
+  if (a.area() == 0) return true;
+  return AreSame(team, a.cells, b.cells, a.area()) &&
+         (a.kind != kObjs || AreSame(team, a.labels(), b.labels(), a.area()));
 }
 
 template <typename Team>

@@ -25,9 +25,8 @@ PORTABLE void Normalize(Team& team, Result& out, Patch p) {
 template <typename Team>
 PORTABLE void Recolor(Team& team, Result& out, Paint k, Patch p) {
   if (!out.Begin(kObj, p)) return;
-  team.ForEach(p.area(), [to = out.cells(), cells = p.cells, color = k.color()](int i) {
-    to[i] = cells[i] < 0 ? kAbsent : color;
-  });
+  MapCells(team, out.cells(), p.area(),
+           [cells = p.cells, color = k.color()](int i) { return cells[i] < 0 ? kAbsent : color; });
 }
 
 template <typename Team>
@@ -55,10 +54,13 @@ PORTABLE void Unite(Team& team, Result& out, Kind kind, int count, Part part) {
   const int left = -furthest([](const Box& box) { return -box.left; });
   const int bottom = furthest([](const Box& box) { return box.bottom(); });
   const int right = furthest([](const Box& box) { return box.right(); });
-  if (!out.Begin(kind, bottom - top, right - left, top, left)) return;
+  const Box frame = {top, left, bottom - top, right - left};
+  if (!out.Begin(kind, frame)) return;
   team.Fill(out.cells(), out.area(), kAbsent);
   for (int i = 0; i < count; ++i) {
-    Draw(team, out, part(i), -top, -left, [](Color old, Color own) { return Greatest(old, own); });
+    const Item patch = part(i);
+    if (!MayGoOn(team, patch.area())) return;
+    Draw(team, out.cells(), frame, patch, [](Color old, Color own) { return Greatest(old, own); });
   }
 }
 
@@ -73,11 +75,11 @@ PORTABLE void Compare(Team& team, Result& out, Collection x, Collection y) {
   if (x.kind != y.kind) return;
   if (x.kind == kObjs) return CompareSets<kShared>(team, out, x, y);
   auto* const plane = reinterpret_cast<Color*>(team.Scratch((x.area() + 3) / 4));
-  team.ForEachCell(x.height, x.width, [=](int row, int column) {
-    const int cell = row * x.width + column;
-    const int twin = y.CellAt(x.top + row, x.left + column);
-    const bool shared = twin >= 0 && y.cells[twin] == x.cells[cell];
-    plane[cell] = shared == kShared ? x.cells[cell] : kAbsent;
+  team.Fill(plane, x.area(), kAbsent);
+  Draw(team, plane, x, y, Overwrite());
+  MapCells(team, plane, x.area(), [plane, cells = x.cells](int i) {
+    const Color own = cells[i];
+    return (plane[i] == own) == kShared ? own : kAbsent;
   });
   TightenPlane(team, out, x.kind, x, plane);
 }

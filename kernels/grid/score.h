@@ -5,6 +5,9 @@
 
 namespace tensord::kernels::grid {
 
+// What even the least step costs, for MayGoOn.
+inline constexpr int kStepCells = 256;
+
 // Runs candidates on one pair, one after the other. Steps that a candidate shares with the start
 // of the one before are not run again, so a search in the order of its tree pays for each node
 // once.
@@ -23,37 +26,45 @@ class Trial {
     if (wanted_.kind == kFailed) return false;
     int count = 0;
     while (count < most_steps_ && steps[count * kStepWords] != 0) ++count;
-    const int comparable = Least(count, kept_) * kStepWords;
-    kept_ = team_.Find(comparable, [&](int i) { return steps[i] != last_[i]; }) / kStepWords;
+    const int comparable = Least(count, kept_);
+    for (kept_ = 0; kept_ < comparable; ++kept_) {
+      const int first = kept_ * kStepWords;
+      if (!AreSame(team_, steps + first, last_ + first, kStepWords)) break;
+    }
     last_ = steps;
-    for (; kept_ + 1 < count; ++kept_) Run(steps, kept_, Box());
-    // A last step gives up on a wrong size at once, so its result serves no other candidate.
-    if (kept_ < count) Run(steps, kept_, wanted_.kind == kGrid ? Box(wanted_) : Box());
-    const Item result = Register(count);
-    return result.kind == wanted_.kind && AreEqual(team_, result, wanted_);
+    if (kept_ == count) return IsWanted(Register(count));
+    for (;; ++kept_) {
+      const int* own = steps + kept_ * kStepWords;
+      const bool is_last = kept_ + 1 == count;
+      Result out(RowOf(kept_), RoomOfRow(words_));
+      // A last step gives up on a wrong size at once, so its result serves no other candidate.
+      if (is_last && wanted_.kind == kGrid) out.Expect(wanted_);
+      Apply(team_, static_cast<Op>(own[0]), out, Argument(own + 1), Argument(own + 4),
+            Argument(own + 7));
+      if (is_last) return IsWanted(out.item());
+      out.WriteHeader(team_);
+      if (!MayGoOn(team_, kStepCells + out.area())) return false;
+    }
   }
 
  private:
   PORTABLE int* RowOf(int step) const { return registers_ + Wide{step} * words_; }
   PORTABLE Item Register(int number) const {
-    return number == 0 ? input_ : ReadItem(RowOf(number - 1), RoomOfRow(words_));
+    if (number == 0) return input_;
+    const int* row = RowOf(number - 1);
+    return ItemOf(*reinterpret_cast<const Header*>(row), row);
   }
 
-  PORTABLE Item Argument(const int* words, int step) const {
+  PORTABLE Item Argument(const int* words) const {
     if (words[0] == kInt || words[0] == kVec) {
       return NumberItem(static_cast<Kind>(words[0]), words[1], words[2]);
     }
-    const bool exists = words[0] == kEarlierStep && words[1] >= 0 && words[1] <= step;
+    const bool exists = words[0] == kEarlierStep && words[1] >= 0 && words[1] <= kept_;
     return exists ? Register(words[1]) : Item();
   }
 
-  PORTABLE void Run(const int* steps, int step, const Box& expected) {
-    const int* own = steps + step * kStepWords;
-    Result out(RowOf(step), RoomOfRow(words_));
-    out.Expect(expected);
-    Apply(team_, static_cast<Op>(own[0]), out, Argument(own + 1, step), Argument(own + 4, step),
-          Argument(own + 7, step));
-    out.WriteHeader(team_);
+  PORTABLE bool IsWanted(const Item& result) const {
+    return result.kind == wanted_.kind && AreEqual(team_, result, wanted_);
   }
 
   Team& team_;
@@ -79,6 +90,7 @@ PORTABLE void Score(Team& team, const Job& job, int task, int* registers) {
     for (int candidate = first; candidate < end; ++candidate) {
       auto* verdict = reinterpret_cast<unsigned char*>(job.output) + Wide{candidate} * pairs + pair;
       const bool is_out = job.op == Op::kScoreUntilMiss && pair > 0 && verdict[-1] == 0;
+      if (!MayGoOn(team, kStepCells)) return;
       const bool matches = !is_out && trial.Matches(table.RowAt(candidate));
       team.ForEach(1, [=](int) { *verdict = matches ? 1 : 0; });
     }

@@ -11,7 +11,7 @@ PORTABLE int ScratchWordsOfOp(Op op, int area, int members) {
   const int plane = (area + 3) / 4;
   // clang-format off
   switch (op) {
-    case Op::kCompress: return 2 * kMaxSide;
+    case Op::kCompress: return 2 * Least(area + 1, 2 * kMaxSide);
     case Op::kObjects: return area;
     case Op::kOfColor: case Op::kOccurrences: case Op::kDelta: return plane;
     case Op::kColorFilter: case Op::kSizeFilter: return members;

@@ -22,27 +22,41 @@ enum class Key : unsigned char {
 
 using KeyChoice = Choice<Key, static_cast<int>(Key::kColor)>;
 
-// Gives `each` words for every member, which start at 0, after `visit(its words, y, x, cell)` on
-// each of its cells. So many `further` zeros follow them.
+// Neighbours in a row of a set's box, with one colour and one label.
+struct Run {
+  int cell;
+  int y;
+  int x;
+  int length;
+};
+
+// Overloadable. Calls `visit(run)` on runs of any length, which hold each of the set's cells once.
+template <typename Team, typename Visit>
+PORTABLE void ForEachRun(Team& team, const Item& s, Visit visit) {
+  team.ForEachCell(s.height, s.width, [=](int y, int x) {
+    const int cell = y * s.width + x;
+    if (s.Has(cell)) visit(Run{cell, y, x, 1});
+  });
+}
+
+// Gives `each` words for every member, which start at 0, after `visit(its words, run)` on each of
+// its runs. So many `further` zeros follow them.
 template <typename Team, typename Visit>
 PORTABLE unsigned* Survey(Team& team, const Item& s, int each, Visit visit, int further = 0) {
   unsigned* const words = team.Scratch(each * s.count + further);
   team.ForEach(each * s.count + further, [=](int i) { words[i] = 0; });
-  team.ForEachCell(s.height, s.width, [=](int y, int x) {
-    const int cell = y * s.width + x;
-    if (s.Has(cell)) visit(words + each * s.MemberAt(cell), y, x, cell);
-  });
+  ForEachRun(team, s, [=](Run run) { visit(words + each * s.MemberAt(run.cell), run); });
   return words;
 }
 
 // Each member's box within the set's, for BoxAt.
 template <typename Team>
 PORTABLE const unsigned* SurveyBoxes(Team& team, const Item& s) {
-  return Survey(team, s, 4, [&team](unsigned* own, int y, int x, int /*cell*/) {
-    team.Raise(own[0], kMaxSide - y);
-    team.Raise(own[1], kMaxSide - x);
-    team.Raise(own[2], y + 1);
-    team.Raise(own[3], x + 1);
+  return Survey(team, s, 4, [&team](unsigned* own, Run run) {
+    team.Raise(own[0], kMaxSide - run.y);
+    team.Raise(own[1], kMaxSide - run.x);
+    team.Raise(own[2], run.y + 1);
+    team.Raise(own[3], run.x + run.length);
   });
 }
 
@@ -67,12 +81,11 @@ PORTABLE unsigned* Keys(Team& team, const Item& s, Key key) {
     return numbers;
   }
   if (key == Key::kSize) {
-    return Survey(team, s, 1, [&team](unsigned* own, int, int, int) { team.Add(*own, 1); });
+    return Survey(team, s, 1, [&team](unsigned* own, Run run) { team.Add(*own, run.length); });
   }
   if (key == Key::kNumColors) {
-    unsigned* const colors = Survey(team, s, 1, [&](unsigned* own, int, int, int cell) {
-      team.Or(*own, 1U << (s.cells[cell] & 15));
-    });
+    unsigned* const colors = Survey(
+        team, s, 1, [&](unsigned* own, Run run) { team.Or(*own, 1U << (s.cells[run.cell] & 15)); });
     return rewrite(colors, [](unsigned bits, int) {
       unsigned count = 0;
       for (; bits != 0; bits &= bits - 1) ++count;
@@ -80,17 +93,17 @@ PORTABLE unsigned* Keys(Team& team, const Item& s, Key key) {
     });
   }
   if (key == Key::kColor) {
-    unsigned* const firsts = Survey(team, s, 1, [&](unsigned* own, int, int, int cell) {
-      team.Raise(*own, (kMaxArea - cell) << 4 | (s.cells[cell] & 15));
+    unsigned* const firsts = Survey(team, s, 1, [&](unsigned* own, Run run) {
+      team.Raise(*own, (kMaxArea - run.cell) << 4 | (s.cells[run.cell] & 15));
     });
     return rewrite(firsts, [](unsigned first, int) { return first & 15; });
   }
   const bool vertical = key == Key::kHeight || key == Key::kUppermost || key == Key::kLowermost;
   unsigned* const ends = Survey(
       team, s, 2,
-      [&team, vertical](unsigned* own, int y, int x, int) {
-        team.Raise(own[0], kMaxSide - (vertical ? y : x));
-        team.Raise(own[1], vertical ? y : x);
+      [&team, vertical](unsigned* own, Run run) {
+        team.Raise(own[0], kMaxSide - (vertical ? run.y : run.x));
+        team.Raise(own[1], vertical ? run.y : run.x + run.length - 1);
       },
       s.count);
   return rewrite(ends + 2 * s.count, [=](unsigned, int member) {
@@ -101,18 +114,23 @@ PORTABLE unsigned* Keys(Team& team, const Item& s, Key key) {
   });
 }
 
-// Makes the result the set of the members whose flags are 1.
+// Overloadable. Writes the members whose flags are 1 as a set, and counts them. It spoils the
+// flags.
 template <typename Team>
-PORTABLE void KeepMembers(Team& team, Result& out, const Item& s, unsigned* flags) {
-  if (!out.Begin(kObjs, s)) return;
+PORTABLE int CopyFlagged(Team& team, const Item& s, unsigned* flags, Color* cells, Label* labels) {
   team.Accumulate(flags, s.count);
-  team.ForEach(s.area(), [=, cells = out.cells(), labels = out.labels()](int i) {
+  team.ForEach(s.area(), [=](int i) {
     const int member = s.MemberAt(i);
     const bool stays = s.Has(i) && Stays(flags, member);
     cells[i] = stays ? s.cells[i] : kAbsent;
     labels[i] = static_cast<Label>(stays ? flags[member] - 1 : 0);
   });
-  out.SetCount(static_cast<int>(flags[s.count - 1]));
+  return static_cast<int>(flags[s.count - 1]);
+}
+
+template <typename Team>
+PORTABLE void KeepMembers(Team& team, Result& out, const Item& s, unsigned* flags) {
+  if (out.Begin(kObjs, s)) out.SetCount(CopyFlagged(team, s, flags, out.cells(), out.labels()));
 }
 
 template <typename Team, Key kKey, typename Wanted>
@@ -131,7 +149,10 @@ PORTABLE void Merge(Team& team, Result& out, Objs s) {
 template <typename Team>
 PORTABLE void Extract(Team& team, Result& out, const Item& s, int member) {
   Tighten(team, out, kObj, s,
-          [=](int i) { return s.MemberAt(i) == member ? s.cells[i] : kAbsent; });
+          [cells = s.cells, labels = s.labels(), own = static_cast<Label>(member)](int i) {
+            const Color color = cells[i];
+            return labels[i] == own ? color : kAbsent;
+          });
 }
 
 template <typename Team, bool kGreatest>
@@ -172,18 +193,22 @@ PORTABLE void CompareSets(Team& team, Result& out, const Item& x, const Item& y)
   };
   unsigned* const words = Survey(
       team, x, 3,
-      [&](unsigned* own, int row, int column, int cell) {
-        const unsigned twin = twin_of(row, column, cell);
-        team.Raise(own[0], twin);
-        team.Raise(own[1], kMaxArea - twin);
-        team.Add(own[2], 1);
+      [&](unsigned* own, Run run) {
+        unsigned least = kMaxArea;
+        unsigned greatest = 0;
+        for (int i = 0; i < run.length; ++i) {
+          const unsigned twin = twin_of(run.y, run.x + i, run.cell);
+          least = Least(least, twin);
+          greatest = Greatest(greatest, twin);
+        }
+        team.Raise(own[0], greatest);
+        team.Raise(own[1], kMaxArea - least);
+        team.Add(own[2], run.length);
       },
       x.count + y.count);
   unsigned* const flags = words + 3 * x.count;
   unsigned* const sizes = flags + x.count;
-  team.ForEach(y.area(), [&](int cell) {
-    if (y.Has(cell)) team.Add(sizes[y.MemberAt(cell)], 1);
-  });
+  ForEachRun(team, y, [&](Run run) { team.Add(sizes[y.MemberAt(run.cell)], run.length); });
   team.ForEach(x.count, [&](int member) {
     const unsigned* own = words + 3 * member;
     const bool shared = own[0] + own[1] == kMaxArea && static_cast<int>(own[0]) < y.count &&

@@ -12,12 +12,15 @@
 //   Accumulate(words, count)             Each word becomes the sum of those up to and with it.
 //   Add(word, n), Raise(word, n), Or(word, n)   For a body: others may name the same word.
 //   Fill(to, count, color)
-//   Copy(to, pitch, height, width, View from)
+//   Copy(to, pitch, height, width, View from)   Where rows have gaps, `from` has a stride of 1.
 //   Box Bounds(cells, height, width)     The tight box of those that are present; Box() for none.
 //   Counts CountColors(cells, count)     Ignores any byte that is no colour.
 //   int LabelRegions(grid, Joining, cells, labels)
 //       Numbers the grid's regions by their first cells, writes them as a set, and counts them.
 //   unsigned* Scratch(words)             At most ScratchWords. It takes back what it gave before.
+//
+// The functions marked "Overloadable" are written with those calls. A back end that can do better
+// overloads them for its Team.
 #pragma once
 
 #include "kernels/grid/item.h"
@@ -95,6 +98,7 @@ class Result {
   PORTABLE int area() const { return height() * width(); }
   PORTABLE Color* cells() const { return reinterpret_cast<Color*>(row_ + kHeaderWords); }
   PORTABLE Label* labels() const { return reinterpret_cast<Label*>(cells() + LabelOffset(area())); }
+  PORTABLE Item item() const { return ItemOf(header_, row_); }
 
   template <typename Team>
   PORTABLE void WriteHeader(Team& team) const {
@@ -120,6 +124,18 @@ class Result {
   Header header_ = {};
 };
 
+// Overloadable. It may go on to a multiple of 32 cells, for which rows and scratch have room.
+template <typename Team, typename Body>
+PORTABLE void MapCells(Team& team, Color* to, int count, Body color) {
+  team.ForEach(count, [=](int i) { to[i] = color(i); });
+}
+
+// Overloadable. Long work asks this before about so many cells. After a no, its result is unused.
+template <typename Team>
+PORTABLE bool MayGoOn(Team& /*team*/, Wide /*cells*/) {
+  return true;
+}
+
 template <typename Team>
 PORTABLE void CopyOut(Team& team, Result& out, Kind kind, const Box& box, View from) {
   if (out.Begin(kind, box)) team.Copy(out.cells(), box.width, box.height, box.width, from);
@@ -138,7 +154,7 @@ PORTABLE void TightenPlane(Team& team, Result& out, Kind kind, const Box& frame,
 template <typename Team, typename Body>
 PORTABLE void Tighten(Team& team, Result& out, Kind kind, const Box& frame, Body color) {
   auto* plane = reinterpret_cast<Color*>(team.Scratch((frame.area() + 3) / 4));
-  team.ForEach(frame.area(), [=](int i) { plane[i] = color(i); });
+  MapCells(team, plane, frame.area(), color);
   TightenPlane(team, out, kind, frame, plane);
 }
 

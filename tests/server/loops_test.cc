@@ -1,8 +1,6 @@
-// A daemon only ever runs the best instruction set of its machine. These run every one.
 #include "kernels/cpu/loops/loops.h"
 
 #include <gtest/gtest.h>
-#include <hwy/targets.h>
 
 #include <algorithm>
 #include <bit>
@@ -15,6 +13,7 @@
 
 #include "kernels/cpu/loops/attention.h"
 #include "kernels/cpu/loops/windows.h"
+#include "tests/server/targets.h"
 
 namespace tensord::kernels::cpu {
 namespace {
@@ -26,22 +25,9 @@ using ir::ScalarOp;
 template <typename T>
 constexpr DType kDType = std::same_as<T, float> ? DType::kFloat32 : DType::kFloat64;
 
-class Loops : public testing::TestWithParam<int64_t> {
- protected:
-  void SetUp() override { hwy::SetSupportedTargetsForTest(GetParam()); }
-  void TearDown() override { hwy::SetSupportedTargetsForTest(0); }
-};
+using Loops = OnEachTarget;
 
-std::vector<int64_t> Targets() {
-  std::vector<int64_t> targets = {HWY_STATIC_TARGET};
-  for (const int64_t target : {HWY_AVX2, HWY_AVX3}) {
-    if ((hwy::SupportedTargets() & target) != 0) targets.push_back(target);
-  }
-  return targets;
-}
-
-INSTANTIATE_TEST_SUITE_P(EachTarget, Loops, testing::ValuesIn(Targets()),
-                         [](const auto& info) { return hwy::TargetName(info.param); });
+INSTANTIATE_TEST_SUITE_P(EachTarget, Loops, testing::ValuesIn(Targets()), TargetName);
 
 template <typename Out, typename In>
 std::vector<Out> Apply(Loop loop, std::vector<In> a, std::vector<In> b = {}) {

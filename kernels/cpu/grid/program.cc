@@ -6,6 +6,7 @@
 #include <bit>
 
 #include "absl/container/inlined_vector.h"
+#include "kernels/cpu/cache.h"
 #include "kernels/cpu/grid/team.h"
 #include "kernels/cpu/memory.h"
 #include "kernels/grid/launch.h"
@@ -14,22 +15,43 @@
 namespace tensord::kernels::cpu {
 namespace {
 
-// A few microseconds each, on small grids.
-constexpr int kItemsInRun = 32;
-constexpr int kCandidatesInTask = 256;
+// Work is in nanoseconds, roughly. A run is far more than it costs to claim one, and a thread's
+// share is more than it costs to wake it.
+constexpr int64_t kRunWork = 8'000;
+constexpr int64_t kThreadWork = 50'000;
+// A task's first candidate shares no steps, so a score's runs are longer.
+constexpr int64_t kScoreRunWork = 100'000;
+
+// Below the first, every thread gets scratch, in case other jobs share the launch. The second
+// limits the threads of a score with very long candidates.
+constexpr int64_t kLittleScratchBytes = 1 << 20;
+constexpr int64_t kMostScratchBytes = 256 << 20;
 
 struct GridSchedule : Schedule {
   grid::Job outline;
+  int64_t work = 0;
+  int64_t tasks_in_run = 1;
   int64_t runs = 0;
-  // For each thread.
-  int64_t words = 0;
+  int64_t thread_bytes = 0;
 };
 
 const GridSchedule& GridScheduleOf(const LaunchArgs& args) {
   return static_cast<const GridSchedule&>(args.schedule);
 }
 
-int TasksInRun(const grid::Job& job) { return job.Scores() ? 1 : kItemsInRun; }
+// Only the room is known here, so it stands for the size.
+int64_t WorkOf(const grid::Job& job, int64_t output_words) {
+  const int64_t tasks = job.tasks;
+  const int64_t room = job.sources[0].words > 0 ? grid::RoomOfRow(job.sources[0].words) : 0;
+  if (job.Scores()) {
+    const int64_t pairs = job.op == grid::Op::kScore ? job.sources[1].rows : 1;
+    return tasks * pairs * (20 + room / 16);
+  }
+  const int64_t bytes = 4 * std::max<int64_t>({output_words / tasks, job.sources[0].words});
+  const bool is_slow = job.op == grid::Op::kObjects || job.op == grid::Op::kOccurrences ||
+                       grid::KindOfRow(job.sources[0].words) == grid::kObjs;
+  return tasks * (20 + bytes / 32 + (is_slow ? room / 2 : 0));
+}
 
 grid::Job JobOf(const LaunchArgs& args) {
   grid::Job job = GridScheduleOf(args).outline;
@@ -52,26 +74,30 @@ class GridProgram final : public CpuProgram {
   void RunTogether(std::span<const LaunchArgs> launches, Crew& crew) const override {
     // The runs up to and with each launch's.
     absl::InlinedVector<int64_t, ir::kMostTogether> ends;
-    int64_t words = 0;
-    int64_t tasks = 0;
+    int64_t work = 0;
+    int64_t thread_bytes = 0;
+    int64_t scratch_bytes = 0;
     for (const LaunchArgs& args : launches) {
       const GridSchedule& schedule = GridScheduleOf(args);
       ends.push_back((ends.empty() ? 0 : ends.back()) + schedule.runs);
-      words = std::max(words, schedule.words);
-      tasks += schedule.outline.Scores() ? schedule.runs * 8 * kItemsInRun : schedule.outline.tasks;
+      work += schedule.work;
+      thread_bytes = std::max(thread_bytes, schedule.thread_bytes);
+      scratch_bytes = std::max(scratch_bytes, schedule.scratch_bytes);
     }
+    const int64_t threads = std::min({CeilDiv(work, kThreadWork), ends.back(),
+                                      scratch_bytes / thread_bytes, int64_t{crew.size()}});
     std::atomic<int64_t> next = 0;
-    const int64_t workers = std::min<int64_t>(CeilDiv(tasks, 8 * kItemsInRun), crew.size());
-    crew.ForEach(workers, [&](int64_t worker) {
-      int* const own = reinterpret_cast<int*>(Data(*launches[0].scratch)) + worker * words;
+    const auto should_go_on = [&] { return crew.ShouldGoOn(); };
+    crew.ForEach(threads, [&](int64_t thread) {
+      auto* const own = reinterpret_cast<int*>(Data(*launches[0].scratch) + thread * thread_bytes);
+      LoneTeam team(reinterpret_cast<unsigned*>(own), should_go_on);
       for (int64_t run = next++; run < ends.back() && crew.ShouldGoOn(); run = next++) {
         const auto* end = std::ranges::upper_bound(ends, run);
         const LaunchArgs& args = launches[end - ends.begin()];
+        const GridSchedule& schedule = GridScheduleOf(args);
         const grid::Job job = JobOf(args);
-        const Range part =
-            Part(run - (*end - GridScheduleOf(args).runs), TasksInRun(job), job.tasks);
-        LoneTeam team(reinterpret_cast<unsigned*>(own));
-        for (auto task = static_cast<int>(part.first); task < part.end(); ++task) {
+        const Range tasks = Part(run - (*end - schedule.runs), schedule.tasks_in_run, job.tasks);
+        for (auto task = static_cast<int>(tasks.first); task < tasks.end(); ++task) {
           grid::RunTask(team, job, task, own + ScratchWords(job));
         }
       }
@@ -84,10 +110,19 @@ class GridProgram final : public CpuProgram {
 std::shared_ptr<const Schedule> FitGrid(const Geometry& geometry, int threads) {
   auto schedule = std::make_shared<GridSchedule>();
   grid::Job& job = schedule->outline = grid::OutlineOf(geometry.parameters);
-  if (job.Scores()) job.tasks = static_cast<int>(CeilDiv(job.tasks, kCandidatesInTask));
-  schedule->runs = CeilDiv(job.tasks, TasksInRun(job));
-  schedule->words = RoundUp(ScratchWords(job) + RegisterWords(job), 16);
-  schedule->scratch_bytes = threads * schedule->words * int64_t{sizeof(int)};
+  schedule->work = WorkOf(job, geometry.shape[0] * geometry.shape[1]);
+  const int64_t task_work = schedule->work / job.tasks;
+  if (job.Scores()) {
+    job.tasks = static_cast<int>(CeilDiv(job.tasks, CeilDiv(kScoreRunWork, task_work)));
+  } else {
+    schedule->tasks_in_run = CeilDiv(kRunWork, task_work);
+  }
+  schedule->runs = CeilDiv(job.tasks, schedule->tasks_in_run);
+  const int64_t each = schedule->thread_bytes =
+      RoundUp((ScratchWords(job) + RegisterWords(job)) * int64_t{sizeof(int)}, kCacheLine);
+  const int64_t useful = std::min(schedule->runs, kMostScratchBytes / each);
+  schedule->scratch_bytes =
+      each * std::clamp<int64_t>(std::max(useful, kLittleScratchBytes / each), 1, threads);
   schedule->bytes = sizeof(GridSchedule);
   return schedule;
 }
