@@ -91,16 +91,16 @@ def forge(rng, kind, room, count=24):
     rows[::2, 16:] = rng.choice([0, 0, 0, 1, 2, 10, 127, 128, 255], rows[::2, 16:].shape)
     rows = rows.view("<i4")
     for row in rows[2:]:
-        height = rng.choice([0, 1, 2, 8, 16, 257, 65535], p=[0.05, 0.2, 0.2, 0.2, 0.25, 0.05, 0.05])
-        width = max(room // max(height, 1), 1) + rng.choice([0, 0, 0, -1, 1])
-        members = rng.choice([0, 1, 2, 5, room, room, room + 1])
+        height = rng.choice([0, 1, 1, 2, 2, 8, 16, 16, 32, 33, 128, 257, 65535])
+        width = np.clip(room // max(height, 1), 1, 256) + rng.choice([0, 0, 0, -1, 1])
+        members = rng.choice([0, 1, 2, 5, 17, min(height * width, room), room + 1])
         row[0] = code_of(kind if rng.random() < 0.9 else rng.choice(KINDS)) + 256 * members
         row[1] = height + 65536 * width
         row[2:4] = rng.choice([0, 0, 0, 0, 1, 1, 2, 3, -1, 32760, 2**31 - 1, -(2**31)], 2)
     return rows
 
 
-@pytest.mark.parametrize("room", [0, 128, 256])
+@pytest.mark.parametrize("room", [128, long_on_gpu(0), 1152])
 def test_forged_rows_give_well_formed_ones_that_show_no_old_memory(session, room):
     def record():
         rng, call = np.random.default_rng(room), caller(session)
