@@ -15,16 +15,26 @@ namespace hn = hwy::HWY_NAMESPACE;
 template <typename T>
 using VectorOf = hn::Vec<hn::ScalableTag<T>>;
 
+// One of a gate's coefficients in every lane. Floats share a load, since shuffles are to spare.
+template <int kTerm, typename T>
+HWY_INLINE VectorOf<T> Spread(const T* coefficients) {
+  const hn::ScalableTag<T> d;
+#if HWY_TARGET != HWY_SCALAR
+  if constexpr (sizeof(T) == 4) return hn::Broadcast<kTerm>(hn::LoadDup128(d, coefficients));
+#endif
+  return hn::Set(d, coefficients[kTerm]);
+}
+
 // One gate of a row, ready for any number of lines.
 template <typename T>
 struct Gate {
   HWY_INLINE Gate(const GateRow<T>& row, int64_t gate)
       : a(row.wires[2 * gate]),
         b(row.wires[2 * gate + 1]),
-        c0(hn::Set(hn::ScalableTag<T>(), row.coefficients[4 * gate])),
-        c1(hn::Set(hn::ScalableTag<T>(), row.coefficients[4 * gate + 1])),
-        c2(hn::Set(hn::ScalableTag<T>(), row.coefficients[4 * gate + 2])),
-        c3(hn::Set(hn::ScalableTag<T>(), row.coefficients[4 * gate + 3])) {}
+        c0(Spread<0>(row.coefficients + 4 * gate)),
+        c1(Spread<1>(row.coefficients + 4 * gate)),
+        c2(Spread<2>(row.coefficients + 4 * gate)),
+        c3(Spread<3>(row.coefficients + 4 * gate)) {}
 
   HWY_INLINE VectorOf<T> Of(VectorOf<T> x, VectorOf<T> y) const {
     return hn::MulAdd(hn::MulAdd(c3, x, c2), y, hn::MulAdd(c1, x, c0));
