@@ -11,31 +11,53 @@ namespace tensord::kernels::cpu {
 
 using ir::GatesOperand;
 
+namespace {
+
+// Loads and stores bound a layer, not arithmetic. Where the next has at most half its gates, it
+// costs no more of that to store nothing in between.
+void MarkSkipped(const ir::Dims& widths, bool may_skip, std::vector<bool>& is_skipped) {
+  for (size_t i = 0; i < widths.size(); ++i) {
+    const bool halves = i + 1 < widths.size() && 2 * widths[i + 1] <= widths[i];
+    is_skipped.push_back(may_skip && halves && !is_skipped.back());
+  }
+}
+
+}  // namespace
+
 GateWorkspace::GateWorkspace(const ir::GateNetwork& network, ir::GatesForm form) {
+  const bool backward = form == ir::GatesForm::kGradients;
+  MarkSkipped(network.perception, true, is_skipped);
+  MarkSkipped(network.update, !backward, is_skipped);
+
   const auto take = [&](int64_t count) { return std::exchange(lines, lines + count); };
+  const size_t depth = network.perception.size();
   ir::Dims widths = network.update;
   widths.insert(widths.begin(), network.features());
-  int64_t widest_pair = widths[0];
-  for (size_t i = 1; i < widths.size(); ++i) {
-    widest_pair = std::max(widest_pair, widths[i - 1] + widths[i]);
+  int64_t widest_pair = 0;
+  int64_t last = 0;
+  for (size_t i = 0; i < widths.size(); ++i) {
+    if (is_skipped[depth + i]) continue;
+    widest_pair = std::max(widest_pair, widths[i] + std::exchange(last, widths[i]));
   }
 
   const auto lay_out = [&](bool keeps_all) {
     std::vector<int64_t> places;
-    places.reserve(network.perception.size() + widths.size());
-    for (size_t i = 0; i < network.perception.size(); ++i) {
+    places.reserve(depth + widths.size());
+    for (size_t i = 0; i < depth; ++i) {
       places.push_back(
           take(network.cells.channels * (i == 0 ? ir::kWindowCells : network.perception[i - 1])));
     }
     const int64_t shared = take(keeps_all ? 0 : widest_pair);
+    bool at_start = false;
     for (size_t i = 0; i < widths.size(); ++i) {
-      places.push_back(keeps_all ? take(widths[i]) : (i % 2 == 0 ? shared : lines - widths[i]));
+      if (!is_skipped[depth + i]) at_start = !at_start;
+      places.push_back(keeps_all ? take(widths[i]) : (at_start ? shared : lines - widths[i]));
     }
     return places;
   };
-  inputs = lay_out(form == ir::GatesForm::kGradients);
+  inputs = lay_out(backward);
   first_gradient = lines;
-  if (form == ir::GatesForm::kGradients) gradients = lay_out(false);
+  if (backward) gradients = lay_out(false);
 }
 
 template <typename T>
@@ -49,6 +71,18 @@ GateTile<T>::GateTile(const LaunchArgs& args, T* workspace)
       layers_(std::ssize(schedule_.layers)),
       state_(Elements<T>(args.operands[GatesOperand::kState])),
       coefficients_(Elements<T>(args.operands[GatesOperand::kCoefficients])) {
+  const auto add_passes = [&](int64_t first, int64_t end, int64_t kernel) {
+    for (int64_t layer = first; layer < end; ++layer) {
+      GatePass<T>& pass = passes_.emplace_back(GatePass<T>{.inputs = Inputs(layer)});
+      if (schedule_.workspace.is_skipped[layer + 1]) pass.through = Row(layer++, kernel);
+      pass.row = Row(layer, kernel);
+      pass.outputs = Inputs(layer + 1) + OutputOffset(layer, kernel);
+    }
+  };
+  passes_.reserve(network_.kernels * depth_ + layers_);
+  for (int64_t kernel = 0; depth_ > 0 && kernel < network_.kernels; ++kernel)
+    add_passes(0, depth_, kernel);
+  add_passes(depth_, layers_, 0);
   // Whatever reads a gradient clears it, so this once is enough.
   std::fill(workspace + schedule_.workspace.first_gradient * kLanes,
             workspace + schedule_.workspace.lines * kLanes, T{});
@@ -113,39 +147,20 @@ void GateTile<T>::Evaluate(Range cells) {
   if (depth_ > 0) {
     LoadWindows(network_.cells, state_, cells, kLanes, Inputs(0));
     std::copy_n(Inputs(0) + ir::kWindowCentre * channels_ * kLanes, channels_ * kLanes, features);
-    for (int64_t kernel = 0; kernel < network_.kernels; ++kernel) Perceive(kernel);
   } else {
     if (cells.count < kLanes) std::fill_n(features, channels_ * kLanes, T{});
     Transpose(state_ + cells.first * channels_, channels_, cells.count, channels_, features,
               kLanes);
   }
-  for (int64_t layer = depth_; layer < layers_; ++layer) {
-    loops_.forward(Row(layer), Inputs(layer), Inputs(layer + 1));
-  }
-}
-
-// Loads and stores bound a layer, not arithmetic. Where the next has at most half its gates, it
-// costs no more of that to store nothing in between.
-template <typename T>
-void GateTile<T>::Perceive(int64_t kernel) {
-  for (int64_t layer = 0; layer < depth_; ++layer) {
-    const T* inputs = Inputs(layer);
-    const GateRow<T> row = Row(layer, kernel);
-    if (layer + 1 < depth_ && 2 * network_.perception[layer + 1] <= row.gates) {
-      ++layer;
-      loops_.forward_through(row, Row(layer, kernel), inputs,
-                             Inputs(layer + 1) + OutputOffset(layer, kernel));
-    } else {
-      loops_.forward(row, inputs, Inputs(layer + 1) + OutputOffset(layer, kernel));
-    }
-  }
+  loops_.forward(passes_);
 }
 
 // Running a kernel again costs less than fetching what it gave the first time.
 template <typename T>
 void GateTile<T>::PullBackPerception(int64_t kernel, T* coefficient_gradients) {
   for (int64_t layer = 0; layer + 1 < depth_; ++layer) {
-    loops_.forward(Row(layer, kernel), Inputs(layer), Inputs(layer + 1));
+    const GatePass<T> pass = {Row(layer, kernel), Inputs(layer), Inputs(layer + 1)};
+    loops_.forward({&pass, 1});
   }
   for (int64_t layer = depth_; layer-- > 0;) {
     const GateRow<T> row = Row(layer, kernel);

@@ -22,6 +22,8 @@ struct GateWorkspace {
   // Likewise, and they all lie from `first_gradient` on.
   std::vector<int64_t> gradients;
   int64_t first_gradient = 0;
+  // Likewise: the inputs that a forward pass keeps in registers.
+  std::vector<bool> is_skipped = {false};
   int64_t lines = 0;
 };
 
@@ -53,7 +55,6 @@ class GateTile {
   static constexpr int64_t kLanes = kGateLanes<T>;
 
   void Evaluate(Range cells);
-  void Perceive(int64_t kernel);
   void PullBackPerception(int64_t kernel, T* coefficient_gradients);
   GateRow<T> Row(int64_t layer, int64_t kernel = 0) const;
   bool Changes(int64_t cell) const { return network_.cells.chance == ir::kCertain || Draws(cell); }
@@ -79,6 +80,7 @@ class GateTile {
   const GateLoops<T> loops_ = GateLoops<T>::Find();
   const T* const state_;
   const T* const coefficients_;
+  std::vector<GatePass<T>> passes_;
 };
 
 }  // namespace tensord::kernels::cpu

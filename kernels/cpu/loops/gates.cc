@@ -139,16 +139,19 @@ HWY_INLINE void BackwardGates(const GateRow<T> row, const T* HWY_RESTRICT inputs
   }
 }
 
-template <typename T>
-void Forward(const GateRow<T>& row, const T* inputs, T* outputs) {
-  if (row.channels == 1) return ForwardGates<T, true, false>(row, row, inputs, outputs);
-  ForwardGates<T, false, false>(row, row, inputs, outputs);
+template <typename T, bool kOneChannel>
+HWY_INLINE void ForwardPass(const GatePass<T>& pass) {
+  if (pass.through.gates == 0) {
+    return ForwardGates<T, kOneChannel, false>(pass.row, pass.row, pass.inputs, pass.outputs);
+  }
+  ForwardGates<T, kOneChannel, true>(pass.through, pass.row, pass.inputs, pass.outputs);
 }
 
 template <typename T>
-void ForwardThrough(const GateRow<T>& first, const GateRow<T>& row, const T* inputs, T* outputs) {
-  if (row.channels == 1) return ForwardGates<T, true, true>(first, row, inputs, outputs);
-  ForwardGates<T, false, true>(first, row, inputs, outputs);
+void Forward(std::span<const GatePass<T>> passes) {
+  for (const GatePass<T>& pass : passes) {
+    pass.row.channels == 1 ? ForwardPass<T, true>(pass) : ForwardPass<T, false>(pass);
+  }
 }
 
 template <typename T>
@@ -157,10 +160,8 @@ void Backward(const GateRow<T>& row, const T* inputs, T* from, T* to, T* totals)
   BackwardGates<T, false>(row, inputs, from, to, totals);
 }
 
-GateLoops<float> FloatGates() { return {Forward<float>, ForwardThrough<float>, Backward<float>}; }
-GateLoops<double> DoubleGates() {
-  return {Forward<double>, ForwardThrough<double>, Backward<double>};
-}
+GateLoops<float> FloatGates() { return {Forward<float>, Backward<float>}; }
+GateLoops<double> DoubleGates() { return {Forward<double>, Backward<double>}; }
 
 }  // namespace
 }  // namespace tensord::kernels::cpu::HWY_NAMESPACE

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 
 namespace tensord::kernels::cpu {
 
@@ -26,14 +27,20 @@ struct GateRow {
 };
 
 template <typename T>
+struct GatePass {
+  GateRow<T> row;
+  const T* inputs;
+  T* outputs;
+  // If it has gates, the layer before `row`, whose outputs stay in registers: each gate of `row`
+  // evaluates the two that it reads. The bits are the same.
+  GateRow<T> through = {};
+};
+
+template <typename T>
 struct GateLoops {
   static GateLoops Find();
 
-  void (*forward)(const GateRow<T>& row, const T* inputs, T* outputs);
-  // Two layers, with the first one's outputs in registers: a gate of the second evaluates the two
-  // that it reads. The bits are the same.
-  void (*forward_through)(const GateRow<T>& first, const GateRow<T>& second, const T* inputs,
-                          T* outputs);
+  void (*forward)(std::span<const GatePass<T>> passes);
   // Adds to the gradients for the inputs and the coefficients. Clears that for the outputs, whose
   // memory can then take the next layer's sums.
   void (*backward)(const GateRow<T>& row, const T* inputs, T* output_gradients, T* input_gradients,
