@@ -15,16 +15,26 @@ namespace hn = hwy::HWY_NAMESPACE;
 template <typename T>
 using VectorOf = hn::Vec<hn::ScalableTag<T>>;
 
+// One of a gate's coefficients in every lane. Floats share a load, since shuffles are to spare.
+template <int kTerm, typename T>
+HWY_INLINE VectorOf<T> Spread(const T* coefficients) {
+  const hn::ScalableTag<T> d;
+#if HWY_TARGET != HWY_SCALAR
+  if constexpr (sizeof(T) == 4) return hn::Broadcast<kTerm>(hn::LoadDup128(d, coefficients));
+#endif
+  return hn::Set(d, coefficients[kTerm]);
+}
+
 // One gate of a row, ready for any number of lines.
 template <typename T>
 struct Gate {
   HWY_INLINE Gate(const GateRow<T>& row, int64_t gate)
       : a(row.wires[2 * gate]),
         b(row.wires[2 * gate + 1]),
-        c0(hn::Set(hn::ScalableTag<T>(), row.coefficients[4 * gate])),
-        c1(hn::Set(hn::ScalableTag<T>(), row.coefficients[4 * gate + 1])),
-        c2(hn::Set(hn::ScalableTag<T>(), row.coefficients[4 * gate + 2])),
-        c3(hn::Set(hn::ScalableTag<T>(), row.coefficients[4 * gate + 3])) {}
+        c0(Spread<0>(row.coefficients + 4 * gate)),
+        c1(Spread<1>(row.coefficients + 4 * gate)),
+        c2(Spread<2>(row.coefficients + 4 * gate)),
+        c3(Spread<3>(row.coefficients + 4 * gate)) {}
 
   HWY_INLINE VectorOf<T> Of(VectorOf<T> x, VectorOf<T> y) const {
     return hn::MulAdd(hn::MulAdd(c3, x, c2), y, hn::MulAdd(c1, x, c0));
@@ -129,16 +139,19 @@ HWY_INLINE void BackwardGates(const GateRow<T> row, const T* HWY_RESTRICT inputs
   }
 }
 
-template <typename T>
-void Forward(const GateRow<T>& row, const T* inputs, T* outputs) {
-  if (row.channels == 1) return ForwardGates<T, true, false>(row, row, inputs, outputs);
-  ForwardGates<T, false, false>(row, row, inputs, outputs);
+template <typename T, bool kOneChannel>
+HWY_INLINE void ForwardPass(const GatePass<T>& pass) {
+  if (pass.through.gates == 0) {
+    return ForwardGates<T, kOneChannel, false>(pass.row, pass.row, pass.inputs, pass.outputs);
+  }
+  ForwardGates<T, kOneChannel, true>(pass.through, pass.row, pass.inputs, pass.outputs);
 }
 
 template <typename T>
-void ForwardThrough(const GateRow<T>& first, const GateRow<T>& row, const T* inputs, T* outputs) {
-  if (row.channels == 1) return ForwardGates<T, true, true>(first, row, inputs, outputs);
-  ForwardGates<T, false, true>(first, row, inputs, outputs);
+void Forward(std::span<const GatePass<T>> passes) {
+  for (const GatePass<T>& pass : passes) {
+    pass.row.channels == 1 ? ForwardPass<T, true>(pass) : ForwardPass<T, false>(pass);
+  }
 }
 
 template <typename T>
@@ -147,10 +160,8 @@ void Backward(const GateRow<T>& row, const T* inputs, T* from, T* to, T* totals)
   BackwardGates<T, false>(row, inputs, from, to, totals);
 }
 
-GateLoops<float> FloatGates() { return {Forward<float>, ForwardThrough<float>, Backward<float>}; }
-GateLoops<double> DoubleGates() {
-  return {Forward<double>, ForwardThrough<double>, Backward<double>};
-}
+GateLoops<float> FloatGates() { return {Forward<float>, Backward<float>}; }
+GateLoops<double> DoubleGates() { return {Forward<double>, Backward<double>}; }
 
 }  // namespace
 }  // namespace tensord::kernels::cpu::HWY_NAMESPACE
