@@ -11,6 +11,7 @@ add_executable(client_test
   device_test.cc
   every_op_test.cc
   files_test.cc
+  grid_test.cc
   logic_test.cc
   main.cc
   ops_test.cc
@@ -23,7 +24,7 @@ add_executable(client_test
 # Optimising the test macros would double the time to compile them.
 target_compile_options(client_test PRIVATE -O0)
 target_link_libraries(client_test
-  PRIVATE tensord_test_daemon tensord_proto GTest::gmock)
+  PRIVATE tensord_test_daemon tensord_proto GTest::gmock ZLIB::ZLIB nlohmann_json::nlohmann_json)
 add_dependencies(client_test tensord)
 add_test(NAME client_test COMMAND client_test)
 set_tests_properties(client_test PROPERTIES TIMEOUT 600)

@@ -3,6 +3,7 @@
 #include <complex>
 #include <set>
 
+#include "tensord/grid.h"
 #include "tests/client/fixture.h"
 
 namespace tensord::test {
@@ -35,6 +36,18 @@ class EveryOpTest : public SessionTest {
   }
   void Op(const char* name, const Tensor& result, const char* expected) {
     Op(name, std::span(&result, 1), expected);
+  }
+
+  // The kind that the client foresaw, and the items: "vec [1,2] [3,4]".
+  void Op(const char* name, const grid::Items& result, const char* expected) {
+    covered.insert(name);
+    std::string text(Name(result.kind()));
+    for (const grid::Value& value : result.ToValues()) {
+      const std::string json = ToJson(value);
+      text += " " + (json[0] == '{' ? json.substr(json.find('['), json.size() - json.find('[') - 1)
+                                    : json);
+    }
+    EXPECT_EQ(text, expected) << name;
   }
 
   void Creation() {
@@ -323,6 +336,99 @@ class EveryOpTest : public SessionTest {
        "float32[1,5,1] 1 0 0 0 1");
   }
 
+  void Grids() {
+    Op("grid_hmirror", Hmirror(g), "grid [[1,0,0],[1,0,2]]");
+    Op("grid_vmirror", Vmirror(g), "grid [[2,0,1],[0,0,1]]");
+    Op("grid_dmirror", Dmirror(obj), "obj [[0,1,4],[1,0,3],[1,1,5]]");
+    Op("grid_cmirror", Cmirror(g), "grid [[0,2],[0,0],[1,1]]");
+    Op("grid_rot90", Rot90(g), "grid [[1,1],[0,0],[0,2]]");
+    Op("grid_rot180", Rot180(g), "grid [[0,0,1],[2,0,1]]");
+    Op("grid_rot270", Rot270(g), "grid [[2,0],[0,0],[1,1]]");
+    Op("grid_hconcat", Hconcat(g, grid::Grid{{7}}), "grid [[1,0,2,7]]");
+    Op("grid_vconcat", Vconcat(grid::Grid{{7, 8, 9}}, g), "grid [[7,8,9],[1,0,2],[1,0,0]]");
+    Op("grid_upscale", Upscale(Downscale(g, 3), 2), "grid [[1,1],[1,1]]");
+    Op("grid_downscale", Downscale(g, 2), "grid [[1,2]]");
+    Op("grid_crop", Crop(g, {0, 1}, {1, 5}), "grid [[0,2]]");
+    Op("grid_subgrid", Subgrid(obj, g), "grid [[1,0],[1,0]]");
+    Op("grid_half", Half(g, grid::Side::kRight), "grid [[2],[0]]");
+    Op("grid_trim", Trim(Vconcat(g, g)), "grid [[0],[0]]");
+    Op("grid_compress", Compress(g), "grid [[2],[0]]");
+    Op("grid_canvas", Canvas(6, ShapeOf(g)), "grid [[6,6,6],[6,6,6]]");
+    Op("grid_replace", Replace(g, 1, 2), "grid [[2,0,2],[2,0,0]]");
+    Op("grid_switch", Switch(g, 1, 2), "grid [[2,0,1],[2,0,0]]");
+    Op("grid_cellwise", Cellwise(g, Hmirror(g), 9), "grid [[1,0,9],[1,0,9]]");
+    Op("grid_fill", Fill(g, 7, obj), "grid [[1,7,2],[7,7,0]]");
+    Op("grid_underfill", Underfill(g, 7, obj), "grid [[1,7,2],[1,7,0]]");
+    Op("grid_paint", Paint(g, obj), "grid [[1,3,2],[4,5,0]]");
+    Op("grid_cover", Cover(g, obj), "grid [[1,0,2],[0,0,0]]");
+    Op("grid_move", Move(g, obj, {0, 1}), "grid [[1,0,3],[0,4,5]]");
+  }
+
+  void PatchesAndSets() {
+    const grid::Items s = Objects(g, 5);
+    const grid::Items ones = Ofcolor(g, 1);
+    Op("grid_objects", Objects(g, 5), "objs [[[0,0,1],[1,0,1]],[[0,2,2]]]");
+    Op("grid_o_g", OG(Half(g, grid::Side::kBottom), 0), "objs [[[0,0,1],[0,1,0],[0,2,0]]]");
+    Op("grid_partition", Partition(Compress(g)), "objs [[[0,0,2]],[[1,0,0]]]");
+    Op("grid_fgpartition", Fgpartition(Compress(g)), "objs [[[0,0,2]]]");
+    Op("grid_ofcolor", Ofcolor(g, 1), "cells [[0,0],[1,0]]");
+    Op("grid_asobject", Asobject(Compress(g)), "obj [[0,0,2],[1,0,0]]");
+    Op("grid_occurrences", Occurrences(g, grid::Obj{{5, 5, 1}, {5, 7, 0}}), "cells [[1,0]]");
+    Op("grid_colorfilter", Colorfilter(s, 2), "objs [[[0,2,2]]]");
+    Op("grid_sizefilter", Sizefilter(s, 2), "objs [[[0,0,1],[1,0,1]]]");
+    Op("grid_merge", Merge(s), "obj [[0,0,1],[0,2,2],[1,0,1]]");
+    Op("grid_argmax", Argmax(s, grid::Key::kLeftmost), "obj [[0,2,2]]");
+    Op("grid_argmin", Argmin(s, grid::Key::kHeight), "obj [[0,2,2]]");
+    Op("grid_nth", Nth(s, grid::Key::kSize, -1), "obj [[0,0,1],[1,0,1]]");
+    Op("grid_shift", Shift(ones, {-1, 4}), "cells [[-1,4],[0,4]]");
+    Op("grid_normalize", Normalize(Ofcolor(g, 2)), "cells [[0,0]]");
+    Op("grid_recolor", Recolor(8, ones), "obj [[0,0,8],[1,0,8]]");
+    Op("grid_delta", Delta(obj), "cells [[0,0]]");
+    Op("grid_combine", Combine(ones, Ofcolor(g, 2)), "cells [[0,0],[0,2],[1,0]]");
+    Op("grid_intersection", Intersection(obj, Recolor(4, ones)), "obj [[1,0,4]]");
+    Op("grid_difference", Difference(s, Colorfilter(s, 1)), "objs [[[0,2,2]]]");
+    Op("grid_mostcolor", Mostcolor(g), "int 0");
+    Op("grid_leastcolor", Leastcolor(g), "int 2");
+    Op("grid_color", Color(obj), "int 3");
+    Op("grid_size", Size(obj), "int 3");
+    Op("grid_shape", ShapeOf(g), "vec [2,3]");
+    Op("grid_ulcorner", Ulcorner(Ofcolor(g, 2)), "vec [0,2]");
+  }
+
+  void IntsAndBatches() {
+    const grid::Items k = grid::FromTensor(n);
+    const grid::Items s = Objects(g, 5);
+    Op("grid_from_tensor", grid::FromTensor(n), "int 7 -7 12");
+    Op("grid_add", Add(k, {1, 2}), "vec [8,9] [-6,-5] [13,14]");
+    Op("grid_subtract", Subtract(1, k), "int -6 8 -11");
+    Op("grid_multiply", Multiply(k, k), "int 49 49 144");
+    Op("grid_divide", Divide(k, 2), "int 3 -4 6");
+    Op("grid_negate", Negate(k), "int -7 7 -12");
+    Op("grid_equal", Equal(k, 7), "int 1 0 0");
+    Op("grid_greater", Greater(k, 7), "int 0 0 1");
+    Op("grid_less", Less(k, 7), "int 0 1 0");
+    Op("grid_both", Both(Add(k, 7), 5), "int 1 0 1");
+    Op("grid_either", Either(Add(k, 7), 0), "int 1 0 1");
+    Op("grid_flip", Flip(Add(k, 7)), "int 0 1 0");
+    Op("grid_branch", Branch(Less(k, 0), 0, k), "int 7 0 12");
+    Op("grid_vec", MakeVec(k, 1), "vec [7,1] [-7,1] [12,1]");
+    Op("grid_row", Row(ShapeOf(g)), "int 2");
+    Op("grid_column", Column(ShapeOf(g)), "int 3");
+    Op("grid_explode", Explode(s).members, "obj [[0,0,1],[1,0,1]] [[0,2,2]]");
+    Op("grid_collect", Collect(Normalize(Explode(s).members), s), "obj [[0,0,2],[1,0,1]]");
+    Op("grid_take", Take(k, grid::FromTensor(ends)), "int 12 7");
+    Op("grid_concat", grid::Concat({k, 5}), "int 7 -7 12 5");
+    Op("grid_compact", Compact(obj), "obj [[0,1,3],[1,0,4],[1,1,5]]");
+    Op("grid_match", Match(k, {7, k}), "bool[2,3] 1 0 0 1 1 1");
+    Op("grid_score", Score(grid::Candidates(session, {grid::Rot90, grid::Hmirror}), g, Rot90(g)),
+       "bool[2,1] 1 0");
+    Op("grid_to_tensor", ToTensor(obj), "int8[1,?,?] -1 3 4 5");
+    Op("grid_labels", Labels(s, {.fill = 9, .shape = {2, 3}}), "int32[1,2,3] 0 9 1 0 9 9");
+    Op("grid_ok", Ok(Divide(1, Add(k, 7))), "bool[3] 1 0 1");
+  }
+
+  const grid::Items g = grid::FromJson(session, "[[[1,0,2],[1,0,0]]]");
+  const grid::Items obj = grid::FromValues(session, {grid::Obj{{0, 1, 3}, {1, 0, 4}, {1, 1, 5}}});
   const Tensor m = session.Upload(Floats{1, 2, 3, 4, 5, 6}, {2, 3});
   const Tensor square = session.Upload(Floats{4, 2, 2, 2}, {2, 2});
   const Tensor v = session.Upload(Floats{1, -2, 4});
@@ -346,6 +452,9 @@ TEST_F(EveryOpTest, HasACaseThatPasses) {
   FourierTransforms();
   NeuralNetworks();
   LogicGates();
+  Grids();
+  PatchesAndSets();
+  IntsAndBatches();
   Programs();
   for (const OpInfo& info : Daemon(SharedDaemon().connect()).Ops()) {
     EXPECT_TRUE(covered.contains(info.name)) << info.name << " has no case here";

@@ -8,12 +8,16 @@
 
 #include "client/cpp/connection.h"
 #include "client/cpp/wire.h"
+#include "tensord/grid/items.h"
 #include "tests/client/fixture.h"
 
 namespace tensord::test {
 namespace {
 
 using client::OperandType;
+
+// Of a batch of items that have no cells.
+TensorType RowsOf(int kind, int64_t count) { return {DType::kInt32, {count, 4 * kind}}; }
 
 // Mostly calls that nearly fit, since those tell the rules apart. Literals and attributes keep to
 // values that every dtype holds: those are the daemon's to check.
@@ -79,6 +83,9 @@ class RandomCall {
   OperandType Operand(v1::OperandKind kind) {
     if (kind == v1::OPERAND_KIND_POSITION && !Rarely()) return Below(6) == 0 ? Below(4) - 1 : 0;
     if (Below(6) == 0) return Literal();
+    if (kind == v1::OPERAND_KIND_ITEMS && Below(4) > 0) {
+      return &types_.emplace_back(RowsOf(1 + Below(6), Side()));
+    }
     DType dtype = prefers_floats_ && Below(4) > 0 ? DType::kFloat32 : AnyDType();
     if (kind == v1::OPERAND_KIND_MASK && Below(6) > 0) dtype = DType::kBool;
     if (kind == v1::OPERAND_KIND_INDEX && Below(6) > 0) dtype = DType::kInt32;
@@ -290,6 +297,60 @@ TEST_F(TypeRulesTest, ClaimNothingFalseAboutUnknownSides) {
     }
   }
   EXPECT_GT(checked, 2000);
+}
+
+// The wrappers of the grid ops check their calls themselves.
+TEST_F(TypeRulesTest, AgreeWithInferOnBatchesOfItems) {
+  Session session(SharedDaemon().connect());
+  std::deque<TensorType> types;
+  std::vector<std::pair<grid::Items, OperandType>> pool = {{{1, 2}, std::complex(1.0, 2.0)}};
+  for (const int number : {-1, 0, 3, 4, 7, 8, 9, 10}) pool.emplace_back(number, number);
+  for (int kind = 1; kind <= 6; ++kind) {
+    for (const int count : {0, 1, 2, 3}) {
+      const TensorType& type = types.emplace_back(RowsOf(kind, count));
+      const Tensor rows = Zeros(session, type.shape, {.dtype = type.dtype});
+      pool.emplace_back(grid::Items(static_cast<grid::Kind>(kind), rows), &type);
+    }
+  }
+  for (const v1::OpInfo& op : registry.ops()) {
+    if (op.gives().empty()) continue;
+    int accepted = 0;
+    for (int round = 0; round < 60; ++round) {
+      std::vector<grid::Items> items;
+      std::vector<OperandType> operands;
+      const int count = op.operands_size() + (round % 5 == 0 ? random() % 3 - 1 : 0);
+      for (int i = 0; i < count; ++i) {
+        const auto& takes = op.operands(std::min(i, op.operands_size() - 1)).takes();
+        const auto* pick = &pool[random() % pool.size()];
+        // Mostly of a kind that fits. Any word that names no kind means an int.
+        for (int tries = random() % 8 * 5; tries > 0; --tries) {
+          const std::string kind(Name(pick->first.kind()));
+          const bool is_choice =
+              takes[0] == "color" || takes[0] == "mode" || takes[0] == "top" || takes[0] == "size";
+          if (is_choice ? kind == "int" : std::count(takes.begin(), takes.end(), kind) > 0) break;
+          pick = &pool[random() % pool.size()];
+        }
+        items.push_back(pick->first);
+        operands.push_back(pick->second);
+      }
+      grid::Items result;
+      const auto error = ErrorOf([&] { result = grid::Call(op.name().substr(5), items); });
+      const auto request = client::MakeInferRequest(op.name(), operands, {});
+      const auto answer =
+          connection.Call<v1::InferResponse>("Infer", request, client::Deadline::max());
+      SCOPED_TRACE(request.ShortDebugString() + "\ndaemon: " + answer.ShortDebugString());
+      ASSERT_EQ(error.has_value(), answer.has_error());
+      if (error) {
+        ASSERT_EQ(error->kind(), client::FromWire(answer.error()).kind()) << error->what();
+        continue;
+      }
+      ++accepted;
+      const Shape shape = client::TypeOf(answer.results(0)).shape;
+      ASSERT_TRUE(client::MayEqual(result.known_size(), shape[0]));
+      ASSERT_TRUE(shape[1] == kUnknownSide || shape[1] % 32 == 4 * static_cast<int>(result.kind()));
+    }
+    EXPECT_GT(accepted, 3) << op.name();
+  }
 }
 
 TEST_F(TypeRulesTest, LeaveAnUnknownRuleToTheDaemon) {

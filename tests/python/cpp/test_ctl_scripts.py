@@ -48,6 +48,22 @@ def test_a_choice_may_look_like_a_number(run):
     np.testing.assert_allclose(np.load("y.npy"), [*expected, X.max()], rtol=1e-5)
 
 
+def test_grid_ops_take_a_complex_number_for_a_vec(run):
+    np.save("g.npy", np.array([[[1, 0, 2], [1, 0, 0]], [[0, 0, 0], [0, 3, 0]]], np.uint8))
+    ops = [
+        {"op": "grid_from_tensor", "args": ["x"], "out": "g"},
+        {"op": "grid_objects", "args": ["g", 5], "out": "sets"},
+        {"op": "grid_explode", "args": ["sets"], "out": ["members", "owners"]},
+        {"op": "grid_shift", "args": ["members", {"real": -1, "imag": 1}], "out": "moved"},
+        {"op": "grid_collect", "args": ["moved", "sets"], "out": "patch"},
+        {"op": "grid_paint", "args": ["g", "patch"], "out": "g"},
+        {"op": "grid_half", "args": ["g", 0], "out": "g"},
+        {"op": "grid_to_tensor", "args": ["g"], "out": "y"},
+    ]
+    run(ops, "--in", "x=g.npy", "--out", "y=y.npy")
+    assert_same(np.load("y.npy"), np.array([[[1, 1, 2]], [[0, 0, 3]]], np.int8))
+
+
 def test_shapes_that_depend_on_data(run):
     ops = [
         {"op": "greater", "args": ["x", 1], "out": "mask"},
