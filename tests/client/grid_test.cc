@@ -122,18 +122,14 @@ TEST_F(GridTest, TensorsConvertBothWays) {
   EXPECT_EQ(Items(Kind::kGrid, by_name).ToJson(), R"([{"grid":[[0]]},null,{"grid":[[3]]}])");
 }
 
-TEST_F(GridTest, RowsOfAnyBytesDecode) {
-  std::mt19937 random(7);
-  for (const int kind : {3, 4, 5, 6}) {
-    const int64_t words = 4 * kind + (kind == 6 ? 96 : 32);
-    std::vector<int32_t> rows(200 * words);
-    for (size_t i = 0; i < rows.size(); ++i) rows[i] = random() & (i % words < 4 ? 0xf0f0f : ~0U);
-    for (size_t i = 0; i < rows.size(); i += words) rows[i] = rows[i] / 256 % 4 * 256 + kind;
-    rows[1] = 255 << 16 | 255;
-    const auto values =
-        Items(static_cast<Kind>(kind), session.Upload(rows, {200, words})).ToValues();
-    ASSERT_EQ(values.size(), 200);
-    EXPECT_EQ(KindOf(values[0]), Kind::kFailed);
+TEST_F(GridTest, ARowThatMakesNoSenseHasFailed) {
+  const Array rows = Json(R"([{"objs":[[[0,0,1]],[[0,1,2]]]}])").rows().Download();
+  // Another kind, too many members, a box beyond the room, too far out, and a label of no member.
+  for (const auto& [word, forged] :
+       {std::pair(0, 0x205), {0, 0xffff06}, {1, 0xff00ff}, {3, INT32_MAX}, {5, 2}}) {
+    std::vector<int32_t> words = rows.ToVector<int32_t>();
+    words[word] = forged;
+    EXPECT_EQ(Items(Kind::kObjs, session.Upload(words, rows.shape())).ToJson(), "[null]") << word;
   }
 }
 
@@ -200,6 +196,37 @@ TEST_F(GridTest, FetchLeavesSpareRoomBehind) {
 TEST_F(GridTest, ABatchIsATreeForPrograms) {
   const auto turn = [](const Items& x) { return Replace(Rot90(x), 1, 4); };
   EXPECT_EQ(Loop(6, turn, Vmirror(g)).At({0}).ToJson(), R"([{"grid":[[4,0,0],[4,0,2]]}])");
+
+  // A program must know the length of every row, so the client has to foresee the daemon's.
+  const auto assorted = [](const Items& x) {
+    const Items wide = Upscale(x, 3);
+    const Items obj = Asobject(wide);
+    return std::vector{Hconcat(x, wide),
+                       Vconcat(x, x, {.capacity = 1}),
+                       Upscale(x, Size(x)),
+                       Upscale(x, -2),
+                       Upscale(x, 99),
+                       Canvas(Size(x), {13, 10}),
+                       Canvas(0, ShapeOf(x)),
+                       Combine(obj, obj, {.capacity = 200}),
+                       Collect(obj.At({0}), Objects(x, 0)),
+                       Branch(1, x, wide),
+                       Concat({x, wide}),
+                       Subgrid(obj, x),
+                       Recolor(1, obj),
+                       Paint(x, obj),
+                       Take(wide, 0),
+                       Size(wide),
+                       Partition(wide),
+                       FromTensor(ToTensor(x, {.shape = {20, 20}}) * 0)};
+  };
+  const std::vector<Items> direct = assorted(g);
+  const std::vector<Items> compiled = Compile(assorted)(g);
+  for (size_t i = 0; i < direct.size(); ++i) {
+    EXPECT_EQ(compiled[i].rows().known_type(), direct[i].rows().type()) << i;
+    EXPECT_EQ(compiled[i].ToJson(), direct[i].ToJson()) << i;
+  }
+  EXPECT_ERROR(Compile([](const Items& x) { return Compact(x); })(g), kValue, "depend on data");
 }
 
 TEST_F(GridTest, ATableScoresAsItsFunctionsDo) {

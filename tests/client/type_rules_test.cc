@@ -312,6 +312,7 @@ TEST_F(TypeRulesTest, AgreeWithInferOnBatchesOfItems) {
       pool.emplace_back(grid::Items(static_cast<grid::Kind>(kind), rows), &type);
     }
   }
+  const auto is_tensor = [](const OperandType& each) { return each.index() == 0; };
   for (const v1::OpInfo& op : registry.ops()) {
     if (op.gives().empty()) continue;
     int accepted = 0;
@@ -345,9 +346,11 @@ TEST_F(TypeRulesTest, AgreeWithInferOnBatchesOfItems) {
         continue;
       }
       ++accepted;
-      const Shape shape = client::TypeOf(answer.results(0)).shape;
-      ASSERT_TRUE(client::MayEqual(result.known_size(), shape[0]));
-      ASSERT_TRUE(shape[1] == kUnknownSide || shape[1] % 32 == 4 * static_cast<int>(result.kind()));
+      ASSERT_EQ(result.known_size(), client::TypeOf(answer.results(0)).shape[0]);
+      // `Infer` does not tell the kind, but the length of a row does.
+      // A collect runs only if its sets have a member for each patch.
+      if (std::ranges::none_of(operands, is_tensor) || op.name() == "grid_collect") continue;
+      ASSERT_EQ(result.rows().shape()[1] % 32, 4 * static_cast<int>(result.kind()));
     }
     EXPECT_GT(accepted, 3) << op.name();
   }

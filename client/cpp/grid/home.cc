@@ -9,6 +9,33 @@
 #include "client/cpp/trace.h"
 
 namespace tensord::client {
+namespace {
+
+constexpr int64_t kMaxArea = kMaxGridSide * kMaxGridSide;
+
+// The cells that the daemon sets aside for each result where it cannot measure them, as in a
+// program. `Infer` does not tell, since the values of literals count.
+int64_t RoomInProgram(std::string_view op, std::span<const grid::Items> operands,
+                      std::span<const Operand> bound) {
+  std::vector<int64_t> rooms;
+  for (size_t i = 0; i < bound.size(); ++i) {
+    const Tensor* rows = bound[i].tensor();
+    rooms.push_back(rows != nullptr ? RoomOfRow(operands[i].kind(), rows->shape()[1]) : 0);
+  }
+  if (op == "grid_upscale" || op == "grid_canvas") {
+    if (bound[1].literal() == nullptr) return kMaxArea;
+    const auto parts = bound[1].literal()->As<std::complex<double>>();
+    const auto side = [](int64_t number) { return std::clamp<int64_t>(number, 0, kMaxArea); };
+    return side(parts.real()) *
+           (op == "grid_canvas" ? side(parts.imag()) : side(parts.real()) * rooms[0]);
+  }
+  if (op == "grid_combine" || op == "grid_collect") return kMaxArea;
+  if (op == "grid_hconcat" || op == "grid_vconcat") return rooms[0] + rooms[1];
+  if (op == "grid_branch" || op == "grid_concat") return std::ranges::max(rooms);
+  return rooms[op == "grid_subgrid" || op == "grid_recolor" ? 1 : 0];
+}
+
+}  // namespace
 
 Home::Home(const Tensor& resident)
     : core_(Value::Of(resident).core), device_(Value::Of(resident).device) {}
@@ -39,7 +66,7 @@ Operand Home::Bind(const grid::Items& items) {
   }
   Tensor& rows = bound_[expression];
   if (rows.has_value()) return rows;
-  if (op != nullptr) return rows = Apply(*op, operands, capacity, count);
+  if (op != nullptr) return rows = Apply(*op, operands, capacity, {items.kind(), count});
   if (grid::KindOf(value) == grid::Kind::kFailed) {
     Reject(ErrorKind::kType,
            "a candidate's stand-in cannot meet a batch on the daemon; run such a function on the "
@@ -49,13 +76,18 @@ Operand Home::Bind(const grid::Items& items) {
 }
 
 Tensor Home::Apply(const ItemSignature& op, std::span<const grid::Items> operands,
-                   std::optional<int64_t> capacity, int64_t count) {
+                   std::optional<int64_t> capacity, ItemsType result) {
   std::vector<Operand> bound;
   bound.reserve(operands.size());
   for (const grid::Items& operand : operands) bound.push_back(Bind(operand));
   Attributes attributes;
   if (capacity) attributes.emplace("capacity", *capacity);
-  return Record(op.name, bound, attributes, RowsType(count));
+  TensorType type = RowsType(result.count);
+  if (Trace::Current() != nullptr && op.name != "grid_compact") {
+    const int64_t room = RoomInProgram(op.name, operands, bound);
+    type.shape[1] = RowWords(result.kind, std::min({room, capacity.value_or(room), kMaxArea}));
+  }
+  return Record(op.name, bound, attributes, std::move(type));
 }
 
 Tensor Home::Record(std::string_view op, std::span<const Operand> operands,
@@ -68,7 +100,9 @@ std::vector<Tensor> Home::RecordSeveral(std::string_view op, std::span<const Ope
                                         std::vector<TensorType> results) {
   const bool has_tensor = std::ranges::any_of(operands, &Operand::tensor);
   const std::string_view device = has_tensor ? std::string_view() : *device_;
-  if (Trace::Current() != nullptr) return core_->Record(op, operands, attributes, device);
+  if (Trace::Current() != nullptr && results[0].has_unknown_side()) {
+    return core_->Record(op, operands, attributes, device);
+  }
   const std::string& place = core_->Place(op, operands, device);
   std::vector<PlacedType> placed;
   placed.reserve(results.size());

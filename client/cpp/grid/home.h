@@ -25,10 +25,10 @@ class Home {
   Operand Bind(const grid::Items& items);
   // For a call that has been checked.
   Tensor Apply(const ItemSignature& op, std::span<const grid::Items> operands,
-               std::optional<int64_t> capacity, int64_t count);
+               std::optional<int64_t> capacity, ItemsType result);
 
-  // These take the caller's word for the results' types, so they never wait. The exception is a
-  // trace, which needs every side and so asks the daemon.
+  // These take the caller's word for the results' types, so they never wait. A trace needs every
+  // side, so there they ask the daemon for any that is unknown.
   Tensor Record(std::string_view op, std::span<const Operand> operands,
                 const Attributes& attributes, TensorType result);
   std::vector<Tensor> RecordSeveral(std::string_view op, std::span<const Operand> operands,

@@ -97,7 +97,8 @@ Items Call(std::string_view op, std::vector<Items> operands, const GrowthOptions
   const client::ItemSignature& signature = client::FindItemOp(op);
   const auto [kind, count] = client::ResultType(signature, consumed, options.capacity);
   if (!std::ranges::all_of(consumed, Expression::Of)) {
-    return {kind, Home::Of(op, consumed).Apply(signature, consumed, options.capacity, count)};
+    return {kind,
+            Home::Of(op, consumed).Apply(signature, consumed, options.capacity, {kind, count})};
   }
   int depth = 0;
   for (const Items& operand : consumed) depth = std::max(depth, Expression::Of(operand)->depth + 1);

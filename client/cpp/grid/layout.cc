@@ -180,6 +180,13 @@ grid::Value DecodeRow(const std::byte* row, Kind kind, int64_t room) {
 
 }  // namespace
 
+int64_t RowWords(Kind kind, int64_t cells) {
+  if (kind < Kind::kGrid) return FixedWords(kind);
+  return FixedWords(kind) + (cells + kRoomStep - 1) / kRoomStep * WordsPerRoomStep(kind);
+}
+
+int64_t RoomOfRow(Kind kind, int64_t words) { return words / WordsPerRoomStep(kind) * kRoomStep; }
+
 void CheckGrid(const grid::Grid& rows) {
   for (size_t y = 0; y < rows.size(); ++y) {
     if (rows[y].size() != rows[0].size()) {
@@ -220,8 +227,7 @@ Array EncodeRows(std::span<const grid::Value> values, Kind kind) {
       Reject(error.kind(), "item {} {}", items.size(), error.what());
     }
   }
-  const int64_t words =
-      FixedWords(kind) + (area + kRoomStep - 1) / kRoomStep * WordsPerRoomStep(kind);
+  const int64_t words = RowWords(kind, area);
   Array rows({DType::kInt32, {std::ssize(items), words}});
   std::ranges::fill(rows.bytes(), std::byte{0});
   std::byte* row = rows.bytes().data();
@@ -249,7 +255,7 @@ void CheckRows(const TensorType& type, Kind kind) {
 std::vector<grid::Value> DecodeRows(const Array& rows, Kind kind) {
   CheckRows(rows.type(), kind);
   const int64_t words = rows.shape()[1];
-  const int64_t room = words / WordsPerRoomStep(kind) * kRoomStep;
+  const int64_t room = RoomOfRow(kind, words);
   std::vector<grid::Value> values;
   values.reserve(rows.shape()[0]);
   for (int64_t i = 0; i < rows.shape()[0]; ++i) {

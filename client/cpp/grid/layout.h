@@ -12,6 +12,10 @@ namespace tensord::client {
 
 inline constexpr int kMaxGridSide = 256;
 
+// The length of a row with room for at least so many cells, and the room that a row has.
+int64_t RowWords(grid::Kind kind, int64_t cells);
+int64_t RoomOfRow(grid::Kind kind, int64_t words);
+
 // The errors of these two leave it to the caller to name the value, as in "has no cells".
 void CheckGrid(const grid::Grid& rows);
 void CheckValue(const grid::Value& value);
