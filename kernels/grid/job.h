@@ -50,6 +50,7 @@ struct Source {
   int words;
 
   PORTABLE const int* RowAt(int i) const {
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): one word for both keeps a launch small.
     return reinterpret_cast<const int*>(word) + Wide{i} * words;
   }
   PORTABLE Item At(int i) const {

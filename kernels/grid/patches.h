@@ -43,12 +43,11 @@ PORTABLE void Unite(Team& team, Result& out, Kind kind, int count, Part part) {
   // Each edge is the greatest of numbers that are positive, or 0 with no cells at all.
   constexpr int kFar = -2 * kLeastCoordinate;
   const auto furthest = [&](auto edge) {
-    return static_cast<int>(team.Max(count,
-                                     [=](int i) -> unsigned {
-                                       const Item patch = part(i);
-                                       return patch.empty() ? 0 : kFar + edge(patch);
-                                     })) -
-           kFar;
+    const unsigned greatest = team.Max(count, [=](int i) -> unsigned {
+      const Item patch = part(i);
+      return patch.empty() ? 0 : kFar + edge(patch);
+    });
+    return static_cast<int>(greatest) - kFar;
   };
   const int top = -furthest([](const Box& box) { return -box.top; });
   const int left = -furthest([](const Box& box) { return -box.left; });

@@ -49,7 +49,7 @@ PORTABLE bool Stays(const unsigned* sums, int i) { return sums[i] > (i > 0 ? sum
 struct Joining {
   bool same_color;
   bool diagonal;
-  // Cells of this colour belong to none. With kAbsent, all belong to one.
+  // Cells of this colour belong to no region. With kAbsent, none is left out.
   Color background;
 };
 
@@ -69,8 +69,8 @@ class Result {
     }
     if (height > kMaxSide || width > kMaxSide) return false;
     if (!FitsCoordinates(top, height) || !FitsCoordinates(left, width)) return false;
-    if (!expected_.empty() && (height != expected_.height || width != expected_.width))
-      return false;
+    const bool is_expected = height == expected_.height && width == expected_.width;
+    if (!is_expected && !expected_.empty()) return false;
     header_.height = static_cast<unsigned short>(height);
     header_.width = static_cast<unsigned short>(width);
     if (area() > room_) return false;
