@@ -193,6 +193,19 @@ TEST_F(GridTest, FetchLeavesSpareRoomBehind) {
   EXPECT_LT(Stat("bytes_downloaded"), 2000);
 }
 
+TEST_F(GridTest, ManyLargeResultsTakeThreeRoundTrips) {
+  std::vector<Items> results = {Size(g), Rot90(g.At({}))};
+  for (int n = 60; n < 80; ++n) results.push_back(Objects(Upscale(g, n), 4));
+  results.push_back(Upscale(g.At({1}), 2));
+  const auto values = Fetch(results);
+  EXPECT_EQ(Stat("round_trips"), 3);
+  EXPECT_GT(Stat("bytes_downloaded"), 4 << 20);
+  EXPECT_EQ(ToJson(values[0][2]), "3");
+  EXPECT_TRUE(values[1].empty());
+  for (int n = 60; n < 80; ++n) EXPECT_EQ(std::get<Objs>(values[n - 58][2])[1].size(), n * n);
+  EXPECT_EQ(ToJson(values.back()[0]), R"({"grid":[[0,0],[0,0]]})");
+}
+
 TEST_F(GridTest, ABatchIsATreeForPrograms) {
   const auto turn = [](const Items& x) { return Replace(Rot90(x), 1, 4); };
   EXPECT_EQ(Loop(6, turn, Vmirror(g)).At({0}).ToJson(), R"([{"grid":[[4,0,0],[4,0,2]]}])");

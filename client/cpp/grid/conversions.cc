@@ -17,6 +17,8 @@ using client::Reject;
 constexpr size_t kFewBatches = 16;
 constexpr size_t kMaxJoined = 1024;
 constexpr size_t kUntrimmedBytes = 32 << 10;
+// Of results that ride in a reply.
+constexpr size_t kReplyBytes = 2 << 20;
 
 // The positions of batches that can be joined with no waste, and told apart afterwards.
 std::vector<std::vector<size_t>> GroupByRow(const std::vector<Items>& batches) {
@@ -45,6 +47,43 @@ Tensor JoinAndTrim(const std::vector<Items>& batches, std::span<const size_t> gr
   }
   const Items joined = parts.size() == 1 ? parts[0] : Concat(std::move(parts));
   return (joined.kind() < Kind::kGrid || bytes < kUntrimmedBytes ? joined : Compact(joined)).rows();
+}
+
+// Each part that does not fit in the reply would take a round trip of its own.
+bool ShouldJoin(const std::vector<Items>& batches, const std::vector<Tensor>& parts) {
+  size_t bytes = 0;
+  for (const Items& batch : batches) {
+    const Tensor& rows = batch.rows();
+    if (rows.known_type().has_unknown_side() || rows.device() != parts[0].device()) return false;
+    bytes += rows.nbytes();
+  }
+  return bytes > kReplyBytes && parts.size() > 1 && parts.size() <= kMaxJoined;
+}
+
+// The parts' sizes, which follow from trimming, come in the reply.
+std::vector<Array> DownloadAsOne(Home& home, const std::vector<Tensor>& parts,
+                                 const WaitOptions& options) {
+  const TensorType flat = {DType::kInt32, {kUnknownSide}};
+  std::vector<Operand> pieces;
+  std::vector<Tensor> wanted;
+  for (const Operand part : parts) {
+    pieces.emplace_back(home.Record("reshape", {&part, 1}, {{"shape", Shape{-1}}}, flat));
+    const Operand ones = home.Record("ones_like", {&pieces.back(), 1}, {}, flat);
+    wanted.push_back(home.Record("sum", {&ones, 1}, {}, {DType::kInt64}));
+  }
+  wanted.push_back(home.Record("concat", pieces, {}, flat));
+  const std::vector<Array> got = home.Download(std::move(wanted), options);
+
+  std::vector<Array> arrays;
+  std::span<const std::byte> rest = got.back().bytes();
+  for (size_t i = 0; i < parts.size(); ++i) {
+    const int64_t count = parts[i].known_type().shape[0];
+    const int64_t words = got[i].At(0).As<int64_t>() / std::max<int64_t>(count, 1);
+    const TensorType type = {DType::kInt32, {count, words}};
+    arrays.emplace_back(type, rest.first(type.nbytes()));
+    rest = rest.subspan(type.nbytes());
+  }
+  return arrays;
 }
 
 void RequireIntegers(std::string_view name, const Tensor& x) {
@@ -110,7 +149,9 @@ std::vector<std::vector<Value>> Fetch(const std::vector<Items>& batches,
   std::vector<Tensor> parts;
   parts.reserve(groups.size());
   for (const auto& group : groups) parts.push_back(JoinAndTrim(batches, group));
-  const std::vector<Array> arrays = home.Download(std::move(parts), options);
+  const std::vector<Array> arrays = ShouldJoin(batches, parts)
+                                        ? DownloadAsOne(home, parts, options)
+                                        : home.Download(std::move(parts), options);
 
   std::vector<std::vector<Value>> results(batches.size());
   for (size_t part = 0; part < groups.size(); ++part) {

@@ -253,6 +253,7 @@ void CheckRows(const TensorType& type, Kind kind) {
 }
 
 std::vector<grid::Value> DecodeRows(const Array& rows, Kind kind) {
+  if (rows.size() == 0) return {};
   CheckRows(rows.type(), kind);
   const int64_t words = rows.shape()[1];
   const int64_t room = RoomOfRow(kind, words);

@@ -37,7 +37,7 @@ Items FromValues(Session& session, const std::vector<T>& values, const ItemsOpti
 Items FromJson(Session& session, std::string_view json, const ItemsOptions& options = {});
 
 // The values of each batch, in one round trip, or in two for more than 16 batches. Results beyond
-// 2 MiB stream, as in any download.
+// 2 MiB stream, which takes another: one for each such batch if there are few.
 std::vector<std::vector<Value>> Fetch(const std::vector<Items>& batches,
                                       const WaitOptions& options = {});
 
