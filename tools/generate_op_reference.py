@@ -41,9 +41,18 @@ of its own. An attribute of the type `left|right` is one of those names, and one
 | `mask` | bool |
 | `index` | Integers |
 | `position` | An integer literal |
+| `[grid\\|obj]` and the like | A [batch of items](#grids) |
 
-The last column of each table has the dtype of the first result. It is empty where that is the
-promoted dtype, and an attribute `dtype` overrides it."""
+Outside the grid ops, the last column of each table has the dtype of the first result. It is empty
+where that is the promoted dtype, and an attribute `dtype` overrides it."""
+
+GRIDS = """\
+These work on batches of items, which are int32 matrices; [grid.md](grid.md) has the values, the
+rules and the layout. Brackets list the kinds that an operand or the result may have, and `any` is
+all six. `[color]` is an int from 0 to 9, `[mode]` one from 0 to 7, and any other list names the
+ints from 0 on. An integer literal is an int, and a complex one a vec. The last column has the op's
+code in a [table of candidates](grid.md#the-table-of-candidates).
+"""
 
 RESULT_DTYPES = """
 ## Result dtypes
@@ -60,6 +69,7 @@ boolean literal changes no dtype. Literals with no tensor give bool, int64, floa
 
 TITLES = {
     "fft": "Fourier transforms",
+    "grid": "Grids",
     "linalg": "Linear algebra",
     "logic": "Logic gates",
     "nn": "Neural networks",
@@ -82,6 +92,10 @@ def table(heading: list[str], rows: Iterable[list[str]]) -> Iterator[str]:
     yield row(*heading)
     yield row(*["---"] * len(heading))
     yield from (row(*cells) for cells in rows)
+
+
+def code(text: str) -> str:
+    return f"`{text}`".replace("|", "\\|")
 
 
 def prose(text: str) -> str:
@@ -111,6 +125,11 @@ def result_dtypes(op: Json) -> str:
     return "; ".join(changes)
 
 
+def grid_entry(op: Json) -> list[str]:
+    signature = op["signature"].replace("int|vec|grid|cells|obj|objs", "any")
+    return [code(signature), prose(op["doc"]), str(op.get("step_code", ""))]
+
+
 def promotion_table(registry: Json) -> Iterator[str]:
     pairs = {(one["left"], one["right"]): one["result"] for one in registry["promotions"]}
     dtypes = [one["dtype"] for one in registry["literal_promotions"]]
@@ -136,7 +155,7 @@ def reference(registry: Json) -> Iterator[str]:
         rule = result_dtypes(op)
         if "→" in rule:
             rule = f"[as `{models.setdefault(rule, op['name'])}`](#result-dtypes)"
-        return [f"`{op['signature']}`".replace("|", "\\|"), prose(op["doc"]), rule]
+        return [code(op["signature"]), prose(op["doc"]), rule]
 
     def listing(title: str) -> list[str]:
         names = ", ".join(op["name"] for op in families[title])
@@ -147,7 +166,11 @@ def reference(registry: Json) -> Iterator[str]:
     yield SIGNATURES
     for title, ops in families.items():
         yield f"\n## {title}\n"
-        yield from table(["Op", "Gives", "Result dtype"], map(entry, ops))
+        if title == TITLES["grid"]:
+            yield GRIDS
+            yield from table(["Op", "Gives", "Step"], map(grid_entry, ops))
+        else:
+            yield from table(["Op", "Gives", "Result dtype"], map(entry, ops))
     yield RESULT_DTYPES
     yield from table(["As", "Changes"], ([f"`{name}`", rule] for rule, name in models.items()))
     yield PROMOTION

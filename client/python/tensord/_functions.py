@@ -18,6 +18,7 @@ from ._methods import Axes
 from ._ops import nonzero
 from ._recorder import Recorder
 from ._session import Session, recorder_of
+from ._tree import Node, leaves
 from ._view_functions import as_arrays, broadcast_to
 
 __all__ = [
@@ -82,13 +83,13 @@ def to_device(x: ArrayLike, device: str, /) -> Array:
     return x.to_device(device) if isinstance(x, Array) else asarray(x, device=device_name(device))
 
 
-def eval(*arrays: Array) -> None:
+def eval(*arrays: Array | Node) -> None:
     """Runs the recorded work and waits, downloading nothing. Raises if any of `arrays` failed."""
     for recorder, values in _by_recorder(arrays).items():
         recorder.scheduler.evaluate(values)
 
 
-def explain(*arrays: Array, format: Literal["text", "graphviz"] = "text") -> str:
+def explain(*arrays: Array | Node, format: Literal["text", "graphviz"] = "text") -> str:
     """The daemon's plan for the current stream's work that has not been sent. Runs nothing.
 
     `arrays` choose the session. Being alive, they (or, for views, their bases) are stored.
@@ -267,9 +268,15 @@ def _is_on(x: Array, device: str | None) -> bool:
     return device is None or x._recorder.devices.resolve(device) == x._type.device
 
 
-def _by_recorder(arrays: Sequence[Array]) -> dict[Recorder, list[Value]]:
+def _arrays_of(given: object) -> Sequence[object]:
+    if isinstance(given, Node):
+        return [x for x in leaves(given) if isinstance(x, Array)]
+    return [given]
+
+
+def _by_recorder(arrays: Sequence[Array | Node]) -> dict[Recorder, list[Value]]:
     groups: dict[Recorder, list[Value]] = {}
-    for array in arrays:
+    for array in (x for one in arrays for x in _arrays_of(one)):
         if not isinstance(array, Array):
             raise InvalidTypeError(f"expected tensord arrays, but got a {type(array).__name__}")
         groups.setdefault(array._recorder, []).append(array._stored)

@@ -18,15 +18,24 @@ pytestmark = pytest.mark.usefixtures("session")
 BLOCK = np.arange(24.0).reshape(2, 1, 3, 4) ** 2
 SQUARE = np.array([[4.0, 1.0, -2.0], [1.0, 3.0, 0.5], [-2.0, 0.5, 5.0]])
 DTYPES = list(np.__array_namespace_info__().dtypes())
+GRID_NAMES = {
+    "grid_collect": "Explosion.collect",
+    "grid_match": "score",
+    "grid_ok": "Batch.ok",
+    "grid_to_tensor": "Batch.to_tensor",
+}
 
 
 def test_every_op_has_a_documented_function(bin_dir):
     listed = subprocess.run([bin_dir / "tensord", "--list-ops"], capture_output=True, check=True)
     for op in json.loads(listed.stdout)["ops"]:
-        home = op["family"] in ("nn", "logic", "linalg", "fft", "random")
+        home = op["family"] in ("nn", "logic", "linalg", "fft", "random", "grid")
         module = getattr(tensord, op["family"]) if home else tensord
         name = "compile" if op["name"] == "call" else op["name"].removeprefix("random_")
-        assert getattr(module, name).__doc__, op["name"]
+        if op["family"] == "grid":
+            assert not hasattr(tensord, name)
+            name = GRID_NAMES.get(name, name.removeprefix("grid_"))
+        assert operator.attrgetter(name)(module).__doc__, op["name"]
 
 
 @pytest.mark.parametrize(

@@ -75,7 +75,7 @@ def of_object(value: Any) -> Any:
 
 def has_elements(value: Any) -> bool:
     """Whether it may change in a way that only `of_elements` shows."""
-    if isinstance(value, (np.generic, type, str, bytes)):
+    if isinstance(value, (np.generic, type, str, bytes, Node)):
         return False
     try:
         memoryview(value).release()

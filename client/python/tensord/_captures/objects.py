@@ -12,7 +12,8 @@ from typing import Any
 
 CONSTRUCTORS = ("__new__", "__init__", "__post_init__")
 _PACKAGE = __name__.partition(".")[0]
-_MODELS = ("nn.", "optim.", "logic._automaton.")  # Their objects hold the arrays of a user.
+# Their objects hold the arrays and data of a user.
+_MODELS = ("nn.", "optim.", "logic._automaton.", "grid._batch.", "grid._selection.", "grid._tasks.")
 _STDLIB = os.path.dirname(os.__file__)  # A user's module may have the name of one of Python's.
 
 

@@ -88,16 +88,16 @@ class Batch(Node):
         raise InvalidTypeError("a batch is no array; use .to_tensor() or .to_json()")
 
     def __repr__(self) -> str:
-        count = "?" if self._count == UNKNOWN else self._count
+        count = "?" if (side := self._rows._type.shape[0]) == UNKNOWN else side
         return f"<tensord.grid.Batch: {count} of the kind {self._kind} on {self.device}>"
 
     @property
     def _count(self) -> int:
-        return self._rows._type.shape[0]
+        return self._rows._stored.type.shape[0]
 
     @property
     def _room(self) -> int:
-        return _layout.room_of(self._kind, self._rows._type.shape[1])
+        return _layout.room_of(self._kind, self._rows._stored.type.shape[1])
 
 
 from . import _fetch, _selection, _tensors  # noqa: E402 (They need the class.)

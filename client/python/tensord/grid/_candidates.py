@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import dataclasses
 import functools
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, TypeAlias, overload
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple, TypeAlias, overload
 
 import numpy as np
 from numpy.typing import NDArray
@@ -34,20 +33,34 @@ _STEP_BYTES = 4 * STEP_WORDS
 _BY_CODE = {one.code: one for one in reversed(SIGNATURES)}  # Of two names, the first.
 
 
-@dataclasses.dataclass(frozen=True)
+class _Programs(NamedTuple):
+    table: Table
+    results: NDArray[np.int8]  # The codes of their kinds.
+
+
 class Candidate:
     """One program of a table: a function of a batch, which prints as its calls."""
 
-    steps: tuple[tuple[int, ...], ...]
+    def __init__(self, steps: Sequence[Sequence[int]]) -> None:
+        self._steps = tuple(tuple(step) for step in steps if step[0])
+
+    def __eq__(self, other: object) -> bool:
+        return self._steps == other._steps if isinstance(other, Candidate) else NotImplemented
+
+    def __hash__(self) -> int:
+        return hash(self._steps)
+
+    def __repr__(self) -> str:
+        return f"<tensord.grid.Candidate: {self}>"
 
     def __call__(self, x: Batch, /) -> Batch:
         return self._run(x, apply)  # type: ignore[no-any-return]
 
     def __str__(self) -> str:
         """A result that is used twice gets a name, so the text grows only as the steps do."""
-        read = [one[at + 1] for one in self.steps for at in (1, 4, 7) if one[at] == EARLIER_STEP]
+        read = [one[at + 1] for one in self._steps for at in (1, 4, 7) if one[at] == EARLIER_STEP]
         lines: list[str] = []
-        registers = iter(range(1, len(self.steps) + 1))
+        registers = iter(range(1, len(self._steps) + 1))
 
         def spell(signature: Signature, *arguments: object) -> str:
             call = f"{signature.name}({', '.join(map(str, arguments))})"
@@ -69,7 +82,7 @@ class Candidate:
                 return literal((first, second))
             return literal(parameter.choices[first] if parameter.choices else first)
 
-        for code, *words in self.steps:
+        for code, *words in self._steps:
             signature = _BY_CODE[code]
             operands = zip(
                 signature.parameters, words[0::3], words[1::3], words[2::3], strict=False
@@ -88,12 +101,12 @@ class Candidates:
     def __init__(self, functions: Iterable[Function] = (), /, kind: Kind = "grid") -> None:
         as_choice(KINDS, "Candidates: kind", kind)
         self._kind = kind
-        self._table, self._results = _traced(_checked(functions), [kind])
+        self._table, self._results = _traced(enumerate(_checked(functions)), kind)
         self._resident: dict[Home, Array] = {}
 
     @classmethod
     def product(cls, *steps: Iterable[Function], kind: Kind = "grid") -> Candidates:
-        """Every chain of one function from each list, in the order of `itertools.product`."""
+        """The chains of a function from each list whose kinds fit. The last varies fastest."""
         return functools.reduce(cls.then, steps, cls([lambda x: x], kind))
 
     @property
@@ -104,37 +117,24 @@ class Candidates:
     def then(self, functions: Iterable[Function], /, *, with_input: bool = False) -> Candidates:
         """Each candidate, followed in turn by each function that takes the kind of its result.
 
-        A function is called once for each such kind, not for each candidate, and must take at
-        least one. With `with_input` it is called as `f(result, input)`.
+        A function is called once for each such kind, not for each candidate. One that takes no kind
+        at all is an error. With `with_input` it is called as `f(result, input)`.
         """
         functions = list(_checked(functions))
-        tails: dict[int, tuple[Table, NDArray[np.int8]]] = {}
-        refusals: list[dict[int, Error]] = []
-        for code in np.unique(self._results).tolist():
-            refusals.append({})
-            kinds = [KINDS[code - 1], self._kind]
-            tails[code] = _traced(functions, kinds if with_input else kinds[:1], refusals[-1])
-        for place, error in refusals[0].items() if refusals else ():
-            if all(place in others for others in refusals):
-                raise error
-
-        lengths = np.count_nonzero(self._table[:, :, 0], axis=1)
-        counts = np.zeros(len(self), np.int64)
-        longest = 0
-        for code, (tail, _) in tails.items():
-            counts[chosen := self._results == code] = len(tail)
-            longest = max(longest, int(lengths[chosen].max()) + tail.shape[1] if len(tail) else 0)
-        table = _empty_table(int(counts.sum()), longest)
-        results = np.empty(len(table), np.int8)
-        starts = np.cumsum(counts) - counts
-        for code, (tail, kinds_after) in tails.items():
-            for length in np.unique(lengths[self._results == code]).tolist() if len(tail) else ():
-                (heads,) = np.nonzero((self._results == code) & (lengths == length))
-                rows = starts[heads, None] + np.arange(len(tail))
-                table[rows, :length] = self._table[heads, None, :length]
-                table[rows, length : length + tail.shape[1]] = _moved(tail, length)
-                results[rows] = kinds_after
-        return self._like(table, results)
+        more = [self._kind] if with_input else []
+        tails: dict[int, _Programs] = {}
+        unfit: dict[int, Error] | None = None
+        present = np.unique(self._results).tolist()
+        for code in *present, *sorted(set(CODES.values()).difference(present)):
+            places = range(len(functions)) if code in present or unfit is None else unfit
+            refusals: dict[int, Error] = {}
+            tail = _traced(((at, functions[at]) for at in places), KINDS[code - 1], more, refusals)
+            unfit = refusals if unfit is None else {at: unfit[at] for at in unfit if at in refusals}
+            if code in present and len(tail.table):
+                tails[code] = tail
+        if unfit:
+            raise next(iter(unfit.values()))
+        return self._like(*_chained(_Programs(self._table, self._results), tails))
 
     def giving(self, kind: Kind, /) -> Candidates:
         """Those whose result is of this kind."""
@@ -154,8 +154,7 @@ class Candidates:
             key = np.asarray(key)[()]
         positions = _selection.positions_of(key, len(self))
         if _encoding.is_int(key):
-            steps = self._table[positions[0]].tolist()
-            return Candidate(tuple(tuple(step) for step in steps if step[0]))
+            return Candidate(self._table[positions[0]].tolist())
         return self._like(self._table[positions], self._results[positions])
 
     def __iter__(self) -> Iterator[Candidate]:
@@ -215,21 +214,23 @@ def _empty_table(count: int, steps: int) -> Table:
 
 
 def _traced(
-    functions: Iterable[Function], kinds: Sequence[Kind], refusals: dict[int, Error] | None = None
-) -> tuple[Table, NDArray[np.int8]]:
-    """The steps and the result's kind for each. A second argument has the register -1."""
+    functions: Iterable[tuple[int, Function]],
+    kind: Kind,
+    more: Sequence[Kind] = (),
+    refusals: dict[int, Error] | None = None,
+) -> _Programs:
+    """A second argument has the register -1. `refusals` takes those that want another kind."""
     programs: list[bytes] = []
     results: list[int] = []
     outer, draft = drafting.draft, Draft()
-    first, *more = kinds
     try:
         drafting.draft = draft
-        for place, function in enumerate(functions):
+        for place, function in functions:
             steps = draft.steps = {}
             try:
                 if not callable(function):
                     raise TraceError(f"is {_encoding.shown(function)}, not a function")
-                x = Symbol(first, 0, steps)
+                x = Symbol(kind, 0, steps)
                 result = function(x, Symbol(more[0], -1, steps)) if more else function(x)
                 if type(result) is not Symbol or result.steps is not steps or result.register < 0:
                     raise TraceError(
@@ -249,7 +250,28 @@ def _traced(
     table = _empty_table(len(programs), int(lengths.max(initial=0)))
     words = np.frombuffer(b"".join(programs), "<i4").reshape(-1, STEP_WORDS)
     table[np.arange(table.shape[1]) < lengths[:, None]] = words
-    return table, np.array(results, np.int8)
+    return _Programs(table, np.array(results, np.int8))
+
+
+def _chained(heads: _Programs, tails: Mapping[int, _Programs]) -> _Programs:
+    """Each head before each of the tails for its result's kind."""
+    lengths = np.count_nonzero(heads.table[:, :, 0], axis=1)
+    counts = np.zeros(len(lengths), np.int64)
+    longest = 0
+    for code, tail in tails.items():
+        counts[heads.results == code] = len(tail.table)
+        longest = max(longest, int(lengths[heads.results == code].max()) + tail.table.shape[1])
+    table = _empty_table(int(counts.sum()), longest)
+    results = np.empty(len(table), np.int8)
+    starts = np.cumsum(counts) - counts
+    for code, tail in tails.items():
+        for length in np.unique(lengths[heads.results == code]).tolist():
+            (chosen,) = np.nonzero((heads.results == code) & (lengths == length))
+            rows = starts[chosen, None] + np.arange(len(tail.table))
+            table[rows, :length] = heads.table[chosen, None, :length]
+            table[rows, length : length + tail.table.shape[1]] = _moved(tail.table, length)
+            results[rows] = tail.results
+    return _Programs(table, results)
 
 
 def _moved(table: Table, length: int) -> Table:

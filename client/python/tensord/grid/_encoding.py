@@ -50,6 +50,8 @@ def shown(given: object) -> str:
     """With no wait for the daemon, which an Array's repr would be."""
     if hasattr(given, "_recorder"):
         return "a tensord array (from_tensor makes a batch of one)"
+    if hasattr(given, "_kind"):
+        return "a batch"
     return reprlib.repr(given.tolist() if isinstance(given, np.generic) else given)
 
 

@@ -11,7 +11,7 @@ from .._array import Array
 from .._attributes import as_int
 from .._devices import require_same
 from .._dtypes import TensorType, int32
-from .._errors import TWO_SESSIONS, InvalidValueError
+from .._errors import TWO_SESSIONS, InvalidValueError, TraceError
 from .._lane import Operand, Value
 from .._recorder import Form, Recorder
 from .._session import recorder_of
@@ -67,6 +67,11 @@ class Home(NamedTuple):
     ) -> list[Array]:
         """An op of the registry whose arguments have been checked."""
         self.recorder.rules(op)  # An older daemon lacks it.
+        if self.recorder.current.lane.is_trace and not all(one.is_known for one in results):
+            raise TraceError(
+                f"{op}: the size of its result depends on data, which none in a program may; "
+                "call it outside, or give to_tensor and labels a shape"
+            )
         self.recorder.make_room()
         arrays = [one._rows if isinstance(one, Batch) else one for one in operands]
         values: list[Operand] = [one._read() if isinstance(one, Array) else one for one in arrays]

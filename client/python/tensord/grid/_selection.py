@@ -83,7 +83,8 @@ class Explosion:
         home = Home.of("collect", [self.sets, patches])
         patches = home.batch(Parameter("collect", "patches", ["cells", "obj"]), patches)
         count, capacity = self.sets._count, as_capacity("collect", capacity)
-        room = _room.of_result("collect", [_room.Extent("objs")], count, capacity, False)
+        in_program = home.recorder.current.lane.is_trace
+        room = _room.of_result("collect", [_room.Extent("objs")], count, capacity, in_program)
         operands = [patches, self.sets]
         return _recorded(home, "collect", operands, patches.kind, count, room, capacity=capacity)
 
