@@ -6,7 +6,7 @@ set(parts
 list(APPEND parts attention attention_tile)
 list(APPEND parts gates gates_gradients gates_network gates_tile)
 list(APPEND parts circuit circuit_packing)
-list(APPEND parts grid grid_labelling grid_lanes grid_ops grid_team)
+list(APPEND parts grid grid_labelling grid_lanes grid_ops grid_overloads grid_team)
 list(TRANSFORM parts REPLACE ".+" "${CMAKE_CURRENT_SOURCE_DIR}/cuda/\\0.cuh")
 file(GLOB included ${PROJECT_SOURCE_DIR}/kernels/grid/*.h)
 set(embedded ${CMAKE_CURRENT_BINARY_DIR}/include/kernels/emit/cuda_parts.h)

@@ -241,7 +241,7 @@ Source Print(const ir::Kernel& kernel, const Recipe& recipe) {
     case Method::kGrid:
       return {Join({parts::core, parts::shuffle, Constant("kMostJobs", ir::kMostTogether),
                     parts::grid_ops, parts::grid_lanes, parts::grid_labelling, parts::grid_team,
-                    parts::grid}),
+                    parts::grid_overloads, parts::grid}),
               {"grid"}};
     case Method::kScanAlong:
     case Method::kScanAcross:

@@ -7,11 +7,6 @@
 #include "kernels/grid/numbers.h"
 #include "kernels/grid/patches.h"
 
-// A GPU kernel keeps one copy of this large function.
-#ifndef PORTABLE_CALL
-#define PORTABLE_CALL inline
-#endif
-
 namespace tensord::kernels::grid {
 
 // Calls a function if its parameters accept the arguments.

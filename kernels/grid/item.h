@@ -7,6 +7,8 @@
 
 #ifndef PORTABLE
 #define PORTABLE inline
+// For a large function with many callers, of which a GPU kernel keeps one copy.
+#define PORTABLE_CALL inline
 #endif
 
 namespace tensord::kernels::grid {

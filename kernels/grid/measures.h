@@ -7,7 +7,7 @@ namespace tensord::kernels::grid {
 
 // Of the colours that are present, or kAbsent. The lowest wins a tie.
 template <bool kMost, typename Team>
-PORTABLE Color ExtremeColor(Team& team, const Item& x) {
+PORTABLE_CALL Color ExtremeColor(Team& team, const Item& x) {
   const Counts counts = team.CountColors(x.cells, x.area());
   // A count lies above its colour, so that one comparison settles both.
   int best = 0;

@@ -70,7 +70,7 @@ PORTABLE Box BoxAt(const unsigned* boxes, int member) {
 
 // A word for each member. Positions count from the set's top left.
 template <typename Team>
-PORTABLE unsigned* Keys(Team& team, const Item& s, Key key) {
+PORTABLE_CALL unsigned* Keys(Team& team, const Item& s, Key key) {
   const auto rewrite = [&](unsigned* words, auto body) {
     team.ForEach(s.count, [=](int member) { words[member] = body(words[member], member); });
     return words;
@@ -129,7 +129,7 @@ PORTABLE int CopyFlagged(Team& team, const Item& s, unsigned* flags, Color* cell
 }
 
 template <typename Team>
-PORTABLE void KeepMembers(Team& team, Result& out, const Item& s, unsigned* flags) {
+PORTABLE_CALL void KeepMembers(Team& team, Result& out, const Item& s, unsigned* flags) {
   if (out.Begin(kObjs, s)) out.SetCount(CopyFlagged(team, s, flags, out.cells(), out.labels()));
 }
 
@@ -147,7 +147,7 @@ PORTABLE void Merge(Team& team, Result& out, Objs s) {
 }
 
 template <typename Team>
-PORTABLE void Extract(Team& team, Result& out, const Item& s, int member) {
+PORTABLE_CALL void Extract(Team& team, Result& out, const Item& s, int member) {
   Tighten(team, out, kObj, s,
           [cells = s.cells, labels = s.labels(), own = static_cast<Label>(member)](int i) {
             const Color color = cells[i];

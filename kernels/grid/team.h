@@ -62,7 +62,7 @@ class Result {
   PORTABLE void Expect(const Box& box) { expected_ = box; }
 
   // False if the box is past the limits or the room. The header keeps a size that only lacks room.
-  PORTABLE bool Begin(Kind kind, Wide height, Wide width, Wide top = 0, Wide left = 0) {
+  PORTABLE_CALL bool Begin(Kind kind, Wide height, Wide width, Wide top = 0, Wide left = 0) {
     if (height <= 0 || width <= 0) {
       if (kind != kGrid) header_.kind = kind;
       return false;
@@ -143,8 +143,8 @@ PORTABLE void CopyOut(Team& team, Result& out, Kind kind, const Box& box, View f
 
 // Makes the result a patch of the cells that are present in a frame, in their tight box.
 template <typename Team>
-PORTABLE void TightenPlane(Team& team, Result& out, Kind kind, const Box& frame,
-                           const Color* plane) {
+PORTABLE_CALL void TightenPlane(Team& team, Result& out, Kind kind, const Box& frame,
+                                const Color* plane) {
   const Box box = team.Bounds(plane, frame.height, frame.width);
   CopyOut(team, out, kind, {frame.top + box.top, frame.left + box.left, box.height, box.width},
           {plane + box.top * frame.width + box.left, frame.width, 1});

@@ -340,6 +340,16 @@ Job Gates(ir::GatesForm form, DType dtype, const ir::GateNetwork& network) {
   return job;
 }
 
+Job GridOp(kernels::grid::Op op, int64_t tasks, int room) {
+  namespace grid = kernels::grid;
+  const int words = RowWords(grid::kObjs, room);
+  Job job(Skeleton::kGrid, {tasks, words});
+  grid::Parameters parameters = {static_cast<int64_t>(op), tasks, words, {{tasks, words}}};
+  if (op >= grid::Op::kScore) parameters.operands[2] = {tasks, int64_t{3} * grid::kStepWords};
+  job.parameters = ir::ToParameters(parameters);
+  return job;
+}
+
 Job TopK(DType dtype, const ir::Shape& shape, const View& x, int64_t k) {
   Job job(Skeleton::kTopK, shape, 1);
   job.AddOperand(ir::Source::kBuffer, dtype, x);

@@ -1,6 +1,7 @@
 // Kernels of the kinds that the planner makes, and some at its limits.
 #pragma once
 
+#include "kernels/grid/launch.h"
 #include "kernels/ir/attention.h"
 #include "kernels/ir/circuit.h"
 #include "kernels/ir/convolution.h"
@@ -60,6 +61,8 @@ Job CircuitSteps(const ir::Cells& cells, int layers);
 ir::GateNetwork Checkerboard(int64_t side);
 // With random wires, and gates that keep signals between 0 and 1 without washing them out.
 Job Gates(ir::GatesForm form, ir::DType dtype, const ir::GateNetwork& network);
+// An op on a batch of sets with this room, or as many candidates of three steps. With sizes alone.
+Job GridOp(kernels::grid::Op op, int64_t tasks, int room);
 Job TopK(ir::DType dtype, const ir::Shape& shape, const View& x, int64_t k);
 // The output has x's strides.
 Job Scan(ir::ReduceOp op, ir::DType dtype, const ir::Shape& shape, const View& x);

@@ -173,6 +173,16 @@ TEST(NvrtcOnceTest, GatesReadSharedMemorySixteenBytesAtATime) {
   EXPECT_EQ(Count(ptx, "ld.v4"), 0U);
 }
 
+// It takes seconds, and the stand-in compiles it for sm_90. Its stack holds a call's operands.
+TEST(NvrtcOnceTest, TheGridKernelDoesNotSpillAndLabelsInSharedMemory) {
+  const auto [log, ptx, entries] = Compile(GridOp(kernels::grid::Op::kObjects, 1, 1024), 100);
+  EXPECT_EQ(Count(log, " 0 bytes spill stores"), Count(log, "spill stores")) << log;
+  EXPECT_TRUE(absl::StrContains(ptx, "atom.shared.cas"));
+  // Its jobs are read where they lie, with no copy for each thread.
+  const size_t end = log.find(" bytes cumulative stack size");
+  EXPECT_LE(std::stoi(log.substr(log.rfind(' ', end - 1))), 256) << log;
+}
+
 TEST(NvrtcOnceTest, TheOldestGpuNeedsNoBFloat16Instruction) {
   EXPECT_FALSE(absl::StrContains(Compile(Scale(kBFloat16, {9}, {{1}}), 75).ptx, "cvt.rn.bf16"));
 }

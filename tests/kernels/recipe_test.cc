@@ -204,6 +204,24 @@ TEST(RecipeTest, TheLargestFusibleGatesStayWithinTheLimits) {
   }
 }
 
+TEST(RecipeTest, GridOpsShareOneVariantAndTakeBoundedScratchMemory) {
+  using kernels::grid::Op;
+  std::set<std::string> variants;
+  const auto scratch = [&](Op op, int64_t tasks, int room) {
+    const Recipe recipe = GridOp(op, tasks, room).RecipeFor(kMultiprocessors);
+    variants.insert(recipe.variant);
+    return recipe.scratch_bytes;
+  };
+  EXPECT_EQ(scratch(Op::kDifference, 1'000'000, 1024), 0);
+  EXPECT_EQ(scratch(Op::kMerge, 1000, 65536), 0);
+  EXPECT_EQ(scratch(Op::kDifference, 2, 65536), 2 * 20 * 65536);
+  EXPECT_LE(scratch(Op::kDifference, 10'000, 65536), int64_t{10'000} * 3 * 65536 / 4);
+  EXPECT_LE(scratch(Op::kScore, 16, 65536), 2 << 20);
+  EXPECT_LE(scratch(Op::kScore, 100'000'000, 65536), int64_t{kMultiprocessors} << 23);
+  EXPECT_LE(scratch(Op::kScore, 100'000'000, 1024), int64_t{kMultiprocessors} << 20);
+  EXPECT_EQ(variants.size(), 1U);
+}
+
 TEST(RecipeTest, OneLongRowIsSpreadOverEveryMultiprocessor) {
   for (const Job& job :
        {TopK(kFloat32, {1'000'000}, {{1}}, 10), TopK(kFloat32, {1'000'000}, {{1}}, 100),

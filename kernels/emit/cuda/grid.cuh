@@ -58,7 +58,8 @@ DEVICE void RunAgenda(const Agenda& agenda) {
 
 }  // namespace tensord::kernels::grid
 
-extern "C" __global__ void __launch_bounds__(kWarp)
+// Left to itself, the compiler spills registers to fit more blocks than shared memory often can.
+extern "C" __global__ void __launch_bounds__(kWarp, 16)
     grid(const __grid_constant__ tensord::kernels::grid::Agenda agenda) {
   RunAgenda(agenda);
 }

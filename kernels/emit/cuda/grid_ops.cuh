@@ -1,7 +1,6 @@
 // The grid ops, as the CPU has them. The build puts the headers' text in place of their names.
 
 #define PORTABLE DEVICE
-// One copy of a large function serves all its callers.
 #define PORTABLE_CALL inline __device__ __noinline__
 
 #include "kernels/grid/scratch.h"
