@@ -66,8 +66,8 @@ def test_a_directory_and_its_subdirectories(tmp_path):
 def test_splits_in_one_file_as_arckit_has_them(tmp_path):
     path = write(tmp_path / "arc.json", {"train": {"b": SOLVED, "a": OPEN}, "eval": {"c": SOLVED}})
     assert grid.load_tasks(path) == [
-        solved("b", "train"),
         unsolved("a", "train"),
+        solved("b", "train"),
         solved("c", "eval"),
     ]
     with pytest.raises(ValueError, match="one of 'train', 'eval', but got 'training'"):

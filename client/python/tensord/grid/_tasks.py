@@ -132,7 +132,7 @@ def _tasks_of(file: Path, split: str, finds_solutions: bool) -> list[Task]:
             return [_task(_stem(file), found, split)]
         has_splits = all(_has_only_objects(one) for one in found.values())
         splits = found if has_splits else {split: found}
-        tasks = [_task(id, x, name) for name, part in splits.items() for id, x in part.items()]
+        tasks = [_task(id, part[id], name) for name, part in splits.items() for id in sorted(part)]
     if kaggle and finds_solutions:
         stem = _stem(file)[: kaggle.start(2)] + "solutions"
         for answers in file.with_name(f"{stem}.json"), file.with_name(f"{stem}.json.gz"):
