@@ -9,7 +9,7 @@ import numpy as np
 from ..networks.work import CHECKED_STEPS, losses_agree
 from ..work import Array
 from . import life, models, oracle, training
-from .models import CHECKERBOARD
+from .models import CHECKERBOARD, Architecture
 from .oracle import Model
 
 # The side of the block that a run's grid repeats.
@@ -70,12 +70,13 @@ class Learning:
 
     side: int
     steps: int
+    architecture: Architecture = CHECKERBOARD
 
     def model(self) -> Model:
-        return models.untrained(CHECKERBOARD)
+        return models.untrained(self.architecture)
 
     def inputs(self) -> list[Array]:
-        return [_grids(2, self.side, CHECKERBOARD.channels)]
+        return [_grids(2, self.side, self.architecture.channels)]
 
     def expected(self, inputs: list[Array]) -> Array:
         return np.array(training.losses(self.model(), inputs[0], self.steps, CHECKED_STEPS))
@@ -108,7 +109,7 @@ AutomatonWork = Soft | Learning | Life
 
 LIVES = {
     "life-16": Life(16, 50),
-    # ../native/life.cc has the same numbers.
+    # native/life.cc has the same numbers.
     "life-512": Life(512),
     "life-1024": Life(1024),
     "life-published": Life(512, circuit=life.published),
@@ -126,6 +127,8 @@ AUTOMATA: dict[str, AutomatonWork] = {
 def _emulated(work: AutomatonWork) -> AutomatonWork:
     if isinstance(work, Life):
         return replace(work, side=min(work.side, 64), steps=5)
+    if isinstance(work, Learning):
+        return Learning(4, 2, Architecture(2, 2, (8, 4), (9, 5, 3)))
     return replace(work, side=min(work.side, 2 * BLOCK), steps=min(work.steps, 2))
 
 
