@@ -136,7 +136,8 @@ def test_every_op_where_a_fast_path_ends(sdk, shapes):
     [
         *[(1, 1), (1, 256), (9, 9), (32, 32), (33, 32), (11, 65)],
         *map(long_on_gpu, [(256, 1), (32, 33), (11, 64)]),
-        *[pytest.param(shape, marks=pytest.mark.long) for shape in [(65, 64), (256, 256)]],
+        pytest.param((65, 64), marks=pytest.mark.long),
+        pytest.param((256, 256), marks=[pytest.mark.long, pytest.mark.large]),
     ],
     ids=str,
 )
