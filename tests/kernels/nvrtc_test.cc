@@ -177,7 +177,7 @@ TEST(NvrtcOnceTest, GatesReadSharedMemorySixteenBytesAtATime) {
 TEST(NvrtcOnceTest, TheGridKernelDoesNotSpillAndLabelsInSharedMemory) {
   const auto [log, ptx, entries] = Compile(GridOp(kernels::grid::Op::kObjects, 1, 1024), 100);
   EXPECT_EQ(Count(log, " 0 bytes spill stores"), Count(log, "spill stores")) << log;
-  EXPECT_TRUE(absl::StrContains(ptx, "atom.shared.cas"));
+  EXPECT_TRUE(absl::StrContains(ptx, ".shared.cas."));
   // Its jobs are read where they lie, with no copy for each thread.
   const size_t end = log.find(" bytes cumulative stack size");
   EXPECT_LE(std::stoi(log.substr(log.rfind(' ', end - 1))), 256) << log;
