@@ -32,6 +32,7 @@ struct Caller {
   const Item& c;
 };
 
+// Overloadable.
 template <typename Team>
 PORTABLE_CALL void Apply(Team& team, Op op, Result& out, const Item& a, const Item& b,
                          const Item& c) {

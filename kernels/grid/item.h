@@ -147,30 +147,35 @@ PORTABLE Item NumberItem(Kind kind, int row, int column) {
   return {{row, kind == kInt ? row : column, 0, 0}, kind, 0, nullptr};
 }
 
-// For a header that a Result made, which needs no checks.
-PORTABLE Item ItemOf(const Header& header, const int* row) {
+// For a row that a Result wrote, which needs no checks.
+PORTABLE Item TrustedItem(const int* row) {
+  const Header& header = *reinterpret_cast<const Header*>(row);
   return {{header.row, header.column, header.height, header.width},
           static_cast<Kind>(header.kind),
           static_cast<int>(header.count),
           reinterpret_cast<const Color*>(row + kHeaderWords)};
 }
 
-PORTABLE Item ReadItem(const int* row, int room) {
-  const Header header = *reinterpret_cast<const Header*>(row);
-  const auto kind = static_cast<Kind>(header.kind);
-  if (kind == kInt || kind == kVec) return NumberItem(kind, header.row, header.column);
-  Item item = {{header.row, header.column, header.height, header.width},
-               kind,
-               kind == kObjs ? static_cast<int>(header.count) : 0,
-               reinterpret_cast<const Color*>(row + kHeaderWords)};
-  if (kind == kGrid) item.top = item.left = 0;
-  if (item.empty() || (kind == kObjs && item.count == 0)) {
-    return {{}, kind == kGrid || kind > kObjs ? kFailed : kind, 0, item.cells};
+// Each case builds its own Item: a CPU is slow to copy one that it has just written field by field.
+PORTABLE Item ReadItem(const int* row, int words) {
+  const Header& header = *reinterpret_cast<const Header*>(row);
+  const Kind kind = KindOfRow(words);
+  if (header.kind != kind || kind == kFailed || kind > kObjs) return {};
+  if (kind < kGrid) return NumberItem(kind, header.row, header.column);
+  const auto* const cells = reinterpret_cast<const Color*>(row + kHeaderWords);
+  const int height = header.height;
+  const int width = header.width;
+  const int count = kind == kObjs ? static_cast<int>(header.count) : 0;
+  if (height == 0 || width == 0 || (kind == kObjs && count == 0)) {
+    return {{}, kind == kGrid ? kFailed : kind, 0, cells};
   }
-  const bool fits = item.height <= kMaxSide && item.width <= kMaxSide && item.area() <= room &&
-                    item.count <= item.area() && FitsCoordinates(item.top, item.height) &&
-                    FitsCoordinates(item.left, item.width);
-  return fits && kind != kFailed && kind <= kObjs ? item : Item();
+  const int top = kind == kGrid ? 0 : header.row;
+  const int left = kind == kGrid ? 0 : header.column;
+  if (height > kMaxSide || width > kMaxSide || height * width > RoomOfRow(words) ||
+      count > height * width || !FitsCoordinates(top, height) || !FitsCoordinates(left, width)) {
+    return {};
+  }
+  return {{top, left, height, width}, kind, count, cells};
 }
 
 }  // namespace tensord::kernels::grid

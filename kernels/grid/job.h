@@ -58,8 +58,7 @@ struct Source {
       return NumberItem(static_cast<Kind>(-words), static_cast<int>(word >> 32),
                         static_cast<int>(word));
     }
-    const Item item = ReadItem(RowAt(rows == 1 ? 0 : i), RoomOfRow(words));
-    return item.kind == KindOfRow(words) ? item : Item();
+    return ReadItem(RowAt(rows == 1 ? 0 : i), words);
   }
 };
 

@@ -59,7 +59,10 @@ PORTABLE void Unite(Team& team, Result& out, Kind kind, int count, Part part) {
   for (int i = 0; i < count; ++i) {
     const Item patch = part(i);
     if (!MayGoOn(team, patch.area())) return;
-    Draw(team, out.cells(), frame, patch, [](Color old, Color own) { return Greatest(old, own); });
+    Draw(team, out.cells(), frame, patch, [](Color old, Color own) {
+      // Without signs, since more processors have vectors for that.
+      return static_cast<Color>(Greatest<unsigned char>(old + 1, own + 1) - 1);
+    });
   }
 }
 

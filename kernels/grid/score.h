@@ -8,6 +8,12 @@ namespace tensord::kernels::grid {
 // What even the least step costs, for MayGoOn.
 inline constexpr int kStepCells = 256;
 
+inline constexpr int kRowsAhead = 24;
+
+// Overloadable. These words will soon be read, if they exist.
+template <typename Team>
+PORTABLE void Foresee(Team& /*team*/, const int* /*words*/, int /*count*/) {}
+
 // Runs candidates on one pair, one after the other. Steps that a candidate shares with the start
 // of the one before are not run again, so a search in the order of its tree pays for each node
 // once.
@@ -24,16 +30,19 @@ class Trial {
 
   PORTABLE bool Matches(const int* steps) {
     if (wanted_.kind == kFailed) return false;
-    int count = 0;
-    while (count < most_steps_ && steps[count * kStepWords] != 0) ++count;
-    const int comparable = Least(count, kept_);
+    const int comparable = kept_;
     for (kept_ = 0; kept_ < comparable; ++kept_) {
       const int first = kept_ * kStepWords;
       if (!AreSame(team_, steps + first, last_ + first, kStepWords)) break;
     }
     last_ = steps;
+    int count = kept_;
+    while (count < most_steps_ && steps[count * kStepWords] != 0) ++count;
+    Foresee(team_, steps + kRowsAhead * most_steps_ * kStepWords, (count + 1) * kStepWords);
     if (kept_ == count) return IsWanted(Register(count));
+    const int model = ModelOf(steps + (count - 1) * kStepWords);
     for (;; ++kept_) {
+      if (model <= kept_ && !HasWantedSize(model)) return false;
       const int* own = steps + kept_ * kStepWords;
       const bool is_last = kept_ + 1 == count;
       Result out(RowOf(kept_), RoomOfRow(words_));
@@ -50,9 +59,7 @@ class Trial {
  private:
   PORTABLE int* RowOf(int step) const { return registers_ + Wide{step} * words_; }
   PORTABLE Item Register(int number) const {
-    if (number == 0) return input_;
-    const int* row = RowOf(number - 1);
-    return ItemOf(*reinterpret_cast<const Header*>(row), row);
+    return number == 0 ? input_ : TrustedItem(RowOf(number - 1));
   }
 
   PORTABLE Item Argument(const int* words) const {
@@ -63,6 +70,19 @@ class Trial {
     return exists ? Register(words[1]) : Item();
   }
 
+  // The register whose size a step's result has, if any. Most candidates fail on that alone.
+  PORTABLE static int ModelOf(const int* step) {
+    const bool recolors =
+        step[0] >= static_cast<int>(Op::kReplace) && step[0] <= static_cast<int>(Op::kMove);
+    return recolors && step[1] == kEarlierStep && step[2] >= 0 ? step[2] : kMostSteps;
+  }
+
+  PORTABLE bool HasWantedSize(int number) const {
+    const auto has = [&](const Box& x) {
+      return x.height == wanted_.height && x.width == wanted_.width;
+    };
+    return number == 0 ? has(input_) : has(TrustedItem(RowOf(number - 1)));
+  }
   PORTABLE bool IsWanted(const Item& result) const {
     return result.kind == wanted_.kind && AreEqual(team_, result, wanted_);
   }
@@ -85,14 +105,21 @@ PORTABLE void Score(Team& team, const Job& job, int task, int* registers) {
   const int pairs = job.sources[1].rows;
   const auto first = static_cast<int>(Wide{table.rows} * task / job.tasks);
   const auto end = static_cast<int>(Wide{table.rows} * (task + 1) / job.tasks);
+  const bool until_miss = job.op == Op::kScoreUntilMiss;
+  auto* const verdicts = reinterpret_cast<Color*>(job.output);
+  bool any_left = true;
   for (int pair = 0; pair < pairs; ++pair) {
+    const auto verdict = [=](int candidate) { return verdicts + Wide{candidate} * pairs + pair; };
+    team.ForEach(end - first, [=](int i) { *verdict(first + i) = 0; });
+    if (!any_left) continue;
+    any_left = !until_miss;
     Trial<Team> trial(team, job, pair, registers);
     for (int candidate = first; candidate < end; ++candidate) {
-      auto* verdict = reinterpret_cast<unsigned char*>(job.output) + Wide{candidate} * pairs + pair;
-      const bool is_out = job.op == Op::kScoreUntilMiss && pair > 0 && verdict[-1] == 0;
+      if (until_miss && pair > 0 && verdict(candidate)[-1] == 0) continue;
       if (!MayGoOn(team, kStepCells)) return;
-      const bool matches = !is_out && trial.Matches(table.RowAt(candidate));
-      team.ForEach(1, [=](int) { *verdict = matches ? 1 : 0; });
+      if (!trial.Matches(table.RowAt(candidate))) continue;
+      team.ForEach(1, [=](int) { *verdict(candidate) = 1; });
+      any_left = true;
     }
   }
 }

@@ -53,6 +53,12 @@ struct Joining {
   Color background;
 };
 
+// Overloadable. Zeroes what a result leaves of its row, which no op will read.
+template <typename Team>
+PORTABLE void ClearRoom(Team& team, Color* room, int bytes) {
+  team.Fill(room, bytes, 0);
+}
+
 // An op's result. It has failed unless the op begins it.
 class Result {
  public:
@@ -64,56 +70,66 @@ class Result {
   // False if the box is past the limits or the room. The header keeps a size that only lacks room.
   PORTABLE_CALL bool Begin(Kind kind, Wide height, Wide width, Wide top = 0, Wide left = 0) {
     if (height <= 0 || width <= 0) {
-      if (kind != kGrid) header_.kind = kind;
+      if (kind != kGrid) kind_ = kind;
       return false;
     }
     if (height > kMaxSide || width > kMaxSide) return false;
     if (!FitsCoordinates(top, height) || !FitsCoordinates(left, width)) return false;
     const bool is_expected = height == expected_.height && width == expected_.width;
     if (!is_expected && !expected_.empty()) return false;
-    header_.height = static_cast<unsigned short>(height);
-    header_.width = static_cast<unsigned short>(width);
+    box_.height = static_cast<int>(height);
+    box_.width = static_cast<int>(width);
     if (area() > room_) return false;
-    header_.kind = kind;
-    header_.row = static_cast<int>(top);
-    header_.column = static_cast<int>(left);
+    kind_ = kind;
+    box_.top = static_cast<int>(top);
+    box_.left = static_cast<int>(left);
     return true;
   }
   PORTABLE bool Begin(Kind kind, const Box& box) {
     return Begin(kind, box.height, box.width, box.top, box.left);
   }
   PORTABLE void SetCount(int count) {
-    header_.count = count;
-    if (count == 0) header_ = {kObjs, 0, 0, 0, 0, 0};
+    count_ = count;
+    if (count == 0) box_ = {};
   }
   // Fails if a part does not fit in 32 bits.
   PORTABLE void SetNumber(Kind kind, Wide row, Wide column) {
     if (row != static_cast<int>(row) || column != static_cast<int>(column)) return;
-    header_ = {kind, 0, 0, 0, static_cast<int>(row), static_cast<int>(column)};
+    kind_ = kind;
+    box_ = {static_cast<int>(row), static_cast<int>(column)};
   }
   PORTABLE void SetInt(Wide value) { SetNumber(kInt, value, value); }
 
-  PORTABLE int height() const { return header_.height; }
-  PORTABLE int width() const { return header_.width; }
+  PORTABLE int height() const { return box_.height; }
+  PORTABLE int width() const { return box_.width; }
   PORTABLE int area() const { return height() * width(); }
   PORTABLE Color* cells() const { return reinterpret_cast<Color*>(row_ + kHeaderWords); }
   PORTABLE Label* labels() const { return reinterpret_cast<Label*>(cells() + LabelOffset(area())); }
-  PORTABLE Item item() const { return ItemOf(header_, row_); }
+  PORTABLE Item item() const {
+    return {{box_.top, box_.left, height(), width()}, kind_, count_, cells()};
+  }
 
   template <typename Team>
   PORTABLE void WriteHeader(Team& team) const {
-    team.ForEach(1, [&](int) { *reinterpret_cast<Header*>(row_) = header_; });
+    team.ForEach(1, [&](int) {
+      *reinterpret_cast<Header*>(row_) = {kind_,
+                                          static_cast<unsigned>(count_),
+                                          static_cast<unsigned short>(height()),
+                                          static_cast<unsigned short>(width()),
+                                          box_.top,
+                                          box_.left};
+    });
   }
 
   // For a row that a client will see: no byte of it stays as it was.
   template <typename Team>
   PORTABLE void Finish(Team& team, int words) const {
-    int used = header_.kind == kFailed ? 0 : area();
-    if (header_.kind == kObjs) {
+    int used = kind_ == kFailed ? 0 : area();
+    if (kind_ == kObjs) {
       team.Fill(cells() + used, LabelOffset(used) - used, 0);
       used = LabelOffset(used) + used * static_cast<int>(sizeof(Label));
     }
-    team.Fill(cells() + used, 4 * (words - kHeaderWords) - used, 0);
+    ClearRoom(team, cells() + used, 4 * (words - kHeaderWords) - used);
     WriteHeader(team);
   }
 
@@ -121,7 +137,9 @@ class Result {
   int* row_;
   int room_;
   Box expected_;
-  Header header_ = {};
+  Kind kind_ = kFailed;
+  int count_ = 0;
+  Box box_;
 };
 
 // Overloadable. It may go on to a multiple of 32 cells, for which rows and scratch have room.

@@ -131,7 +131,7 @@ Row RunOp(bool plainly, Op op, int words, Operands operands, int litter) {
     RunTask(team, job, 0, nullptr);
   } else {
     const auto always = [] { return true; };
-    cpu::LoneTeam team(scratch.data(), always);
+    cpu::LoneTeam team(scratch.data(), true, always);
     RunTask(team, job, 0, nullptr);
   }
   return output;
@@ -215,7 +215,7 @@ class GridLoops : public OnEachTarget {
 
   void CheckAll(const Row& g) {
     using enum Op;
-    const Item size = ReadItem(g.data(), kMaxArea);
+    const Item size = TrustedItem(g.data());
     SCOPED_TRACE(testing::Message() << size.height << " by " << size.width);
     const int room = RoomFor(size.area());
     const Row other = AnyGrid(size.height, size.width);

@@ -8,6 +8,7 @@
 #include <numeric>
 
 #include "absl/functional/function_ref.h"
+#include "kernels/cpu/cache.h"
 #include "kernels/cpu/loops/grid.h"
 #include "kernels/grid/patches.h"
 
@@ -19,8 +20,9 @@ class LoneTeam {
   using Label = grid::Label;
   using Item = grid::Item;
 
-  LoneTeam(unsigned* scratch, absl::FunctionRef<bool()> should_go_on)
-      : scratch_(scratch), should_go_on_(should_go_on) {}
+  // One that `streams` clears room past the cache, and must be followed by FinishStreaming.
+  LoneTeam(unsigned* scratch, bool streams, absl::FunctionRef<bool()> should_go_on)
+      : scratch_(scratch), streams_(streams), should_go_on_(should_go_on) {}
 
   static void ForEach(int count, auto body) {
     for (int i = 0; i < count; ++i) body(i);
@@ -80,6 +82,15 @@ class LoneTeam {
     team.patience_ -= cells;
     if (team.patience_ < 0 && team.should_go_on_()) team.patience_ = kPatience;
     return team.patience_ >= 0;
+  }
+
+  friend void Foresee(LoneTeam& /*team*/, const int* words, int count) {
+    Prefetch(words, count * int64_t{sizeof(int)} + kCacheLine - 1);
+  }
+
+  friend void ClearRoom(LoneTeam& team, Color* room, int bytes) {
+    if (team.streams_ && bytes >= 4 * kCacheLine) return team.loops_.stream_zeros(room, bytes);
+    Fill(room, bytes, 0);
   }
 
   template <typename Body>
@@ -168,6 +179,7 @@ class LoneTeam {
 
   const GridLoops& loops_ = FindGridLoops();
   unsigned* const scratch_;
+  const bool streams_;
   const absl::FunctionRef<bool()> should_go_on_;
   grid::Wide patience_ = kPatience;
 };

@@ -6,6 +6,8 @@
 #include <cstring>
 #include <utility>
 
+#include "kernels/cpu/cache.h"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/cpu/loops/grid.cc"
 #include <hwy/foreach_target.h>
@@ -93,6 +95,16 @@ void Stretch(Color* to, const Item& x, int n) {
       for (int i = 0; i < n; ++i, row += width) StorePiece(row, piece);
     }
   }
+}
+
+void StreamZeros(Color* to, int count) {
+  const hn::ScalableTag<Color> d;
+  Color* const end = to + count;
+  Color* const first_line = to + -reinterpret_cast<uintptr_t>(to) % kCacheLine;
+  Color* const last_line = end - reinterpret_cast<uintptr_t>(end) % kCacheLine;
+  std::fill(to, first_line, 0);
+  for (Color* at = first_line; at < last_line; at += hn::Lanes(d)) hn::Stream(hn::Zero(d), d, at);
+  std::fill(last_line, end, 0);
 }
 
 // The least and the greatest of some positions.
@@ -186,9 +198,9 @@ void MarkMatches(const Item& g, const Item& o, Color* places) {
 }
 
 const GridLoops& ChooseGridLoops() {
-  static constexpr GridLoops kLoops = {
-      Copy,        Stretch,      Bounds,      CountColors, FlagVariedLines,
-      MarkMatches, LabelRegions, LabelColors, CopyFlagged, FindRuns};
+  static constexpr GridLoops kLoops = {Copy,        Stretch,         StreamZeros, Bounds,
+                                       CountColors, FlagVariedLines, MarkMatches, LabelRegions,
+                                       LabelColors, CopyFlagged,     FindRuns};
   return kLoops;
 }
 

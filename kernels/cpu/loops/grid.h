@@ -28,6 +28,8 @@ struct GridLoops {
   // To rows with no gaps.
   void (*copy)(Color* to, int height, int width, const Color* from, int row_stride, int stride);
   void (*stretch)(Color* to, const Item& x, int n);
+  // At least 64, and no further.
+  void (*stream_zeros)(Color* to, int count);
 
   grid::Box (*bounds)(const Color* cells, int height, int width);
   grid::Counts (*count_colors)(const Color* cells, int count);

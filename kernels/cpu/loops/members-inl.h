@@ -32,14 +32,21 @@ class Forest {
     runs_ += std::popcount(starts);
   }
 
-  // Joins each of these cells with the one that is `distance` before it.
+  // Joins each of these cells with the one that is `distance` before it. The first link of
+  // a run needs no search.
+  template <bool kFirstLinks = false>
   void Link(int first_cell, Board cells, int distance) {
     const Starts own = boards_[first_cell / kBoardCells];
     for (; cells != 0; cells &= cells - 1) {
       const unsigned other = first_cell + std::countr_zero(cells) - distance;
       const Starts above = boards_[other / kBoardCells];
-      Unite(own.before + std::popcount(own.cells & (cells ^ (cells - 1))),
-            above.before + std::popcount(above.cells << (~other % kBoardCells)));
+      const unsigned a = own.before + std::popcount(own.cells & (cells ^ (cells - 1)));
+      const unsigned b = above.before + std::popcount(above.cells << (~other % kBoardCells));
+      if (kFirstLinks) {
+        parents_[a] = parents_[b];
+      } else {
+        Unite(a, b);
+      }
     }
   }
 
@@ -137,7 +144,8 @@ inline int LabelRegions(const Item& g, grid::Joining joining, Color* cells, Labe
     const Board north = present & Same(own, own - width);
     const Board northwest = inner & Same(own, own - width - 1);
     forest.AddRuns(i, present & ~west);
-    forest.Link(i, north & ~(west & northwest), width);
+    forest.Link<true>(i, north & ~west, width);
+    forest.Link(i, north & west & ~northwest, width);
     if (!joining.diagonal) continue;
     const Board northeast = present & ~rightmost.Next() & Same(own, own - width + 1);
     forest.Link(i, northwest & ~north & ~west, width + 1);
