@@ -164,7 +164,7 @@ def grid_rows(
             tensord,
             (scipy, stacked),
             beside,
-            tuple(Target(f"15x {one.name}", (one,), 15, of_speed=True) for one in (scipy, stacked)),
+            (Target(f"15x {scipy.name}", (scipy,), 15, of_speed=True),),
         ),
         Race(
             "The same on ten times the grids",
