@@ -363,7 +363,7 @@ TEST_F(PublishedGridTest, EveryVectorPasses) {
   ASSERT_NE(file, nullptr);
   std::vector<Items> results;
   std::vector<std::string> expected;
-  for (std::string line(1 << 20, '\0'); gzgets(file.get(), line.data(), line.size()) != nullptr;) {
+  for (std::vector<char> line(1 << 20); gzgets(file.get(), line.data(), line.size()) != nullptr;) {
     const nlohmann::json vector = client::ParseJson(line.data());
     expected.push_back(vector.contains("expect") ? vector["expect"].dump() : "null");
     const auto call = [&] {

@@ -134,7 +134,8 @@ Tensor Match(const Items& outputs, const std::vector<Items>& candidates) {
     parts.emplace_back(
         home.Record(kOp, operands, {}, {DType::kBool, {std::ssize(operands) - 1, pairs}}));
   } while (next < candidates.size());
-  return parts.size() == 1 ? *parts[0].tensor() : tensord::Call("concat", std::move(parts))[0];
+  if (parts.size() == 1) return *parts[0].tensor();
+  return home.Record("concat", parts, {}, {DType::kBool, {std::ssize(candidates), pairs}});
 }
 
 }  // namespace tensord::grid
