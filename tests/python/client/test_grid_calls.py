@@ -21,6 +21,7 @@ ITEMS = {
     "obj": {"obj": [[0, 0, 1], [9, 30, 2]]},
     "objs": {"objs": [[[0, 0, 1]], [[40, 40, 2]]]},
 }
+GROWING = [one for one in SIGNATURES if getattr(grid, one.name).__kwdefaults__]
 
 
 @pytest.fixture
@@ -72,6 +73,54 @@ def test_the_client_knows_each_results_type_or_says_that_it_does_not(session, co
         assert words in (shape[1], -1), name
         unknown |= {name} if words == -1 else set()
     assert unknown == ({"canvas", "collect", "combine", "upscale"} if count > 32 else set())
+
+
+def chains(seed, starts):
+    """Random calls, each on any earlier results, so that rooms of all sizes meet."""
+    rng, pool = random.Random(seed), list(starts)
+
+    def argument(parameter):
+        kind = rng.choice(parameter.kinds)
+        if kind == "int" and rng.random() < 0.7:
+            return rng.randrange(4)
+        if kind == "vec" and rng.random() < 0.7:
+            return rng.randrange(-1, 99), rng.randrange(-1, 99)
+        return rng.choice([x for x in pool if x.kind == kind])
+
+    while len(pool) < 250:
+        signature = rng.choice(rng.choice([SIGNATURES, SIGNATURES, GROWING]))
+        is_capped = signature in GROWING and rng.random() < 0.3
+        options = {"capacity": rng.randrange(1, 9000)} if is_capped else {}
+        try:
+            pool.append(
+                getattr(grid, signature.name)(*map(argument, signature.parameters), **options)
+            )
+        except tensord.InvalidTypeError as error:
+            assert "of the same kind" in str(error)
+    return pool
+
+
+@pytest.mark.parametrize(
+    ("count", "in_program"), [(1, False), (32, False), (70, False), (1, True), (33, True)]
+)
+def test_the_client_foresees_the_rooms_along_random_chains(session, count, in_program):
+    starts = [grid.from_json([item] * count) for item in ITEMS.values()]
+    results = (tensord.compile(chains) if in_program else chains)(count, starts)
+    claimed = [x._rows._type.shape for x in results]
+    assert session.stats()["round_trips"] == 0
+    known = [(a, b) for a, b in zip(claimed, daemons_shapes(results), strict=True) if a[1] != -1]
+    assert [a for a, _ in known] == [b for _, b in known]
+    assert (len(known) == len(results)) == (in_program or count <= 32)
+    assert len({words for (_, words), _ in known}) > 15
+
+
+def test_a_run_of_items_uploads_nothing(session):
+    x = grid.from_json([1, None, 3, 4])
+    sent = session.stats()["bytes_uploaded"]
+    parts = x[1:3], x[-1], x[-2:], x[[1, -2]]
+    assert session.stats()["bytes_uploaded"] == sent
+    assert grid.fetch(*parts, x[[-1, 0]]) == [[None, 3], [4], [3, 4], [None, 3], [4, 1]]
+    assert session.stats()["round_trips"] == 1
 
 
 def test_every_spelling_of_an_argument(g):
@@ -151,6 +200,17 @@ def test_nothing_waits_after_exploding(session, g):
     ]
     assert np.asarray(arrays[2]).tolist() == [[True] * 4]
     assert len(moved) == 4
+
+
+def test_spreading_pairs_counts_that_depend_on_data(g):
+    def colors(rows):
+        return grid.color(grid.explode(grid.objects(rows, 5)).members)
+
+    parts = grid.explode(grid.objects(g, 5))
+    assert parts.spread(colors([[0, 0, 7]])).to_json() == [7] * 4
+    assert parts.spread(colors(ROWS)).to_json() == [1, 1, 2, 2]
+    with pytest.raises(ValueError, match="cannot pair a batch of 2 items with one of 4"):
+        parts.spread(colors(g)).to_json()
 
 
 def test_2000_ops_with_every_result_kept_are_one_batch(session):

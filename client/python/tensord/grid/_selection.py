@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from .._array import Array
 from .._dtypes import UNKNOWN
 from .._errors import InvalidIndexError, InvalidTypeError, InvalidValueError
-from . import _encoding, _layout, _room, _tensors
+from . import _encoding, _layout, _ops, _room, _tensors
 from ._batch import Batch, BatchLike, IntLike
 from ._encoding import Item
 from ._layout import FIGURES, KINDS, Kind
@@ -69,7 +69,10 @@ class Explosion:
         x = Home.of("spread", [self.sets, x]).batch(Parameter("spread", "x", KINDS), x)
         if x._count == 1:
             return x
-        if x._count != self.sets._count and UNKNOWN not in (x._count, self.sets._count):
+        if UNKNOWN in (x._count, self.sets._count):
+            # An op on both has the daemon check the counts, or repeat a single item.
+            x = _ops.branch(_ops.size(self.sets), x, x)
+        elif x._count != self.sets._count:
             raise InvalidValueError(
                 f"spread: x has {x._count} items, but there are {self.sets._count} sets"
             )
@@ -113,7 +116,7 @@ def mapply(
 
 
 def index(x: Batch, key: Any) -> Batch:
-    """Positions from the host are checked here, unless the count depends on data."""
+    """Host positions are checked here, unless the count depends on data. A run uploads nothing."""
     if isinstance(key, Batch):
         return take(x, key)
     if isinstance(key, Array):
@@ -126,6 +129,10 @@ def index(x: Batch, key: Any) -> Batch:
     if _encoding.is_int(key) and x._count == UNKNOWN:
         return take(x, key)
     positions = positions_of(key, len(x))
+    if len(positions) and x._room != UNKNOWN and (np.diff(positions % len(x)) == 1).all():
+        rows = _layout.rows_type(x.kind, len(positions), x._room, home.device)
+        corner = int(positions[0]) % len(x), 0
+        return Batch(x.kind, *home.record("slice", [x, *corner], rows, sizes=rows.shape))
     return take(x, home.upload("int", [Item("int", one, one) for one in positions.tolist()]))
 
 
