@@ -14,14 +14,23 @@ from __future__ import annotations
 import inspect
 import operator
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
-from pile_values import FAILED, SET_KINDS, compiled, encoded, is_constant, plain, zipped
+from pile_values import (
+    FAILED,
+    SET_KINDS,
+    are_equal,
+    compiled,
+    encoded,
+    frozen,
+    is_empty_set,
+    plain,
+    zipped,
+)
 
-import tensord
 from tensord import grid
 
 # The ops that work item by item.
@@ -46,6 +55,12 @@ class Lazy:
         # Values on the daemon, which may yet turn out to have failed. Then so has this.
         self.needs = needs
 
+    @property
+    def is_int(self) -> bool:
+        if self.batch is not None:
+            return self.batch.kind == "int"
+        return all(type(item) is int for item in self.items or ())
+
     def get(self) -> Any:
         """Waits for the plain value, which is None after a failure."""
         first, *others = self.pile.read(self)[0]
@@ -56,12 +71,16 @@ class Lazy:
     def __eq__(self, other: object) -> Lazy:  # type: ignore[override]
         other = self.pile.lazy(other)
         are_resident = self.batch is not None and other.batch is not None
-        return self.pile.call(grid.equal if are_resident else operator.eq, self, other)
+        return self.pile.call(grid.equal if are_resident else are_equal, self, other)
 
     __hash__ = object.__hash__
 
     def __bool__(self) -> bool:
         return all(self.pile.read(self)[0])
+
+    def __repr__(self) -> str:
+        (items,) = self.pile.read(self)
+        return repr(items[0] if len(items) == 1 else items)
 
     def __index__(self) -> int:
         return operator.index(self.get())
@@ -96,6 +115,9 @@ class Ok:
     def __eq__(self, other: object) -> bool:
         return other == bool(self)
 
+    def __repr__(self) -> str:
+        return repr(bool(self))
+
 
 class Result(NamedTuple):
     ok: Ok
@@ -125,7 +147,7 @@ class Pile:
     def __init__(self) -> None:
         self.transfers: Counter[str] = Counter()
         self._grid_count = 1
-        self._constants: dict[Any, Lazy] = {}
+        self._uploaded: dict[Hashable, grid.Batch] = {}
         ops = {name: partial(self._on_daemon, op) for name, op in OPS.items()}
         self.functions = {
             name: Function(self, name, lazily)
@@ -152,10 +174,11 @@ class Pile:
 
     def upload(self, *lists: Sequence[Any]) -> list[Lazy]:
         """For each list of a task's grids, a value with those items. All take one upload."""
-        (self._grid_count,) = set(map(len, lists))
+        if len(counts := set(map(len, lists))) != 1 or 0 in counts:
+            raise ValueError(f"the lists must have one length above 0, not {sorted(counts)}")
+        count = self._grid_count = counts.pop()
         whole = self._upload([one for grids in lists for one in grids], "cells")
-        places = tensord.arange(self._grid_count)
-        return [Lazy(self, whole[places + i * self._grid_count]) for i in range(len(lists))]
+        return [Lazy(self, whole[first : first + count]) for first in range(0, len(whole), count)]
 
     def read(self, *values: Any) -> list[list[Any]]:
         """For each value, its item for each grid, or None. All take at most one download."""
@@ -174,8 +197,10 @@ class Pile:
                 return self._truth(x.values)
             case grid.Batch():
                 return Lazy(self, x)
-            case _ if is_constant(x):  # It goes up only once.
-                return self._constants.setdefault(x, Lazy(self, items=[x]))
+            case tuple() if any(isinstance(one, Lazy) for one in x):
+                parts = list(map(self.lazy, x))
+                is_vec = len(parts) == 2 and all(one.is_int for one in parts)
+                return self.call(grid.vec if is_vec else lambda *items: items, *parts)
         return Lazy(self, items=[self._by_op.get(id(x), x)])
 
     def call(self, function: Any, *arguments: Any, needs: Iterable[Lazy] = ()) -> Lazy:
@@ -227,13 +252,13 @@ class Pile:
                 case [int() | str() | (int(), int()) as literal] if value.batch is None:
                     return int(literal) if isinstance(literal, bool) else literal
                 case [*items] if value.batch is None:
-                    if frozenset() in items:
+                    if any(map(is_empty_set, items)):
                         return self._upload(items, empty)
                     value.batch = self._upload(items, empty)
             return value.batch
 
         *others, last = SET_KINDS
-        if any(frozenset() in (one.items or ()) for one in values):
+        if any(is_empty_set(item) for one in values for item in one.items or ()):
             for empty in others:
                 try:
                     return op(*(operand(one, empty) for one in values))
@@ -304,6 +329,11 @@ class Pile:
         ]
 
     def _upload(self, items: Sequence[Any], empty: str) -> grid.Batch:
-        batch = grid.from_json([encoded(item, empty) for item in items])
-        self.transfers["uploads"] += 1
+        """Equal grids and sets go up only once."""
+        key = empty, *map(frozen, items)
+        if (batch := self._uploaded.get(key)) is None:
+            batch = grid.from_json([encoded(item, empty) for item in items])
+            self.transfers["uploads"] += 1
+            if None not in key:
+                self._uploaded[key] = batch
         return batch

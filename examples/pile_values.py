@@ -2,9 +2,11 @@
 
 import ast
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from types import CodeType
 from typing import Any
+
+import numpy as np
 
 FAILED = object()
 SET_KINDS = "cells", "obj", "objs"
@@ -42,14 +44,27 @@ def encoded(value: Any, empty: str) -> Any:
     return None if value is FAILED else value
 
 
-def is_constant(value: Any) -> bool:
-    """Whether it may be a grid or a set, and cannot change."""
-    match value:
-        case frozenset():
-            return True
-        case tuple([tuple(), *_]):
-            return all(type(row) is tuple and {int}.issuperset(map(type, row)) for row in value)
-    return False
+def is_empty_set(value: Any) -> bool:
+    return isinstance(value, frozenset) and not value
+
+
+def frozen(value: Any) -> Hashable | None:
+    """A set as it is, a grid in any spelling as a tuple of rows, and None for anything else."""
+    match value.tolist() if isinstance(value, np.ndarray) else value:
+        case frozenset() as cells:
+            return cells
+        case [[*_], *_] as rows if all(map(_is_row, rows)):
+            return tuple(map(tuple, rows))
+    return None
+
+
+def are_equal(a: Any, b: Any) -> Any:
+    """A grid equals its rows, whether they come in tuples, in lists or in an array."""
+    return (frozen(a) or a) == (frozen(b) or b)
+
+
+def _is_row(row: Any) -> bool:
+    return isinstance(row, (list, tuple)) and {int}.issuperset(map(type, row))
 
 
 def zipped(lists: Sequence[Any]) -> Iterator[tuple[Any, ...]]:
@@ -70,12 +85,17 @@ def compiled(source: str) -> CodeType:
                 return True
         return False
 
+    def lazily(node: ast.expr) -> ast.expr:
+        match node:
+            case ast.BoolOp(ast.And(), flags) if all(map(is_flag, flags)):
+                return functools.reduce(lambda a, b: ast.BinOp(a, ast.BitAnd(), b), flags)
+        return node
+
     tree = ast.parse(source)
     for node in ast.walk(tree):
         match node:
-            case ast.Call(
-                ast.Name("do_pile") | ast.Attribute(attr="do_pile"),
-                [_, _, ast.BoolOp(ast.And(), flags)],
-            ) if all(map(is_flag, flags)):
-                node.args[2] = functools.reduce(lambda a, b: ast.BinOp(a, ast.BitAnd(), b), flags)
+            case ast.Call(ast.Name("do_pile") | ast.Attribute(attr="do_pile"), arguments, keywords):
+                arguments[2:] = map(lazily, arguments[2:])
+                for keyword in keywords:
+                    keyword.value = lazily(keyword.value)
     return compile(ast.fix_missing_locations(tree), "<generated>", "exec")

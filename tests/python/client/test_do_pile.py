@@ -39,7 +39,7 @@ def test_a_generated_program_takes_one_upload_and_one_download(session, env, see
     assert env.transfers["downloads"] == 0
     values = env.read(*(result.t for result in results))
     uploads, downloads, trips = np.subtract(costs(session, env), before)
-    assert (uploads, downloads) == (1, 1) and trips <= 3
+    assert (uploads, downloads) == (1, 1) and trips == 1
     sent = session.stats()["bytes_uploaded"]
     grid.from_json(grids)
     assert session.stats()["bytes_uploaded"] == 2 * sent  # Nothing else went up.
@@ -71,6 +71,39 @@ def test_results_act_as_plain_values(env):
     assert [turned.ok, failed.ok, turned.ok & failed.ok, True & turned.ok] == [1, 0, 0, 1]
     assert (len(turned.t), turned.t[0], list(turned.t)[1]) == (3, (2, 2, 0), (0, 0, 0))
     assert "abcd"[env.do_pile(3, (grid.size, turned)).t] == "d"
+
+
+def test_results_print_as_plain_values(env):
+    size = env.do_pile(1, (grid.size, CORNER))
+    assert f"{size.t} {size.ok} {env.do_pile(2, None)}" == "3 True Result(ok=False, t=None)"
+
+
+@pytest.mark.parametrize("spelled", [list, lambda g: list(map(list, g)), np.array])
+def test_a_grid_is_the_same_in_any_spelling(env, spelled):
+    rows = spelled(CORNER)
+    mirrored = [env.do_pile(n, (grid.hmirror, rows)) for n in range(3)]
+    assert env.transfers["uploads"] == 1
+    assert mirrored[0].t == spelled(CORNER[::-1]) and mirrored[0].t != rows
+    assert env.do_pile(3, (grid.hmirror, env.do_pile(4, (spelled, mirrored[1].t)).t)).t == CORNER
+    assert env.do_pile(5, (type, rows)).t.get() is type(rows)
+    rows[0] = rows[1]
+    assert env.do_pile(6, (grid.leastcolor, rows)).t == 2
+
+
+def test_a_tuple_may_hold_results(env):
+    (grids,) = env.upload([CORNER, BLANK])
+    side, inner = env.do_pile(1, (grid.size, grids)), env.do_pile(2, (grid.trim, grids))
+    strip = env.do_pile(3, (grid.canvas, 7, (1, side.t)))
+    assert env.transfers["downloads"] == 0
+    shown = env.do_pile(4, (str, (side.t, inner.t)))
+    assert env.read(strip, shown) == [[((7, 7, 7),), ((7, 7),)], ["(3, ((0,),))", None]]
+
+
+def test_a_flag_by_its_keyword_does_not_wait(env):
+    t1, t2 = env.do_pile(1, (grid.trim, CORNER)), env.do_pile(2, (grid.trim, BLANK))
+    t3 = env.load("t3 = do_pile(3, (size, t1.t), ok=t1.ok and t2.ok)", t1=t1, t2=t2)["t3"]
+    assert env.transfers["downloads"] == 0
+    assert not t3.ok
 
 
 def test_a_flag_is_an_argument_with_no_download(env):
