@@ -21,6 +21,12 @@ std::vector<OperandType> TypesOf(std::span<const Operand> operands) {
   return types;
 }
 
+// The daemon runs the steps of an automaton or a circuit as a loop, which reports no scalars.
+LoopReports LoopsOf(std::string_view op) {
+  if (op != "run_automaton" && op != "run_circuit") return {};
+  return {std::vector<std::string>()};
+}
+
 }  // namespace
 
 Core::Core(const ConnectOptions& connect, const SessionOptions& options)
@@ -157,7 +163,8 @@ std::vector<Tensor> Core::Record(std::string_view name, std::span<const Operand>
   const bool pinned = !device.empty() || (Trace::Current() != nullptr &&
                                           std::ranges::none_of(operands, &Operand::tensor));
   return Emit({name, operands, attributes, pinned ? std::string_view(place) : device, replace},
-              std::move(results), {.draws = rules().LacksSeed(name, attributes)});
+              std::move(results),
+              {.draws = rules().LacksSeed(name, attributes), .loops = LoopsOf(name)});
 }
 
 std::vector<Tensor> Core::Emit(const Invocation& invocation, std::vector<PlacedType> results,

@@ -301,6 +301,25 @@ TEST_F(LogicTest, BuildsThePublishedArchitectures) {
             Signals({0, 0, 0, 10, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0}));
 }
 
+TEST_F(LogicTest, ALongRunReportsProgressAndStops) {
+  constexpr int64_t kSteps = 1'000'000'000;
+  struct Enough {};
+  const auto watch = [](const LoopProgress& progress) {
+    EXPECT_GT(progress.total, progress.done);
+    EXPECT_GT(progress.done, 0);
+    throw Enough();
+  };
+  const Circuit circuit = automaton.ToCircuit();
+  const std::function<Tensor()> runs[] = {
+      [&] { return automaton.Run(state, kSteps); }, [&] { return circuit.Run(state, kSteps); },
+      [&] { return Compile([&](const Tensor& x) { return circuit.Run(x, kSteps); })(state); }};
+  for (const auto& run : runs) {
+    const Tensor result = run();
+    ASSERT_THROW(result.Eval({.timeout = std::chrono::minutes(1), .on_loop = watch}), Enough);
+    EXPECT_ERROR(result.Eval({.timeout = std::chrono::minutes(1)}), ErrorCode::kCancelled, "");
+  }
+}
+
 TEST_F(LogicTest, MistakesNameTheLayer) {
   using enum ErrorKind;
   EXPECT_ERROR(logic::BuildAutomaton(session, 1, 1, {4}, {}), kValue, "must start with 8");
