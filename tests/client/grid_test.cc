@@ -5,6 +5,7 @@
 #include <random>
 
 #include "client/cpp/files/json.h"
+#include "client/cpp/grid/signatures.h"
 #include "tests/client/fixture.h"
 
 namespace tensord::grid {
@@ -240,6 +241,50 @@ TEST_F(GridTest, ABatchIsATreeForPrograms) {
     EXPECT_EQ(compiled[i].ToJson(), direct[i].ToJson()) << i;
   }
   EXPECT_ERROR(Compile([](const Items& x) { return Compact(x); })(g), kValue, "depend on data");
+}
+
+TEST_F(GridTest, TheRoomOfEveryOpIsForeseen) {
+  // Two of each kind, with unlike rooms. The numbers are a plain value and a batch.
+  const auto operands_of = [](const Items& x) {
+    std::vector<Items> all = {3, Size(x), {5, 30}, ShapeOf(x)};
+    for (const Items& one : {x, Upscale(x, 2)}) {
+      all.insert(all.end(), {one, Ofcolor(one, 1), Asobject(one), Partition(one)});
+    }
+    return all;
+  };
+  const auto calls = [&](const Items& x) {
+    const std::vector<Items> all = operands_of(x);
+    std::mt19937 random(1);
+    std::vector<Items> results;
+    for (const client::ItemSignature& op : client::kItemSignatures) {
+      for (int made = 0; op.step_code != 0 && made < 8;) {
+        std::vector<Items> operands;
+        for (const client::ItemParameter& parameter : op.parameters) {
+          if (parameter.kinds == 0) break;
+          std::vector<Items> fitting;
+          std::ranges::copy_if(all, std::back_inserter(fitting), [&](const Items& one) {
+            return (parameter.kinds & client::AnyOf(one.kind())) != 0;
+          });
+          operands.push_back(fitting[random() % fitting.size()]);
+        }
+        GrowthOptions options;
+        if (op.takes_capacity && made % 3 == 2) options.capacity = 1 + random() % 500;
+        const auto call = [&] {
+          const Items result = Call(op.name.substr(5), operands, options);
+          results.push_back(Concat({result, Take(result, Size(x))}));
+        };
+        if (!Matches(ErrorOf(call), kType, "of one kind")) ++made;
+      }
+    }
+    return results;
+  };
+  const std::vector<Items> direct = calls(g);
+  const std::vector<Items> compiled = Compile(calls)(g);
+  ASSERT_GE(direct.size(), 8 * 65);
+  session.Sync();
+  for (size_t i = 0; i < direct.size(); ++i) {
+    EXPECT_EQ(compiled[i].rows().known_type(), direct[i].rows().type()) << i;
+  }
 }
 
 TEST_F(GridTest, ATableScoresAsItsFunctionsDo) {
