@@ -41,13 +41,6 @@ Value Require(Value x, Value good, Flaw flaw, const Shape& frame = {0, 0}) {
          CheckBelow(offender, 1, ComplainOfItem, {static_cast<int64_t>(flaw), frame[0], frame[1]});
 }
 
-// The rows with these words, but for the first, which is the kind.
-Value RowsOf(ItemKind kind, Value words) {
-  const Shape shape = {words.shape()[0], words.shape()[1]};
-  const Value word = PositionsIn(words.graph(), shape, {shape[1]});
-  return Cast(Select(Is(word, 0), Like(word, int64_t{kind}), Reshape(words, shape)), DType::kInt32);
-}
-
 Value NumbersFrom(Value x) {
   const ItemKind kind = x.rank() == 1 ? ItemKind::kInt : ItemKind::kVec;
   const Shape shape = {x.shape()[0], RowWords(kind, 0)};
@@ -56,10 +49,11 @@ Value NumbersFrom(Value x) {
   const Value part =
       AsInt64(Gather(Reshape(x, {shape[0], x.rank()}), AtMost(word & 1, x.rank() - 1), 1));
   const Value number = Require(part, IsBetween(part, INT32_MIN, INT32_MAX), Flaw::kNumber);
-  return RowsOf(kind, OnlyWhere(IsBetween(word, 2, 3), number));
+  const Value words = OnlyWhere(IsBetween(word, 2, 3), number);
+  return Cast(Select(Is(word, 0), Like(word, int64_t{kind}), words), DType::kInt32);
 }
 
-// Each grid's size, packed as in its header, as [n, 1, 1] or a scalar.
+// Each grid's size, packed as in its header, as [n, 1, 1] or a scalar. 0 fails its item.
 Value SizesFrom(const Call& call, int64_t count, const Shape& frame) {
   if (!call.HasInput("sizes")) {
     return Constant(call.graph(), frame[0] + (frame[1] << 16), DType::kInt64);
@@ -71,7 +65,9 @@ Value SizesFrom(const Call& call, int64_t count, const Shape& frame) {
   const Value height = AsInt64(SliceAxis(sizes, 1, 0, 1));
   const Value width = AsInt64(SliceAxis(sizes, 1, 1, 1));
   const Value fits = IsBetween(height, 1, frame[0]) & IsBetween(width, 1, frame[1]);
-  return Reshape(Require(height + (width << 16), fits, Flaw::kSize, frame), {count, 1, 1});
+  const Value has_failed = Is(height, -1) & Is(width, -1);
+  const Value size = OnlyWhere(fits, height + (width << 16));
+  return Reshape(Require(size, fits | has_failed, Flaw::kSize, frame), {count, 1, 1});
 }
 
 // Works out each byte of each word, and adds them up.
@@ -96,8 +92,9 @@ Value GridsFrom(const Call& call, Value x) {
   const Value color = OnlyWhere(inside, AsInt64(given));
   const Value bits = Require(color, IsBetween(color, 0, grid::kColors - 1), Flaw::kColor)
                      << (byte & 3) * 8;
-  const Value words = Reduce(ReduceOp::kSum, Select(Is(byte, kWordBytes), size, bits), {2});
-  return RowsOf(ItemKind::kGrid, words);
+  const Value kind = OnlyWhere(~Is(size, 0), Like(size, int64_t{ItemKind::kGrid}));
+  const Value parts = Select(Is(byte, 0), kind, Select(Is(byte, kWordBytes), size, bits));
+  return Cast(Reshape(Reduce(ReduceOp::kSum, parts, {2}), {count, shape[1]}), DType::kInt32);
 }
 
 Values FromTensor(Call& call) {
@@ -180,7 +177,7 @@ Values OkFlags(Call& call) { return {Flatten(OkColumn(BatchOf(call)))}; }
 constexpr Op kOps[] = {
     {"grid_from_tensor(x: bits, sizes: index = none)",
      "A batch of int from [n], of vec from [n, 2], or of grid from [n, height, width]. With sizes, "
-     "[n, 2], each grid is that much of its top left.",
+     "[n, 2], each grid is that much of its top left, and has failed where its size is (-1, -1).",
      ShapeRule::kAsk, FromTensor},
     {"grid_to_tensor(x: [int|vec|grid|cells|obj|objs], fill: int = -1, shape: ints = none)",
      "int32 [n] for ints and [n, 2] for vecs. For the rest, int8 [n, height, width] with the "

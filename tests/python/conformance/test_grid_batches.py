@@ -192,6 +192,15 @@ def test_grids_from_a_tensor(sdk, frame):
     assert_items(grid.from_tensor(x, np.array(sizes)).to_json(), expected)
 
 
+@pytest.mark.long_on_gpu
+def test_failed_grids_survive_a_trip_through_tensors(sdk):
+    values = [None, checkerboard(2, 3), None, checkerboard(4, 1)]
+    grids = batch(values)
+    back = grid.from_tensor(grids.to_tensor(), grid.shape(grids).to_tensor())
+    assert_items(back.to_json(), values)
+    assert np.array_equal(back._rows, grids._rows)
+
+
 @pytest.mark.large
 def test_the_largest_grids_through_a_tensor(sdk):
     x = np.random.default_rng(0).integers(0, 10, (2, 256, 256), "i1")
@@ -236,7 +245,13 @@ def spoiled(shape, at, number, dtype=np.int64):
                 [np.ones((4, 3, 5), int), spoiled((4, 2), at, side)],
                 "item 1 needs a size from 1 by 1 to 3 by 5",
             )
-            for at, side in [((1, 0), 4), ((1, 1), 6), ((1, 0), 0), ((1, 1), 2**48 + 1)]
+            for at, side in [
+                ((1, 0), 4),
+                ((1, 1), 6),
+                ((1, 0), 0),
+                ((1, 0), -1),
+                ((1, 1), 2**48 + 1),
+            ]
         ],
     ],
 )

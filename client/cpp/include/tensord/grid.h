@@ -42,7 +42,7 @@ std::vector<std::vector<Value>> Fetch(const std::vector<Items>& batches,
                                       const WaitOptions& options = {});
 
 // Ints from [n], vecs from [n, 2], or grids from [n, height, width]. With `sizes`, [n, 2], each
-// grid is that much of its top left.
+// grid is that much of its top left, or has failed if its size is (-1, -1).
 Items FromTensor(Tensor x, std::optional<Tensor> sizes = {});
 
 struct ToTensorOptions {

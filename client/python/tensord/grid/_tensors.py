@@ -48,8 +48,8 @@ def from_json(
 def from_tensor(x: ArrayLike, /, sizes: ArrayLike | None = None) -> Batch:
     """A batch of int from [n], of vec from [n, 2], or of grid from [n, height, width].
 
-    With `sizes`, [n, 2], each grid is that much of its top left. A bad colour or size raises when
-    a result is read.
+    With `sizes`, [n, 2], each grid is that much of its top left, or has failed if its size is
+    (-1, -1). A bad colour or size raises when a result is read.
     """
     x = as_array(x, sizes)
     operands = [x] if sizes is None else [x, as_array(sizes, x)]
