@@ -30,6 +30,13 @@ class Trial {
 
   PORTABLE bool Matches(const int* steps) {
     if (wanted_.kind == kFailed) return false;
+    const Item result = Run(steps);
+    return result.kind == wanted_.kind && AreEqual(team_, result, wanted_);
+  }
+
+ private:
+  // A failed item, as soon as the result is known to have the wrong size.
+  PORTABLE Item Run(const int* steps) {
     const int comparable = kept_;
     for (kept_ = 0; kept_ < comparable; ++kept_) {
       const int first = kept_ * kStepWords;
@@ -39,10 +46,10 @@ class Trial {
     int count = kept_;
     while (count < most_steps_ && steps[count * kStepWords] != 0) ++count;
     Foresee(team_, steps + kRowsAhead * most_steps_ * kStepWords, (count + 1) * kStepWords);
-    if (kept_ == count) return IsWanted(Register(count));
+    if (kept_ == count) return Register(count);
     const int model = ModelOf(steps + (count - 1) * kStepWords);
     for (;; ++kept_) {
-      if (model <= kept_ && !HasWantedSize(model)) return false;
+      if (model <= kept_ && !HasWantedSize(model)) return {};
       const int* own = steps + kept_ * kStepWords;
       const bool is_last = kept_ + 1 == count;
       Result out(RowOf(kept_), RoomOfRow(words_));
@@ -50,13 +57,12 @@ class Trial {
       if (is_last && wanted_.kind == kGrid) out.Expect(wanted_);
       Apply(team_, static_cast<Op>(own[0]), out, Argument(own + 1), Argument(own + 4),
             Argument(own + 7));
-      if (is_last) return IsWanted(out.item());
+      if (is_last) return out.item();
       out.WriteHeader(team_);
-      if (!MayGoOn(team_, kStepCells + out.area())) return false;
+      if (!MayGoOn(team_, kStepCells + out.area())) return {};
     }
   }
 
- private:
   PORTABLE int* RowOf(int step) const { return registers_ + Wide{step} * words_; }
   PORTABLE Item Register(int number) const {
     return number == 0 ? input_ : TrustedItem(RowOf(number - 1));
@@ -82,9 +88,6 @@ class Trial {
       return x.height == wanted_.height && x.width == wanted_.width;
     };
     return number == 0 ? has(input_) : has(TrustedItem(RowOf(number - 1)));
-  }
-  PORTABLE bool IsWanted(const Item& result) const {
-    return result.kind == wanted_.kind && AreEqual(team_, result, wanted_);
   }
 
   Team& team_;
