@@ -3,6 +3,7 @@ project(tensord VERSION 0.1.0 LANGUAGES C CXX)
 
 option(TENSORD_TESTS "Build the tests" ON)
 option(TENSORD_BENCHMARKS "Build the benchmarks" ON)
+option(TENSORD_UNITY "Compile most targets as one file each: quicker from scratch" OFF)
 option(TENSORD_WERROR "Treat warnings as errors" OFF)
 set(TENSORD_SANITIZE "" CACHE STRING "Sanitizers, such as address,undefined or thread")
 
@@ -35,7 +36,7 @@ if(TENSORD_TESTS)
   endif()
 endif()
 
-if(TENSORD_SANITIZE)
+if(TENSORD_UNITY OR TENSORD_SANITIZE)
   include(cmake/Unity.cmake)
 endif()
 

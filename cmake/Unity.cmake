@@ -1,6 +1,7 @@
-# Most of a file's compile time goes into the libraries' headers. A sanitized build is made whole and
-# seldom edited, so it compiles each of these targets as one file. Two of their sources that define
-# one name in anonymous namespaces then clash: rename one, or take the target off this list.
+# Most of a file's compile time goes into the libraries' headers. A build that is made whole and
+# seldom edited, such as a sanitized one, compiles each of these targets as one file. Two of their
+# sources that define one name in anonymous namespaces then clash: rename one, or take the target
+# off this list.
 
 foreach(target
     tensord_device tensord_cuda tensord_graph tensord_plan tensord_runtime tensord_rpc tensord_app
