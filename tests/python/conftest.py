@@ -9,6 +9,7 @@ import os
 import secrets
 import select
 import shlex
+import signal
 import subprocess
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -38,6 +39,11 @@ def pytest_addoption(parser):
         metavar="COMMAND",
         help="what to run each daemon under, such as compute-sanitizer",
     )
+
+
+def pytest_sessionstart():
+    # A shell's background job inherits an ignored Ctrl-C, and tests of interrupts would never end.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @dataclass

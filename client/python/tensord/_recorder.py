@@ -271,7 +271,7 @@ class Recorder:
         holes = [(one, _wire.literal(number)[0]) for one, number in free.items()]
         template = _wire.op_template(name, tuple(tags), encoded, len(results), replace, holes)
         types = [tensor_type(one.dtype, one.shape, home) for one in results]
-        steps = attributes["steps"] if name in _STEPPING else None
+        steps = attributes.get("steps") if name in _STEPPING else None
         course = Course(steps, ()) if isinstance(steps, int) and steps > 1 else None
         return Form(template, types, course)
 
