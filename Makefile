@@ -9,7 +9,7 @@ PYTEST := $(PYTHON) -m pytest -q --numprocesses logical --maxprocesses 8 --dist 
 export TENSORD_BIN_DIR := $(BIN)
 
 .PHONY: build demo serve test test-long test-sanitizers bench gpu-bundle lint format generate clean
-.PHONY: configure build-all
+.PHONY: configure build-all build-sanitized sanitize-cpp sanitize-daemon
 
 build: configure
 	cmake --build $(BUILD) --target tensord tensorctl nearest_neighbors train_mlp
@@ -31,13 +31,19 @@ test-long: build-all .venv/long-ready
 
 # The C++ tests and the daemon under AddressSanitizer and UBSan. The stand-in driver reuses the
 # kernels that `make test` compiled.
-test-sanitizers: export FAKE_CUDA_CACHE := $(abspath $(BUILD))/fake-cuda/cache
-test-sanitizers: .venv/ready
-	$(MAKE) build-all BUILD=$(BUILD)-sanitize \
-	  CMAKE_FLAGS="-DTENSORD_SANITIZE=address,undefined -DTENSORD_BENCHMARKS=OFF"
+test-sanitizers: sanitize-cpp sanitize-daemon
+sanitize-cpp sanitize-daemon: export FAKE_CUDA_CACHE := $(abspath $(BUILD))/fake-cuda/cache
+
+sanitize-cpp: build-sanitized
 	env -u TENSORD_BIN_DIR $(CTEST) --test-dir $(BUILD)-sanitize
+
+sanitize-daemon: build-sanitized .venv/ready
 	TENSORD_BIN_DIR=$(abspath $(BUILD)-sanitize)/bin \
 	  $(PYTEST) tests/python/conformance tests/python/cuda tests/python/daemon
+
+build-sanitized:
+	$(MAKE) build-all BUILD=$(BUILD)-sanitize \
+	  CMAKE_FLAGS="-DTENSORD_SANITIZE=address,undefined -DTENSORD_BENCHMARKS=OFF"
 
 bench: build-all .venv/bench-ready
 	$(PYTHON) -m bench $(ROWS)
