@@ -117,11 +117,11 @@ Values PackGates(Call& call) {
   given.insert(given.begin(), {call.Input("logits"), call.Input("wires")});
   const int64_t layers = std::ssize(given) / 2;
   const int64_t perception = call.Int("perception");
-  if (given.size() % 2 != 0) {
-    Reject(ErrorKind::kType, "{} has logits but no wires", LayerName(layers, perception));
-  }
   if (perception < 0 || perception > layers) {
     Reject(ErrorKind::kValue, "perception is {}, but there are {} layers", perception, layers);
+  }
+  if (given.size() % 2 != 0) {
+    Reject(ErrorKind::kType, "{} has logits but no wires", LayerName(layers, perception));
   }
   if (perception > 0 && given[0].rank() != 3) {
     Reject(ErrorKind::kValue, "perception layer 0 needs logits [kernels,gates,16], but got {}",
