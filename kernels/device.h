@@ -87,6 +87,9 @@ struct LaunchArgs : Geometry {
   Memory* scratch;
   // A device may ignore it. A launch that gives up leaves its output partly written.
   Interruption interruption;
+  // It is not held back. If the device refuses it, that is this call's error alone: what the output
+  // held is still there, and the stream goes on.
+  bool at_once = false;
 };
 
 struct MemoryRange {
@@ -113,7 +116,8 @@ class Stream {
   virtual absl::Status Write(std::span<const Outbound> pieces) = 0;
   // The host's bytes must outlive the next fence, and are filled once that fence succeeds.
   virtual absl::Status Read(std::span<const Inbound> pieces) = 0;
-  // To this device, from another of its back end on which nothing is still writing `from`.
+  // One side is on this device. The other is on any device of its back end, or is pinned memory.
+  // No other stream may still be writing `from`.
   virtual absl::Status Copy(MemoryRange from, MemoryRange to, int64_t bytes) = 0;
   virtual absl::Status Launch(const Program& program, const LaunchArgs& args) = 0;
   // For a skeleton that shares launches. None reads what another writes, and all have one scratch
@@ -147,6 +151,11 @@ class Device {
   virtual const DeviceInfo& info() const = 0;
   // Aligned to at least 64 bytes. RESOURCE_EXHAUSTED if the device has no room.
   virtual absl::StatusOr<std::unique_ptr<Memory>> Allocate(int64_t bytes) = 0;
+  // The same for memory of the host, which the back end's devices copy to and from at full speed
+  // while the host goes on. Slow.
+  virtual absl::StatusOr<std::unique_ptr<Memory>> AllocatePinned(int64_t /*bytes*/) {
+    return absl::UnimplementedError("the device has no pinned memory");
+  }
   // Quick. It sees the arguments' strides alone.
   virtual std::shared_ptr<const Schedule> Fit(const ir::Kernel& kernel,
                                               const Geometry& geometry) = 0;

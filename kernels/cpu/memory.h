@@ -25,7 +25,7 @@ class HostMemory final : public Memory {
   int64_t bytes_;
 };
 
-inline std::byte* Data(Memory& memory) { return static_cast<HostMemory&>(memory).host_address(); }
+inline std::byte* Data(Memory& memory) { return memory.host_address(); }
 
 // The argument's first element.
 template <typename T>

@@ -67,11 +67,13 @@ enum class Skeleton : uint8_t {
   kGates,
   kCircuit,
   kGrid,  // kernels/grid/job.h
+  kBytes,
 };
 
 // Up to kMostTogether launches of such a kernel may run as one.
 constexpr bool SharesLaunches(Skeleton skeleton) { return skeleton == Skeleton::kGrid; }
 constexpr bool IsSpecial(Skeleton skeleton) { return skeleton >= Skeleton::kConvolution; }
+constexpr bool HasDenseOperands(Skeleton skeleton) { return skeleton >= Skeleton::kGates; }
 
 std::string_view Name(Skeleton skeleton);
 

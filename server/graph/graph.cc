@@ -73,7 +73,7 @@ std::string Graph::Structure() const {
   for (NodeId id = 0; id < size_; ++id) {
     const Node& node = (*this)[id];
     key.Add(node.primitive, node.op, node.reduction, node.restores, node.fallback, node.tf32,
-            node.device, node.slot, node.surplus_bytes, node.type.dtype);
+            node.replaces_loop, node.device, node.slot, node.surplus_bytes, node.type.dtype);
     key.AddList(node.type.shape);
     key.AddList(node.inputs);
     key.AddList(node.dims);

@@ -30,6 +30,12 @@ struct DeviceTraits {
   std::string name;
   bool is_accelerator = false;
   bool multiplies_halves = false;
+  // Its work is built for an accelerator, but each step of it may run there or on the host.
+  bool is_automatic = false;
+  // The device whose memory and kernels it uses: itself, unless it is automatic.
+  DeviceId hardware = 0;
+  // The limit on an accelerator's memory.
+  int64_t memory_bytes = 0;
 };
 
 std::span<const DeviceTraits> HostAlone();
@@ -39,6 +45,8 @@ struct Settings {
   // By DeviceId. The last is the host, where routines run.
   std::span<const DeviceTraits> devices = HostAlone();
   bool tf32 = false;
+  // The one that is called "auto".
+  DeviceId automatic = 0;
   // A gradient will be taken of the nodes that are added now.
   bool differentiates = false;
 };
@@ -115,6 +123,8 @@ struct Node {
   bool fallback = false;
   // A float32 product that may lose precision for speed.
   bool tf32 = false;
+  // It is the one node that is counted for a loop that kernels or a formula have replaced.
+  bool replaces_loop = false;
   // It is known to lie in row-major order if it is stored. Set by Graph::Add.
   bool row_major = false;
   DeviceId device = 0;

@@ -123,7 +123,7 @@ class LayoutPass {
       if (!IsScatterAdd(node)) return;
       for (NodeId& x : std::span(node.inputs).subspan(1)) copy_unless(x, InMemory(x));
     } else if (node.primitive == Primitive::kSpecial) {
-      const bool dense = static_cast<ir::Skeleton>(node.dims[0]) >= ir::Skeleton::kGates;
+      const bool dense = HasDenseOperands(static_cast<ir::Skeleton>(node.dims[0]));
       for (NodeId& x : node.inputs) {
         copy_unless(x, dense ? IsDenseInMemory(x) || IsScalar(x) : InMemory(x));
       }
