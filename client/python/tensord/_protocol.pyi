@@ -385,6 +385,7 @@ class OpenSessionResponse(Message):
     device: str
     limits: Limits
     devices: Sequence[DeviceInfo]
+    auto_gpu: str
     def __init__(
         self,
         *,
@@ -393,6 +394,7 @@ class OpenSessionResponse(Message):
         device: str = ...,
         limits: Limits = ...,
         devices: Sequence[DeviceInfo] = ...,
+        auto_gpu: str = ...,
     ) -> None: ...
 
 class CloseSessionRequest(Message):
@@ -572,6 +574,7 @@ class GetInfoResponse(Message):
     limits: Limits
     default_lease_ms: int
     passed_over: Sequence[PassedOver]
+    auto_is_default: bool
     def __init__(
         self,
         *,
@@ -580,12 +583,42 @@ class GetInfoResponse(Message):
         limits: Limits = ...,
         default_lease_ms: int = ...,
         passed_over: Sequence[PassedOver] = ...,
+        auto_is_default: bool = ...,
     ) -> None: ...
 
 class GetStatsRequest(Message):
     session: str
-    def __init__(self, *, session: str = ...) -> None: ...
+    reset: bool
+    def __init__(self, *, session: str = ..., reset: bool = ...) -> None: ...
+
+class DeviceWork(Message):
+    device: str
+    ops: int
+    seconds: float
+    def __init__(self, *, device: str = ..., ops: int = ..., seconds: float = ...) -> None: ...
+
+class AccessPattern(Message):
+    name: str
+    sessions: int
+    confidence: float
+    threshold: float
+    def __init__(
+        self,
+        *,
+        name: str = ...,
+        sessions: int = ...,
+        confidence: float = ...,
+        threshold: float = ...,
+    ) -> None: ...
 
 class GetStatsResponse(Message):
     counters: Mapping[str, int]
-    def __init__(self, *, counters: Mapping[str, int] = ...) -> None: ...
+    devices: Sequence[DeviceWork]
+    patterns: Sequence[AccessPattern]
+    def __init__(
+        self,
+        *,
+        counters: Mapping[str, int] = ...,
+        devices: Sequence[DeviceWork] = ...,
+        patterns: Sequence[AccessPattern] = ...,
+    ) -> None: ...
