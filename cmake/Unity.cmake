@@ -4,8 +4,8 @@
 # off this list.
 
 foreach(target
-    tensord_device tensord_cuda tensord_graph tensord_plan tensord_runtime tensord_rpc tensord_app
-    tensord_client tensorctl client_test fake_driver fake_cuda_test)
+    tensord_device tensord_cuda tensord_graph tensord_oracle tensord_plan tensord_runtime
+    tensord_rpc tensord_app tensord_client tensorctl client_test fake_driver fake_cuda_test)
   if(TARGET ${target})
     set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
     # g++ takes an included source for a header.

@@ -34,6 +34,12 @@ add_library(tensord_plan STATIC
   plan/plan.cc plan/simplify.cc plan/special.cc plan/together.cc)
 target_link_libraries(tensord_plan PUBLIC tensord_graph absl::flat_hash_set)
 
+add_library(tensord_oracle STATIC
+  oracle/history.cc oracle/oracle.cc oracle/pattern.cc oracle/roster.cc oracle/table_predictor.cc
+  oracle/trust.cc)
+target_include_directories(tensord_oracle PUBLIC ${PROJECT_SOURCE_DIR})
+target_link_libraries(tensord_oracle PUBLIC absl::algorithm_container absl::btree absl::flat_hash_map)
+
 add_library(tensord_runtime STATIC
   runtime/audit.cc runtime/batch_run.cc runtime/buffer_pool.cc runtime/engine.cc
   runtime/error_slots.cc runtime/executable.cc runtime/execution.cc runtime/handles.cc
