@@ -5,10 +5,11 @@
 namespace tensord::oracle {
 
 void Trust::Score(double foreseen) {
-  constexpr double kWeightOfLatest = 1.0 / 8;
+  constexpr int kMemory = 8;
   BackOff(foreseen > 0.5);
   AdaptThreshold(foreseen);
-  confidence_ += kWeightOfLatest * (foreseen - confidence_);
+  remembered_ = std::min(remembered_ + 1, kMemory);
+  confidence_ += (foreseen - confidence_) / remembered_;
 }
 
 void Trust::AdaptThreshold(double foreseen) {

@@ -19,7 +19,9 @@ class Trust {
   void AdaptThreshold(double foreseen);
   void BackOff(bool hit);
 
+  // A mean that starts from one miss, and turns into a moving one.
   double confidence_ = 0;
+  int remembered_ = 1;
   int threshold_percent_ = 70;
   // Since the threshold last had its turn to move.
   int outcomes_ = 0;
