@@ -90,12 +90,12 @@ def compare_clusterings(session: tensord.Session, images: NDArray[np.float64]) -
 def measured(session: tensord.Session | None = None) -> Iterator[list[str]]:
     """Gives a list that says, after the block, what the block cost."""
     cost: list[str] = []
-    before = session.stats() if session else {}
+    before = session.stats() if session else tensord.Stats()
     start = time.perf_counter()
     yield cost
     cost.append(f"{(time.perf_counter() - start) * 1000:.1f} ms")
     if session:
-        used = {name: count - before[name] for name, count in session.stats().items()}
+        used = session.stats() - before
         cost.append(f"round trips: {used['round_trips']}")
         cost.append(f"bytes: {used['bytes_uploaded']:,} up, {used['bytes_downloaded']:,} down")
 

@@ -70,6 +70,7 @@ from ._session import default_session as default_session
 from ._session import devices as devices
 from ._session import local as local
 from ._session import sync as sync
+from ._stats import Stats as Stats
 from ._stream import Stream as Stream
 from ._tree import Node as Node
 from ._view_functions import *  # noqa: F403

@@ -69,7 +69,8 @@ class Body:
         written = [at for at, one in enumerate(inputs) if one in writers and one.is_written]
         check_writes(name_of(self._function), sources, written, self._name)
         results = iter(operation.record_once(sources))
-        state = self._state.last({place: next(results) for place in flow.moves})
+        moved = {at: next(results).to_device(one.device) for at, (one, _) in flow.moves.items()}
+        state = self._state.last(moved)
         ys = {place: next(results) for place in flow.ys}
         for one in flow.written_rows:
             one.source[...] = next(results)
@@ -123,6 +124,7 @@ class Body:
         check_one_device(trace.name, carried, self._name)
         inputs = list(dict.fromkeys([*carried, *rows.values(), *trace.inputs]))
         nexts = [*(one.latest for one in flow.writes), *(value for _, value in flow.moves.values())]
+        nexts = [trace.recorder.moved(value, inputs[0].device) for value in nexts]
         stacked = [*flow.ys.values(), *(one.latest for one in flow.written_rows)]
         results = [*nexts, *stacked, *(x._stored for x in trace.reports.values())]
         programs = {"body": trace.finish(inputs, results, slice(body_start, None))}

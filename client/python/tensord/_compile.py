@@ -102,7 +102,7 @@ class _Call:
         inputs = sorted(trace.inputs, key=lambda one: not one.is_written)
         written = [one for one in inputs if one.is_written]
         check_one_device(trace.name, written, self.name_array)
-        results = [one.latest for one in written]
+        results = [trace.recorder.moved(one.latest, inputs[0].device) for one in written]
         results += [x._stored for x in _calls.computed(leaves, inputs)]
         operation = Operation(
             "call",

@@ -148,6 +148,9 @@ class TensorType:
     def with_shape(self, shape: Shape) -> TensorType:
         return tensor_type(self.dtype, shape, self.device)
 
+    def on(self, device: str) -> TensorType:
+        return tensor_type(self.dtype, self.shape, device)
+
     def to_message(self) -> pb.TensorType:
         return pb.TensorType(dtype=self.dtype.code, shape=self.shape)
 

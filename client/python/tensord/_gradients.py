@@ -108,7 +108,8 @@ def _differentiate(
         results += [inputs[place].latest for place in written]
         results += [x._stored for x in _calls.computed(aux_leaves, inputs)]
         programs = {"program": trace.finish(inputs, results)}
-        types = [one.type for one in results] + [one.parameter.type for one in own.values()]
+        types = [one.type for one in results]
+        types += [one.parameter.type.on(inputs[0].device) for one in own.values()]
         operation = Operation("value_and_grad", trace, programs, {"count": len(own)}, inputs, types)
         outputs = Outputs(trace, aux, aux_leaves, inputs)
 
@@ -118,7 +119,10 @@ def _differentiate(
     for place, result in zip(written, rest, strict=False):
         sources[place][...] = result
     aux = outputs.build(sources, rest[len(written) : -len(own)])
-    gradients = dict(zip(own, rest[-len(own) :], strict=True))
+    gradients = {
+        place: gradient.to_device(one.device)
+        for (place, one), gradient in zip(own.items(), rest[-len(own) :], strict=True)
+    }
     (grads,) = data.with_leaves(dict.fromkeys(data.arrays) | gradients)
     return (loss, aux) if has_aux else loss, tuple(grads.values())
 

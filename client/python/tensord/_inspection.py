@@ -134,6 +134,7 @@ class NamespaceInfo:
         return default_session().device
 
     def devices(self) -> tuple[Device, ...]:
+        """All that an array can be on, and so with a GPU also "auto"."""
         return tuple(recorder_of(None).devices.values())
 
     def default_dtypes(self, *, device: str | None = None) -> dict[str, DType]:

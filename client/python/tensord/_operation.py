@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from . import _wire
 from ._array import Array
+from ._devices import AUTO
 from ._dtypes import TensorType
 from ._errors import TWO_SESSIONS, InvalidValueError, ResourceExhaustedError, TraceError
 from ._lane import Lane, Value, tracing
@@ -20,7 +21,8 @@ from ._trace import Input, Trace
 class Operation:
     """One such op, with all but its operands and its seed. It holds no array.
 
-    Its first `written` results are the next values of as many first operands.
+    Its first `written` results are the next values of as many first operands. It runs on the device
+    of the first operand, where those results must be too.
     """
 
     def __init__(
@@ -48,7 +50,9 @@ class Operation:
             )
         encoded = [_wire.program_attribute(key, one.handle) for key, one in programs.items()]
         encoded += [_wire.attribute(key, one) for key, one in attributes.items() if one is not None]
-        home = inputs[0].parameter.type.device if inputs else recorder.devices.default
+        self._home = home = inputs[0].device if inputs else recorder.devices.default
+        # Last first. The op replaces a copy of each, which is then written back.
+        self._abroad = [at for at in reversed(range(written)) if inputs[at].device != home]
         fixed = b"".join(encoded) + _wire.placement(home)
         template = functools.partial(
             _wire.op_template,
@@ -66,12 +70,14 @@ class Operation:
             return []
         recorder, trace, written = self.recorder, tracing.trace, self.written
         recorder.make_room()
-        lane, targets = recorder.current.lane, sources[:written]
+        lane = recorder.current.lane
         with recorder.scheduler.lock:
             values = [(trace is None and x._value) or x._read() for x in sources]
-            is_at_home = all(one is lane for one in {value.lane for value in values})
-            if not is_at_home and any(value.lane.recorder is not recorder for value in values):
+            is_one_lane = all(one is lane for one in {value.lane for value in values})
+            if not is_one_lane and any(value.lane.recorder is not recorder for value in values):
                 raise InvalidValueError(TWO_SESSIONS)
+            for at in self._abroad:
+                values[at] = recorder.moved(values[at], self._home)
             results = [Value(lane, type) for type in self._result_types]
             tag, *seed = self._seed()
             encoded = self._template(tag) % (
@@ -79,11 +85,12 @@ class Operation:
                 *seed,
                 *[one.handle for one in results],
             )
-            self._append(lane, encoded, () if is_at_home else values, results)
-            views = _assign(targets, results)
+            self._append(lane, encoded, () if is_one_lane else values, results)
+            pairs = list(zip(sources[:written], results, strict=False))
+            unassigned = [pairs.pop(at) for at in self._abroad] + _assign(pairs)
             del values  # Released in this batch, the old values may be overwritten.
-        for view, result in views:
-            view[...] = Array(result)
+        for target, result in unassigned:
+            target[...] = Array(result)
         return list(map(Array, results[written:]))
 
     def record_once(self, sources: Sequence[Array]) -> list[Array]:
@@ -114,9 +121,8 @@ class Operation:
         self.recorder.scheduler.append(lane, encoded, borrowed, results)
 
 
-def _assign(targets: Sequence[Array], results: Sequence[Value]) -> list[tuple[Array, Value]]:
+def _assign(pairs: Sequence[tuple[Array, Value]]) -> list[tuple[Array, Value]]:
     """Rebinds the bases in one step, which Ctrl-C cannot cut in two. Gives the views."""
-    pairs = list(zip(targets, results, strict=False))
     bases = [pair for pair in pairs if pair[0]._value]
     if tracing.trace is not None:
         bases = [(x._base, result) for x, result in bases]
@@ -147,11 +153,10 @@ def check_writes(
 
 
 def check_one_device(function: str, inputs: Sequence[Input], name: Callable[[Array], str]) -> None:
-    for one in inputs[1:]:
-        if one.parameter.type.device != inputs[0].parameter.type.device:
-            first, second = (
-                f"{name(x.source)} on {x.parameter.type.device}" for x in (inputs[0], one)
-            )
+    pinned = [one for one in inputs if one.device != AUTO]
+    for one in pinned[1:]:
+        if one.device != pinned[0].device:
+            first, second = (f"{name(x.source)} on {x.device}" for x in (pinned[0], one))
             raise InvalidValueError(
                 f"{function} has {first} and {second}, but all that a program writes, carries or "
                 "differentiates must be on one device"

@@ -59,10 +59,11 @@ class Progress:
 
     def _line(self, seconds: float) -> str:
         done = min(self.done, self.total)  # An upload may start over.
-        line = f"{self._title} {bar(done, self.total)} of {_size(self.total)}"
+        line = f"{self._title} {bar(done, self.total)} of {human_bytes(self.total)}"
         if not done:
             return line
-        return f"{line}, {_size(done / seconds)}/s, {time_left(self.total - done, done / seconds)}"
+        rate = done / seconds
+        return f"{line}, {human_bytes(rate)}/s, {time_left(self.total - done, rate)}"
 
 
 def bar(done: int, total: int) -> str:
@@ -74,9 +75,10 @@ def time_left(count: int, rate: float) -> str:
     return f"{minutes}:{seconds:02} left"
 
 
-def _size(count: float) -> str:
+def human_bytes(count: float) -> str:
     power = min(max(int(count).bit_length() - 1, 0) // 10, 4)
-    return f"{count / 1024**power:.1f} {('B', 'KiB', 'MiB', 'GiB', 'TiB')[power]}"
+    digits = 1 if power else 0
+    return f"{count / 1024**power:.{digits}f} {('B', 'KiB', 'MiB', 'GiB', 'TiB')[power]}"
 
 
 def _columns() -> int:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from . import _protocol as pb
 from . import _wire
 from ._cache import Cache
-from ._devices import Devices, require_same
+from ._devices import Devices, common_device
 from ._dtypes import BY_CODE, DType, Scalar, TensorType, complex_of, float32, tensor_type
 from ._lane import Operand, Value
 from ._loop_progress import Course
@@ -104,7 +104,7 @@ class Recorder:
         """Checks an op and records it. An attribute that is None is left out.
 
         It runs on `device`, which is a full name, or else where its operands are. The first
-        `replace` results hold as many first operands if it fails.
+        `replace` results hold as many first operands if it fails, and so stay where those are.
         """
         lane = self.current.lane
         if lane.is_trace and not (device or any(isinstance(one, Value) for one in operands)):
@@ -170,6 +170,13 @@ class Recorder:
         self.scheduler.append(lane, template % tuple(pieces), operands, results)
         return results
 
+    def moved(self, value: Value, device: str) -> Value:
+        """Itself, if it is there."""
+        if value.type.device == device:
+            return value
+        placement, type = _wire.placement(device), value.type.on(device)
+        return self.record_unchecked("to_device", (value,), placement, type)[0]
+
     def infer(
         self, name: str, operands: Sequence[OperandType], attributes: bytes
     ) -> list[TensorType]:
@@ -212,9 +219,7 @@ class Recorder:
 
     def _device_of(self, name: str, operands: Sequence[OperandType]) -> str:
         devices = [operand.device for operand in operands if isinstance(operand, TensorType)]
-        for other in devices[1:]:
-            require_same(name, devices[0], other)
-        return devices[0] if devices else self.devices.default
+        return common_device(name, *devices) if devices else self.devices.default
 
     def _find_form(
         self,
@@ -258,6 +263,8 @@ class Recorder:
         device: str | None,
     ) -> Form:
         home = device or self._device_of(name, _types(operands))
+        if replace and isinstance(old := operands[0], Value) and old.type.device != home:
+            home = device = old.type.device  # Said outright: a program's ops replace nothing.
         results = self._result_types(name, operands, attributes)
         if self._registry[name].picks_dtype and "dtype" not in attributes:
             wanted = self._in_own_precision(results[0].dtype)

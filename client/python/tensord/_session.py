@@ -19,6 +19,7 @@ from ._errors import CLOSED, Error, InvalidTypeError, InvalidValueError, Session
 from ._lane import tracing
 from ._private_daemon import PrivateDaemon
 from ._recorder import Recorder
+from ._stats import Stats, stats_of
 from ._stream import Stream, download_on, upload_on
 
 if TYPE_CHECKING:
@@ -54,7 +55,7 @@ class Session:
 
     @property
     def device(self) -> Device:
-        """Where new arrays go unless `device=` says otherwise."""
+        """Where new arrays go unless `device=` says otherwise: "auto", or one of `devices()`."""
         return self._recorder.devices[self._recorder.devices.default]
 
     @property
@@ -67,7 +68,7 @@ class Session:
         self._scheduler.round_trips += 1
         info = self._connection.call("GetInfo", b"", pb.GetInfoResponse)
         self._recorder.devices.refresh(info.devices)
-        return list(self._recorder.devices.values())
+        return [self._recorder.devices[one.name] for one in info.devices]
 
     def create_stream(self) -> Stream:
         """A stream whose work runs beside that of the session's others."""
@@ -91,17 +92,21 @@ class Session:
         """`Stream.sync` for every stream, the default one and closed ones included."""
         self._scheduler.sync(self._scheduler.lanes)
 
-    def stats(self) -> dict[str, int]:
+    def stats(self) -> Stats:
         """The session's counters, once the work recorded so far has run. Not itself counted."""
-        connection, transfers = self._connection, self._recorder.transfers
-        self._scheduler.settle(self._scheduler.lanes)
-        answer = connection.call("GetStats", connection.session_field, pb.GetStatsResponse)
-        return {
-            "round_trips": self._scheduler.round_trips,
-            "bytes_uploaded": transfers.bytes_uploaded,
-            "bytes_downloaded": transfers.bytes_downloaded,
-            **dict(sorted(answer.counters.items())),
-        }
+        transfers = self._recorder.transfers
+        return stats_of(
+            self._ask_for_stats(reset=False),
+            round_trips=self._scheduler.round_trips,
+            bytes_uploaded=transfers.bytes_uploaded,
+            bytes_downloaded=transfers.bytes_downloaded,
+        )
+
+    def reset_stats(self) -> None:
+        """Waits as `stats` does, and counts again from 0. What the session holds now stays."""
+        self._ask_for_stats(reset=True)
+        transfers = self._recorder.transfers
+        self._scheduler.round_trips = transfers.bytes_uploaded = transfers.bytes_downloaded = 0
 
     def close(self) -> None:
         """Frees the session's arrays and drops its unfinished work. Closing twice is harmless.
@@ -130,6 +135,11 @@ class Session:
         state = ", ended" if self._connection.lost else ""
         return f"<tensord.Session on {self.device} at {self.address}{state}>"
 
+    def _ask_for_stats(self, reset: bool) -> pb.GetStatsResponse:
+        self._scheduler.settle(self._scheduler.lanes)
+        request = pb.GetStatsRequest(session=self._connection.opened.session, reset=reset)
+        return self._connection.call("GetStats", request.SerializeToString(), pb.GetStatsResponse)
+
 
 def connect(
     address: str | None = None,
@@ -147,8 +157,9 @@ def connect(
 
     Args:
         address: HOST:PORT. By default TENSORD_ADDRESS, the config file's, or else 127.0.0.1:7447.
-        device: Such as "cpu" or "cuda:1", or "cuda" for the least loaded of that kind. By default
-            the config file's, or else the daemon's choice.
+        device: "auto" lets the daemon run each step on a GPU or the CPU. Any other name pins the
+            work: "cpu", "cuda:1", or "cuda" for the least loaded of that kind. By default the
+            config file's, or else the daemon's.
         dtype: The default floating dtype. By default the config file's, or else float32.
         token: By default TENSORD_TOKEN, or else the one that a daemon on loopback wrote.
         plaintext: Allows an address beyond loopback without TLS, which exposes the token.

@@ -9,6 +9,7 @@ from typing import Any
 from . import _calls, _carried, _tree
 from ._array import Array, Carried
 from ._calls import NUMBERS, NUMPY, Data, Home
+from ._devices import can_meet
 from ._dtypes import DType
 from ._errors import InvalidTypeError, InvalidValueError
 from ._trace import Input, Trace
@@ -143,7 +144,7 @@ class State(Data):
 
     def _check(self, body: str, place: int, following: Array) -> None:
         old, new = self.arrays[place]._type, following._type
-        if (old.dtype, old.shape, old.device) == (new.dtype, new.shape, new.device):
+        if (old.dtype, old.shape) == (new.dtype, new.shape) and can_meet(old.device, new.device):
             return
         before, after = (
             f"{one} on {one.device}" if old.device != new.device else one for one in (old, new)

@@ -40,6 +40,10 @@ class Input:
     stand_in: Array  # What the function reads and writes in its place.
 
     @property
+    def device(self) -> str:
+        return self.parameter.type.device
+
+    @property
     def is_written(self) -> bool:
         return self.stand_in._value is not self.parameter
 
@@ -161,7 +165,7 @@ class Trace(Lane):
         parameters, moves = [], []
         for one in inputs:
             handle, type = one.parameter.handle, one.parameter.type
-            if type.device != inputs[0].parameter.type.device:
+            if type.device != inputs[0].device:
                 move = _wire.op_template(
                     "to_device", (_wire.HANDLE,), _wire.placement(type.device), 1, 0
                 )

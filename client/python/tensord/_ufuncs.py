@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from . import _array, _operands, _view_functions, _writes
-from ._devices import require_same
 from ._errors import InvalidTypeError
 
 if TYPE_CHECKING:
@@ -74,7 +73,6 @@ def deliver(name: str, result: Array, out: Any) -> Array:
         return result
     if isinstance(out, _array.Array):
         _operands.check_session(out._recorder, result._stored)
-        require_same(name, out._type.device, result._type.device)
         _writes.store_result(name, out, result)
     elif isinstance(out, np.ndarray):
         np.copyto(out, np.asarray(result))

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from . import _array, _host, _indexing, _operands, _shapes, _wire
-from ._devices import require_same
+from ._devices import common_device
 from ._dtypes import UNKNOWN, Shape, fits, int64
 from ._errors import IntegerOverflowError, InvalidTypeError, InvalidValueError
 from ._lane import Operand, Value, tracing
@@ -92,7 +92,6 @@ def _assignable(x: Array, source: ArrayLike, shape: Shape) -> Operand:
     if not isinstance(operand, Value):
         return _number_for(x, operand)
 
-    require_same("write", x._type.device, operand.type.device)
     given = operand.type.shape
     # Reshapes align it with its target, and one finds a single unknown side, if no other is 0.
     if len(given) > len(shape) or given.count(UNKNOWN) > 1 or 0 in given + shape:
@@ -121,6 +120,9 @@ def _store(
 ) -> bool:
     """False, with nothing stored, if `version` is no longer the handle of the base's value."""
     base, lock = x._base, x._recorder.scheduler.lock
+    operand = _beside(x, operand)
+    if picks is not None:
+        picks = picks._replace(indices=[_beside(x, one) for one in picks.indices])
     if x._value is not None and picks is not None:
         with lock:
             if is_current := version in (None, base._stored.handle):
@@ -147,6 +149,14 @@ def _store(
             base._value = view.write(base._stored, operand)
         del operand  # Released in the same batch, it is never stored.
     return True
+
+
+def _beside(x: Array, operand: Operand) -> Operand:
+    """A write never moves its array, not even one on "auto"."""
+    if not isinstance(operand, Value) or operand.type.device == (device := x._type.device):
+        return operand
+    common_device("write", device, operand.type.device)
+    return x._recorder.moved(operand, device)
 
 
 def _with_other_part(x: Array, operand: Operand, picks: Picks | None) -> Value:

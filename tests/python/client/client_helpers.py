@@ -24,7 +24,7 @@ def counted(session, work):
     """By how much `work()` moves each counter."""
     before = session.stats()
     work()
-    return {name: count - before[name] for name, count in session.stats().items()}
+    return session.stats() - before
 
 
 def metric(daemon, name):

@@ -152,7 +152,7 @@ def each_token_and_its_cost(session, tokens):
         if (token := next(tokens, None)) is None:
             return found, costs
         found.append(token)
-        costs.append({name: count - before[name] for name, count in session.stats().items()})
+        costs.append(session.stats() - before)
 
 
 def assert_cheap(costs):

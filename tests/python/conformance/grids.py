@@ -54,7 +54,7 @@ def with_cost(sdk, work):
     before = sdk.stats()
     result = work()
     tensord.eval()
-    return result, {name: count - before[name] for name, count in sdk.stats().items()}
+    return result, sdk.stats() - before
 
 
 def noise(rng, height, width, palette=range(10)):

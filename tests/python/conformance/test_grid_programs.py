@@ -52,7 +52,7 @@ def test_2000_ops_take_one_upload_one_download_and_few_launches(sdk):
     program = draw_program("long", 2000)
     before = sdk.stats()
     _, *results = grid.fetch(*run(program.steps, batch(program.expected[0]), call_sdk))
-    spent = {name: count - before[name] for name, count in sdk.stats().items()}
+    spent = sdk.stats() - before
     for step, actual, expected in zip(program.steps, results, program.expected[1:], strict=True):
         assert_items(actual, expected, step)
     assert spent["ops"] >= 2000 and spent["round_trips"] <= 3

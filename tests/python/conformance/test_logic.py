@@ -74,7 +74,7 @@ def cost(sdk, work):
     tensord.eval()
     before = sdk.stats()
     tensord.eval(work())
-    return {name: count - before[name] for name, count in sdk.stats().items()}
+    return sdk.stats() - before
 
 
 @pytest.mark.sanitize

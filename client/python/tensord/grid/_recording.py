@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from .. import _host, _wire
 from .._array import Array
 from .._attributes import as_int
-from .._devices import require_same
+from .._devices import common_device
 from .._dtypes import TensorType, int32
 from .._errors import TWO_SESSIONS, InvalidValueError, TraceError
 from .._lane import Operand, Value
@@ -39,12 +39,10 @@ class Home(NamedTuple):
         arrays = [one for one in held if isinstance(one, Array)]
         if not arrays:
             return cls(recorder := recorder_of(None), recorder.devices.default)
-        home = cls(arrays[0]._recorder, arrays[0]._type.device)
-        for other in arrays[1:]:
-            if other._recorder is not home.recorder:
-                raise InvalidValueError(f"{op}: {TWO_SESSIONS}")
-            require_same(op, home.device, other._type.device)
-        return home
+        recorder = arrays[0]._recorder
+        if any(other._recorder is not recorder for other in arrays):
+            raise InvalidValueError(f"{op}: {TWO_SESSIONS}")
+        return cls(recorder, common_device(op, *[one._type.device for one in arrays]))
 
     def upload(self, kind: Kind, items: Sequence[Item | None]) -> Batch:
         rows = _host.upload_bits(self.recorder, _encoding.rows_of(kind, items), int32, self.device)
@@ -165,9 +163,7 @@ def _make_form(
     kind = signature.result_kind([one.kind for one in extents])
     count = _room.common_count(op, [one.items for one in extents])
     room = _room.of_result(op, extents, count, capacity, recorder.current.lane.is_trace)
-    device = values[0].type.device if values else recorder.devices.default
-    for value in values:
-        require_same(op, device, value.type.device)
+    device = common_device(op, *[one.type.device for one in values] or [recorder.devices.default])
 
     recorder.rules(f"grid_{op}")  # An older daemon lacks it.
     attributes = _encoded({"capacity": capacity}) + (b"" if values else _wire.placement(device))
