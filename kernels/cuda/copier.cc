@@ -119,16 +119,19 @@ absl::Status Copier::Write(const Parcel<const std::byte>& parcel, CUstream strea
   for (size_t i = 0; i < parcel.pieces.size(); ++i) {
     std::ranges::copy(parcel.pieces[i].host, block->host + parcel.offsets[i]);
   }
-  if (parcel.runs.size() == 1) {
-    return cu.cuMemcpyHtoDAsync(parcel.runs[0].address, block->host, parcel.bytes, stream);
+  if (parcel.runs.size() > 1) {
+    TENSORD_TRY(cu.cuMemcpyHtoDAsync(block->twin, block->host, parcel.bytes, stream));
+    std::vector<Move> moves;
+    moves.reserve(parcel.runs.size());
+    for (const auto& run : parcel.runs) {
+      moves.push_back({block->twin + run.offset, run.address, run.bytes});
+    }
+    if (Launch(moves, stream).ok()) return absl::OkStatus();
   }
-  TENSORD_TRY(cu.cuMemcpyHtoDAsync(block->twin, block->host, parcel.bytes, stream));
-  std::vector<Move> moves;
-  moves.reserve(parcel.runs.size());
   for (const auto& run : parcel.runs) {
-    moves.push_back({block->twin + run.offset, run.address, run.bytes});
+    TENSORD_TRY(cu.cuMemcpyHtoDAsync(run.address, block->host + run.offset, run.bytes, stream));
   }
-  return Launch(moves, stream);
+  return absl::OkStatus();
 }
 
 absl::Status Copier::Read(const Parcel<std::byte>& parcel, CUstream stream, Shipment& shipment) {
@@ -141,17 +144,18 @@ absl::Status Copier::Read(const Parcel<std::byte>& parcel, CUstream stream, Ship
     }
     return absl::OkStatus();
   }
-  CUdeviceptr source = parcel.runs[0].address;
-  if (parcel.runs.size() > 1) {
-    source = block->twin;
-    std::vector<Move> moves;
-    moves.reserve(parcel.runs.size());
-    for (const auto& run : parcel.runs) {
-      moves.push_back({run.address, source + run.offset, run.bytes});
-    }
-    TENSORD_TRY(Launch(moves, stream));
+  std::vector<Move> moves;
+  moves.reserve(parcel.runs.size());
+  for (const auto& run : parcel.runs) {
+    moves.push_back({run.address, block->twin + run.offset, run.bytes});
   }
-  TENSORD_TRY(cu.cuMemcpyDtoHAsync(block->host, source, parcel.bytes, stream));
+  if (moves.size() > 1 && Launch(moves, stream).ok()) {
+    TENSORD_TRY(cu.cuMemcpyDtoHAsync(block->host, block->twin, parcel.bytes, stream));
+  } else {
+    for (const auto& run : parcel.runs) {
+      TENSORD_TRY(cu.cuMemcpyDtoHAsync(block->host + run.offset, run.address, run.bytes, stream));
+    }
+  }
   for (size_t i = 0; i < parcel.pieces.size(); ++i) {
     shipment.deliveries_.push_back({block->host + parcel.offsets[i], parcel.pieces[i].host});
   }

@@ -28,9 +28,9 @@ class Shipment {
 };
 
 // Copies between the host and one GPU, through the staging ring. A copy costs microseconds however
-// small, so scattered pieces cross the bus as one, and a kernel moves them on the device. What the
-// ring has no room for is left to the driver, which makes the caller wait. Thread-safe; the context
-// must be current.
+// small, so scattered pieces cross the bus as one, and a kernel moves them on the device. If the
+// driver refuses that kernel, they cross one by one. What the ring has no room for is left to the
+// driver, which makes the caller wait. Thread-safe; the context must be current.
 class Copier {
  public:
   absl::Status Start(Allocator& allocator, Compiler& compiler);

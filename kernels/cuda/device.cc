@@ -52,6 +52,10 @@ class CudaDevice final : public Device {
     return allocator_.Allocate(bytes);
   }
 
+  absl::StatusOr<std::unique_ptr<Memory>> AllocatePinned(int64_t bytes) override {
+    return allocator_.AllocatePinned(bytes);
+  }
+
   std::shared_ptr<const Schedule> Fit(const ir::Kernel& kernel, const Geometry& geometry) override {
     if (kernel.skeleton == ir::Skeleton::kMatmul && products_) {
       context_->Enter();

@@ -70,11 +70,13 @@ struct Driver {
   TENSORD_IMPORT(cuMemPoolCreate);
   TENSORD_IMPORT(cuMemPoolDestroy);
   TENSORD_IMPORT(cuMemPoolSetAttribute);
+  TENSORD_IMPORT(cuMemPoolSetAccess);
   TENSORD_IMPORT(cuMemPoolTrimTo);
   TENSORD_IMPORT(cuMemAllocFromPoolAsync);
   TENSORD_IMPORT(cuMemFreeAsync);
   TENSORD_IMPORT(cuMemHostAlloc);
   TENSORD_IMPORT(cuMemFreeHost);
+  TENSORD_IMPORT(cuMemcpyAsync);
   TENSORD_IMPORT(cuMemcpyHtoDAsync);
   TENSORD_IMPORT(cuMemcpyDtoHAsync);
   TENSORD_IMPORT(cuMemcpyPeerAsync);

@@ -1,5 +1,6 @@
 #include "kernels/cuda/stream.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "kernels/cuda/product.h"
@@ -37,42 +38,34 @@ class Streams::CudaStream final : public Stream {
 
   absl::Status Copy(MemoryRange from, MemoryRange to, int64_t bytes) override {
     TENSORD_TRY(Flush());
-    const Context& source = static_cast<const DeviceMemory&>(from.memory).context();
+    CUcontext source = static_cast<const CudaMemory&>(from.memory).context();
+    CUcontext target = static_cast<const CudaMemory&>(to.memory).context();
+    const bool between_gpus = source != nullptr && target != nullptr && source != target;
     return shared_.context_.Note(
-        driver().cuMemcpyPeerAsync(AddressOf(to), shared_.context_.handle(), AddressOf(from),
-                                   source.handle(), bytes, stream()));
+        between_gpus ? driver().cuMemcpyPeerAsync(AddressOf(to), target, AddressOf(from), source,
+                                                  bytes, stream())
+                     : driver().cuMemcpyAsync(AddressOf(to), AddressOf(from), bytes, stream()));
   }
 
   absl::Status Launch(const Program& program, const LaunchArgs& args) override {
-    const auto& compiled = static_cast<const CudaProgram&>(program);
-    if (compiled.shares_launches) return LaunchTogether(program, {&args, 1});
-    TENSORD_TRY(Acquire());
-    Command command = {.words = {args.scratch != nullptr ? AddressOf({*args.scratch}) : 0,
-                                 WordOf(args.output, {ir::Source::kBuffer, compiled.output})}};
-    for (size_t i = 0; i < args.operands.size(); ++i) {
-      command.words.push_back(WordOf(args.operands[i], compiled.operands[i]));
-    }
-    if (compiled.module == nullptr) {
-      const auto& words = command.words;
-      for (const auto& [gemm, c, a, b] : static_cast<const Product&>(args.schedule).calls) {
-        Command& call = commands_.emplace_back(
-            Command{.gemm = gemm, .words = {words[0], words[1] + c, words[2] + a, words[3] + b}});
-        call.identity = gemm->identity(call.words);
-      }
-      ++shared_.products_;
-      return absl::OkStatus();
-    }
-    for (const emit::Pass& pass : static_cast<const emit::Recipe&>(args.schedule).passes) {
-      Hold(*compiled.module, pass, command.words);
-    }
-    return absl::OkStatus();
+    return LaunchTogether(program, {&args, 1});
   }
 
   absl::Status LaunchTogether(const Program& program,
                               std::span<const LaunchArgs> launches) override {
-    TENSORD_TRY(Acquire());
-    Hold(*static_cast<const CudaProgram&>(program).module, emit::SharedPass(launches, AddressOf),
-         {});
+    const auto& compiled = static_cast<const CudaProgram&>(program);
+    const bool at_once = std::ranges::any_of(launches, &LaunchArgs::at_once);
+    TENSORD_TRY(at_once ? Flush() : Acquire());
+    if (compiled.shares_launches) {
+      Hold(*compiled.module, emit::SharedPass(launches, AddressOf), {});
+    } else {
+      Hold(compiled, launches.front());
+    }
+    if (!at_once) return absl::OkStatus();
+    // Only a kernel's last pass writes over anything that the kernel reads or must keep.
+    for (const Command& command : std::exchange(commands_, {})) {
+      TENSORD_TRY(shared_.context_.Note(command.Issue(stream())));
+    }
     return absl::OkStatus();
   }
 
@@ -94,6 +87,26 @@ class Streams::CudaStream final : public Stream {
 
  private:
   CUstream stream() const { return *handle_->stream; }
+
+  void Hold(const CudaProgram& program, const LaunchArgs& args) {
+    decltype(Command::words) words = {args.scratch != nullptr ? AddressOf({*args.scratch}) : 0,
+                                      WordOf(args.output, {ir::Source::kBuffer, program.output})};
+    for (size_t i = 0; i < args.operands.size(); ++i) {
+      words.push_back(WordOf(args.operands[i], program.operands[i]));
+    }
+    if (program.module != nullptr) {
+      for (const emit::Pass& pass : static_cast<const emit::Recipe&>(args.schedule).passes) {
+        Hold(*program.module, pass, words);
+      }
+      return;
+    }
+    for (const auto& [gemm, c, a, b] : static_cast<const Product&>(args.schedule).calls) {
+      Command& call = commands_.emplace_back(
+          Command{.gemm = gemm, .words = {words[0], words[1] + c, words[2] + a, words[3] + b}});
+      call.identity = gemm->identity(call.words);
+    }
+    ++shared_.products_;
+  }
 
   // The pass's constants follow `words`.
   void Hold(const Module& module, const emit::Pass& pass, decltype(Command::words) words) {

@@ -1,4 +1,4 @@
-// Copies between the host and a GPU, and between GPUs.
+// Copies between the host and a GPU, within a GPU, and between GPUs.
 #include <algorithm>
 #include <cstring>
 #include <optional>
@@ -68,6 +68,8 @@ void CopyPinned(Stream& stream, Direction direction, Range host, Range device) {
   const bool uploads = direction == Direction::kUpload;
   const auto pinned = AddressSpace::Get().Find(host, "copy");
   Require(pinned->device == kHost, CUDA_ERROR_INVALID_VALUE, "the host's address is on a GPU");
+  Require((*pinned->reach >> stream.device & 1) != 0, CUDA_ERROR_INVALID_VALUE,
+          "wrong GPU: the memory is not pinned for GPU {}", stream.device);
   std::erase_if(pinned->copies,
                 [](const Use& copy) { return Timeline::Get().observed().Includes(copy.moment); });
   const bool shares_bytes = std::ranges::any_of(pinned->copies, [&](const Use& copy) {
@@ -97,15 +99,43 @@ void CopyPinned(Stream& stream, Direction direction, Range host, Range device) {
       {host, !uploads, moment, stream.id, std::make_shared<Work>(Transfer(direction, nullptr))});
 }
 
-void Copy(CUstream handle, Direction direction, Range host, Range device) {
+CUresult Copy(CUstream handle, Direction direction, Range host, Range device) {
   const auto stream = Stream::FindUncaptured(handle);
   RequireCurrent(stream->device, "stream");
-  if (host.empty()) return;
+  if (host.empty()) return CUDA_SUCCESS;
   Required(host.data());
   RequireOnDevice(device, stream->device);
+  const bool uploads = direction == Direction::kUpload;
+  if (Injects(uploads ? "fail-upload" : "fail-download")) return CUDA_ERROR_INVALID_VALUE;
   const bool pinned = AddressSpace::Get().Manages(host.begin);
-  TraceCopy(*stream, direction == Direction::kUpload ? "upload" : "download", host, pinned);
+  TraceCopy(*stream, uploads ? "upload" : "download", host, pinned);
   (pinned ? CopyPinned : CopyPageable)(*stream, direction, host, device);
+  return CUDA_SUCCESS;
+}
+
+CUresult CopyOnDevices(CUstream handle, Range to, int to_device, Range from, int from_device) {
+  const auto stream = Stream::FindUncaptured(handle);
+  RequireCurrent(stream->device, "stream");
+  if (to.empty()) return CUDA_SUCCESS;
+  RequireOnDevice(to, to_device);
+  RequireOnDevice(from, from_device);
+  Require(!to.Overlaps(from), kUndefined, "the source and the destination overlap");
+  if (Injects("fail-peer-copy")) return CUDA_ERROR_INVALID_VALUE;
+  TraceCopy(*stream, to_device == from_device ? "within" : "peer", to, /*pinned=*/false);
+  stream->Submit({"a copy of device memory", "hold-peer-copies", [=](Footprint& footprint) {
+                    Visit& source = footprint.Open(from, "read", from_device);
+                    Visit& target = footprint.Open(to, "write", to_device);
+                    source.Carry(from);
+                    target.Write(to);
+                    std::memcpy(to.data(), from.data(), to.size());
+                    std::memcpy(target.written(to.begin), source.written(from.begin), to.size());
+                  }});
+  return CUDA_SUCCESS;
+}
+
+bool IsOnHost(Range range) {
+  const AddressSpace& space = AddressSpace::Get();
+  return !space.Manages(range.begin) || space.Find(range, "copy")->device == kHost;
 }
 
 }  // namespace
@@ -113,39 +143,33 @@ void Copy(CUstream handle, Direction direction, Range host, Range device) {
 extern "C" {
 
 CUresult cuMemcpyHtoDAsync(CUdeviceptr to, const void* from, size_t bytes, CUstream stream) {
-  return Do(__func__, Needs::kContext, [&] {
-    Copy(stream, Direction::kUpload, Range::Of(from, bytes), Range::Of(to, bytes));
+  return Call(__func__, Needs::kContext, [&] {
+    return Copy(stream, Direction::kUpload, Range::Of(from, bytes), Range::Of(to, bytes));
   });
 }
 
 CUresult cuMemcpyDtoHAsync(void* to, CUdeviceptr from, size_t bytes, CUstream stream) {
-  return Do(__func__, Needs::kContext, [&] {
-    Copy(stream, Direction::kDownload, Range::Of(to, bytes), Range::Of(from, bytes));
+  return Call(__func__, Needs::kContext, [&] {
+    return Copy(stream, Direction::kDownload, Range::Of(to, bytes), Range::Of(from, bytes));
   });
 }
 
-CUresult cuMemcpyPeerAsync(CUdeviceptr to_address, CUcontext to_context, CUdeviceptr from_address,
-                           CUcontext from_context, size_t bytes, CUstream handle) {
-  return Do(__func__, Needs::kContext, [&] {
-    const auto stream = Stream::FindUncaptured(handle);
-    RequireCurrent(stream->device, "stream");
-    if (bytes == 0) return;
+CUresult cuMemcpyAsync(CUdeviceptr to_address, CUdeviceptr from_address, size_t bytes,
+                       CUstream stream) {
+  return Call(__func__, Needs::kContext, [&] {
     const Range to = Range::Of(to_address, bytes);
     const Range from = Range::Of(from_address, bytes);
-    const int to_device = DeviceOf(to_context);
-    const int from_device = DeviceOf(from_context);
-    RequireOnDevice(to, to_device);
-    RequireOnDevice(from, from_device);
-    Require(!to.Overlaps(from), kUndefined, "the source and the destination overlap");
-    TraceCopy(*stream, "peer", to, /*pinned=*/false);
-    stream->Submit({"a copy between GPUs", "hold-peer-copies", [=](Footprint& footprint) {
-                      Visit& source = footprint.Open(from, "read", from_device);
-                      Visit& target = footprint.Open(to, "write", to_device);
-                      source.Carry(from);
-                      target.Write(to);
-                      std::memcpy(to.data(), from.data(), bytes);
-                      std::memcpy(target.written(to.begin), source.written(from.begin), bytes);
-                    }});
+    if (bytes == 0 || IsOnHost(from)) return Copy(stream, Direction::kUpload, from, to);
+    if (IsOnHost(to)) return Copy(stream, Direction::kDownload, to, from);
+    return CopyOnDevices(stream, to, CurrentDevice(), from, CurrentDevice());
+  });
+}
+
+CUresult cuMemcpyPeerAsync(CUdeviceptr to, CUcontext to_context, CUdeviceptr from,
+                           CUcontext from_context, size_t bytes, CUstream stream) {
+  return Call(__func__, Needs::kContext, [&] {
+    return CopyOnDevices(stream, Range::Of(to, bytes), DeviceOf(to_context), Range::Of(from, bytes),
+                         DeviceOf(from_context));
   });
 }
 

@@ -69,6 +69,8 @@ int64_t Attribute(CUdevice_attribute attribute) {
       return MostSharedBytes();
     case CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED:
       return 1;
+    case CU_DEVICE_ATTRIBUTE_HOST_MEMORY_POOLS_SUPPORTED:
+      return settings().host_pools ? 1 : 0;
     default:
       throw Violation(CUDA_ERROR_NOT_SUPPORTED, "attribute {} is not emulated", int{attribute});
   }

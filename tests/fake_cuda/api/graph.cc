@@ -169,14 +169,16 @@ CUresult cuGraphExecChildGraphNodeSetParams(CUgraphExec executable, CUgraphNode 
 }
 
 CUresult cuGraphLaunch(CUgraphExec handle, CUstream stream_handle) {
-  return Do(__func__, Needs::kContext, [&] {
+  return Call(__func__, Needs::kContext, [&] {
     const auto stream = Stream::FindUncaptured(stream_handle);
     Executable& executable = executables[handle];
     RequireCurrent(stream->device, "stream");
     RequireCurrent(executable.device, "graph");
+    if (Injects("fail-launch")) return CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES;
     stream->clock.Add(executable.last_launch);
     executable.last_launch = stream->clock = Submit(executable.graph, stream->clock, stream->id);
     TraceGraph("graph_launch", executable, stream->id);
+    return CUDA_SUCCESS;
   });
 }
 

@@ -167,11 +167,12 @@ CUresult cuModuleUnload(CUmodule handle) {
 CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
                         unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared_bytes,
                         CUstream handle, void** parameters, void** extra) {
-  return Do(__func__, Needs::kContext, [&] {
+  return Call(__func__, Needs::kContext, [&] {
     Stream& stream = *Stream::Find(handle);
     Graph::Node node = KernelNode({function, grid_x, grid_y, grid_z, block_x, block_y, block_z,
                                    shared_bytes, parameters, extra});
     RequireCurrent(node.device, "function");
+    if (Injects("fail-launch")) return CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES;
     stream.Launch(std::move(node.kernel));
     Trace("launch", {{"device", stream.device},
                      {"stream", stream.id},
@@ -179,6 +180,7 @@ CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, u
                      {"blocks", int64_t{grid_x} * grid_y * grid_z},
                      {"threads", int64_t{block_x} * block_y * block_z},
                      {"captured", stream.capture != nullptr}});
+    return CUDA_SUCCESS;
   });
 }
 

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cstring>
 #include <map>
+#include <span>
 
 #include "tests/fake_cuda/api/call.h"
 #include "tests/fake_cuda/api/stream.h"
@@ -40,9 +41,21 @@ void RequireFinished(const std::vector<Use>& uses, const Clock& before_free) {
   }
 }
 
-void TraceBytes(std::string_view call, const Stream& stream, uint64_t bytes) {
+void TraceBytes(std::string_view call, int stream, uint64_t bytes) {
   Trace(call,
-        {{"device", stream.device}, {"stream", stream.id}, {"bytes", static_cast<int64_t>(bytes)}});
+        {{"device", CurrentDevice()}, {"stream", stream}, {"bytes", static_cast<int64_t>(bytes)}});
+}
+
+bool HasRoom(const Pool& pool, uint64_t bytes) {
+  if (pool.device == kHost) return !Injects("out-of-pinned-memory");
+  return !Injects("out-of-memory") && bytes <= pool.reserved - pool.used + FreeBytes(pool.device);
+}
+
+std::shared_ptr<Allocation> Allocate(uint64_t bytes, int device,
+                                     std::shared_ptr<const uint64_t> reach) {
+  auto allocation = AddressSpace::Get().Allocate(bytes, device);
+  allocation->reach = std::move(reach);
+  return allocation;
 }
 
 }  // namespace
@@ -64,14 +77,16 @@ CUresult cuMemGetInfo(size_t* free, size_t* total) {
 
 CUresult cuMemPoolCreate(CUmemoryPool* handle, const CUmemPoolProps* properties) {
   return Do(__func__, Needs::kInit, [&] {
-    Require(Required(properties).allocType == CU_MEM_ALLOCATION_TYPE_PINNED &&
-                properties->location.type == CU_MEM_LOCATION_TYPE_DEVICE,
-            CUDA_ERROR_INVALID_VALUE, "a pool needs the type PINNED and a DEVICE as its location");
+    const CUmemLocation location = Required(properties).location;
+    const bool on_host = location.type == CU_MEM_LOCATION_TYPE_HOST && settings().host_pools;
+    Require(properties->allocType == CU_MEM_ALLOCATION_TYPE_PINNED &&
+                (on_host || location.type == CU_MEM_LOCATION_TYPE_DEVICE),
+            CUDA_ERROR_INVALID_VALUE, "a pool needs the type PINNED and a supported location");
     Require(std::ranges::all_of(properties->reserved, [](auto byte) { return byte == 0; }),
             CUDA_ERROR_INVALID_VALUE, "the reserved bytes must be 0");
     Require(properties->maxSize == 0, CUDA_ERROR_NOT_SUPPORTED, "maxSize is not emulated");
-    RequireDevice(properties->location.id);
-    Required(handle) = pools.Add(Pool{properties->location.id});
+    if (!on_host) RequireDevice(location.id);
+    Required(handle) = pools.Add(Pool{on_host ? kHost : location.id});
     every_pool.push_back(pools.Share(*handle));
   });
 }
@@ -88,6 +103,18 @@ CUresult cuMemPoolSetAttribute(CUmemoryPool pool, CUmemPool_attribute attribute,
   });
 }
 
+CUresult cuMemPoolSetAccess(CUmemoryPool pool, const CUmemAccessDesc* map, size_t count) {
+  return Do(__func__, Needs::kInit, [&] {
+    for (const auto& [location, flags] : std::span(&Required(map), count)) {
+      Require(pools[pool].device == kHost && location.type == CU_MEM_LOCATION_TYPE_DEVICE &&
+                  flags == CU_MEM_ACCESS_FLAGS_PROT_READWRITE,
+              CUDA_ERROR_NOT_SUPPORTED, "only a GPU's full access to a host pool is emulated");
+      RequireDevice(location.id);
+      *pools[pool].reach |= uint64_t{1} << location.id;
+    }
+  });
+}
+
 CUresult cuMemPoolTrimTo(CUmemoryPool pool, size_t bytes) {
   return Do(__func__, Needs::kInit, [&] { pools[pool].TrimTo(bytes); });
 }
@@ -98,18 +125,16 @@ CUresult cuMemAllocFromPoolAsync(CUdeviceptr* address, size_t bytes, CUmemoryPoo
     const auto stream = Stream::FindUncaptured(stream_handle);
     const std::shared_ptr<Pool> pool = pools.Share(pool_handle);
     Require(bytes > 0, CUDA_ERROR_INVALID_VALUE, "the size is 0");
-    if (Injects("out-of-memory") || Injects("out-of-memory-once") ||
-        bytes > pool->reserved - pool->used + FreeBytes(pool->device)) {
-      return CUDA_ERROR_OUT_OF_MEMORY;
-    }
+    if (!HasRoom(*pool, bytes)) return CUDA_ERROR_OUT_OF_MEMORY;
     pool->used += bytes;
     pool->reserved = std::max(pool->reserved, pool->used);
 
-    const auto allocation = AddressSpace::Get().Allocate(bytes, pool->device);
+    const auto allocation = Allocate(bytes, pool->device, pool->reach);
     allocation->allocated = stream->Submit({.name = "an allocation", .run = [](Footprint&) {}});
+    if (pool->device == kHost) std::memset(allocation->range.data(), kPoison, bytes);
     Required(address) = allocation->range.begin;
     pool_of_address[*address] = pool;
-    TraceBytes("allocate", *stream, bytes);
+    TraceBytes(pool->device == kHost ? "pin" : "allocate", stream->id, bytes);
     return CUDA_SUCCESS;
   });
 }
@@ -128,17 +153,24 @@ CUresult cuMemFreeAsync(CUdeviceptr address, CUstream stream_handle) {
                     }});
     Require(stream->clock.Includes(allocation->allocated), kUndefined,
             "nothing orders this free after the stream that allocates");
+    RequireFinished(allocation->copies, stream->clock);
     RequireFinished(allocation->uses, stream->clock);
     allocation->freed_after = stream->clock;
-    TraceBytes("free", *stream, allocation->range.size());
+    TraceBytes(allocation->device == kHost ? "unpin" : "free", stream->id,
+               allocation->range.size());
   });
 }
 
 CUresult cuMemHostAlloc(void** address, size_t bytes, unsigned flags) {
-  return Do(__func__, Needs::kContext, [&] {
+  return Call(__func__, Needs::kContext, [&] {
     RequireSafeFromCaptures();
     Require(bytes > 0 && flags < 8, CUDA_ERROR_INVALID_VALUE, "a size of 0, or unknown flags");
-    Required(address) = AddressSpace::Get().Allocate(bytes, kHost)->range.data();
+    if (Injects("out-of-pinned-memory")) return CUDA_ERROR_OUT_OF_MEMORY;
+    const bool portable = (flags & CU_MEMHOSTALLOC_PORTABLE) != 0;
+    const auto reach = std::make_shared<uint64_t>(portable ? UINT64_MAX : 1ULL << CurrentDevice());
+    Required(address) = Allocate(bytes, kHost, reach)->range.data();
+    TraceBytes("pin", 0, bytes);
+    return CUDA_SUCCESS;
   });
 }
 
@@ -146,12 +178,14 @@ CUresult cuMemFreeHost(void* address) {
   return Do(__func__, Needs::kContext, [&] {
     RequireSafeFromCaptures();
     const auto allocation = AddressSpace::Get().Find(Range::Of(address, 1), "free");
-    Require(allocation->device == kHost && allocation->range.data() == address,
-            CUDA_ERROR_INVALID_VALUE, "the address is not the start of pinned memory");
+    Require(allocation->device == kHost && allocation->range.data() == address &&
+                !pool_of_address.contains(allocation->range.begin),
+            CUDA_ERROR_INVALID_VALUE, "the address is not one that cuMemHostAlloc gave");
     allocation->freed_after = Timeline::Get().observed();
     RequireFinished(allocation->copies, *allocation->freed_after);
     RequireFinished(allocation->uses, *allocation->freed_after);
     AddressSpace::Get().Release(*allocation);
+    TraceBytes("unpin", 0, allocation->range.size());
   });
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 
 namespace fake_cuda {
 
@@ -11,12 +12,15 @@ struct Pool {
 
   void TrimTo(uint64_t bytes);
 
+  // Or kHost.
   int device;
   // Allocated, or freed by an operation that has yet to run.
   uint64_t used = 0;
   // Taken from the GPU. Never less than `used`.
   uint64_t reserved = 0;
   uint64_t release_threshold = 0;
+  // As Allocation::reach.
+  std::shared_ptr<uint64_t> reach = std::make_shared<uint64_t>();
 };
 
 }  // namespace fake_cuda

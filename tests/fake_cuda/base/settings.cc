@@ -6,6 +6,9 @@
 #include <charconv>
 #include <cstdio>
 #include <cstdlib>
+#include <fstream>
+#include <mutex>
+#include <random>
 
 namespace fake_cuda {
 namespace {
@@ -43,6 +46,7 @@ Settings Read() {
       .arch = Number("FAKE_CUDA_ARCH", 90),
       .multiprocessors = Number("FAKE_CUDA_MULTIPROCESSORS", 4),
       .memory_bytes = Number("FAKE_CUDA_MEMORY", int64_t{4} << 30),
+      .host_pools = Number("FAKE_CUDA_HOST_POOLS", 1) != 0,
       .cache = cache.empty() ? driver.parent_path() / "cache" : std::filesystem::absolute(cache),
       .control = Text("FAKE_CUDA_CONTROL"),
       .driver = driver};
@@ -55,6 +59,17 @@ FILE* OpenTrace() {
   if (file == nullptr) Refuse("FAKE_CUDA_TRACE", "cannot be written");
   std::setvbuf(file, nullptr, _IONBF, 0);
   return file;
+}
+
+bool Strikes(const std::filesystem::path& file) {
+  static std::mutex mutex;
+  static std::mt19937_64 random(settings().seed);
+  std::ifstream text(file);
+  if (!text) return false;
+  double probability = 1;
+  text >> probability;
+  const std::lock_guard lock(mutex);
+  return std::bernoulli_distribution(probability)(random);
 }
 
 std::string Json(std::string_view text) {
@@ -80,8 +95,10 @@ bool IsOn(std::string_view switch_name) {
 }
 
 bool Injects(std::string_view switch_name) {
-  if (!IsOn(switch_name)) return false;
-  if (switch_name.ends_with("-once")) remove(settings().control / switch_name);
+  if (settings().control.empty()) return false;
+  const std::filesystem::path file = settings().control / switch_name;
+  std::error_code ignored;
+  if (!std::filesystem::remove(file.string() + "-once", ignored) && !Strikes(file)) return false;
   Say(fmt::format("injected {}", switch_name));
   return true;
 }

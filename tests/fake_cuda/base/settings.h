@@ -17,6 +17,7 @@ struct Settings {
   int64_t arch;
   int64_t multiprocessors;
   int64_t memory_bytes;
+  bool host_pools;
   std::filesystem::path cache;
   std::filesystem::path control;
   // Where libcuda.so.1 was loaded from.
@@ -26,7 +27,8 @@ struct Settings {
 const Settings& settings();
 
 bool IsOn(std::string_view switch_name);
-// Like IsOn, and says so on stderr. A name that ends in "-once" is then switched off.
+// Like IsOn, and says so on stderr. If the switch holds a number, that is its probability. One with
+// "-once" after the name counts too, and is then switched off.
 bool Injects(std::string_view switch_name);
 
 void Say(std::string_view message);

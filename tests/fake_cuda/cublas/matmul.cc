@@ -211,7 +211,7 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t library, cublasLtMatmulDesc_t des
                               const void* c, cublasLtMatrixLayout_t c_layout, void* d,
                               cublasLtMatrixLayout_t d_layout, const cublasLtMatmulAlgo_t* chosen,
                               void* workspace, size_t workspace_bytes, cudaStream_t handle) {
-  return StatusOf(Do(__func__, Needs::kContext, [&] {
+  return StatusOf(Call(__func__, Needs::kContext, [&] {
     Stream& stream = *Stream::Find(handle);
     Product product = Interpret(library, description, {a_layout, b_layout, c_layout, d_layout});
     product.alpha = Scalar(product, alpha);
@@ -221,6 +221,7 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t library, cublasLtMatmulDesc_t des
     Require(algorithm.problem == Fingerprint(product), CUDA_ERROR_NOT_SUPPORTED,
             "the heuristic did not choose this algorithm for these layouts");
     Place(product, algorithm, {a, b, c, d}, Range::Of(workspace, workspace_bytes));
+    if (Injects("fail-launch")) return CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES;
 
     for (Work& kernel : Kernels(product)) stream.Launch(std::make_shared<Work>(std::move(kernel)));
     Trace("product", {{"device", stream.device},
@@ -231,6 +232,7 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t library, cublasLtMatmulDesc_t des
                       {"batches", product.d.batches},
                       {"workspace", static_cast<int64_t>(algorithm.workspace_bytes)},
                       {"captured", stream.capture != nullptr}});
+    return CUDA_SUCCESS;
   }));
 }
 

@@ -32,6 +32,9 @@ struct Allocation {
   // For each byte of device memory, whether it holds a value. Running operations use it unlocked.
   char* written = nullptr;
 
+  // Of pinned memory: the GPUs that can reach it, a bit for each. Its pool may add to them.
+  std::shared_ptr<const uint64_t> reach;
+
   Moment allocated;
   // Set once its free is queued: what is sure to have finished by then.
   std::optional<Clock> freed_after;
