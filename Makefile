@@ -12,7 +12,7 @@ export TENSORD_BIN_DIR := $(BIN)
 .PHONY: configure build-all build-sanitized sanitize-cpp sanitize-daemon
 
 build: configure
-	cmake --build $(BUILD) --target tensord tensorctl nearest_neighbors train_mlp
+	cmake --build $(BUILD) --target tensord tensorctl oracle_replay nearest_neighbors train_mlp
 
 demo: configure .venv/ready
 	cmake --build $(BUILD) --target tensord

@@ -40,6 +40,16 @@ add_library(tensord_oracle STATIC
 target_include_directories(tensord_oracle PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(tensord_oracle PUBLIC absl::algorithm_container absl::btree absl::flat_hash_map)
 
+add_library(tensord_lstm STATIC oracle/lstm.cc oracle/network.cc oracle/slate.cc oracle/weights.cc)
+target_link_libraries(tensord_lstm
+  PUBLIC tensord_oracle absl::statusor fmt::fmt
+  PRIVATE absl::strings nlohmann_json::nlohmann_json)
+# Below -O3, g++ vectorises no loop of unknown length.
+set_source_files_properties(oracle/network.cc PROPERTIES COMPILE_OPTIONS -O3)
+
+add_executable(oracle_replay oracle/replay.cc)
+target_link_libraries(oracle_replay PRIVATE tensord_lstm absl::strings)
+
 add_library(tensord_runtime STATIC
   runtime/audit.cc runtime/batch_run.cc runtime/buffer_pool.cc runtime/engine.cc
   runtime/error_slots.cc runtime/executable.cc runtime/execution.cc runtime/handles.cc
