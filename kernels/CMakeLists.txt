@@ -12,7 +12,7 @@ target_link_libraries(tensord_device
 add_library(tensord_cpu STATIC
   cpu/accessor.cc cpu/bands.cc cpu/bytecode.cc cpu/device.cc cpu/fused.cc cpu/gemm.cc cpu/interpreter.cc
   cpu/matmul.cc cpu/memory.cc cpu/nonzero.cc cpu/scan.cc cpu/sort.cc cpu/sorter.cc cpu/top_k.cc
-  cpu/patches.cc cpu/scatter_add.cc cpu/traversal.cc
+  cpu/converted.cc cpu/patches.cc cpu/scatter_add.cc cpu/traversal.cc
   cpu/loops/arithmetic.cc cpu/loops/dots.cc cpu/loops/extremes.cc cpu/loops/math.cc cpu/loops/move.cc
   cpu/loops/order.cc cpu/loops/pairs.cc cpu/loops/sums.cc)
 target_include_directories(tensord_cpu SYSTEM PRIVATE ${DNNL_INCLUDE_DIR} ${RANDOM123_INCLUDE_DIR})

@@ -7,6 +7,7 @@
 
 #include "kernels/cpu/attention/program.h"
 #include "kernels/cpu/circuit/program.h"
+#include "kernels/cpu/converted.h"
 #include "kernels/cpu/gates/program.h"
 #include "kernels/cpu/grid/program.h"
 #include "kernels/cpu/memory.h"
@@ -82,6 +83,7 @@ class CpuDevice final : public Device {
 
   // A program divides its work at each launch.
   std::shared_ptr<const Schedule> Fit(const ir::Kernel& kernel, const Geometry& geometry) override {
+    if (NeedsConversion(kernel)) return FitConverted(*this, kernel, geometry);
     if (kernel.skeleton == ir::Skeleton::kConvolution) {
       return FitConvolution(kernel, geometry, pool_.size());
     }
@@ -105,7 +107,8 @@ class CpuDevice final : public Device {
   }
 
   absl::StatusOr<std::unique_ptr<Program>> Compile(const ir::Kernel& kernel,
-                                                   const Schedule& /*schedule*/) override {
+                                                   const Schedule& schedule) override {
+    if (NeedsConversion(kernel)) return CompileConverted(*this, kernel, schedule);
     using enum ir::Skeleton;
     // clang-format off
     switch (kernel.skeleton) {

@@ -9,21 +9,6 @@
 namespace tensord::test {
 namespace {
 
-using enum ir::DType;
-using enum ir::ReduceOp;
-using ir::Skeleton;
-
-// The CPU has no product of 16-bit floats, so it gets the definition of one.
-Job ForCpu(const Job& job) {
-  const ir::DType dtype = job.OutputType();
-  if (job.kernel.skeleton != Skeleton::kMatmul || !IsHalf(dtype)) return job;
-  Job sum(Skeleton::kReduce, job.shape, 1);
-  const int left = sum.Cast(sum.Load(dtype, job.operands[0]), kFloat32);
-  const int right = sum.Cast(sum.Load(dtype, job.operands[1]), kFloat32);
-  sum.Cast(sum.Reduce(kSum, sum.Apply(ir::ScalarOp::kMultiply, {left, right})), dtype);
-  return sum;
-}
-
 template <typename T>
 testing::AssertionResult AgreeAs(const Outcome& actual, const Outcome& expected, double tolerance) {
   for (size_t at = 0; at < expected.output.size(); at += sizeof(T)) {
@@ -66,7 +51,7 @@ void DifferentialTest::TearDownTestSuite() {
   pool_.reset();
 }
 
-void DifferentialTest::Check(const Job& job) { CheckGpu(job, cpu_->Run(ForCpu(job)).value()); }
+void DifferentialTest::Check(const Job& job) { CheckGpu(job, cpu_->Run(job).value()); }
 
 void DifferentialTest::CheckGpu(const Job& job, const Outcome& expected) {
   SCOPED_TRACE(job.Describe());
