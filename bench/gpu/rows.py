@@ -18,7 +18,7 @@ from ..rows import (
     network_rows,
 )
 from .node import Card, daemon_environment
-from .work import REPLAY_STEPS, Scale, automata
+from .work import REPLAY_STEPS, Scale, automata, deep_training
 
 GROUPS = {
     "kernels": ("copy", "fma", "long", "fma-f16", "sum-all", "sum-rows", "sum-columns"),
@@ -35,6 +35,7 @@ GROUPS = {
         "life-1024",
     ),
     "grids": ("objects", "objects-10x", "search", "do-pile"),
+    "memory": ("spill-train",),
 }
 
 
@@ -110,6 +111,19 @@ def _logic_races(on: _Field, scale: Scale) -> list[Race]:
     ]
 
 
+def _spilling_race(on: _Field, card: Card, scale: Scale) -> Race:
+    work = deep_training(scale)
+    confined = replace(
+        on.tensord,
+        worker=on.worker("confined", card.name),
+        server=(*on.tensord.server, "--device-memory", str(work.least_bytes // 2)),
+    )
+    roomy = replace(on.tensord, name="with no limit")
+    title = f"SGD step, MLP of {work.depth} x {work.width}, batch {work.batch}, in half its memory"
+    target = Target("80% of the speed with no limit", (roomy,), 0.8, of_speed=True)
+    return Race(title, "spill-train", confined, limits=(roomy,), targets=(target,), most_rounds=3)
+
+
 def rows(card: Card, scale: Scale) -> dict[str, Race]:
     on = _Field(card, scale)
     traffic = Volume(scale.traffic / 1e9, "GB/s")
@@ -181,6 +195,7 @@ def rows(card: Card, scale: Scale) -> dict[str, Race]:
         Race("Causal attention, 64 heads of 4096x64", "attention", on.tensord, (on.eager, on.jax)),
         Race("3x3 convolution of 256x128x28x28", "convolution", on.tensord, (on.eager, on.jax)),
         *_logic_races(on, scale),
+        _spilling_race(on, card, scale),
         *grid_rows(on.tensord, *scipy, on.cpu).values(),
     )
     networks = network_rows(on.tensord, on.stored, (on.eager, graphs), on.jax)

@@ -13,6 +13,7 @@ from ..logic.work import AUTOMATA, SMALL_AUTOMATA, AutomatonWork
 from ..networks.work import NETWORKS, SMALL_NETWORKS
 from ..work import NUMPY, TUNED, Array, Library, Problem, Work, fma, long_expression, transfer
 from .node import Card
+from .spilling import DeepTraining
 
 # The calls in each of tensord's batches. It holds all their results at once.
 BATCH = 4
@@ -145,6 +146,10 @@ def automata(scale: Scale) -> dict[str, AutomatonWork]:
     return SMALL_AUTOMATA if scale.side == EMULATED_SIDE else AUTOMATA
 
 
+def deep_training(scale: Scale) -> DeepTraining:
+    return DeepTraining(depth=16, width=scale.side // 2, batch=2 * scale.side)
+
+
 def works(scale: Scale) -> dict[str, Problem]:
     side = scale.side
 
@@ -180,6 +185,7 @@ def works(scale: Scale) -> dict[str, Problem]:
         "overlap": Layers((4 * side, side // 4), PIPELINE_STEPS),
         "first-call": Work([(4096,)] * 3, long_expression),
         "chain": TUNED["chain"],
+        "spill-train": deep_training(scale),
         **(SMALL_NETWORKS if side == EMULATED_SIDE else NETWORKS),
         **automata(scale),
         **(SMALL_GRIDS if side == EMULATED_SIDE else GRIDS),

@@ -39,6 +39,7 @@ SECTIONS = {
     "bench-networks": _benchmarks("networks", "training steps, MiniLM, attention and convolution"),
     "bench-logic": _benchmarks("logic", "logic-gate automata: soft, in training, and hard"),
     "bench-grids": _benchmarks("grids", "ARC grids: objects, the search and a generated program"),
+    "bench-memory": _benchmarks("memory", "spilling, placement and the byte kernels"),
 }
 
 
