@@ -19,6 +19,7 @@ add_library(tensord_client STATIC
   cpp/files/safetensors.cc
   cpp/files/staged_file.cc
   cpp/files/tensor_file.cc
+  cpp/formatting.cc
   cpp/grid/conversions.cc
   cpp/grid/home.cc
   cpp/grid/items.cc
@@ -43,6 +44,7 @@ add_library(tensord_client STATIC
   cpp/recorder.cc
   cpp/session.cc
   cpp/shape_rules.cc
+  cpp/statistics.cc
   cpp/stream.cc
   cpp/tensor.cc
   cpp/trace.cc

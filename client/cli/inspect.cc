@@ -5,10 +5,12 @@
 
 #include "client/cli/commands.h"
 #include "client/cli/terminal.h"
+#include "client/cpp/formatting.h"
 
 namespace tensord::cli {
 namespace {
 
+using client::HumanBytes;
 using Json = nlohmann::ordered_json;
 
 void PrintRow(std::string_view name, std::string_view value) {
@@ -16,10 +18,7 @@ void PrintRow(std::string_view name, std::string_view value) {
 }
 
 void PrintCounters(const Counters& counters) {
-  for (const auto& [name, value] : counters) {
-    const bool bytes = name.find("bytes") != std::string::npos;
-    PrintRow(name, bytes ? HumanBytes(value) : std::to_string(value));
-  }
+  for (const auto& [name, value] : counters) PrintRow(name, client::FormatCounter(name, value));
 }
 
 Json ToJson(const OpInfo& op) {
@@ -58,6 +57,7 @@ void ShowInfo(const Options& options) {
     return PrintJson({{"address", daemon.address()},
                       {"version", info.version},
                       {"devices", devices},
+                      {"auto_is_default", info.auto_is_default},
                       {"passed_over", passed_over},
                       {"default_lease_ms", info.default_lease.count()},
                       {"limits", info.limits}});
@@ -70,6 +70,7 @@ void ShowInfo(const Options& options) {
         fmt::format("{}; {} of {} used", device.description, HumanBytes(device.memory_used_bytes),
                     HumanBytes(device.memory_limit_bytes)));
   }
+  if (info.auto_is_default) PrintRow("default device", "auto: a GPU or the CPU, for each step");
   for (const PassedOver& passed : info.passed_over) {
     PrintRow("passed over " + passed.name, passed.reason);
   }
@@ -99,9 +100,10 @@ void ShowOps(const Options& options, const std::string& name) {
 }
 
 void ShowStats(const Options& options) {
-  const Counters counters = Daemon(options.connect).Stats();
-  if (options.json) return PrintJson(counters);
-  PrintCounters(counters);
+  const Statistics stats = Daemon(options.connect).Stats();
+  if (options.json) return PrintJson(StatsAsJson(stats));
+  PrintCounters(stats);
+  fmt::print("\n{}\n", Printable(ToString(stats)));
 }
 
 }  // namespace tensord::cli

@@ -77,7 +77,7 @@ void AddBatchOptions(CLI::App& command, BatchOptions& batch) {
   command
       .add_option(
           "--device", batch.session.device,
-          "Such as cuda, cuda:1 or cpu; by default the config file's, or the daemon's choice")
+          "Such as auto, cuda, cuda:1 or cpu; by default the config file's, or the daemon's")
       ->type_name("NAME");
   command.add_flag("--no-optimize", batch.session.unoptimized,
                    "Run every primitive as its own kernel");
@@ -103,7 +103,7 @@ int Main(int argc, char** argv) {
   add_command("ops", "List the ops, or describe one", [&] {
     ShowOps(options, op_name);
   })->add_option("NAME", op_name, "An op");
-  add_command("stats", "Show the daemon's counters", [&] { ShowStats(options); });
+  add_command("stats", "Show the daemon's counters, and a summary", [&] { ShowStats(options); });
   CLI::App* explain = add_command("explain", "Show a batch's plan without running it",
                                   [&] { Explain(options, batch); });
   AddBatchOptions(*explain, batch);

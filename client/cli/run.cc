@@ -143,7 +143,7 @@ void Run(const Options& options, const BatchOptions& batch_options) {
     ProgressBar bar("download " + sink.name);
     downloaded[sink.name] = &arrays.emplace(sink.name, value.Download(bar.Attach())).first->second;
   }
-  const Counters stats = options.json ? session.Stats() : Counters();
+  const Statistics stats = options.json ? session.Stats() : Statistics();
   WriteFiles(job.sinks, downloaded);
 
   Json outputs = Json::array();
@@ -156,7 +156,7 @@ void Run(const Options& options, const BatchOptions& batch_options) {
       Print(sink, type, array);
     }
   }
-  if (options.json) PrintJson({{"outputs", outputs}, {"stats", stats}});
+  if (options.json) PrintJson({{"outputs", outputs}, {"stats", StatsAsJson(stats)}});
 }
 
 }  // namespace tensord::cli

@@ -3,11 +3,14 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
-#include <array>
 #include <nlohmann/json.hpp>
+
+#include "client/cpp/formatting.h"
 
 namespace tensord::cli {
 namespace {
+
+using client::HumanBytes;
 
 constexpr std::chrono::milliseconds kRedraw(100);
 constexpr size_t kBarWidth = 24;
@@ -30,13 +33,17 @@ std::string Printable(std::string_view text) {
   return printable;
 }
 
-std::string HumanBytes(uint64_t bytes) {
-  if (bytes < 1024) return fmt::format("{} B", bytes);
-  constexpr std::array kUnits = {"KiB", "MiB", "GiB", "TiB"};
-  double count = static_cast<double>(bytes) / 1024;
-  size_t unit = 0;
-  for (; count >= 1024 && unit + 1 < kUnits.size(); ++unit) count /= 1024;
-  return fmt::format("{:.1f} {}", count, kUnits[unit]);
+nlohmann::ordered_json StatsAsJson(const Statistics& stats) {
+  nlohmann::ordered_json json = static_cast<const Counters&>(stats);
+  for (const auto& [device, ops, time] : stats.devices) {
+    json["devices"][device] = {{"ops", ops}, {"seconds", time.count()}};
+  }
+  json["patterns"] = nlohmann::ordered_json::object();
+  for (const auto& [name, sessions, confidence, threshold] : stats.patterns) {
+    json["patterns"][name] = {
+        {"sessions", sessions}, {"confidence", confidence}, {"threshold", threshold}};
+  }
+  return json;
 }
 
 void PrintJson(const nlohmann::ordered_json& value) {

@@ -6,6 +6,7 @@
 #include <string>
 #include <string_view>
 
+#include "tensord/statistics.h"
 #include "tensord/tensor.h"
 
 namespace tensord::cli {
@@ -13,9 +14,8 @@ namespace tensord::cli {
 // With control characters spelled out, but for line ends, so that it cannot steer a terminal.
 std::string Printable(std::string_view text);
 
-// Such as "1.5 GiB".
-std::string HumanBytes(uint64_t bytes);
-
+// The counters by name, with `devices` and `patterns`.
+nlohmann::ordered_json StatsAsJson(const Statistics& stats);
 void PrintJson(const nlohmann::ordered_json& value);
 
 // Shows on standard error once a transfer or a loop has proved long, and only if that is a

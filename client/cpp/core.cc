@@ -91,8 +91,8 @@ const std::string& Core::Place(std::string_view name, std::span<const Operand> o
   for (const Operand& operand : operands) {
     if (operand.tensor() == nullptr) continue;
     const Value& value = *Own(*operand.tensor());
-    if (first == nullptr) first = &value;
-    if (value.device == first->device) continue;
+    if (first == nullptr || *first->device == kAuto) first = &value;
+    if (CanMeet(*value.device, *first->device)) continue;
     Reject(ErrorKind::kValue,
            "{}: {} is on {} but {} is on {}; move one, as with ToDevice(x, {:?})", name,
            ToString(first->known_type()), *first->device, ToString(value.known_type()),
@@ -136,6 +136,11 @@ std::vector<Tensor> Core::Record(std::string_view name, std::span<const Operand>
                                  size_t replace) {
   RequireOperandLimit(name, operands.size());
   const std::string& place = Place(name, operands, device);
+  if (const Tensor* old = replace > 0 ? operands[0].tensor() : nullptr;
+      old != nullptr && old->device() != place) {
+    // Said outright, since a program's ops replace nothing.
+    return Record(name, operands, attributes, old->device(), replace);
+  }
   if (Trace::Current() != nullptr) LearnSides(operands);
   const std::vector<OperandType> operand_types = TypesOf(operands);
   if (link_.dtype != DType::kFloat32) {
@@ -244,17 +249,20 @@ Plan Core::Explain(v1::Batch batch, const Frontier& follows, const WaitOptions& 
   return {response.text(), response.graphviz()};
 }
 
-Counters Core::Stats(const WaitOptions& options) {
+Statistics Core::Stats(const WaitOptions& options, bool reset) {
   const Deadline deadline = link_.DeadlineFor(options.timeout);
   recorder_.Await(recorder_.FlushAll(), deadline, options.on_loop);
   v1::GetStatsRequest request;
   request.set_session(link_.id());
-  const auto response = link_.Call<v1::GetStatsResponse>("GetStats", request, deadline);
-  Counters counters(response.counters().begin(), response.counters().end());
-  counters["round_trips"] = link_.round_trips;
-  counters["bytes_uploaded"] = transfers_.bytes_uploaded();
-  counters["bytes_downloaded"] = transfers_.bytes_downloaded();
-  return counters;
+  request.set_reset(reset);
+  Statistics stats = FromWire(link_.Call<v1::GetStatsResponse>("GetStats", request, deadline));
+  const auto read = [&](std::atomic<uint64_t>& count) {
+    return reset ? count.exchange(0) : count.load();
+  };
+  stats["round_trips"] = read(link_.round_trips);
+  stats["bytes_uploaded"] = read(transfers_.bytes_uploaded());
+  stats["bytes_downloaded"] = read(transfers_.bytes_downloaded());
+  return stats;
 }
 
 }  // namespace tensord::client

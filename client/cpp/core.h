@@ -71,11 +71,12 @@ class Core : public std::enable_shared_from_this<Core> {
   // Those among the attributes. Throws for another session's.
   Recorder::Operands ProgramsIn(const Attributes& attributes) const;
 
-  // The device that is named, or else that of all the operands, or else the session's.
+  // The device that is named, or else the one where the operands meet, or else the session's.
   const std::string& Place(std::string_view name, std::span<const Operand> operands,
                            std::string_view device = {}) const;
 
-  // Into the thread's trace, if it has one. With no device, the op runs where its operands are.
+  // Into the thread's trace, if it has one. With no device, the op runs where its operands are, and
+  // an update where its old value is.
   std::vector<Tensor> Record(std::string_view name, std::span<const Operand> operands,
                              const Attributes& attributes, std::string_view device = {},
                              size_t replace = 0);
@@ -89,7 +90,8 @@ class Core : public std::enable_shared_from_this<Core> {
   void Sync(std::optional<uint32_t> stream, const WaitOptions& options);
   // Once the batches that it follows have run.
   Plan Explain(v1::Batch batch, const Frontier& follows, const WaitOptions& options);
-  Counters Stats(const WaitOptions& options);
+  // With `reset`, the counts then start again from 0.
+  Statistics Stats(const WaitOptions& options, bool reset);
 
  private:
   // Throws for another session's tensor.

@@ -16,6 +16,7 @@ DaemonInfo Daemon::Info() const {
                                                                client::After(timeout_));
   const v1::Limits& limits = response.limits();
   DaemonInfo info = {.version = response.version(),
+                     .auto_is_default = response.auto_is_default(),
                      .limits = {{"max_rank", limits.max_rank()},
                                 {"max_ops_per_batch", limits.max_ops_per_batch()},
                                 {"max_operands_per_op", limits.max_operands_per_op()},
@@ -46,10 +47,10 @@ std::vector<OpInfo> Daemon::Ops() const {
   return ops;
 }
 
-Counters Daemon::Stats() const {
+Statistics Daemon::Stats() const {
   const auto response = connection_->Call<v1::GetStatsResponse>("GetStats", v1::GetStatsRequest(),
                                                                 client::After(timeout_));
-  return {response.counters().begin(), response.counters().end()};
+  return client::FromWire(response);
 }
 
 }  // namespace tensord

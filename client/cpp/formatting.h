@@ -2,7 +2,9 @@
 
 #include <fmt/format.h>
 
+#include <cstdint>
 #include <string>
+#include <string_view>
 
 #include "tensord/types.h"
 
@@ -20,5 +22,10 @@ std::string FormatNumber(T number) {
 
 // A tensor's shape, such as "[?,8]". In an attribute, -1 is no unknown side.
 std::string FormatSides(const Shape& shape);
+
+// Such as "1.5 GiB".
+std::string HumanBytes(uint64_t bytes);
+// As a size, if its name says that it is one.
+std::string FormatCounter(std::string_view name, uint64_t value);
 
 }  // namespace tensord::client

@@ -30,7 +30,11 @@ class Body {
     trace.RequireSameOutline(before_, after);
     for (size_t i = 0; i < carried(); ++i) {
       const Leaf& leaf = after.leaves[i];
-      trace.RequireSameType(leaf.path, *operands_[i].tensor(), *leaf.tensor);
+      const Tensor& first = *operands_[i].tensor();
+      trace.RequireSameType(leaf.path, first, *leaf.tensor);
+      if (leaf.tensor->device() != first.device()) {
+        trace.Run([&] { *leaf.tensor = Call("to_device", {*leaf.tensor}, {}, first.device())[0]; });
+      }
       trace.AddResult(*leaf.tensor);
     }
     trace.Vacate(after.leaves);

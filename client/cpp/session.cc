@@ -107,6 +107,7 @@ Plan Session::Explain(const Batch& batch, const WaitOptions& options) {
   return client::BatchRun(core(), batch).Explain(options);
 }
 
-Counters Session::Stats(const WaitOptions& options) { return core().Stats(options); }
+Statistics Session::Stats(const WaitOptions& options) { return core().Stats(options, false); }
+void Session::ResetStats(const WaitOptions& options) { core().Stats(options, true); }
 
 }  // namespace tensord

@@ -17,13 +17,46 @@ std::string NameOf(std::string_view what, const std::source_location& place) {
 
 PlacedType PlacedTypeOf(const Tensor& tensor) { return {tensor.type(), &tensor.device()}; }
 
+Tensor On(const std::string& device, const Tensor& tensor) {
+  return tensor.device() == device ? tensor : Call("to_device", {tensor}, {}, device)[0];
+}
+
+void AddMove(uint64_t from, uint64_t to, std::string_view device, v1::Program& program) {
+  v1::Op& op = *program.add_ops();
+  op.set_name("to_device");
+  op.set_device(device.data(), device.size());
+  op.add_operands()->set_handle(from);
+  op.add_results(to);
+}
+
 }  // namespace
 
 std::vector<Tensor> Traced::Record(const Invocation& invocation,
                                    std::vector<PlacedType> types) const {
   Core& core = *Value::Of(program).core;
-  core.Place(name, invocation.operands);  // Refuses operands on two devices.
-  return core.Emit(invocation, std::move(types), effects);
+  const std::span<const Operand> operands = invocation.operands;
+  const std::string& home = core.Place(name, operands);
+  const auto is_home = [&](const Operand& x) { return x.tensor()->device() == home; };
+  if (std::ranges::all_of(operands, is_home)) {
+    return core.Emit(invocation, std::move(types), effects);
+  }
+
+  std::vector<Operand> moved;
+  moved.reserve(operands.size());
+  for (const Operand& operand : operands) moved.emplace_back(On(home, *operand.tensor()));
+  Invocation at_home = invocation;
+  at_home.operands = moved;
+  std::vector<PlacedType> types_at_home = types;
+  for (PlacedType& type : types_at_home) type.device = &home;
+  std::vector<Tensor> results = core.Emit(at_home, std::move(types_at_home), effects);
+  for (size_t i = 0; i < results.size(); ++i) {
+    results[i] = On(*types[i].device, results[i]);
+    if (i >= invocation.replace || is_home(operands[i])) continue;
+    // So that the old value stays if the way back fails.
+    Tensor next = std::exchange(results[i], *operands[i].tensor());
+    Overwrite(results[i], std::move(next));
+  }
+  return results;
 }
 
 Trace::Trace(std::string_view what, const std::source_location& place)
@@ -71,13 +104,20 @@ Tensor Trace::NewValue(PlacedType type) {
   return Value::Wrap(std::move(value));
 }
 
-Tensor Trace::Substitute(const Leaf& leaf, TensorType type) {
-  Bind(*Value::Of(*leaf.tensor).core);
+// It has the next handle.
+void Trace::AddParameter(std::string_view name, const PlacedType& type) {
   v1::Parameter& parameter = *message_.add_parameters();
   parameter.set_handle(next_handle_);
-  SetName(leaf.path, parameter);
-  SetType(type, *parameter.mutable_type());
-  return std::exchange(*leaf.tensor, NewValue({std::move(type), &leaf.tensor->device()}));
+  SetName(name, parameter);
+  SetType(type.type, *parameter.mutable_type());
+  parameter_devices_[next_handle_] = *type.device;
+}
+
+Tensor Trace::Substitute(const Leaf& leaf, TensorType type) {
+  Bind(*Value::Of(*leaf.tensor).core);
+  PlacedType placed = {std::move(type), &leaf.tensor->device()};
+  AddParameter(leaf.path, placed);
+  return std::exchange(*leaf.tensor, NewValue(std::move(placed)));
 }
 
 void Trace::Reorder(std::span<const size_t> order) {
@@ -103,11 +143,7 @@ uint64_t Trace::HandleOf(const Tensor& tensor) {
   while (maker != nullptr && maker->name_ != value.trace) maker = maker->outer_;
   if (value.trace != nullptr && maker == nullptr) RejectUse(value);
   Bind(*value.core);
-  const TensorType& type = tensor.type();
-  v1::Parameter& parameter = *message_.add_parameters();
-  parameter.set_handle(next_handle_);
-  parameter.set_name("a captured tensor");
-  SetType(type, *parameter.mutable_type());
+  AddParameter("a captured tensor", PlacedTypeOf(tensor));
   captured_.push_back(tensor);
   return captured_handles_[&value] = next_handle_++;
 }
@@ -166,8 +202,29 @@ Traced Trace::Finish() {
     traced.reported.push_back(label);
     traced.reported_types.push_back(scalar.type);
   }
+  MoveAtEdges();
   traced.program = core_->programs().Store(std::move(message_), std::move(programs_));
   return traced;
+}
+
+void Trace::MoveAtEdges() {
+  const auto is_auto = [](const auto& parameter) { return parameter.second == kAuto; };
+  const auto pinned = std::ranges::find_if_not(parameter_devices_, is_auto);
+  if (pinned == parameter_devices_.end() || std::ranges::none_of(parameter_devices_, is_auto)) {
+    return;
+  }
+  google::protobuf::RepeatedPtrField<v1::Op> body;
+  body.Swap(message_.mutable_ops());
+  for (v1::Parameter& parameter : *message_.mutable_parameters()) {
+    if (parameter_devices_.at(parameter.handle()) != kAuto) continue;
+    AddMove(next_handle_, parameter.handle(), kAuto, message_);
+    parameter.set_handle(next_handle_++);
+  }
+  message_.mutable_ops()->MergeFrom(body);
+  for (uint64_t& result : *message_.mutable_results()) {
+    AddMove(result, next_handle_, pinned->second, message_);
+    result = next_handle_++;
+  }
 }
 
 void Trace::RequireSameOutline(const Outline& before, const Outline& after) const {
@@ -203,7 +260,7 @@ void Trace::RequireSameType(const std::string& path, const Tensor& before,
            "{}: changes {} from {} to {}, but a loop's state must keep its types", name(), path,
            ToString(before.type()), ToString(after.type()));
   }
-  if (before.device() != after.device()) {
+  if (!CanMeet(before.device(), after.device())) {
     Reject(ErrorKind::kValue, "{}: moves {} from {} to {}, but a loop's state must stay", name(),
            path, before.device(), after.device());
   }

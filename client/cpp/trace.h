@@ -27,7 +27,8 @@ struct Traced {
   std::vector<PlacedType> reported_types;
   Effects effects;
 
-  // Records an op that runs the program.
+  // Records an op that runs the program. With operands both on "auto" and on another device, the
+  // program takes and gives all its tensors on that other.
   std::vector<Tensor> Record(const Invocation& invocation, std::vector<PlacedType> types) const;
 };
 
@@ -86,6 +87,9 @@ class Trace {
   // A trace belongs to the first session that it meets.
   void Bind(Core& core);
   Tensor NewValue(PlacedType type);
+  void AddParameter(std::string_view name, const PlacedType& type);
+  // Adds the moves that `Traced::Record` counts on.
+  void MoveAtEdges();
 
   // Its values share this.
   const std::shared_ptr<const std::string> name_;
@@ -95,6 +99,7 @@ class Trace {
 
   v1::Program message_;
   uint64_t next_handle_ = 1;
+  std::map<uint64_t, std::string_view> parameter_devices_;
   std::vector<std::weak_ptr<const Value>> values_;
   std::vector<Tensor> captured_;
   std::map<const Value*, uint64_t> captured_handles_;

@@ -48,8 +48,8 @@ class Transfers {
   void ReportFailure(uint32_t stream);
 
   std::vector<uint32_t> AllStreams() const;
-  uint64_t bytes_uploaded() const { return bytes_uploaded_; }
-  uint64_t bytes_downloaded() const { return bytes_downloaded_; }
+  std::atomic<uint64_t>& bytes_uploaded() { return bytes_uploaded_; }
+  std::atomic<uint64_t>& bytes_downloaded() { return bytes_downloaded_; }
 
  private:
   struct Lane {

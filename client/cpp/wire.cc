@@ -96,6 +96,20 @@ OpInfo FromWire(const v1::OpInfo& op) {
   return info;
 }
 
+Statistics FromWire(const v1::GetStatsResponse& response) {
+  Statistics stats;
+  stats.insert(response.counters().begin(), response.counters().end());
+  for (const v1::DeviceWork& work : response.devices()) {
+    stats.devices.push_back(
+        {work.device(), work.ops(), std::chrono::duration<double>(work.seconds())});
+  }
+  for (const v1::AccessPattern& pattern : response.patterns()) {
+    stats.patterns.push_back(
+        {pattern.name(), pattern.sessions(), pattern.confidence(), pattern.threshold()});
+  }
+  return stats;
+}
+
 void CopyElements(const v1::Tensor& tensor, std::span<std::byte> to) {
   if (tensor.data().size() != to.size()) ThrowMalformed("a tensor of the wrong size");
   std::ranges::copy(std::as_bytes(std::span(tensor.data())), to.begin());

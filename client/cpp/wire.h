@@ -13,6 +13,7 @@
 #include "tensord/types.h"
 #include "tensord/v1/batch.pb.h"
 #include "tensord/v1/registry.pb.h"
+#include "tensord/v1/service.pb.h"
 
 namespace tensord::client {
 
@@ -54,6 +55,7 @@ void SetLiteral(const Scalar& literal, v1::Operand& operand);
 void SetAttributes(const Attributes& attributes, v1::Op& op);
 Attribute FromWire(const v1::Attribute& attribute);
 OpInfo FromWire(const v1::OpInfo& op);
+Statistics FromWire(const v1::GetStatsResponse& response);
 
 // Throws unless the tensor's elements fill `to` exactly.
 void CopyElements(const v1::Tensor& tensor, std::span<std::byte> to);

@@ -8,6 +8,8 @@
 #include <string>
 #include <vector>
 
+#include "tensord/statistics.h"
+
 namespace tensord {
 
 namespace client {
@@ -28,15 +30,12 @@ struct ConnectOptions {
   std::chrono::milliseconds connect_timeout = std::chrono::seconds(10);
 };
 
-// By name; docs/protocol.md lists them.
-using Counters = std::map<std::string, uint64_t>;
-
 struct DeviceInfo {
   std::string name;
   std::string description;
   uint64_t memory_limit_bytes = 0;
   uint64_t memory_used_bytes = 0;
-  // A session that names no device may get this one.
+  // A session that names no device may work on this one.
   bool is_default = false;
 };
 
@@ -50,6 +49,8 @@ struct DaemonInfo {
   std::string version;
   std::vector<DeviceInfo> devices;
   std::vector<PassedOver> passed_over;
+  // A session that names no device is on "auto".
+  bool auto_is_default = false;
   // Such as "max_ops_per_batch".
   Counters limits;
   std::chrono::milliseconds default_lease{};
@@ -76,7 +77,7 @@ class Daemon {
   DaemonInfo Info() const;
   std::vector<OpInfo> Ops() const;
   // The totals over all sessions.
-  Counters Stats() const;
+  Statistics Stats() const;
 
  private:
   std::shared_ptr<const client::Connection> connection_;

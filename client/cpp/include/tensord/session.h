@@ -27,8 +27,9 @@ class Core;
 }
 
 struct SessionOptions {
-  // Where tensors go unless they say otherwise: a device such as "cuda:1", or the least loaded of a
-  // kind such as "cuda". By default the config file's, or else the daemon's choice.
+  // Where tensors go unless they say otherwise. On "auto" the daemon runs each step on a GPU or the
+  // CPU. Any other name pins the work: a device such as "cuda:1", or the least loaded of a kind
+  // such as "cuda". By default the config file's, or else the daemon's.
   std::string device = {};
   // For floats whose dtype nothing names. By default the config file's, or else float32.
   std::optional<DType> dtype = {};
@@ -51,8 +52,9 @@ struct Plan {
 // A set of tensors on one daemon, and the ops recorded on them. Thread-safe.
 //
 // Work goes to the calling thread's current stream: that of its innermost `StreamScope`, or else
-// the session's default one. Where a call takes a device, a kind such as "cuda" means the session's
-// device if it is of that kind, and else the first that is.
+// the session's default one. Where a call takes a device, a kind such as "cuda" means the one that
+// the session works on if it is of that kind, and else the first that is. With no GPU, "auto" means
+// "cpu".
 class Session {
  public:
   explicit Session(const ConnectOptions& connect = {}, const SessionOptions& options = {});
@@ -64,9 +66,9 @@ class Session {
   // kCancelled. Tensors may outlive this: they keep their types, and any other use throws.
   void Close() noexcept;
 
-  // Such as "cuda:0" or "cpu".
+  // Such as "auto", "cuda:0" or "cpu".
   const std::string& device() const;
-  // All that it can use. `Daemon::Info` describes them.
+  // The daemon's, which "auto" is not among. `Daemon::Info` describes them.
   const std::vector<std::string>& devices() const;
   // The default for floats.
   DType dtype() const;
@@ -140,7 +142,9 @@ class Session {
   // Runs what any stream has recorded, and returns the daemon's counters for this session, with the
   // client's: round_trips (its waits on the daemon, not counting this one), bytes_uploaded and
   // bytes_downloaded.
-  Counters Stats(const WaitOptions& options = {});
+  Statistics Stats(const WaitOptions& options = {});
+  // Waits as `Stats` does, and counts again from 0. What the session holds now stays.
+  void ResetStats(const WaitOptions& options = {});
 
  private:
   friend class client::Core;

@@ -13,6 +13,7 @@
 #include "tensord/optim.h"
 #include "tensord/program.h"
 #include "tensord/session.h"
+#include "tensord/statistics.h"
 #include "tensord/stream.h"
 #include "tensord/tensor.h"
 #include "tensord/tree.h"
