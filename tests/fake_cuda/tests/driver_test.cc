@@ -159,6 +159,23 @@ TEST(Control, OutOfMemoryIsNotSticky) {
   });
 }
 
+TEST(Control, NorIsARefusedLaunchOrCopy) {
+  ExpectClean([] {
+    const Gpu gpu;
+    CUdeviceptr cell = gpu.Upload(Ints{1});
+    void* parameters[] = {&cell, &cell};
+    int value = 0;
+    for (const char* name : {"fail-launch-once", "fail-upload-once", "fail-download-once"}) {
+      Switch(name, true);
+    }
+    VERIFY(cuLaunchKernel(Increment(), 1, 1, 1, 1, 1, 1, 0, gpu.stream, parameters, nullptr) ==
+           CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES);
+    VERIFY(cuMemcpyHtoDAsync(cell, &value, 4, gpu.stream) == CUDA_ERROR_INVALID_VALUE);
+    VERIFY(cuMemcpyDtoHAsync(&value, cell, 4, gpu.stream) == CUDA_ERROR_INVALID_VALUE);
+    VERIFY(gpu.Download<int>(cell, 1)[0] == 1);
+  });
+}
+
 TEST(Control, AFatalErrorIsSticky) {
   ExpectSticky("injected fatal", [] {
     const Gpu gpu;
@@ -222,11 +239,12 @@ TEST(Control, Trace) {
     Launch(Increment(), 1, 2, gpu.stream, cells, cells);
     Await(Record(gpu.stream));
     std::vector<std::string> lines = TraceLines();
-    VERIFY(lines.size() == 7 && lines[3].starts_with(R"({"call":"compile","name":"test.cu",)"));
-    lines.erase(lines.begin() + 3);
+    VERIFY(lines.size() == 8 && lines[4].starts_with(R"({"call":"compile","name":"test.cu",)"));
+    lines.erase(lines.begin() + 4);
     const std::vector<std::string> expected = {
         R"({"call":"allocate","device":1,"stream":1,"bytes":8})",
         R"({"call":"synchronize","device":1,"stream":1,"on":"stream"})",
+        R"({"call":"pin","device":1,"stream":0,"bytes":8})",
         R"({"call":"copy","device":1,"stream":1,"direction":"upload","bytes":8,"pinned":true})",
         (R"({"call":"launch","device":1,"stream":1,"kernel":"kernel","blocks":1,"threads":2,)"
          R"("captured":false})"),

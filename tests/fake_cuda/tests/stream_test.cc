@@ -97,6 +97,24 @@ TEST(Stream, PinnedBufferFreedEarly) {
   });
 }
 
+TEST(Stream, AHostPoolThatWasNotShared) {
+  ExpectCaught("the memory is not pinned for GPU 0", [](bool bug) {
+    const Gpu gpu;
+    const CUmemPoolProps properties = {.allocType = CU_MEM_ALLOCATION_TYPE_PINNED,
+                                       .location = {CU_MEM_LOCATION_TYPE_HOST, 0}};
+    const CUmemAccessDesc access = {{CU_MEM_LOCATION_TYPE_DEVICE, bug ? 1 : 0},
+                                    CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
+    CUmemoryPool pool = nullptr;
+    CUdeviceptr slot = 0;
+    Ok(cuMemPoolCreate(&pool, &properties));
+    Ok(cuMemPoolSetAccess(pool, &access, 1));
+    Ok(cuMemAllocFromPoolAsync(&slot, 4, pool, gpu.stream));
+    Ok(cuMemcpyAsync(slot, gpu.Upload(Ints{7}), 4, gpu.stream));
+    Ok(cuStreamSynchronize(gpu.stream));
+    VERIFY(*std::bit_cast<int*>(slot) == 7);
+  });
+}
+
 TEST(Stream, ADownloadReadEarlyIsPoison) {
   ExpectClean([] {
     const Gpu gpu;

@@ -3,7 +3,10 @@ import json
 from contextlib import ExitStack, contextmanager
 
 import pytest
+from daemon.helpers import scrape
 from daemon.wire import Client, Session, pb, wait_until
+
+import tensord
 
 
 class Rig:
@@ -20,6 +23,10 @@ class Rig:
         opened = self.client.OpenSession(pb.OpenSessionRequest(device=device))
         return Session(self.client, opened.session)
 
+    def connect(self, **options):
+        """A session of the SDK."""
+        return tensord.connect(self.daemon.address, token=self.daemon.token, **options)
+
     def start_closing(self, session):
         """Of the only session. Its work is cancelled once this returns."""
         closing = self.client.CloseSession.future(pb.CloseSessionRequest(session=session.id))
@@ -32,6 +39,26 @@ class Rig:
         lines = (self._directory / "trace").read_text().split("\n")[self._skipped : -1]
         return [call for call in map(json.loads, lines) if not calls or call["call"] in calls]
 
+    def copies(self, direction):
+        return [copy for copy in self.trace("copy") if copy["direction"] == direction]
+
+    def copied(self, direction):
+        return sum(copy["bytes"] for copy in self.copies(direction))
+
+    def holdings(self, take="allocate", give="free"):
+        """How many more bytes the daemon had of the driver, after each call that changed that."""
+        calls = self.trace(take, give)
+        changes = (call["bytes"] if call["call"] == take else -call["bytes"] for call in calls)
+        return list(itertools.accumulate(changes, initial=0))
+
+    def await_no_memory_in_use(self):
+        def used():
+            series, _ = scrape(self.daemon)
+            return [value for name, value in series.items() if "tensord_used_bytes" in name]
+
+        wait_until(lambda: set(used()) == {0})
+        assert self.client.stats()["live_bytes"] == 0
+
     def forget(self):
         self._skipped += len(self.trace())
 
@@ -39,15 +66,18 @@ class Rig:
         wait_until(lambda: self.trace(kind))
         return self.trace(kind)[0]
 
-    def set(self, switch):
-        (self._directory / switch).touch()
+    def set(self, switch, chance=""):
+        """A failure happens every time, or with that probability."""
+        draft = self._directory / "draft"
+        draft.write_text(str(chance))
+        draft.replace(self._directory / switch)
 
     def clear(self, switch):
         (self._directory / switch).unlink(missing_ok=True)
 
     @contextmanager
-    def switched(self, switch):
-        self.set(switch)
+    def switched(self, switch, chance=""):
+        self.set(switch, chance)
         try:
             yield
         finally:

@@ -8,7 +8,7 @@ def test_a_gradient_returns_across_devices_to_that_of_its_argument(rig):
         square = x.to_device("cuda:1") ** 2
         return tensord.sum(square.to_device("cpu") * x.to_device("cpu"))
 
-    with tensord.connect(rig.daemon.address, token=rig.daemon.token):
+    with rig.connect():
         x = tensord.asarray([1.0, 2.0])
         gradient = tensord.grad(total)(x)
         assert gradient.device == x.device

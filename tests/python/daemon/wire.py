@@ -176,12 +176,17 @@ class Session:
         self._defined += results
         return results[0] if result_count == 1 else results
 
-    def program(self, build, **types):
-        """Of the ops that `build` records. A keyword gives a parameter the type of an array."""
+    def program(self, build, rest=0, **types):
+        """Of the ops that `build` records. A keyword gives a parameter the type of an array.
+
+        If `build` ends with `*parameters`, it gets `rest` of those.
+        """
         outer = self._pending, self._defined
         self._pending, self._defined = pb.Batch(), []
-        parameters = {name: self.new_handle() for name in inspect.signature(build).parameters}
-        results = build(**parameters)
+        names = [*inspect.signature(build).parameters]
+        names[len(names) - bool(rest) :] = [f"{names[-1]}{i}" for i in range(rest)]
+        parameters = {name: self.new_handle() for name in names}
+        results = build(*parameters.values())
         inner, (self._pending, self._defined) = self._pending, outer
         self._pending.programs.extend(inner.programs)
         program = self._pending.programs.add(
