@@ -5,6 +5,7 @@ add_library(tensord_client STATIC
   cpp/array.cc
   cpp/batch.cc
   cpp/batch_run.cc
+  cpp/byte_rules.cc
   cpp/checkpoint.cc
   cpp/chunks.cc
   cpp/config.cc

@@ -46,6 +46,8 @@ target_sources(tensord_cpu PRIVATE
   cpu/circuit/extract.cc cpu/circuit/program.cc cpu/circuit/schedule.cc cpu/circuit/task.cc
   cpu/loops/bits.cc)
 target_sources(tensord_cpu PRIVATE cpu/grid/program.cc cpu/loops/grid.cc)
+target_sources(tensord_cpu PRIVATE
+  cpu/bytes/program.cc cpu/bytes/reduce.cc cpu/bytes/search.cc cpu/bytes/write.cc cpu/loops/bytes.cc)
 target_include_directories(tensord_cpu SYSTEM PRIVATE ${KISSFFT_INCLUDE_DIR})
 # g++ makes the butterflies slower by vectorising them.
 set_source_files_properties(cpu/routines/dft.cc PROPERTIES COMPILE_OPTIONS -fno-tree-vectorize)

@@ -43,6 +43,9 @@ NAMESPACES = {
     "nn": "// Inline, so that a call finds these by its operands, as it does the others.\n"
     "inline namespace nn {\n",
     "logic": "// logic.h builds automata and circuits on these.\nnamespace logic {\n",
+    "mem": "// On uint8 tensors. A writer works in place on a tensor that is moved into it. If it "
+    "fails, its result holds the old bytes, and the stream's next wait throws, once.\n"
+    "namespace mem {\n",
 }
 
 
@@ -160,7 +163,9 @@ def wrapper(op: Json) -> str:
     if device:
         arguments += [device] if attributes else ["{}", device]
     call = f"{'' if operands else 'session.'}Call({', '.join(arguments)})"
-    if count == 0:
+    if op["family"] == "mem" and op.get("update"):
+        lines.append(f"return client::Update({', '.join(arguments)});")
+    elif count == 0:
         lines.append(f"return {call};")
     elif count == 1:
         lines.append(f"return {call}[0];")

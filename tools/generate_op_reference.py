@@ -72,6 +72,7 @@ TITLES = {
     "grid": "Grids",
     "linalg": "Linear algebra",
     "logic": "Logic gates",
+    "mem": "Bytes",
     "nn": "Neural networks",
 }
 
@@ -111,7 +112,9 @@ def result_dtypes(op: Json) -> str:
         one["name"] == "dtype" and (one.get("required") or not op.get("operands"))
         for one in attributes
     ):
-        return "`dtype`"
+        return (
+            "`dtype`, or 64 bits" if op.get("shape_rule") == "SHAPE_RULE_BYTES_SUM" else "`dtype`"
+        )
     sources: dict[str, list[str]] = {}
     for rule in op.get("dtype_rules", []):
         sources.setdefault(rule["result"], []).append(rule["promoted"])

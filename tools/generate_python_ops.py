@@ -23,7 +23,7 @@ SUBMODULES = {
     "fft": "Discrete Fourier transforms: the Array API's `fft` extension.",
 }
 
-# Python gives these, and the family "random", as views or in another form than the registry's.
+# Python gives these, and the families "mem" and "random", as views or in another form than the registry's.
 HAND_WRITTEN = {
     # In _creation.py.
     *("arange", "eye", "full", "linspace"),
@@ -290,7 +290,9 @@ def main() -> None:
         for op in json.load(sys.stdin)["ops"]
         if op["name"] not in HAND_WRITTEN
         and not runs_program(op)
-        and (op["family"] == family if family else op["family"] not in (*SUBMODULES, "random"))
+        and (
+            op["family"] == family if family else op["family"] not in (*SUBMODULES, "mem", "random")
+        )
     ]
     ops += [planar(op) for op in ops if op["name"] in PLANAR]
     doc = SUBMODULES.get(family, "The ops of the registry.")

@@ -121,18 +121,27 @@ std::future<T> Later(const Tensor& tensor, const WaitOptions& options, Callback<
   return future;
 }
 
-}  // namespace
-
-std::vector<Tensor> Call(std::string_view op, std::vector<Operand> operands,
-                         const Attributes& attributes, std::string_view device) {
+std::vector<Tensor> Consume(std::string_view op, std::vector<Operand> operands,
+                            const Attributes& attributes, std::string_view device, size_t replace) {
   // Parameters live until the caller's semicolon; a local does not.
   const std::vector<Operand> consumed = std::move(operands);
   for (const Operand& operand : consumed) {
     if (const Tensor* tensor = operand.tensor()) {
-      return Value::Of(*tensor).core->Record(op, consumed, attributes, device);
+      return Value::Of(*tensor).core->Record(op, consumed, attributes, device, replace);
     }
   }
   Reject(ErrorKind::kType, "{}: no operand is a tensor, so use Session::Call", op);
+}
+
+}  // namespace
+
+std::vector<Tensor> Call(std::string_view op, std::vector<Operand> operands,
+                         const Attributes& attributes, std::string_view device) {
+  return Consume(op, std::move(operands), attributes, device, 0);
+}
+
+Tensor client::Update(std::string_view op, std::vector<Operand> operands) {
+  return Consume(op, std::move(operands), {}, {}, 1)[0];
 }
 
 const TensorType& Tensor::known_type() const { return Value::Of(*this).known_type(); }

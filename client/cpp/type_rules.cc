@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "client/cpp/byte_rules.h"
 #include "client/cpp/logic/rules.h"
 #include "client/cpp/reject.h"
 #include "client/cpp/wire.h"
@@ -217,6 +218,10 @@ std::optional<std::vector<TensorType>> TypeRules::Apply(std::string_view name,
     if (rule == v1::SHAPE_RULE_UNSPECIFIED || !v1::ShapeRule_IsValid(rule)) return std::nullopt;
     const OpCall call = {operands, attributes, op.defaults};
     if (rule == v1::SHAPE_RULE_GATE_TABLES) return GateTableTypes(call);
+    if (rule == v1::SHAPE_RULE_BYTES || rule == v1::SHAPE_RULE_BYTES_SUM) {
+      const std::optional<TensorType> type = ByteOpType(op.info, call);
+      return type ? std::optional(std::vector{*type}) : std::nullopt;
+    }
     const std::optional<DType> dtype = ResultDType(op, call);
     if (!dtype) return std::nullopt;
     std::optional<Shape> shape = ResultShape(rule, call);

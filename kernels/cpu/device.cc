@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "kernels/cpu/attention/program.h"
+#include "kernels/cpu/bytes/program.h"
 #include "kernels/cpu/circuit/program.h"
 #include "kernels/cpu/converted.h"
 #include "kernels/cpu/gates/program.h"
@@ -66,6 +67,7 @@ int64_t ScratchBytes(const ir::Kernel& kernel, const Geometry& geometry) {
   if (kernel.skeleton == ir::Skeleton::kReduce) return ReduceScratchBytes(kernel, geometry);
   if (kernel.skeleton == ir::Skeleton::kNonzero) return NonzeroScratchBytes(geometry);
   if (kernel.skeleton == ir::Skeleton::kScatterAdd) return ScatterAddScratchBytes(kernel, geometry);
+  if (kernel.skeleton == ir::Skeleton::kBytes) return BytesScratchBytes(geometry);
   return 0;
 }
 
@@ -118,6 +120,7 @@ class CpuDevice final : public Device {
       case kGates: return CompileGates(kernel);
       case kCircuit: return CompileCircuit(kernel);
       case kGrid: return CompileGrid();
+      case kBytes: return CompileBytes();
       case kPooling: return CompilePooling(kernel);
       case kTopK: return CompileTopK(kernel.operands[0].dtype);
       case kScan: return CompileScan(kernel);

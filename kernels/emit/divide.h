@@ -18,6 +18,7 @@ Recipe DividePooling(const ir::Kernel& kernel, const Geometry& geometry);
 Recipe DivideGates(const ir::Kernel& kernel, const Geometry& geometry, const Target& target);
 Recipe DivideCircuit(const ir::Kernel& kernel, const Geometry& geometry, const Target& target);
 Recipe DivideGrid(const Geometry& geometry, const Target& target);
+Recipe DivideBytes(const ir::Kernel& kernel, const Geometry& geometry, const Target& target);
 Recipe DivideTopK(const ir::Kernel& kernel, const Geometry& geometry, const Target& target);
 Recipe DivideScan(const ir::Kernel& kernel, const Geometry& geometry, const Target& target);
 Recipe DivideSort(const ir::Kernel& kernel, const Geometry& geometry, const Target& target);

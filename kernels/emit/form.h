@@ -2,9 +2,11 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
+#include "kernels/ir/dtype.h"
 #include "kernels/lookup_tables.h"
 
 namespace tensord::kernels::emit {
@@ -33,6 +35,9 @@ enum class Method : uint8_t {
   kCircuitPacking,
   kCircuitSteps,
   kGrid,
+  kBytesWrite,
+  kBytesSearch,
+  kBytesReduce,
 };
 
 // How the elements of a packet lie in a buffer.
@@ -60,6 +65,9 @@ inline constexpr int kCapacity = 2048;
 inline constexpr int kListsPerMerge = 4;
 // A round of a radix sort takes one byte of the keys.
 inline constexpr int kDigits = 256;
+// What one warp searches of a range, and what it may save of a move onto its own source.
+inline constexpr int kHeadBytes = 4 << 10;
+inline constexpr int kWidestStrip = 4 << 10;
 
 // A launch's axes fall into an outer and an inner group. A thread works on a tile, which is a few
 // packets of neighbours along the inner axes. Slot 0 is the output, and the operands follow.
@@ -89,6 +97,9 @@ struct Form {
   // A block runs a circuit on at most so many words of each channel.
   TableCircuit circuit;
   int tile_words = 0;
+
+  // What a reduction of bytes takes them for.
+  std::optional<ir::DType> term;
 
   int lanes() const { return packets * packet_length; }
   // Equal for equal forms, and for no others.

@@ -14,6 +14,7 @@
 #include "kernels/emit/space.h"
 #include "kernels/emit/spelling.h"
 #include "kernels/ir/attention.h"
+#include "kernels/ir/bytes.h"
 #include "kernels/ir/gates.h"
 #include "kernels/ir/pooling.h"
 
@@ -198,6 +199,23 @@ Source Sort(const ir::Kernel& kernel, const Form& form) {
       {"radix_count", "radix_add_up", "radix_move"}};
 }
 
+// Its text does not depend on the kernel's operands.
+std::string Bytes(const Form& form, std::initializer_list<std::string_view> skeleton) {
+  return Join({Prelude({}, form), parts::shuffle, parts::bytes, Join(skeleton)});
+}
+
+Source BytesReduction(const ir::Kernel& kernel, const Form& form) {
+  const ir::DType term = form.term.value_or(ir::DType::kUInt8);
+  const ir::ReduceOp op = ir::ReductionOf(bytes::Form{kernel.form});
+  const ir::DType reduced = ir::ReducedDType(op, term);
+  return {
+      Bytes(form, {IsHalf(term) ? parts::half : "", parts::arithmetic, Constant("kPacketLength", 1),
+                   Constant("kPackets", 1), parts::tile, parts::reducers,
+                   Alias("Term", Spell(term)), Alias("Reduced", Spell(reduced)),
+                   Alias("State", SpellState(op, reduced)), parts::bytes_reduce}),
+      {"bytes_reduce", "bytes_reduce_states"}};
+}
+
 }  // namespace
 
 Source Print(const ir::Kernel& kernel, const Recipe& recipe) {
@@ -243,6 +261,14 @@ Source Print(const ir::Kernel& kernel, const Recipe& recipe) {
                     parts::grid_ops, parts::grid_lanes, parts::grid_labelling, parts::grid_team,
                     parts::grid_overloads, parts::grid}),
               {"grid"}};
+    case Method::kBytesWrite:
+      return {Bytes(form, {Constant("kWidestStrip", kWidestStrip), parts::bytes_write}),
+              {"bytes_survey", "bytes_save", "bytes_write"}};
+    case Method::kBytesSearch:
+      return {Bytes(form, {Constant("kHeadBytes", kHeadBytes), parts::bytes_search}),
+              {"bytes_search_heads", "bytes_search_rests", "bytes_search_results"}};
+    case Method::kBytesReduce:
+      return BytesReduction(kernel, form);
     case Method::kScanAlong:
     case Method::kScanAcross:
       return Scan(kernel, form);

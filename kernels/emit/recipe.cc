@@ -24,6 +24,7 @@ Recipe Divide(const ir::Kernel& kernel, const Geometry& geometry, const Target& 
     case ir::Skeleton::kGates: return DivideGates(kernel, geometry, target);
     case ir::Skeleton::kCircuit: return DivideCircuit(kernel, geometry, target);
     case ir::Skeleton::kGrid: return DivideGrid(geometry, target);
+    case ir::Skeleton::kBytes: return DivideBytes(kernel, geometry, target);
     case ir::Skeleton::kTopK: return DivideTopK(kernel, geometry, target);
     case ir::Skeleton::kScan: return DivideScan(kernel, geometry, target);
     case ir::Skeleton::kSort:
@@ -43,6 +44,7 @@ std::string Form::Key() const {
   for (const Access access : accesses) key += "dcus"[static_cast<int>(access)];
   if (layers > 0) key += fmt::format("_{}{}", layers, spills ? "s" : "");
   if (tile_words > 0) key += fmt::format("_{}", tile_words);
+  if (term) key += Name(*term);
   for (const auto& [answers, inputs] : circuit.tables) {
     key += fmt::format("_{}:{}", answers, fmt::join(inputs, "."));
   }

@@ -85,6 +85,8 @@ enum class Primitive : uint8_t {
   kConcat,   // Along the axis dims[0].
   kUpdate,   // (x, value, starts...): x, with `value` in the region that kSlice would read.
   kScatter,  // (x, value, index): x, with `value` where kGather would read.
+  // (x, operands...): x, as a special kernel changes it. Otherwise as kSpecial.
+  kOverwrite,
 
   kTransfer,  // Its input is on another device.
   kResult,    // Number `slot` of the call that is its last input.
@@ -99,7 +101,10 @@ constexpr bool IsFusible(Primitive primitive) {
   return primitive >= Primitive::kMap && primitive <= Primitive::kGather;
 }
 constexpr bool IsUpdate(Primitive primitive) {
-  return primitive == Primitive::kUpdate || primitive == Primitive::kScatter;
+  return primitive >= Primitive::kUpdate && primitive <= Primitive::kOverwrite;
+}
+constexpr bool IsSpecial(Primitive primitive) {
+  return primitive == Primitive::kSpecial || primitive == Primitive::kOverwrite;
 }
 
 class Graph;
@@ -142,7 +147,7 @@ struct Node {
 
   // Those of a special kernel, or of a check with a complaint.
   std::span<const int64_t> parameters() const {
-    return std::span(dims).subspan(primitive == Primitive::kSpecial ? 2 : 0);
+    return std::span(dims).subspan(IsSpecial(primitive) ? 2 : 0);
   }
 
   bool operator==(const Node&) const = default;

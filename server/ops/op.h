@@ -43,6 +43,8 @@ enum class ShapeRule : uint8_t {
   kGateTables,
   kGateNetwork,
   kCircuit,
+  kBytes,
+  kBytesSum,
 };
 
 // A result count that depends on the operands.
@@ -72,6 +74,7 @@ std::span<const Op> LinalgOps();
 std::span<const Op> FftOps();
 std::span<const Op> ManipulationOps();
 std::span<const Op> IndexingOps();
+std::span<const Op> MemOps();
 std::span<const Op> NeuralOps();
 std::span<const Op> LogicOps();
 std::span<const Op> GridOps();

@@ -161,6 +161,7 @@ std::span<const RegisteredOp> AllOps() {
     add("fft", FftOps());
     add("manipulation", ManipulationOps());
     add("indexing", IndexingOps());
+    add("mem", MemOps());
     add("nn", NeuralOps());
     add("logic", LogicOps());
     add("grid", GridOps());

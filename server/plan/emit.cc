@@ -112,14 +112,16 @@ class EmitPass {
       for (const NodeId input : node.inputs) step.call->arguments.push_back(ViewOf(input));
     } else if (node.primitive == Primitive::kConcat) {
       step.launches = Concat(id);
-    } else if (IsUpdate(node.primitive)) {
-      step.launches.push_back(IsScatterAdd(node) ? ScatterAddLaunch(placed_, id) : Update(id));
-      step.base = BaseOf(id);
+    } else if (IsFusedUpdate(node)) {
+      step.launches.push_back(Update(id));
+    } else if (IsScatterAdd(node)) {
+      step.launches.push_back(ScatterAddLaunch(placed_, id));
     } else if (IsFusible(node.primitive)) {
       step.launches.push_back(Builder(id, node.type.shape).Store(id, ViewOf(id)));
     } else {
       step.launches.push_back(SpecialLaunch(placed_, id, plan_.checks));
     }
+    if (IsUpdate(node.primitive)) step.base = BaseOf(id);
     return step;
   }
 

@@ -142,7 +142,7 @@ class FusePass {
     fusion_.placements[id] = {.group = static_cast<int32_t>(rooms_.size()), .stored = true};
     if (node.primitive == Primitive::kConcat) {
       for (const NodeId part : node.inputs) Load(part, NewGroup({.position = id, .partial = true}));
-    } else if (IsUpdate(node.primitive) && !IsScatterAdd(node)) {
+    } else if (IsFusedUpdate(node)) {
       const Use use =
           NewGroup({.position = id, .instructions = 1, .partial = true, .overwrites = true});
       Read(node.inputs[0], kStored);

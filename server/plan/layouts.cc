@@ -127,6 +127,11 @@ class LayoutPass {
       for (NodeId& x : node.inputs) {
         copy_unless(x, dense ? IsDenseInMemory(x) || IsScalar(x) : InMemory(x));
       }
+    } else if (node.primitive == Primitive::kOverwrite) {
+      for (NodeId& x : std::span(node.inputs).subspan(1)) {
+        const bool apart = out_.storage[x] != out_.storage[node.inputs[0]];
+        copy_unless(x, IsScalar(x) || (apart && IsDenseInMemory(x)));
+      }
     } else if (node.primitive == Primitive::kCall) {
       PrepareArguments(node);
     } else if (NeedsDenseInputs(node.primitive)) {

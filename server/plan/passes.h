@@ -15,6 +15,11 @@ inline bool IsScatterAdd(const graph::Node& node) {
   return node.primitive == graph::Primitive::kScatter && node.op == ir::ScalarOp::kAdd;
 }
 
+// An update whose value is computed in its own kernel.
+inline bool IsFusedUpdate(const graph::Node& node) {
+  return IsUpdate(node.primitive) && !IsSpecial(node.primitive) && !IsScatterAdd(node);
+}
+
 // The planner's own copy of a graph.
 struct Dag {
   std::vector<graph::Node> nodes;

@@ -103,6 +103,7 @@ Launch SpecialLaunch(const Placed& placed, NodeId id, std::vector<Check>& checks
       kernel.skeleton = node.primitive == Primitive::kSort ? Skeleton::kSort : Skeleton::kArgSort;
       break;
     case Primitive::kSpecial:
+    case Primitive::kOverwrite:
       kernel.skeleton = static_cast<Skeleton>(node.dims[0]);
       kernel.form = node.slot;
       launch.shape = node.type.shape;

@@ -11,7 +11,7 @@ namespace tensord::rpc {
 namespace {
 
 // These are converted by position.
-static_assert(static_cast<int>(ops::ShapeRule::kCircuit) == v1::ShapeRule_MAX);
+static_assert(static_cast<int>(ops::ShapeRule::kBytesSum) == v1::ShapeRule_MAX);
 static_assert(static_cast<int>(ops::AttributeType::kProgram) + 1 == v1::AttributeKind_MAX);
 
 v1::OperandKind KindOf(ops::OperandType type) {

@@ -20,6 +20,7 @@ from . import fft as fft
 from . import grid as grid
 from . import linalg as linalg
 from . import logic as logic
+from . import mem as mem
 from . import nn as nn
 from . import optim as optim
 from . import random as random

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
-from . import _attributes, _gate_rules, _shapes
+from . import _attributes, _byte_rules, _gate_rules, _shapes
 from . import _protocol as pb
 from ._dtypes import (
     BY_CODE,
@@ -84,7 +84,7 @@ class OpRules:
         ]
         # The kinds of operand at which an integer's value can change the shape of a result.
         self._sizing = {pb.OPERAND_KIND_POSITION}
-        if self._shape_rule is None:
+        if self._shape_rule is None and info.shape_rule not in _byte_rules.RULES:
             self._sizing.add(pb.OPERAND_KIND_INDEX)
         self.takes_optional = any(one.optional for one in info.operands)
         self.picks_dtype = not info.operands and "dtype" in self._converters
@@ -150,6 +150,8 @@ class OpRules:
         for name in self._required:
             if name not in attributes:
                 raise InvalidTypeError(f"needs {name}")
+        if self._info.shape_rule in _byte_rules.RULES:
+            return _byte_rules.results(self._info, operands, attributes)
         if self._shape_rule is None or not self._info.result_count:
             return None
 

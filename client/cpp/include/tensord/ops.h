@@ -2055,4 +2055,72 @@ inline Tensor RunCircuit(Operand state, const Shape& outputs,
 
 }  // namespace logic
 
+// On uint8 tensors. A writer works in place on a tensor that is moved into it. If it fails, its
+// result holds the old bytes, and the stream's next wait throws, once.
+namespace mem {
+
+// buf, with the n bytes from offset on set to value. With tensors of offsets, values or lengths it
+// sets many ranges, and where those meet the last wins.
+inline Tensor Memset(Operand buf, Operand offset, Operand value, Operand n) {
+  return client::Update("memset", client::Operands(std::move(buf), std::move(offset),
+                                                   std::move(value), std::move(n)));
+}
+
+// As memmove, but where dst is src, a range that overlaps its source is an error.
+inline Tensor Memcpy(Operand dst, Operand dst_offset, Operand src, Operand src_offset, Operand n) {
+  return client::Update("memcpy",
+                        client::Operands(std::move(dst), std::move(dst_offset), std::move(src),
+                                         std::move(src_offset), std::move(n)));
+}
+
+// dst, with the n bytes from dst_offset on taken from src at src_offset. With tensors of offsets or
+// lengths it copies many ranges: all are read first, and the last written wins.
+inline Tensor Memmove(Operand dst, Operand dst_offset, Operand src, Operand src_offset, Operand n) {
+  return client::Update("memmove",
+                        client::Operands(std::move(dst), std::move(dst_offset), std::move(src),
+                                         std::move(src_offset), std::move(n)));
+}
+
+// For each offset, the number of bytes from there up to the next 0, which must exist.
+inline Tensor Strlen(Operand buf, Operand offset) {
+  return Call("strlen", client::Operands(std::move(buf), std::move(offset)))[0];
+}
+
+// For each pair of strings, the first unequal byte of a less that of b, or 0. Each string must end
+// in a 0.
+inline Tensor Strcmp(Operand a, Operand a_offset, Operand b, Operand b_offset) {
+  return Call("strcmp", client::Operands(std::move(a), std::move(a_offset), std::move(b),
+                                         std::move(b_offset)))[0];
+}
+
+// For each pair of ranges of n bytes, the first unequal byte of a less that of b, or 0.
+inline Tensor Memcmp(Operand a, Operand a_offset, Operand b, Operand b_offset, Operand n) {
+  return Call("memcmp", client::Operands(std::move(a), std::move(a_offset), std::move(b),
+                                         std::move(b_offset), std::move(n)))[0];
+}
+
+// For each offset in bytes, the sum of the count little-endian numbers of dtype there, which need
+// not be aligned. Integers add up as 64 bits.
+inline Tensor ArraySum(Operand buf, Operand offset, Operand count, DType dtype) {
+  Attributes attributes = {{"dtype", dtype}};
+  return Call("array_sum", client::Operands(std::move(buf), std::move(offset), std::move(count)),
+              attributes)[0];
+}
+
+// The least of the numbers that array_sum would add; NaN if there is one. There must be some.
+inline Tensor ArrayMin(Operand buf, Operand offset, Operand count, DType dtype) {
+  Attributes attributes = {{"dtype", dtype}};
+  return Call("array_min", client::Operands(std::move(buf), std::move(offset), std::move(count)),
+              attributes)[0];
+}
+
+// The greatest of the numbers that array_sum would add; NaN if there is one. There must be some.
+inline Tensor ArrayMax(Operand buf, Operand offset, Operand count, DType dtype) {
+  Attributes attributes = {{"dtype", dtype}};
+  return Call("array_max", client::Operands(std::move(buf), std::move(offset), std::move(count)),
+              attributes)[0];
+}
+
+}  // namespace mem
+
 }  // namespace tensord

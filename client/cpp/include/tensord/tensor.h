@@ -199,6 +199,9 @@ std::vector<Operand> Operands(Parts... parts) {
   return operands;
 }
 
+// As `Call`, for an op whose result takes the place of its first operand, as in `Tensor::Assign`.
+Tensor Update(std::string_view op, std::vector<Operand> operands);
+
 uint64_t RandomSeed();
 
 }  // namespace client

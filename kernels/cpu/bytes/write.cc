@@ -1,0 +1,129 @@
+// Each task owns a stripe of the output and writes the ranges' parts of it in order, so the last
+// range wins whatever the threads do.
+#include <algorithm>
+#include <cstring>
+#include <ranges>
+
+#include "kernels/bytes/shift.h"
+#include "kernels/cpu/bytes/ranges.h"
+#include "kernels/cpu/cache.h"
+#include "kernels/cpu/loops/bytes.h"
+#include "kernels/cpu/loops/loops.h"
+#include "kernels/cpu/memory.h"
+
+namespace tensord::kernels::cpu {
+namespace {
+
+using bytes::Form;
+
+constexpr int64_t kStripeBytes = 4 * kTaskBytes;
+// Of a bytes::Shift.
+constexpr int64_t kSavers = 16;
+constexpr int64_t kWidestStrip = 32 << 10;
+// A shorter piece has too few whole cache lines to gain from streaming.
+constexpr int64_t kShortestStream = 4 << 10;
+
+// The value that fills a range, repeated.
+uint64_t PatternOf(const Ranges& ranges, int64_t index) {
+  const ir::Strides* strides = ranges.args.operands[bytes::kSecond].strides;
+  const std::byte* value = ranges.At(1, strides == nullptr || strides->empty() ? 0 : index);
+  return ir::DispatchSize(static_cast<int>(ranges.job.width), [&]<typename T>(T) {
+    return ~uint64_t{0} / static_cast<T>(~T{0}) * *reinterpret_cast<const T*>(value);
+  });
+}
+
+// What lies in the stripe of the range with this index.
+void WritePart(const Ranges& ranges, int64_t index, Range stripe, bool may_stream) {
+  const bytes::Job& job = ranges.job;
+  const auto [offsets, count] = ranges[index];
+  const int64_t first = std::max<int64_t>(offsets[0], stripe.first);
+  const int64_t bytes = (std::min<int64_t>(offsets[0] + count, stripe.end()) - first) * job.width;
+  if (bytes <= 0) return;
+  std::byte* const to = ranges.output() + first * job.width;
+  const bool streams = may_stream && bytes >= kShortestStream;
+  if (job.form() == Form::kFill) {
+    const uint64_t pattern = PatternOf(ranges, index);
+    if (streams || job.width > 1) return FillBytes(to, pattern, bytes, streams);
+    std::memset(to, static_cast<uint8_t>(pattern), bytes);
+    return;
+  }
+  const int64_t source = offsets[1] + first - offsets[0];
+  const std::byte* from =
+      job.form() == Form::kMove ? ranges.output() + source * job.width : ranges.At(1, source);
+  if (streams) return StreamCopy(to, from, bytes);
+  std::memcpy(to, from, bytes);
+}
+
+void WriteStripe(const Ranges& ranges, const bytes::Survey& survey, Range stripe) {
+  const int64_t count = ranges.job.ranges;
+  const bool in_order = survey.shuffled == 0;
+  const bool streams = in_order && survey.total * ranges.job.width >= kStreamingBytes;
+  const auto ends_before = [&](int64_t index) {
+    return in_order && ranges[index].offsets[0] + ranges[index].count <= stripe.first;
+  };
+  const auto all = std::views::iota(int64_t{0}, count);
+  for (int64_t index = std::ranges::partition_point(all, ends_before) - all.begin(); index < count;
+       ++index) {
+    if (in_order && ranges[index].offsets[0] >= stripe.end()) break;
+    WritePart(ranges, index, stripe, streams);
+  }
+  if (streams) FinishStreaming();
+}
+
+void MoveOverlapping(const Ranges& ranges, const bytes::Range& range) {
+  const int64_t width = ranges.job.width;
+  const int64_t length = range.count * width;
+  std::byte* const to = ranges.output() + range.offsets[0] * width;
+  const std::byte* const from = ranges.output() + range.offsets[1] * width;
+  if (to == from) return;
+  if (length <= 2 * kStripeBytes) {
+    std::memmove(to, from, length);
+    return;
+  }
+  const bytes::Shift shift(length, from - to, kSavers, kWidestStrip);
+  const auto saved = [&](int64_t task) { return Data(*ranges.args.scratch) + task * kWidestStrip; };
+  for (int64_t task = 0; task < std::min<int64_t>(shift.tasks(), kSavers); ++task) {
+    const auto [first, count] = shift.Saved(task);
+    std::memcpy(saved(task), from + first, count);
+  }
+  ranges.crew.ForEach(shift.tasks(), [&](int64_t task) {
+    shift.ForEachPiece(task, [&](bytes::Piece piece) {
+      std::memmove(to + piece.first, from + piece.first, piece.count);
+    });
+    const auto [first, count] = shift.Saved(task);
+    if (count > 0) std::memcpy(to + first, saved(task), count);
+  });
+}
+
+}  // namespace
+
+void WriteRanges(const Ranges& ranges) {
+  const bytes::Job& job = ranges.job;
+  auto survey = bytes::Survey::Start();
+  for (int64_t index = 0; index < job.ranges; ++index) {
+    const int64_t next = index + 1 < job.ranges ? ranges[index + 1].offsets[0] : job.sizes[0];
+    survey.Absorb(job, ranges[index], next);
+  }
+  if (const bytes::Word report = survey.Verdict(job)) return ranges.Fail(report);
+  if (survey.total == 0) return;
+  if (job.form() == Form::kMove) {
+    const bytes::Range range = ranges[0];
+    const bool overlaps = std::abs(range.offsets[0] - range.offsets[1]) < range.count;
+    if (overlaps) return MoveOverlapping(ranges, range);
+  }
+  // Where the ranges are shuffled, every task must look at all of them.
+  const int64_t worthwhile = CeilDiv(survey.total * job.width, kStripeBytes);
+  const int64_t tasks =
+      survey.shuffled == 0 ? worthwhile : std::min<int64_t>(worthwhile, ranges.crew.size());
+  const int64_t extent = survey.end - survey.begin;
+  ranges.crew.ForEachPart(extent, CeilDiv(extent, tasks), [&](Range part) {
+    WriteStripe(ranges, survey, {survey.begin + part.first, part.count});
+  });
+}
+
+int64_t WriteScratchBytes(const bytes::Job& job) {
+  const bool may_shift = job.form() == Form::kMove && job.sizes[0] * job.width > 2 * kStripeBytes;
+  return may_shift ? kSavers * kWidestStrip : 0;
+}
+
+}  // namespace tensord::kernels::cpu

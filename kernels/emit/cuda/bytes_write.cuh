@@ -1,0 +1,168 @@
+// A warp owns a stripe of the output, and writes the ranges' parts of it in order. With many ranges
+// a first pass surveys them, in `helpers` warps. A move onto its own source is a bytes::Shift, with
+// so many savers.
+
+// Writes `count` bytes with the whole warp, from either end. `source` gives the chunk at a
+// position, and may read what a later step overwrites.
+template <typename Source>
+DEVICE void Write(u8* to, Int count, bool backward, Source source) {
+  constexpr Int kStep = kWarp * kChunk;
+  const Int lead = u64(to) % kChunk;
+  const Int steps = count > 0 ? (lead + count + kStep - 1) / kStep : 0;
+  ROLLED for (Int step = 0; step < steps; ++step) {
+    const Int at = (backward ? steps - 1 - step : step) * kStep + threadIdx.x * kChunk - lead;
+    const Chunk chunk = at < count ? source(at) : Chunk{};
+    __syncwarp();
+    if (at >= 0 && at + kChunk <= count) {
+      *reinterpret_cast<Chunk*>(to + at) = chunk;
+    } else if (at < count) {
+      UNROLL for (int i = 0; i < kChunk; ++i) {
+        if (at + i >= 0 && at + i < count) to[at + i] = chunk.At<u8>(i);
+      }
+    }
+    __syncwarp();
+  }
+}
+
+inline __device__ __noinline__ void Move(u8* to, const u8* from, Int count) {
+  Write(to, count, u64(from) < u64(to), [&](Int at) { return Fetch(from, count, at); });
+}
+
+DEVICE bytes::Survey MergeWarp(bytes::Survey survey) {
+  ROLLED for (int distance = kWarp / 2; distance > 0; distance /= 2) {
+    survey.Merge(ShuffleXor(survey, distance));
+  }
+  return survey;
+}
+
+extern "C" __global__ void __launch_bounds__(kThreads) bytes_survey(const Ranges a) {
+  auto survey = bytes::Survey::Start();
+  for (Int i = TeamIndex() * kWarp + threadIdx.x; i < a.job.ranges; i += TeamCount() * kWarp) {
+    const bool last = i + 1 == a.job.ranges;
+    survey.Absorb(a.job, a[i], last ? a.job.sizes[0] : a.Read<Int>(bytes::kFirstOffset, i + 1));
+  }
+  survey = MergeWarp(survey);
+  if (threadIdx.x == 0) reinterpret_cast<bytes::Survey*>(a.scratch)[TeamIndex()] = survey;
+}
+
+DEVICE bytes::Survey SurveyOf(const Ranges& a) {
+  auto survey = bytes::Survey::Start();
+  if (a.job.ranges == 1) {
+    survey.Absorb(a.job, a[0], a.job.sizes[0]);
+    return survey;
+  }
+  for (Int i = threadIdx.x; i < a.helpers; i += kWarp) {
+    survey.Merge(reinterpret_cast<const bytes::Survey*>(a.scratch)[i]);
+  }
+  return MergeWarp(survey);
+}
+
+// The one range of a move, once it has passed its check.
+struct Passage {
+  DEVICE Passage(const Ranges& a, const bytes::Range& range)
+      : to(a.output + range.offsets[0] * a.job.width),
+        distance((range.offsets[1] - range.offsets[0]) * a.job.width),
+        count(range.count * a.job.width),
+        savers(a.helpers),
+        saved(reinterpret_cast<u8*>(a.scratch)) {}
+
+  DEVICE bool overlaps() const { return -count < distance && distance < count; }
+  DEVICE bytes::Shift shift() const { return {count, distance, savers, kWidestStrip}; }
+
+  DEVICE void Save(Int task) const {
+    const bytes::Piece last = shift().Saved(task);
+    if (last.count > 0) Move(saved + task * kWidestStrip, to + distance + last.first, last.count);
+  }
+
+  DEVICE void Run() const {
+    const bytes::Shift tasks = shift();
+    for (Int task = TeamIndex(); task < tasks.tasks(); task += TeamCount()) {
+      tasks.ForEachPiece(task, [&](bytes::Piece piece) {
+        Move(to + piece.first, to + distance + piece.first, piece.count);
+      });
+      const bytes::Piece last = tasks.Saved(task);
+      if (last.count > 0) Move(to + last.first, saved + task * kWidestStrip, last.count);
+    }
+  }
+
+  u8* to;
+  Int distance;
+  Int count;
+  Int savers;
+  u8* saved;
+};
+
+extern "C" __global__ void __launch_bounds__(kThreads) bytes_save(const Ranges a) {
+  if (bytes::Check(a.job, a[0])) return;
+  const Passage passage(a, a[0]);
+  if (passage.overlaps() && passage.distance != 0) passage.Save(TeamIndex());
+}
+
+// The value that fills a range, repeated.
+DEVICE u64 PatternOf(const Ranges& a, Int index) {
+  const Int width = a.job.width;
+  const u64 value = width == 1   ? a.Read<u8>(bytes::kSecond, index)
+                    : width == 2 ? a.Read<u16>(bytes::kSecond, index)
+                    : width == 4 ? a.Read<u32>(bytes::kSecond, index)
+                                 : a.Read<u64>(bytes::kSecond, index);
+  return value * Ones(width);
+}
+
+// What lies from `begin` to `end` of the range with this index.
+DEVICE void WritePart(const Ranges& a, Int index, Int begin, Int end) {
+  const bytes::Range range = a[index];
+  const Int width = a.job.width;
+  const Int first = begin > range.offsets[0] ? begin : range.offsets[0];
+  const Int count = (Lesser(range.offsets[0] + range.count, end) - first) * width;
+  u8* const to = a.output + first * width;
+  if (a.job.form() == bytes::Form::kFill) {
+    const u64 pattern = PatternOf(a, index);
+    return Write(to, count, false, [&](Int) { return Chunk{pattern, pattern}; });
+  }
+  const u8* const source = a.job.form() == bytes::Form::kMove ? a.output : a.buffer(1);
+  Move(to, source + (range.offsets[1] + first - range.offsets[0]) * width, count);
+}
+
+// Of ranges that are in order.
+DEVICE Int FirstToEndAfter(const Ranges& a, Int position) {
+  Int low = 0;
+  for (Int high = a.job.ranges; low < high;) {
+    const Int middle = (low + high) / 2;
+    const bytes::Range range = a[middle];
+    if (range.offsets[0] + range.count > position) {
+      high = middle;
+    } else {
+      low = middle + 1;
+    }
+  }
+  return low;
+}
+
+extern "C" __global__ void __launch_bounds__(kThreads) bytes_write(const Ranges a) {
+  const bytes::Survey survey = SurveyOf(a);
+  const bytes::Word report = survey.Verdict(a.job);
+  if (TeamIndex() == 0 && threadIdx.x == 0) a.Fail(report);
+  if (report != 0 || survey.total == 0) return;
+  if (a.job.form() == bytes::Form::kMove) {
+    const Passage passage(a, a[0]);
+    if (passage.distance == 0) return;
+    if (passage.overlaps()) return passage.Run();
+  }
+
+  constexpr Int kGrain = kWarp * kChunk;
+  const Int stripe = ((survey.end - survey.begin - 1) / TeamCount() / kGrain + 1) * kGrain;
+  const Int begin = survey.begin + TeamIndex() * stripe;
+  const Int end = begin + stripe;
+  if (begin >= survey.end) return;
+  const bool in_order = survey.shuffled == 0;
+  for (Int next = in_order ? FirstToEndAfter(a, begin) : 0; next < a.job.ranges; next += kWarp) {
+    const bool exists = next + threadIdx.x < a.job.ranges;
+    const bytes::Range range = exists ? a[next + threadIdx.x] : bytes::Range{};
+    const Int first = range.offsets[0];
+    const bool meets = range.count > 0 && first < end && first + range.count > begin;
+    for (u32 rest = __ballot_sync(kWholeWarp, meets); rest != 0; rest &= rest - 1) {
+      WritePart(a, next + __ffs(rest) - 1, begin, end);
+    }
+    if (in_order && __any_sync(kWholeWarp, first >= end)) break;
+  }
+}
