@@ -9,6 +9,7 @@ import sys
 
 from . import report
 from .arguments import RowParser
+from .byte_kernels import BYTES
 from .contest import Pace
 from .grid.work import GRIDS
 from .logic.work import AUTOMATA
@@ -18,7 +19,7 @@ from .rows import GROUPS, ROWS, Gauge
 from .work import WORK, Problem
 
 ROUNDS = 11
-PROBLEMS: dict[str, Problem] = {**WORK, **NETWORKS, **AUTOMATA, **GRIDS}
+PROBLEMS: dict[str, Problem] = {**WORK, **NETWORKS, **AUTOMATA, **GRIDS, **BYTES}
 
 
 def main() -> int:

@@ -81,6 +81,7 @@ TENSORD_REMOTE = Contender("tensord", _worker("tensord_client"), server=DAEMON)
 TENSORD_STORED = Contender("tensord", _worker("tensord_stored"), server=DAEMON)
 
 NUMPY = _library("NumPy", "numpy", "numpy")
+GLIBC = _library("glibc", "glibc", "ctypes")
 TORCH = (
     _library("PyTorch", "torch", "torch"),
     _library("torch.compile", "torch_compile", "torch", TORCHINDUCTOR_COMPILE_THREADS="1"),

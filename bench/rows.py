@@ -6,6 +6,7 @@ from functools import partial
 
 from . import client_costs, footprint
 from . import contenders as who
+from .byte_kernels import BYTES, ByteWork
 from .contenders import Contender
 from .grid.work import unpacked
 from .logic import life
@@ -192,6 +193,20 @@ def grid_rows(
     return {race.work: race for race in races}
 
 
+def byte_rows(
+    works: dict[str, ByteWork], tensord: Contender, glibc: Contender, numpy: Contender
+) -> dict[str, Race]:
+    """The C library has nothing for arrays."""
+
+    def race(name: str, work: ByteWork) -> Race:
+        peer = numpy if work.dtype else glibc
+        target = Target(f"no slower than {peer.name}", (peer,), 1)
+        volume = Volume(work.traffic / 1e9, "GB/s")
+        return Race(work.title, name, tensord, (peer,), targets=(target,), volume=volume)
+
+    return {name: race(name, work) for name, work in works.items()}
+
+
 _SHORT_BATCH = who.sdk("2,000 ops", "plan-2000", partial(recurrence, ops=2_000))
 
 CORE_ROWS: dict[str, Race | Gauge] = {
@@ -319,13 +334,25 @@ if life.PUBLISHED and life.PUBLISHED.exists():
     LOGIC_ROWS["life-published"] = _life("the published circuit", "life-published")
 
 GRID_ROWS = grid_rows(who.TENSORD_ARRAYS, who.SCIPY, who.SCIPY_STACKED)
+MEMORY_ROWS: dict[str, Race | Gauge] = {
+    **byte_rows(BYTES, who.TENSORD_ARRAYS, who.GLIBC, who.NUMPY),
+}
 UNTUNED_ROWS = {work: _untuned(work) for work in UNTUNED}
-ROWS = {**CORE_ROWS, **ARRAY_API_ROWS, **NETWORK_ROWS, **LOGIC_ROWS, **GRID_ROWS, **UNTUNED_ROWS}
+ROWS = {
+    **CORE_ROWS,
+    **ARRAY_API_ROWS,
+    **NETWORK_ROWS,
+    **LOGIC_ROWS,
+    **GRID_ROWS,
+    **MEMORY_ROWS,
+    **UNTUNED_ROWS,
+}
 GROUPS = {
-    "default": [*CORE_ROWS, *ARRAY_API_ROWS, *NETWORK_ROWS, *LOGIC_ROWS, *GRID_ROWS],
+    "default": [*CORE_ROWS, *ARRAY_API_ROWS, *NETWORK_ROWS, *LOGIC_ROWS, *GRID_ROWS, *MEMORY_ROWS],
     "array-api": list(ARRAY_API_ROWS),
     "networks": list(NETWORK_ROWS),
     "logic": list(LOGIC_ROWS),
     "grids": list(GRID_ROWS),
+    "memory": list(MEMORY_ROWS),
     "untuned": list(UNTUNED_ROWS),
 }

@@ -4,6 +4,7 @@ import sys
 from dataclasses import astuple, replace
 
 from .. import contenders as who
+from ..byte_kernels import BYTES
 from ..contenders import Contender
 from ..logic.work import Life
 from ..process import BIN_DIR, DAEMON, daemon_on
@@ -13,12 +14,13 @@ from ..rows import (
     Target,
     Volume,
     ahead_of_jax,
+    byte_rows,
     cell_updates,
     grid_rows,
     network_rows,
 )
 from .node import Card, daemon_environment
-from .work import REPLAY_STEPS, Scale, automata, deep_training
+from .work import REPLAY_STEPS, Scale, automata, bytes_on_gpu, deep_training
 
 GROUPS = {
     "kernels": ("copy", "fma", "long", "fma-f16", "sum-all", "sum-rows", "sum-columns"),
@@ -35,7 +37,7 @@ GROUPS = {
         "life-1024",
     ),
     "grids": ("objects", "objects-10x", "search", "do-pile"),
-    "memory": ("spill-train",),
+    "memory": ("spill-train", *BYTES),
 }
 
 
@@ -134,6 +136,10 @@ def rows(card: Card, scale: Scale) -> dict[str, Race]:
         replace(who.SCIPY, worker=on.worker("scipy", "cpu")),
         replace(who.SCIPY_STACKED, worker=on.worker("scipy_stacked", "cpu")),
     )
+    on_host = (
+        replace(who.GLIBC, worker=on.worker("glibc", "cpu")),
+        replace(who.NUMPY, worker=on.worker("numpy", "cpu")),
+    )
 
     def streaming(title: str, work: str, cupy: Contender) -> Race:
         targets = (
@@ -196,6 +202,7 @@ def rows(card: Card, scale: Scale) -> dict[str, Race]:
         Race("3x3 convolution of 256x128x28x28", "convolution", on.tensord, (on.eager, on.jax)),
         *_logic_races(on, scale),
         _spilling_race(on, card, scale),
+        *byte_rows(bytes_on_gpu(scale), on.tensord, *on_host).values(),
         *grid_rows(on.tensord, *scipy, on.cpu).values(),
     )
     networks = network_rows(on.tensord, on.stored, (on.eager, graphs), on.jax)

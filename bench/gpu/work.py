@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ..byte_kernels import ByteWork, byte_works
 from ..grid.work import GRIDS, SMALL_GRIDS
 from ..libraries import Formula
 from ..logic.work import AUTOMATA, SMALL_AUTOMATA, AutomatonWork
@@ -150,6 +151,11 @@ def deep_training(scale: Scale) -> DeepTraining:
     return DeepTraining(depth=16, width=scale.side // 2, batch=2 * scale.side)
 
 
+def bytes_on_gpu(scale: Scale) -> dict[str, ByteWork]:
+    """Larger than the CPU's, which would fit in a GPU's cache."""
+    return byte_works(scale.transfer_bytes if scale.side > EMULATED_SIDE else scale.traffic // 2)
+
+
 def works(scale: Scale) -> dict[str, Problem]:
     side = scale.side
 
@@ -188,5 +194,6 @@ def works(scale: Scale) -> dict[str, Problem]:
         "spill-train": deep_training(scale),
         **(SMALL_NETWORKS if side == EMULATED_SIDE else NETWORKS),
         **automata(scale),
+        **bytes_on_gpu(scale),
         **(SMALL_GRIDS if side == EMULATED_SIDE else GRIDS),
     }

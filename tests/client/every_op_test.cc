@@ -264,6 +264,19 @@ class EveryOpTest : public SessionTest {
     Op("nonzero", Nonzero(m > 4), "int64[?] 1 1; int64[?] 1 2");
   }
 
+  void Bytes() {
+    const Tensor text = session.Upload(std::vector<uint8_t>{5, 6, 0, 5, 9, 0});
+    Op("memset", mem::Memset(text, 1, 7, 2), "uint8[6] 5 7 7 5 9 0");
+    Op("memcpy", mem::Memcpy(text, 0, text, 3, 2), "uint8[6] 5 9 0 5 9 0");
+    Op("memmove", mem::Memmove(text, 1, text, 0, 3), "uint8[6] 5 5 6 0 9 0");
+    Op("strlen", mem::Strlen(text, ends + 2), "int64[2] 1 0");
+    Op("strcmp", mem::Strcmp(text, 0, text, 3), "int32[] -3");
+    Op("memcmp", mem::Memcmp(text, 3, text, 0, 2), "int32[] 3");
+    Op("array_sum", mem::ArraySum(text, 1, 2, DType::kUInt16), "uint64[] 2315");
+    Op("array_min", mem::ArrayMin(text, 1, 2, DType::kInt16), "int16[] 6");
+    Op("array_max", mem::ArrayMax(text, 0, 6, DType::kUInt8), "uint8[] 9");
+  }
+
   void LinearAlgebra() {
     // Its factors are plain to see, signs and all.
     const Tensor diagonal = session.Upload(Floats{3, 0, 0, 2}, {2, 2});
@@ -448,6 +461,7 @@ TEST_F(EveryOpTest, HasACaseThatPasses) {
   SortingAndSets();
   Manipulation();
   Indexing();
+  Bytes();
   LinearAlgebra();
   FourierTransforms();
   NeuralNetworks();

@@ -40,6 +40,7 @@ class RandomCall {
     if (op.shape_rule() == v1::SHAPE_RULE_GATE_TABLES) MakeLayers();
     if (op.shape_rule() == v1::SHAPE_RULE_GATE_NETWORK) MakeNetwork();
     if (op.shape_rule() == v1::SHAPE_RULE_CIRCUIT) MakeCircuit();
+    if (op.family() == "mem") MakeBuffers(op);
     // Attributes have no order, so of two mistakes either could be named.
     bool spoiled = false;
     const auto spoil = [&] { return Rarely() && !std::exchange(spoiled, true); };
@@ -104,6 +105,15 @@ class RandomCall {
     }
     if (!types_.empty() && types_[0].shape.size() == 4 && Below(4) == 0) {
       types_[0].shape.erase(types_[0].shape.begin());
+    }
+  }
+
+  // With room for any literal's range, which is the daemon's to check.
+  void MakeBuffers(const v1::OpInfo& op) {
+    for (int i = 0; i < std::min<int>(op.operands_size(), std::ssize(operands)); ++i) {
+      const v1::OperandInfo& spec = op.operands(i);
+      if (spec.kind() == v1::OPERAND_KIND_INDEX || spec.name() == "value") continue;
+      operands[i] = &types_.emplace_back(TensorType{Rarely() ? AnyDType() : DType::kUInt8, {3, 4}});
     }
   }
 
@@ -227,7 +237,7 @@ class TypeRulesTest : public testing::Test {
   void CompareWithInfer(const v1::OpInfo& op) {
     const bool has_rule = op.shape_rule() != v1::SHAPE_RULE_UNSPECIFIED;
     // These rules must know every good call, and may leave any other to the daemon.
-    const bool recognises = has_rule && op.family() == "logic";
+    const bool recognises = has_rule && (op.family() == "logic" || op.family() == "mem");
     int accepted = 0;
     int rejected = 0;
     const int rounds = has_rule && op.shape_rule() != v1::SHAPE_RULE_BROADCAST ? 500 : 150;

@@ -163,6 +163,20 @@ class Cases:
             given["outputs"] = near(*[last + 2] * channels)
         return operands, {one.name: given[one.name] for one in op.attributes if one.name in given}
 
+    def byte_operands(self, op):
+        """A literal's range is the daemon's to check, so those here fit."""
+        rng, operands = self.rng, []
+        for spec in op.operands:
+            if spec.kind != pb.OPERAND_KIND_INDEX and spec.name != "value":
+                dtype = rng.choice(DTYPES) if self.rarely() else tensord.uint8
+                operands.append(tensor_type(dtype, rng.choice([(9,), (3, 4)])))
+            elif rng.random() < 0.4:
+                operands.append(rng.choice([True, 0.5, 1j]) if self.rarely() else 1)
+            else:
+                dtype = rng.choice([one for one in DTYPES if one.kind in "iu" or self.rarely()])
+                operands.append(tensor_type(dtype, self.related_shape()))
+        return operands
+
     def attribute(self, spec):
         rng, name = self.rng, spec.name
         if name in FIXED_ATTRIBUTES:
@@ -228,6 +242,8 @@ def calls_of(op, rules):
         operands = cases.attention_operands() if attends else cases.operands(op.operands)
         if op.family == "nn" and op.name != "attention" and seed % 2:
             operands = cases.neural_operands(op)
+        if op.family == "mem":
+            operands = cases.byte_operands(op)
         if cases.rarely() and cases.rarely():
             operands.append(1)
         yield operands, rules.attributes(cases.attributes(op.attributes))
@@ -240,11 +256,11 @@ def test_local_rules_equal_infer(session):
         accepted = refused = 0
         for operands, attributes in calls_of(op, rules):
             ours = outcome(rules.result_types, operands, attributes)
-            if ours is None and op.family != "logic":
+            if ours is None and op.family not in ("logic", "mem"):
                 continue
             encoded = b"".join(_wire.attribute(*entry) for entry in attributes.items())
             theirs = outcome(recorder.infer, op.name, operands, encoded)
-            # The rules of gates know every good call, and leave most errors to the daemon.
+            # The rules of gates and bytes know every good call, and leave most errors to the daemon.
             if ours != theirs and (ours is not None or isinstance(theirs, list)):
                 differences.append((op.name, list(map(str, operands)), attributes, ours, theirs))
             accepted += isinstance(ours, list)
