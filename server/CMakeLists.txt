@@ -31,7 +31,8 @@ target_sources(tensord_ops PRIVATE ops/nn/attention.cc)
 target_link_libraries(tensord_ops PUBLIC tensord_graph absl::int128)
 
 add_library(tensord_plan STATIC
-  plan/buffers.cc plan/emit.cc plan/explain.cc plan/fuse.cc plan/kernel_builder.cc plan/layouts.cc
+  plan/buffers.cc plan/emit.cc plan/explain.cc plan/forecast.cc
+  plan/fuse.cc plan/kernel_builder.cc plan/layouts.cc
   plan/plan.cc plan/simplify.cc plan/special.cc plan/together.cc)
 target_link_libraries(tensord_plan PUBLIC tensord_graph absl::flat_hash_set)
 
@@ -56,8 +57,12 @@ add_library(tensord_runtime STATIC
   runtime/error_slots.cc runtime/executable.cc runtime/execution.cc runtime/handles.cc
   runtime/inspect.cc runtime/invocation.cc runtime/replace.cc
   runtime/lowering.cc runtime/machine.cc runtime/queue.cc runtime/runtime.cc runtime/session.cc
-  runtime/strand.cc runtime/transfer.cc runtime/verdicts.cc)
-target_link_libraries(tensord_runtime PUBLIC tensord_ops tensord_plan tensord_device absl::btree)
+  runtime/strand.cc runtime/transfer.cc runtime/verdicts.cc
+  runtime/buffer.cc runtime/eviction.cc runtime/lookahead.cc runtime/mover.cc runtime/provision.cc
+  runtime/queues.cc runtime/residency.cc runtime/step_run.cc runtime/excerpt.cc
+  runtime/fallback_log.cc)
+target_link_libraries(tensord_runtime PUBLIC tensord_ops tensord_plan tensord_device absl::btree
+  PRIVATE spdlog::spdlog)
 
 add_subdirectory(rpc)
 

@@ -164,7 +164,7 @@ absl::Status Serve(const Config& config, const Backends& backends) {
 
   LogHardware(machine);
   fmt::print("tensord ready grpc={} metrics={} devices={}\n", bound.ToString(), metrics.ToString(),
-             fmt::join(machine.names(), ","));
+             fmt::join(machine.hardware_names(), ","));
   std::fflush(stdout);
 
   WaitForStop(config.exit_with_stdin);

@@ -62,6 +62,7 @@ class Search {
     for (const Backends::Gpu& backend : backends_.gpus) {
       const absl::Status status = AddGpus(backend, std::nullopt);
       if (status.ok()) {
+        found_.auto_is_default = found_.auto_is_default || !default_kind_;
         if (!default_kind_) default_kind_ = backend.kind;
         break;
       }

@@ -64,6 +64,7 @@ size_t BytesOf(const Statement& statement) {
 absl::StatusOr<std::optional<graph::DeviceId>> DeviceNamed(const graph::Graph& graph,
                                                            const std::string& name) {
   if (name.empty()) return std::nullopt;
+  if (name == "auto") return graph.settings.automatic;
   const auto devices = graph.settings.devices;
   const auto found = std::ranges::find(devices, name, &graph::DeviceTraits::name);
   if (found != devices.end()) return found - devices.begin();

@@ -41,25 +41,29 @@ absl::Status CheckResultCount(const Statement& statement, size_t count) {
 
 absl::Status Place(graph::Graph& graph, std::span<Operand> operands,
                    std::optional<graph::DeviceId> named, graph::DeviceId home, uint32_t replace) {
+  const auto devices = graph.settings.devices;
   std::optional<graph::DeviceId> device = named;
+  bool settled = named.has_value();
+  for (size_t i = 0; i < operands.size() && !settled; ++i) {
+    const auto* value = std::get_if<graph::Value>(&operands[i]);
+    if (value == nullptr) continue;
+    settled = i < replace || !devices[value->node().device].is_automatic;
+    if (settled || !device) device = value->node().device;
+  }
+  graph.target = {device.value_or(home)};
   for (size_t i = 0; i < operands.size(); ++i) {
     auto* value = std::get_if<graph::Value>(&operands[i]);
-    if (value == nullptr) continue;
-    const graph::DeviceId own = value->node().device;
-    device = device.value_or(own);
-    if (own == *device) continue;
+    if (value == nullptr || value->node().device == *device) continue;
+    const graph::DeviceTraits& own = devices[value->node().device];
     // An update that fails must leave its value where it was.
-    if (!named || i < replace) {
-      const auto devices = graph.settings.devices;
+    if (i < replace || !(named || own.is_automatic || graph.traits().is_automatic)) {
       return graph::MakeError(
           ErrorKind::kValue,
           fmt::format("runs on {}, but operand {} is on {}; move one with to_device",
-                      devices[*device].name, i, devices[own].name));
+                      graph.traits().name, i, own.name));
     }
-    graph.target = {*device};
     *value = graph::Transfer(*value);
   }
-  graph.target = {device.value_or(home)};
   return absl::OkStatus();
 }
 

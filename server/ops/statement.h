@@ -35,7 +35,7 @@ std::string PrintableName(const Statement& statement);
 absl::Status CheckResultCount(const Statement& statement, size_t count);
 
 // Aims the graph at the op's device, and brings the operands there. That is the one `named`, or
-// else its operands', or else `home`.
+// else its operands', or else `home`. Automatic operands yield to others, unless they are replaced.
 absl::Status Place(graph::Graph& graph, std::span<Operand> operands,
                    std::optional<graph::DeviceId> named, graph::DeviceId home, uint32_t replace);
 

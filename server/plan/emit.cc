@@ -43,6 +43,7 @@ class EmitPass {
       placed_.views[id] = Locate(id);
       if (placed_.fusion.placements[id].stored) AddStep(Fill(id));
     }
+    plan_.buffers.resize(plan_.buffer_count);
     for (const Result& result : dag_.results) plan_.results.push_back(placed_.views[result.node]);
   }
 
@@ -72,8 +73,17 @@ class EmitPass {
       plan_.buffer_count +=
           node.primitive == Primitive::kCall ? std::max(result_counts_[id], 1) : 1;
     }
+    if (placed_.fusion.placements[id].stored || node.primitive == Primitive::kInput ||
+        node.primitive == Primitive::kResult) {
+      NoteSize(view.slot, node.type);
+    }
     view.strides = strides_[id];
     return view;
+  }
+
+  void NoteSize(BufferId buffer, const ir::TensorType& type) {
+    plan_.buffers.resize(plan_.buffer_count);
+    plan_.buffers[buffer] = {type.bytes(), static_cast<int32_t>(SizeOf(type.dtype))};
   }
 
   // The part of `view` that a slice reads or an update writes. Their starts are their last inputs.
@@ -156,6 +166,7 @@ class EmitPass {
 
     // As in x[1:] = x[:-1]. Staging the value costs its size; not writing in place would cost x's.
     const View staged = {.slot = plan_.buffer_count++, .strides = ir::DenseStrides(launch.shape)};
+    NoteSize(staged.slot, type);
     Launch write =
         CopyLaunch({type.dtype, launch.shape}, staged, std::exchange(launch.output, staged));
     AddStep({dag_.origins[id], node.device, staged.slot, type, {std::move(launch)}});

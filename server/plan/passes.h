@@ -93,4 +93,7 @@ void FindCompanions(Plan& plan);
 void AssignBuffers(Plan& plan, std::span<const Result> results, BufferId input_count,
                    bool optimize);
 
+// Notes when each buffer is read next, for a device that cannot hold them all.
+void Forecast(Plan& plan, BufferId input_count);
+
 }  // namespace tensord::plan

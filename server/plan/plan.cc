@@ -15,7 +15,8 @@ int64_t Bytes(const std::vector<T>& items) {
 int64_t Bytes(const Launch& launch) {
   // Strides may spill out of their views, as the shape may out of the launch.
   const int64_t dims = std::ssize(launch.shape) * (std::ssize(launch.operands) + 2);
-  return Bytes(launch.kernel.program) + Bytes(launch.operands) + Bytes(launch.nodes) + 8 * dims;
+  return Bytes(launch.kernel.program) + Bytes(launch.operands) + Bytes(launch.nodes) +
+         Bytes(launch.operand_shapes) + 8 * dims;
 }
 
 }  // namespace
@@ -37,9 +38,9 @@ double Launch::work() const {
 
 int64_t Plan::bytes() const {
   int64_t total = sizeof(Plan) + Bytes(steps) + Bytes(offsets) + Bytes(checks) + Bytes(results) +
-                  Bytes(representatives);
+                  Bytes(representatives) + Bytes(buffers);
   for (const Step& step : steps) {
-    total += Bytes(step.launches) + 3 * Bytes(step.reads);
+    total += Bytes(step.launches) + 4 * Bytes(step.reads);
     for (const Launch& launch : step.launches) total += Bytes(launch);
     if (step.call) total += Bytes(step.call->arguments);
     if (const Launch* copy = step.base_copy()) total += Bytes(*copy);
@@ -73,6 +74,7 @@ Plan MakePlan(const graph::Graph& graph, std::span<const Result> results, bool o
   EmitSteps(dag, strides, Fuse(dag, optimize), plan);
   if (optimize) FindCompanions(plan);
   AssignBuffers(plan, results, input_count, optimize);
+  Forecast(plan, input_count);
   return plan;
 }
 

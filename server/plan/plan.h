@@ -51,6 +51,8 @@ struct Launch {
   View output;
   // The graph's nodes that it computes.
   std::vector<NodeId> nodes;
+  // Of a special kernel, whose operands have axes of their own.
+  std::vector<ir::Shape> operand_shapes;
 
   // Roughly, elements times instructions.
   double work() const;
@@ -94,10 +96,14 @@ struct Step {
   std::optional<Call> call;
   // It runs on the host for a device that cannot run it.
   bool fallback = false;
+  // Its device is automatic, and it runs on the host.
+  bool on_host = false;
   // So many steps after it may run in its launch.
   int32_t companions = 0;
 
   std::vector<BufferId> reads;
+  // For each of those, as BufferUse::first_read.
+  absl::InlinedVector<int32_t, 4> next_reads;
   // Buffers that the output may overwrite, if nothing outside the batch holds them.
   std::vector<BufferId> donors;
   // Buffers that no later step reads.
@@ -119,9 +125,19 @@ struct Check {
   bool lowered = false;
 };
 
+struct BufferUse {
+  int64_t bytes = 0;
+  int32_t element_bytes = 1;
+  // The position of a step. One past the last counts on into a next run of the plan.
+  int32_t first_read = 0;
+};
+
 struct Plan {
   std::vector<Step> steps;
   BufferId buffer_count = 0;
+  std::vector<BufferUse> buffers;
+  // The most that its buffers take at once, if the inputs are all kept.
+  int64_t peak_bytes = 0;
   // Inputs that no step reads and no result shows.
   std::vector<BufferId> unused_inputs;
   std::vector<OffsetRule> offsets;

@@ -109,6 +109,9 @@ Launch SpecialLaunch(const Placed& placed, NodeId id, std::vector<Check>& checks
       launch.shape = node.type.shape;
       launch.row_rank = node.type.rank();
       if (SharesLaunches(kernel.skeleton)) kernel.operands.clear();
+      for (const NodeId input : node.inputs) {
+        launch.operand_shapes.push_back(placed.dag.nodes[input].type.shape);
+      }
       launch.k = node.dims[1];
       launch.parameters.assign(node.parameters().begin(), node.parameters().end());
       break;

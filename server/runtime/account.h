@@ -29,10 +29,18 @@ enum class Counter : uint8_t {
   kBytesFromDevice,
   kBytesBetweenDevices,
   kCpuFallbacks,
-  // No tensor moves by the daemon's own choice, so these stay at 0.
   kSpills,
   kDemandLoads,
+  kPrefetches,
   kPrefetchHits,
+  kWastedPrefetches,
+  kBytesSpilled,
+  kBytesLoaded,
+  kCopiesToGpu,
+  kCopiesFromGpu,
+  kBytesToGpu,
+  kBytesFromGpu,
+  kLoopsReplaced,
 };
 
 inline constexpr auto kCounterNames = std::to_array<std::string_view>({
@@ -45,9 +53,14 @@ inline constexpr auto kCounterNames = std::to_array<std::string_view>({
     "program_bytes",     "bytes_to_device",
     "bytes_from_device", "bytes_between_devices",
     "cpu_fallbacks",     "spills",
-    "demand_loads",      "prefetch_hits",
+    "demand_loads",      "prefetches",
+    "prefetch_hits",     "wasted_prefetches",
+    "bytes_spilled",     "bytes_loaded",
+    "copies_to_gpu",     "copies_from_gpu",
+    "bytes_to_gpu",      "bytes_from_gpu",
+    "loops_replaced",
 });
-static_assert(kCounterNames.size() == static_cast<size_t>(Counter::kPrefetchHits) + 1);
+static_assert(kCounterNames.size() == static_cast<size_t>(Counter::kLoopsReplaced) + 1);
 
 using Stats = std::map<std::string, int64_t>;
 
@@ -62,6 +75,12 @@ class Account {
     }
   }
 
+  // One copy over the bus.
+  void AddCrossing(bool to_gpu, int64_t bytes) {
+    Add(to_gpu ? Counter::kCopiesToGpu : Counter::kCopiesFromGpu);
+    Add(to_gpu ? Counter::kBytesToGpu : Counter::kBytesFromGpu, bytes);
+  }
+
   int64_t Get(Counter counter) const { return counts_[static_cast<size_t>(counter)]; }
 
   Stats stats() const {
@@ -69,6 +88,9 @@ class Account {
     for (size_t i = 0; i < counts_.size(); ++i) stats.emplace(kCounterNames[i], counts_[i].load());
     return stats;
   }
+
+  // Its client has no call open, so its tensors are the first to leave a full accelerator.
+  std::atomic<bool> is_away = false;
 
  private:
   std::shared_ptr<Account> parent_;

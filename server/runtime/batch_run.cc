@@ -63,6 +63,7 @@ Pause BatchRun::Advance(Task::Turn turn) {
 }
 
 Pause BatchRun::RunSegment(Task::Turn turn) {
+  stage_.turn = turn;
   const bool brief = turn == Task::Turn::kBrief;
   if (brief && !small_) return kernels::Fence();
   if (!preparation_) {
@@ -100,8 +101,10 @@ Pause BatchRun::StoreInputs() {
     auto& [handle, node, source] = lowering_.inputs[inputs_.size()];
     const graph::DeviceId device = lowering_.graph[node].device;
     auto* resident = std::get_if<Storage>(&source);
-    auto stored = resident ? std::move(*resident) : Store(*std::get<1>(source), device);
-    if (queues_.MayFindRoom(stored.status(), device)) {
+    auto stored = resident
+                      ? std::move(*resident)
+                      : Store(batch_.inputs[std::get<1>(source) - batch_.inputs.data()], device);
+    if (queues_.MayFindRoom(stored.status())) {
       if (Pause pause = queues_.FreeMemory()) return pause;
       continue;
     }
@@ -112,23 +115,18 @@ Pause BatchRun::StoreInputs() {
 }
 
 void BatchRun::Start() {
-  for (Batch::Input& input : std::span(batch_.inputs).first(lowering_.inline_inputs.size())) {
-    if (input.type.dtype == ir::DType::kBool) {
-      NormalizeBooleans(std::as_writable_bytes(std::span(input.data)));
-    }
-  }
   const Executable& executable = *preparation_->executable();
   error_slots_.emplace(executable.plan, lowering_.graph, queues_);
   execution_.emplace(stage_, executable, lowering_.graph, *error_slots_);
   execution_->Start(std::exchange(inputs_, {}), lowering_.graph.scalars());
 }
 
-absl::StatusOr<Storage> BatchRun::Store(const Batch::Input& input, graph::DeviceId device) {
-  Queue& queue = queues_[device];
-  auto buffer = queue.Allocate(input.type.bytes());
+absl::StatusOr<Storage> BatchRun::Store(Batch::Input& input, graph::DeviceId device) {
+  const auto bytes = std::as_writable_bytes(std::span(input.data));
+  if (input.type.dtype == ir::DType::kBool) NormalizeBooleans(bytes);
+  auto buffer = queues_.NewBuffer(device, input.type.bytes(), bytes,
+                                  lanes_.machine().traits()[device].is_automatic);
   if (!buffer.ok()) return buffer.status();
-  if (!input.data.empty())
-    queue.Write({std::as_bytes(std::span(input.data)), {(*buffer)->memory()}});
   lanes_.account().Add(Counter::kBytesToDevice, input.type.bytes());
   return Storage{*std::move(buffer)};
 }
@@ -144,8 +142,8 @@ Pause BatchRun::RunSteps() {
 
 Tensor BatchRun::ResultTensor(const Lowering::Stored& value) const {
   const plan::View& view = preparation_->executable()->plan.results[value.result];
-  return {lowering_.graph[std::get<graph::NodeId>(value.binding)].type, view.strides,
-          execution_->Locate(view)};
+  const graph::Node& node = lowering_.graph[std::get<graph::NodeId>(value.binding)];
+  return {node.type, view.strides, execution_->Locate(view), node.device};
 }
 
 // Before it is known which outputs are good, so that they and the checks come back in one copy.
@@ -158,16 +156,15 @@ void BatchRun::ReadOutputs() {
     if (std::holds_alternative<CausePtr>(value.binding)) continue;
     Tensor tensor = ResultTensor(value);
     if (tensor.storage.buffer == nullptr) continue;
-    const graph::DeviceId device = tensor.storage.buffer->device();
     if (want == Batch::Want::kTensor) {
       output.value = std::move(tensor);
     } else if (want == Batch::Want::kType) {
       output.value = tensor.type;
-      output.device = lanes_.machine().names()[device];
+      output.device = lanes_.machine().names()[tensor.device];
     } else {
       output.value = BatchResult::Elements{tensor.type, std::string(tensor.type.bytes(), '\0')};
       const std::span data(std::get<BatchResult::Elements>(output.value).data);
-      if (!data.empty()) queues_[device].Read({std::as_writable_bytes(data), RangeOf(tensor)});
+      queues_.Read(*tensor.storage.buffer, tensor.first_byte(), std::as_writable_bytes(data));
       lanes_.account().Add(Counter::kBytesFromDevice, std::ssize(data));
     }
   }
@@ -176,8 +173,8 @@ void BatchRun::ReadOutputs() {
 void BatchRun::ReadSize() {
   const Tensor size = ResultTensor(lowering_.barrier[0]);
   if (size.storage.buffer == nullptr) return;
-  queues_[size.storage.buffer->device()].Read(
-      {std::as_writable_bytes(std::span(&progress_.size, 1)), RangeOf(size)});
+  queues_.Read(*size.storage.buffer, size.first_byte(),
+               std::as_writable_bytes(std::span(&progress_.size, 1)));
 }
 
 // Fills the cells of the segment that has run.

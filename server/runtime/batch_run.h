@@ -38,7 +38,7 @@ class BatchRun {
   void Plan();
   Pause StoreInputs();
   void Start();
-  absl::StatusOr<Storage> Store(const Batch::Input& input, graph::DeviceId device);
+  absl::StatusOr<Storage> Store(Batch::Input& input, graph::DeviceId device);
   Pause RunSteps();
   Tensor ResultTensor(const Lowering::Stored& value) const;
   void ReadOutputs();

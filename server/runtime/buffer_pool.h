@@ -6,13 +6,12 @@
 #include <memory>
 #include <mutex>
 #include <optional>
-#include <utility>
+#include <tuple>
+#include <vector>
 
 #include "absl/container/btree_map.h"
 #include "absl/status/statusor.h"
 #include "kernels/device.h"
-#include "server/graph/graph.h"
-#include "server/runtime/account.h"
 
 namespace tensord::runtime {
 
@@ -20,51 +19,77 @@ using Clock = std::chrono::steady_clock;
 
 class BufferPool;
 
-// Device memory that is charged to an account, and goes back to its pool when destroyed. It holds
-// stale bytes at first, so all of it must be written before a client can see it. No work that
-// uses it may still be queued when it is destroyed.
-class Buffer {
+// Memory that counts against a pool's limit, and goes back to the pool when destroyed. It holds
+// stale bytes at first, so all of it must be written before a client can see it. Work that uses it
+// must hold it until that work is done.
+class Block {
  public:
-  Buffer(BufferPool& pool, std::unique_ptr<kernels::Memory> memory, int64_t bytes,
-         std::shared_ptr<Account> owner);
-  ~Buffer();
+  Block(BufferPool& pool, int64_t capacity, kernels::Device* pinner)
+      : pool_(pool), capacity_(capacity), pinner_(pinner) {}
+  ~Block();
 
+  // Gets its memory from the device, unless it has that. It may be slow.
+  absl::Status Fill();
+  // These two once it is filled.
   kernels::Memory& memory() const { return *memory_; }
-  int64_t bytes() const { return bytes_; }
-  graph::DeviceId device() const;
+  bool is_pinned() const { return pinner_ != nullptr; }
+
+  BufferPool& pool() const { return pool_; }
+  int64_t capacity() const { return capacity_; }
+  bool is_on_host() const;
 
  private:
+  friend class BufferPool;
+
   BufferPool& pool_;
+  const int64_t capacity_;
+  kernels::Device* pinner_;
   std::unique_ptr<kernels::Memory> memory_;
-  int64_t bytes_;
-  std::shared_ptr<Account> owner_;
+  // The spares that had to make way for it, until it is filled.
+  std::vector<std::unique_ptr<kernels::Memory>> displaced_;
 };
+using BlockPtr = std::shared_ptr<Block>;
+
+// Sizes are rounded up by at most a sixteenth, so that similar tensors can reuse each other's
+// memory.
+int64_t CapacityFor(int64_t bytes);
 
 // Keeps freed memory for a while, since fresh pages cost more than most arithmetic. What is in use
-// and what is kept stay under one limit together. Thread-safe; it outlives its buffers.
+// and what is kept stay under one limit together. Thread-safe; it outlives its blocks.
 class BufferPool {
  public:
-  BufferPool(kernels::Device& device, graph::DeviceId id, int64_t limit_bytes)
-      : device_(device), id_(id), limit_bytes_(limit_bytes) {}
+  BufferPool(kernels::Device& device, int64_t limit_bytes)
+      : device_(device), on_host_(!device.info().is_accelerator), limit_bytes_(limit_bytes) {}
 
-  absl::StatusOr<std::shared_ptr<Buffer>> Allocate(int64_t bytes, std::shared_ptr<Account> owner);
+  // Quick, as it leaves the block to be filled. Null if that would pass the limit. With a `pinner`
+  // the memory is pinned, unless the system refuses that.
+  BlockPtr Reserve(int64_t bytes, kernels::Device* pinner = nullptr);
+  // The same, and filled.
+  absl::StatusOr<BlockPtr> Allocate(int64_t bytes, kernels::Device* pinner = nullptr);
+  absl::Status OutOfMemory(int64_t bytes, std::string_view why) const;
   // Gives the system back what has not been reused since `cutoff`.
   void Trim(Clock::time_point cutoff);
 
+  // Passes when next a block comes back, or at Stir. Whoever does that may hold any lock.
+  kernels::Fence NextChange();
+  void Stir();
+
   int64_t limit_bytes() const { return limit_bytes_; }
   int64_t used_bytes() const;
+  int64_t free_bytes() const { return limit_bytes_ - used_bytes(); }
   int64_t pooled_bytes() const;
 
  private:
-  friend class Buffer;
+  friend class Block;
 
-  // Of spares with one capacity, the first in rank is reused.
+  // Of spares of one kind, the first in rank is reused.
   struct Key {
     int64_t capacity;
+    bool pinned;
     int64_t rank;
 
     bool operator<(const Key& other) const {
-      return std::pair(capacity, rank) < std::pair(other.capacity, other.rank);
+      return std::tie(capacity, pinned, rank) < std::tie(other.capacity, other.pinned, other.rank);
     }
   };
 
@@ -75,13 +100,12 @@ class BufferPool {
   };
   using Spares = std::list<Spare>;
 
-  absl::StatusOr<std::unique_ptr<kernels::Memory>> Take(int64_t capacity);
-  void Give(std::unique_ptr<kernels::Memory> memory, int64_t bytes);
-  // The caller destroys `evicted` after unlocking, as that can be slow.
-  void EvictOldest(Spares& evicted);
+  void Give(Block& block);
+  // The caller destroys it after unlocking, as that can be slow.
+  std::unique_ptr<kernels::Memory> EvictOldest();
 
   kernels::Device& device_;
-  const graph::DeviceId id_;
+  const bool on_host_;
   const int64_t limit_bytes_;
 
   mutable std::mutex mutex_;
@@ -94,6 +118,9 @@ class BufferPool {
   // Oldest first.
   Spares spares_;
   absl::btree_map<Key, Spares::iterator> index_;
+  std::optional<kernels::Fence> change_;
 };
+
+inline bool Block::is_on_host() const { return pool_.on_host_; }
 
 }  // namespace tensord::runtime

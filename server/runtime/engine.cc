@@ -4,11 +4,11 @@
 
 namespace tensord::runtime {
 
-Engine::Engine(Installation installation, graph::DeviceId id, kernels::ThreadPool& compilers)
+Engine::Engine(Installation installation, kernels::ThreadPool& compilers)
     : installation_(std::move(installation)),
       info_(device().info()),
       compilers_(compilers),
-      pool_(device(), id, installation_.memory_limit_bytes),
+      pool_(device(), installation_.memory_limit_bytes),
       kernels_(info_.is_accelerator ? kAcceleratorKernelCacheBytes : kKernelCacheBytes) {}
 
 std::shared_ptr<const Compilation> Engine::Compile(

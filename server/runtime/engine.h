@@ -12,6 +12,7 @@
 #include "kernels/thread_pool.h"
 #include "server/runtime/account.h"
 #include "server/runtime/buffer_pool.h"
+#include "server/runtime/residency.h"
 
 namespace tensord::runtime {
 
@@ -36,13 +37,20 @@ class Engine {
   // Machine code takes more room than the CPU's bytecode, and far longer to make again.
   static constexpr int64_t kAcceleratorKernelCacheBytes = 128 << 20;
 
-  Engine(Installation installation, graph::DeviceId id, kernels::ThreadPool& compilers);
+  Engine(Installation installation, kernels::ThreadPool& compilers);
 
   kernels::Device& device() const { return *installation_.device; }
   const kernels::DeviceInfo& info() const { return info_; }
   bool is_default() const { return installation_.is_default; }
   BufferPool& pool() { return pool_; }
   const BufferPool& pool() const { return pool_; }
+  // Null for the host.
+  Residency* residency() const { return residency_.get(); }
+  // For an accelerator. The host's pool must last until StopSpilling.
+  void SpillTo(Engine& host) {
+    residency_ = std::make_unique<Residency>(device(), pool_, host.pool_);
+  }
+  void StopSpilling() { residency_.reset(); }
   int64_t kernel_cache_bytes() const { return kernels_.bytes(); }
 
   // For an accelerator it returns at once, and the compiler's threads do the work. Those who ask
@@ -63,6 +71,7 @@ class Engine {
   const kernels::DeviceInfo& info_;
   kernels::ThreadPool& compilers_;
   BufferPool pool_;
+  std::unique_ptr<Residency> residency_;
   kernels::LruCache<const Compilation> kernels_;
 
   std::mutex mutex_;

@@ -11,25 +11,20 @@ ErrorSlots::ErrorSlots(const plan::Plan& plan, const graph::Graph& graph, Queues
     : checks_(plan.checks), graph_(graph), queues_(queues) {
   if (checks_.empty()) return;
   for (const plan::Step& step : plan.steps) {
-    if (step.checks.empty() || devices_.contains(step.device)) continue;
-    OnDevice& slots = devices_[step.device];
+    if (step.checks.empty() || devices_.contains(SiteOf(step))) continue;
+    OnDevice& slots = devices_[SiteOf(step)];
     slots.offenders.resize(checks_.size());
     const auto zeros = std::as_bytes(std::span(slots.offenders));
-    slots.buffer = queues[step.device].Allocate(std::ssize(zeros));
-    if (slots.buffer.ok()) queues[step.device].Write({zeros, {memory(step.device)}});
+    slots.buffer = queues.NewBuffer(SiteOf(step), std::ssize(zeros), zeros, false);
   }
 }
 
-absl::Status ErrorSlots::Use(const plan::Step& step) {
-  OnDevice& slots = devices_.at(step.device);
+absl::StatusOr<Buffer*> ErrorSlots::Use(const plan::Step& step) {
+  OnDevice& slots = devices_.at(SiteOf(step));
   if (!slots.buffer.ok()) return slots.buffer.status();
   const auto [first, last] = std::ranges::minmax(step.checks);
   slots.unread = {std::min(slots.unread.first, first), std::max(slots.unread.end, last + 1)};
-  return absl::OkStatus();
-}
-
-kernels::Memory& ErrorSlots::memory(graph::DeviceId device) const {
-  return (*devices_.at(device).buffer)->memory();
+  return slots.buffer->get();
 }
 
 bool ErrorSlots::Read() {
@@ -38,8 +33,7 @@ bool ErrorSlots::Read() {
     const auto [first, end] = std::exchange(slots.unread, {});
     if (first >= end) continue;
     const auto unread = std::span(slots.offenders).subspan(first, end - first);
-    queues_[device].Read(
-        {std::as_writable_bytes(unread), {memory(device), first * int64_t{sizeof(int64_t)}}});
+    queues_.Read(**slots.buffer, first * int64_t{sizeof(int64_t)}, std::as_writable_bytes(unread));
     any = true;
   }
   return any;
@@ -61,6 +55,8 @@ absl::Status ErrorSlots::Verdict(int32_t slot) const {
 }
 
 void ErrorSlots::Retire() {
+  // The zeros may still be waiting to go.
+  queues_.SendWrites();
   for (auto& [device, slots] : devices_) {
     if (slots.buffer.ok()) queues_.Retire(*std::move(slots.buffer));
   }

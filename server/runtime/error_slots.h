@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "server/plan/plan.h"
-#include "server/runtime/queue.h"
+#include "server/runtime/queues.h"
 
 namespace tensord::runtime {
 
@@ -20,8 +20,7 @@ class ErrorSlots {
   ErrorSlots(const plan::Plan& plan, const graph::Graph& graph, Queues& queues);
 
   // For a step with checks that is about to run. Fails if there was no room for the slots.
-  absl::Status Use(const plan::Step& step);
-  kernels::Memory& memory(graph::DeviceId device) const;
+  absl::StatusOr<Buffer*> Use(const plan::Step& step);
 
   // Queues reads of the slots that were used since the last call. False if there are none.
   bool Read();
@@ -44,6 +43,10 @@ class ErrorSlots {
     std::vector<int64_t> offenders;
     Range unread;
   };
+
+  graph::DeviceId SiteOf(const plan::Step& step) const {
+    return step.on_host ? graph_.host() : step.device;
+  }
 
   std::span<const plan::Check> checks_;
   const graph::Graph& graph_;

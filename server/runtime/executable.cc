@@ -19,7 +19,30 @@ size_t KernelCount(const plan::Step& step) {
   return step.launches.size() + (step.base_copy() ? 1 : 0);
 }
 
+const plan::Launch& LaunchOf(const plan::Step& step, size_t kernel) {
+  return kernel < step.launches.size() ? step.launches[kernel] : *step.base_copy();
+}
+
+std::shared_ptr<const kernels::Schedule> Fit(Engine& engine, const plan::Launch& launch) {
+  absl::InlinedVector<kernels::Argument, 8> operands;
+  for (const plan::View& operand : launch.operands) operands.push_back(Outline(operand));
+  return engine.device().Fit(launch.kernel, {launch.shape, launch.row_rank, operands,
+                                             Outline(launch.output), launch.k, launch.parameters});
+}
+
 }  // namespace
+
+Executable::Kernels KernelsForHost(Machine& machine, const plan::Step& step, Account& account) {
+  Engine& host = machine[machine.host()];
+  Executable::Kernels kernels;
+  while (kernels.size() < KernelCount(step)) {
+    const plan::Launch& launch = LaunchOf(step, kernels.size());
+    const auto schedule = Fit(host, launch);
+    kernels.push_back({schedule, host.Compile(launch.kernel.Key() + schedule->variant,
+                                              launch.kernel, schedule, account)});
+  }
+  return kernels;
+}
 
 Preparation::Preparation(Machine& machine, const graph::Graph& graph, std::string structure,
                          std::span<const plan::Result> results, bool optimize, Account& account)
@@ -32,6 +55,10 @@ Preparation::Preparation(Machine& machine, const graph::Graph& graph, std::strin
   executable_ = draft_ = std::make_shared<Executable>();
   draft_->plan = plan::MakePlan(graph, results, optimize);
   draft_->kernels.resize(draft_->plan.steps.size());
+  for (graph::NodeId id = 0; id < graph.size(); ++id) {
+    const bool needed = draft_->plan.representatives[id] != graph::kNoNode;
+    if (needed && graph[id].replaces_loop) ++draft_->loops_replaced;
+  }
 }
 
 Pause Preparation::Advance(Task::Turn turn, const StopCheck& interruption) {
@@ -49,9 +76,8 @@ Pause Preparation::Advance(Task::Turn turn, const StopCheck& interruption) {
         continue;
       }
       if (std::ssize(compiling_) >= std::max(machine_.compilers(), 1)) return compiling_.front();
-      const size_t i = kernels.size();
-      kernels.push_back(Request(machine_[step.device],
-                                i < step.launches.size() ? step.launches[i] : *step.base_copy()));
+      Engine& engine = machine_[step.on_host ? machine_.host() : step.device];
+      kernels.push_back(Request(engine, LaunchOf(step, kernels.size())));
     }
     if (step.origin) draft_->host_work += static_cast<double>(step.type.bytes());
     if (step.call) draft_->host_work = std::numeric_limits<double>::infinity();
@@ -62,11 +88,7 @@ Pause Preparation::Advance(Task::Turn turn, const StopCheck& interruption) {
 }
 
 Executable::Kernel Preparation::Request(Engine& engine, const plan::Launch& launch) {
-  absl::InlinedVector<kernels::Argument, 8> operands;
-  for (const plan::View& operand : launch.operands) operands.push_back(Outline(operand));
-  auto schedule =
-      engine.device().Fit(launch.kernel, {launch.shape, launch.row_rank, operands,
-                                          Outline(launch.output), launch.k, launch.parameters});
+  auto schedule = Fit(engine, launch);
   const auto [entry, added] =
       requested_.try_emplace({&engine, launch.kernel.Key() + schedule->variant});
   std::shared_ptr<const Compilation>& compilation = entry->second;

@@ -1,6 +1,7 @@
 // From a graph to a plan whose kernels are compiled.
 #pragma once
 
+#include <atomic>
 #include <functional>
 #include <memory>
 #include <span>
@@ -30,7 +31,13 @@ struct Executable {
   // What running it costs the calling thread, in elements times instructions. A call may cost
   // anything.
   double host_work = 0;
+  int64_t loops_replaced = 0;
+  // It has run to its end, and no device refused a launch.
+  mutable std::atomic<bool> proven = false;
 };
+
+// Those of a step that its own device cannot take. They are compiled once their fences have passed.
+Executable::Kernels KernelsForHost(Machine& machine, const plan::Step& step, Account& account);
 
 // Finds an executable in the cache, or makes it. It asks for few kernels at a time, so that a batch
 // with thousands of new ones neither holds up another's few nor outlasts its cancellation.

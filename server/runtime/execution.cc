@@ -1,10 +1,7 @@
 #include "server/runtime/execution.h"
 
 #include <algorithm>
-#include <functional>
-#include <numeric>
 
-#include "server/graph/error.h"
 #include "server/runtime/invocation.h"
 
 namespace tensord::runtime {
@@ -19,43 +16,53 @@ Execution::Execution(Stage& stage, const Executable& executable, const graph::Gr
       plan_(executable.plan),
       graph_(graph),
       caller_(caller),
+      outlook_(std::ssize(plan_.steps), caller != nullptr && caller->loops(),
+               caller != nullptr ? &caller->outlook() : nullptr),
+      step_run_(stage, executable, graph, bindings_, error_slots, outlook_),
       error_slots_(error_slots) {}
 
 Execution::~Execution() = default;
 
 void Execution::Start(std::vector<Storage> inputs, std::span<const uint64_t> scalars, int guarded) {
-  queues_.SendWrites();
   next_ = settled_ = 0;
-  scalars_ = scalars;
+  bindings_.scalars = scalars;
   guarded_ = guarded;
   storage_ = std::move(inputs);
   spoiled_.assign(plan_.buffer_count, false);
-  for (size_t i = 0; i < storage_.size(); ++i) spoiled_[i] = storage_[i].buffer == nullptr;
+  for (plan::BufferId id = 0; id < std::ssize(storage_); ++id) {
+    spoiled_[id] = storage_[id].buffer == nullptr;
+    Expect(id, plan_.buffers[id].first_read);
+  }
+  step_run_.Rewind();
   storage_.resize(plan_.buffer_count);
   for (const plan::BufferId id : plan_.unused_inputs) Free(id);
 
-  offsets_.reserve(plan_.offsets.size() + 1);
-  offsets_.assign(1, 0);
+  std::vector<int64_t>& offsets = bindings_.offsets;
+  offsets.reserve(plan_.offsets.size() + 1);
+  offsets.assign(1, 0);
   for (const plan::OffsetRule& rule : plan_.offsets) {
     const bool one = rule.scalar == plan::OffsetRule::kOne;
     const int64_t factor = one ? 1 : static_cast<int64_t>(scalars[rule.scalar]);
-    offsets_.push_back(offsets_[rule.parent] + factor * rule.stride);
+    offsets.push_back(offsets[rule.parent] + factor * rule.stride);
+  }
+  if (const int64_t count = executable_.loops_replaced; count > 0) {
+    stage_.lanes.account().Add(Counter::kLoopsReplaced, count);
   }
 }
 
-// A step that pauses starts over, so all that comes before a pause can be done twice.
+// A step that pauses before it is under way starts over, so all up to there can be done twice.
 Pause Execution::RunStep() {
   const Step& step = plan_.steps[next_];
-  if (transferred_) return Transfer(step);
+  if (step_run_.under_way()) return AdvanceStep(step);
   if (step.call) return invocation_ ? AdvanceCall(step) : StartCall(step);
-  Queue& queue = queues_[step.device];
-  if (Pause pause = queue.Throttle()) return pause;
+  if (Pause pause = step.on_host ? std::nullopt : queues_[step.device].Throttle()) return pause;
   // There is no way back once the old value is overwritten.
   if (Pause pause = step.restores() ? Settle() : std::nullopt) return pause;
-  if (Pause pause = step.origin ? queues_.Drain() : std::nullopt) return pause;
   if (Pause pause = guarded_ > 0 ? TryToCommit(step) : std::nullopt) return pause;
-  if (step.companions > 0 &&
-      RunTogether(std::span(plan_.steps).subspan(next_, 1 + step.companions), queue)) {
+  const auto party = std::span(plan_.steps).subspan(next_, 1 + step.companions);
+  const auto misses = [&](const Step& one) { return ReadsMissing(one); };
+  if (party.size() > 1 && std::ranges::none_of(party, misses) && step_run_.RunTogether(next_)) {
+    for (const Step& one : party) Conclude(one, absl::OkStatus());
     return std::nullopt;
   }
 
@@ -64,25 +71,19 @@ Pause Execution::RunStep() {
     Skip(step);
     return std::nullopt;
   }
-  const absl::Status status = Reserve(step, queue);
-  if (queues_.MayFindRoom(status, step.device)) return queues_.FreeMemory();
-  launched_ = launched_ || status.ok();
-  if (status.ok() && step.origin) {
-    transferred_ = 0;
-    return Transfer(step);
-  }
-  Conclude(step, status.ok() ? Run(step, queue) : status);
+  step_run_.Start(next_, FindDonor(step, guarded_), committed_);
+  return AdvanceStep(step);
+}
+
+Pause Execution::AdvanceStep(const Step& step) {
+  if (Pause pause = step_run_.Advance()) return pause;
+  Conclude(step, step_run_.status());
   return std::nullopt;
 }
 
 Pause Execution::Finish() {
   if (Pause pause = Settle()) return pause;
   return queues_.Drain();
-}
-
-Storage Execution::Locate(const plan::View& view) const {
-  const Storage& storage = storage_[view.slot];
-  return {storage.buffer, storage.offset + offsets_[view.offset]};
 }
 
 std::vector<Storage> Execution::TakeResults() {
@@ -97,6 +98,7 @@ std::vector<Storage> Execution::TakeResults() {
 
 std::optional<std::vector<Storage>> Execution::Abandon() {
   for (plan::BufferId id = 0; id < std::ssize(storage_); ++id) Free(id);
+  held_.clear();
   if (committed_) return std::nullopt;
   storage_.resize(guarded_);
   return std::move(storage_);
@@ -113,9 +115,10 @@ Pause Execution::StartCall(const Step& step) {
     FailCall(step, std::move(arguments));
     return std::nullopt;
   }
-  launched_ = true;
-  invocation_ = std::make_unique<Invocation>(stage_, *graph_.subgraph(step.call->subgraph),
-                                             std::move(arguments), step.call->restored, caller_);
+  called_ = true;
+  invocation_ =
+      std::make_unique<Invocation>(stage_, *graph_.subgraph(step.call->subgraph),
+                                   std::move(arguments), step.call->restored, caller_, outlook_);
   return std::nullopt;
 }
 
@@ -152,175 +155,46 @@ void Execution::FailCall(const Step& step, std::vector<Storage> restored) {
 Pause Execution::TryToCommit(const Step& step) {
   const auto guarded = [&](plan::BufferId id) { return id < guarded_; };
   if (next_ < fallible_until_ || std::ranges::none_of(step.donors, guarded)) return std::nullopt;
+  std::vector<BlockPtr> held;
   for (size_t position = next_; position < plan_.steps.size(); ++position) {
-    if (CannotFail(position)) continue;
+    if (CannotFail(position, held)) continue;
     fallible_until_ = position + 1;
     return std::nullopt;
   }
   Audit& audit = caller_->audit();
   if (Pause pause = audit.Settle()) return pause;
-  committed_ = audit.status().ok() && Stopped().ok() && queues_.status().ok();
+  committed_ = audit.status().ok() && stage_.audience.interruption().ok() && queues_.status().ok();
   fallible_until_ = plan_.steps.size();
-  if (committed_) guarded_ = 0;
+  if (!committed_) return std::nullopt;
+  guarded_ = 0;
+  held_ = std::move(held);
   return std::nullopt;
 }
 
-// A step with a donor is elementwise or an update.
-bool Execution::CannotFail(size_t position) {
+// A step with a donor is elementwise or an update. One that reads only what lies where it runs,
+// or what such steps write there, needs no memory.
+bool Execution::CannotFail(size_t position, std::vector<BlockPtr>& held) {
   const Step& step = plan_.steps[position];
   const auto ready = [](const Executable::Kernel& kernel) {
     return kernel.compilation->program != nullptr && kernel.schedule->scratch_bytes == 0;
   };
-  return step.checks.empty() && std::ranges::all_of(executable_.kernels[position], ready) &&
-         FindDonor(step, 0) != nullptr;
-}
-
-absl::Status Execution::Stopped() const {
-  return committed_ ? absl::OkStatus() : stage_.audience.interruption();
-}
-
-// The host waits before and after each part, so neither device needs to wait for the other's
-// stream.
-Pause Execution::Transfer(const Step& step) {
-  if (Pause pause = queues_.Drain()) return pause;
-  const int64_t done = *transferred_;
-  const int64_t left = step.type.bytes() - done;
-  if (const absl::Status stop = Stopped(); left == 0 || !stop.ok()) {
-    transferred_.reset();
-    Conclude(step, stop);
-    return std::nullopt;
-  }
-  const auto [from, offset] = Locate(*step.origin);
-  transferred_ = done + queues_.Transfer(*from, offset * SizeOf(step.type.dtype) + done,
-                                         *storage_[step.output].buffer, done, left);
-  return queues_.Drain();
-}
-
-// Takes all that the step needs, or nothing.
-absl::Status Execution::Reserve(const Step& step, Queue& queue) {
-  absl::Status status = Stopped();
-  status.Update(queues_.status());
-  int64_t scratch_bytes = 0;
-  for (const auto& [schedule, compilation] : executable_.kernels[next_]) {
-    if (compilation->program == nullptr) return compilation->done.status();
-    scratch_bytes = std::max(scratch_bytes, schedule->scratch_bytes);
-  }
-  if (status.ok() && !step.checks.empty()) status = error_slots_.Use(step);
-  if (!status.ok()) return status;
-
-  absl::StatusOr<std::shared_ptr<Buffer>> output = FindDonor(step, guarded_);
-  in_place_ = *output != nullptr;
-  if (!in_place_) output = queue.Allocate(step.type.bytes());
-  if (!output.ok()) return output.status();
-  if (scratch_bytes > 0) {
-    auto scratch = queue.Allocate(scratch_bytes);
-    if (!scratch.ok()) {
-      queue.Retire(*std::move(output));
-      return scratch.status();
-    }
-    scratch_ = *std::move(scratch);
-  }
-  storage_[step.output].buffer = *std::move(output);
-  return absl::OkStatus();
+  const auto at_hand = [&](plan::BufferId id) {
+    const Buffer* buffer = storage_[id].buffer.get();
+    if (buffer == nullptr || buffer->residency() == nullptr) return true;
+    return held.emplace_back(buffer->residency()->BlockAtHand(*buffer, step.on_host)) != nullptr;
+  };
+  return step.checks.empty() && step.on_host == plan_.steps[next_].on_host &&
+         std::ranges::all_of(executable_.kernels[position], ready) &&
+         FindDonor(step, 0) != nullptr && std::ranges::all_of(step.reads, at_hand);
 }
 
 std::shared_ptr<Buffer> Execution::FindDonor(const Step& step, int guarded) {
   for (const plan::BufferId donor : step.donors) {
     const std::shared_ptr<Buffer>& buffer = storage_[donor].buffer;
     if (donor < guarded || buffer == nullptr || buffer->bytes() != step.type.bytes()) continue;
-    if (queues_[step.device].IsSoleHolder(buffer)) return buffer;
+    if (queues_.IsSoleHolder(buffer)) return buffer;
   }
   return nullptr;
-}
-
-absl::Status Execution::Run(const Step& step, Queue& queue) {
-  // An update must not stop half way through the old value.
-  const auto interruption = [&] { return step.base && in_place_ ? absl::OkStatus() : Stopped(); };
-  const auto start = [&](const plan::Launch& launch, const Executable::Kernel& kernel) {
-    arguments_.clear();
-    const kernels::LaunchArgs args = Bind(launch, kernel, step.device, interruption);
-    return queue.Launch(*kernel.compilation->program, {&args, 1}, launch.work());
-  };
-  const Executable::Kernels& kernels = executable_.kernels[next_];
-  absl::Status status;
-  if (step.base_copy() && !in_place_) status = start(*step.base_copy(), kernels.back());
-  for (size_t i = 0; i < step.launches.size() && status.ok(); ++i) {
-    status = start(step.launches[i], kernels[i]);
-  }
-  queues_.Retire(std::move(scratch_));
-  if (step.fallback && !step.launches.empty()) queue.lane().account->Add(Counter::kCpuFallbacks);
-  if (!absl::IsFailedPrecondition(status)) return status;
-  return graph::MakeError(graph::ErrorKind::kLinalg, std::string(status.message()));
-}
-
-// False if anything stands in the way. The steps then run singly, and each meets its own fate.
-bool Execution::RunTogether(std::span<const Step> steps, Queue& queue) {
-  if (!ReserveTogether(steps, queue)) {
-    for (const Step& step : steps) queue.Retire(std::move(storage_[step.output].buffer));
-    return false;
-  }
-  const auto interruption = [&] { return Stopped(); };
-  arguments_.clear();
-  arguments_.reserve(
-      std::transform_reduce(steps.begin(), steps.end(), size_t{0}, std::plus(),
-                            [](const Step& step) { return step.launches[0].operands.size(); }));
-  std::vector<kernels::LaunchArgs> launches;
-  launches.reserve(steps.size());
-  double work = 0;
-  for (size_t i = 0; i < steps.size(); ++i) {
-    const plan::Launch& launch = steps[i].launches[0];
-    launches.push_back(
-        Bind(launch, executable_.kernels[next_ + i][0], steps[i].device, interruption));
-    work += launch.work();
-  }
-  launched_ = true;
-  const absl::Status status =
-      queue.Launch(*executable_.kernels[next_][0].compilation->program, launches, work);
-  queues_.Retire(std::move(scratch_));
-  for (const Step& step : steps) Conclude(step, status);
-  return true;
-}
-
-bool Execution::ReserveTogether(std::span<const Step> steps, Queue& queue) {
-  if (!Stopped().ok() || !queues_.status().ok()) return false;
-  const auto allocate = [&](std::shared_ptr<Buffer>& buffer, int64_t bytes) {
-    buffer = queue.Allocate(bytes).value_or(nullptr);
-    return buffer != nullptr;
-  };
-  int64_t scratch_bytes = 0;
-  for (size_t i = 0; i < steps.size(); ++i) {
-    const auto& [schedule, compilation] = executable_.kernels[next_ + i][0];
-    if (compilation->program == nullptr || ReadsMissing(steps[i])) return false;
-    if (!allocate(storage_[steps[i].output].buffer, steps[i].type.bytes())) return false;
-    scratch_bytes = std::max(scratch_bytes, schedule->scratch_bytes);
-  }
-  return scratch_bytes == 0 || allocate(scratch_, scratch_bytes);
-}
-
-kernels::LaunchArgs Execution::Bind(const plan::Launch& launch, const Executable::Kernel& kernel,
-                                    graph::DeviceId device, kernels::Interruption interruption) {
-  for (const plan::View& view : launch.operands) arguments_.push_back(Bind(view, device));
-  return {{launch.shape, launch.row_rank, std::span(arguments_).last(launch.operands.size()),
-           Bind(launch.output, device), launch.k, launch.parameters},
-          *kernel.schedule,
-          scratch_ ? &scratch_->memory() : nullptr,
-          interruption};
-}
-
-kernels::Argument Execution::Bind(const plan::View& view, graph::DeviceId device) const {
-  switch (view.source) {
-    case ir::Source::kScalar:
-      return {.scalar = scalars_[view.slot]};
-    case ir::Source::kErrorSlot:
-      return {.memory = &error_slots_.memory(device), .offset = view.slot};
-    case ir::Source::kPosition:
-      return {.strides = &view.strides, .offset = offsets_[view.offset]};
-    case ir::Source::kBuffer:
-      break;
-  }
-  const Storage& storage = storage_[view.slot];
-  return {&view.strides, view.index_stride, &storage.buffer->memory(),
-          storage.offset + offsets_[view.offset]};
 }
 
 void Execution::Conclude(const Step& step, const absl::Status& status) {
@@ -343,9 +217,20 @@ void Execution::Free(plan::BufferId buffer) {
   if (buffer >= guarded_) queues_.Retire(std::move(storage_[buffer].buffer));
 }
 
+void Execution::Expect(plan::BufferId buffer, int32_t step) {
+  if (Buffer* own = storage_[buffer].buffer.get()) own->Expect(outlook_.At(step));
+}
+
 void Execution::MoveOn(const Step& step) {
+  for (size_t i = 0; i < step.reads.size(); ++i) Expect(step.reads[i], step.next_reads[i]);
+  for (plan::BufferId id = step.output; id < step.output_end(); ++id) {
+    Expect(id, plan_.buffers[id].first_read);
+  }
   for (const plan::BufferId id : step.frees) Free(id);
   ++next_;
+  if (done() && faults_.empty() && !step_run_.was_refused() && !executable_.proven) {
+    executable_.proven = true;
+  }
 }
 
 bool Execution::ReadsSpoiled(const Step& step) const {

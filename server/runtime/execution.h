@@ -11,6 +11,7 @@
 #include "server/runtime/error_slots.h"
 #include "server/runtime/executable.h"
 #include "server/runtime/stage.h"
+#include "server/runtime/step_run.h"
 #include "server/runtime/tensor.h"
 
 namespace tensord::runtime {
@@ -30,7 +31,7 @@ class Execution {
             ErrorSlots& error_slots, const Invocation* caller = nullptr);
   ~Execution();
 
-  // Sends the writes that the queues hold. An input with no buffer counts as spoiled. The first
+  // An input with no buffer counts as spoiled. The first
   // `guarded` inputs stay whole until nothing can fail any more. Once done, it may start again.
   void Start(std::vector<Storage> inputs, std::span<const uint64_t> scalars, int guarded = 0);
 
@@ -41,10 +42,10 @@ class Execution {
   graph::NodeId node() const { return plan_.steps[next_].node; }
 
   // Whether it has asked a device to write anything.
-  bool launched() const { return launched_; }
+  bool launched() const { return called_ || step_run_.launched(); }
 
   // Once done: where a result is, if it is anywhere.
-  Storage Locate(const plan::View& view) const;
+  Storage Locate(const plan::View& view) const { return bindings_.Locate(view); }
   // Once done: waits for the devices, and for any reads that were queued.
   Pause Finish();
   // What is known to have gone wrong.
@@ -56,25 +57,17 @@ class Execution {
   std::optional<std::vector<Storage>> Abandon();
 
  private:
-  Pause Transfer(const plan::Step& step);
+  Pause AdvanceStep(const plan::Step& step);
   Pause StartCall(const plan::Step& step);
   Pause AdvanceCall(const plan::Step& step);
   void FailCall(const plan::Step& step, std::vector<Storage> restored);
   Pause TryToCommit(const plan::Step& step);
-  bool CannotFail(size_t position);
-  absl::Status Stopped() const;
-  absl::Status Reserve(const plan::Step& step, Queue& queue);
+  bool CannotFail(size_t position, std::vector<BlockPtr>& held);
   std::shared_ptr<Buffer> FindDonor(const plan::Step& step, int guarded);
-  absl::Status Run(const plan::Step& step, Queue& queue);
-  bool RunTogether(std::span<const plan::Step> steps, Queue& queue);
-  bool ReserveTogether(std::span<const plan::Step> steps, Queue& queue);
-  // Its operands are added to `arguments_`, which must have the capacity if others are there.
-  kernels::LaunchArgs Bind(const plan::Launch& launch, const Executable::Kernel& kernel,
-                           graph::DeviceId device, kernels::Interruption interruption);
-  kernels::Argument Bind(const plan::View& view, graph::DeviceId device) const;
   void Conclude(const plan::Step& step, const absl::Status& status);
   void Skip(const plan::Step& step);
   void Free(plan::BufferId buffer);
+  void Expect(plan::BufferId buffer, int32_t step);
   void MoveOn(const plan::Step& step);
   Pause Settle();
   void Judge(const plan::Step& step);
@@ -88,24 +81,22 @@ class Execution {
   const plan::Plan& plan_;
   const graph::Graph& graph_;
   const Invocation* const caller_;
-  std::span<const uint64_t> scalars_;
-  std::vector<int64_t> offsets_;
+  const Outlook outlook_;
+  Bindings bindings_;
+  std::vector<Storage>& storage_ = bindings_.storage;
   // By buffer.
-  std::vector<Storage> storage_;
   std::vector<bool> spoiled_;
 
   size_t next_ = 0;
-  // Of the step under way.
-  std::shared_ptr<Buffer> scratch_;
-  bool in_place_ = false;
-  // The bytes that its transfer has queued, once that has started.
-  std::optional<int64_t> transferred_;
+  StepRun step_run_;
   std::unique_ptr<Invocation> invocation_;
-  bool launched_ = false;
+  bool called_ = false;
 
   int guarded_ = 0;
   // The guard has been lifted, and there is no way back.
   bool committed_ = false;
+  // Since then: what the remaining steps read, which must not be spilled.
+  std::vector<BlockPtr> held_;
   // Every step from the one under way up to this may be followed by a failure.
   size_t fallible_until_ = 0;
 
@@ -114,7 +105,6 @@ class Execution {
   size_t settled_ = 0;
   bool reading_checks_ = false;
   std::vector<Fault> faults_;
-  std::vector<kernels::Argument> arguments_;
 };
 
 }  // namespace tensord::runtime

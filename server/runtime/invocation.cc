@@ -20,9 +20,11 @@ double NumberIn(uint64_t bytes, ir::DType dtype) {
 }  // namespace
 
 Invocation::Invocation(Stage& stage, const graph::Subgraph& subgraph,
-                       std::vector<Storage> arguments, int restored, const Invocation* caller)
+                       std::vector<Storage> arguments, int restored, const Invocation* caller,
+                       const Outlook& outlook)
     : stage_(stage),
       subgraph_(subgraph),
+      outlook_(outlook),
       loop_(subgraph.loop.value_or(graph::Loop{1})),
       caller_(caller),
       restored_(restored),
@@ -69,8 +71,11 @@ Pause Invocation::AllocateStacks() {
   for (size_t slot = 0; slot < inputs_.size(); ++slot) {
     if (inputs_[slot].buffer != nullptr) continue;
     const graph::Node& stack = subgraph_.graph[subgraph_.parameters[slot].node];
-    auto buffer = stage_.queues[stack.device].Allocate(stack.type.bytes());
-    if (stage_.queues.MayFindRoom(buffer.status(), stack.device)) return stage_.queues.FreeMemory();
+    const int64_t bytes = stack.type.bytes();
+    const bool automatic = subgraph_.graph.settings.devices[stack.device].is_automatic;
+    auto buffer =
+        stage_.queues.NewBuffer(stack.device, bytes, {}, automatic && bytes <= kSmallCopyBytes);
+    if (stage_.queues.MayFindRoom(buffer.status())) return stage_.queues.FreeMemory();
     if (!buffer.ok()) {
       return Stop(graph::WithContext(buffer.status(), fmt::format("keeping {} from its iterations",
                                                                   ir::ToString(stack.type))));
@@ -135,6 +140,7 @@ void Invocation::EndIteration() {
 }
 
 Pause Invocation::Look() {
+  stage_.queues.StartAccelerators();
   if (Pause pause = audit_->Settle()) return pause;
   if (!audit_->status().ok()) return Stop(audit_->status());
   if (Pause pause = stage_.audience.watch && !IsInsideLoop() ? Report() : std::nullopt) {
@@ -208,9 +214,8 @@ Pause Invocation::ReadScalars(std::span<const Storage> scalars,
     for (size_t i = 0; i < scalars.size(); ++i) {
       const auto& [buffer, offset] = scalars[i];
       const int64_t size = SizeOf(subgraph_.graph[nodes[i]].type.dtype);
-      stage_.queues[buffer->device()].Read(
-          {std::as_writable_bytes(std::span(&read_[i], 1)).first(size),
-           {buffer->memory(), offset * size}});
+      stage_.queues.Read(*buffer, offset * size,
+                         std::as_writable_bytes(std::span(&read_[i], 1)).first(size));
     }
   }
   if (Pause pause = stage_.queues.Drain()) return pause;

@@ -18,15 +18,17 @@ namespace tensord::runtime {
 class Invocation {
  public:
   // If it fails, the first `restored` arguments are left as they were. `caller` is the one whose
-  // subgraph this one is a step of.
+  // subgraph this one is a step of, and `outlook` that of the run that has the step.
   Invocation(Stage& stage, const graph::Subgraph& subgraph, std::vector<Storage> arguments,
-             int restored, const Invocation* caller);
+             int restored, const Invocation* caller, const Outlook& outlook);
 
   // Does a step's worth, unless it must pause first.
   Pause Advance();
   bool done() const { return phase_ == Phase::kDone; }
   // The same for the outermost and all inside it.
   Audit& audit() const { return *audit_; }
+  const Outlook& outlook() const { return outlook_; }
+  bool loops() const { return subgraph_.loop.has_value(); }
 
   // These two once done. After a failure, the results are the restored arguments.
   const absl::Status& status() const { return status_; }
@@ -57,6 +59,7 @@ class Invocation {
 
   Stage& stage_;
   const graph::Subgraph& subgraph_;
+  const Outlook& outlook_;
   // A call is a loop of one iteration.
   const graph::Loop loop_;
   const Invocation* const caller_;

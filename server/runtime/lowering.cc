@@ -42,7 +42,8 @@ class Lowerer {
     if (!doom.ok()) doom_ = std::make_shared<Cause>(Cause{doom, batch.sequence});
     bindings_.resize(scope.names.size(), kNoNode);
     out_.first_op = progress.next_op;
-    out_.graph.settings = {setting.machine.traits(), setting.tf32};
+    out_.graph.settings = {setting.machine.traits(), setting.tf32,
+                           setting.machine.AutomaticFor(setting.home)};
   }
 
   ~Lowerer() {
@@ -79,7 +80,7 @@ class Lowerer {
   }
 
   void AddInput(const Batch::Input& input) {
-    const auto device = input.device.empty() ? setting_.home : setting_.machine.Find(input.device);
+    const auto device = setting_.machine.Find(input.device, setting_.home);
     absl::Status status = input.malformed;
     status.Update(device.status());
     const Handle handle = scope_.names[input.handle].handle;
@@ -102,7 +103,7 @@ class Lowerer {
     if (tensor == nullptr) return std::get<CausePtr>(entry);
     const Buffer& buffer = *tensor->storage.buffer;
     const NodeId node =
-        AddGraphInput(handle, tensor->storage, buffer.device(), tensor->type, tensor->strides);
+        AddGraphInput(handle, tensor->storage, tensor->device, tensor->type, tensor->strides);
     out_.graph[node].surplus_bytes = buffer.bytes() - tensor->type.bytes();
     return node;
   }
@@ -148,7 +149,7 @@ class Lowerer {
   absl::Status Place(const Batch::Op& op) {
     std::optional<DeviceId> device;
     if (!op.device.empty()) {
-      const auto named = setting_.machine.Find(op.device);
+      const auto named = setting_.machine.Find(op.device, setting_.home);
       if (!named.ok()) return named.status();
       device = *named;
     }

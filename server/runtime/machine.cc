@@ -30,44 +30,117 @@ std::string_view KindOf(std::string_view name) { return name.substr(0, name.find
 
 }  // namespace
 
+absl::Status Both(const absl::Status& on_device, const absl::Status& on_host) {
+  return {on_device.code(), fmt::format("{}; and {}", std::string(on_device.message()),
+                                        std::string(on_host.message()))};
+}
+
 Machine::Machine(Hardware hardware, int threads)
     : passed_over_(std::move(hardware.passed_over)),
-      compilers_(std::make_unique<kernels::ThreadPool>(CompilerThreads(hardware, threads))) {
+      compilers_(std::make_unique<kernels::ThreadPool>(CompilerThreads(hardware, threads))),
+      auto_is_default_(hardware.auto_is_default && hardware.devices.size() > 1) {
   for (Installation& installed : hardware.devices) {
-    const Engine& engine = engines_.emplace_back(std::move(installed), names_.size(), *compilers_);
-    const kernels::DeviceInfo& info = engine.info();
-    names_.push_back(info.name);
-    traits_.push_back({info.name, info.is_accelerator, info.multiplies_halves});
+    const Engine& engine = engines_.emplace_back(std::move(installed), *compilers_);
     engine.device().lost().Then([this, &engine] {
       if (!losing_.test_and_set()) lost_.Signal(engine.device().lost().status());
     });
   }
+  const auto add = [&](Engine& engine, size_t hardware_id, bool automatic) {
+    const kernels::DeviceInfo& info = engine.info();
+    engine_of_.push_back(&engine);
+    names_.push_back(automatic ? "auto" : info.name);
+    traits_.push_back({.name = names_.back(),
+                       .is_accelerator = info.is_accelerator,
+                       .multiplies_halves = info.multiplies_halves,
+                       .is_automatic = automatic,
+                       .hardware = static_cast<graph::DeviceId>(hardware_id),
+                       .memory_bytes = info.is_accelerator ? engine.pool().limit_bytes() : 0});
+  };
+  const size_t accelerators = engines_.size() - 1;
+  for (size_t id = 0; id < accelerators; ++id) {
+    engines_[id].SpillTo(engines_.back());
+    add(engines_[id], id, false);
+  }
+  for (size_t id = 0; id < accelerators; ++id) add(engines_[id], id, true);
+  add(engines_.back(), 2 * accelerators, false);
 }
 
-// The compilers' last tasks use the engines.
-Machine::~Machine() { compilers_.reset(); }
+// The compilers' last tasks use the engines, and the host's pool keeps the accelerators' pinned
+// memory.
+Machine::~Machine() {
+  compilers_.reset();
+  for (Engine& engine : engines_) engine.StopSpilling();
+  engines_.back().pool().Trim(Clock::time_point::max());
+}
 
-absl::StatusOr<graph::DeviceId> Machine::Find(std::string_view name) const {
+std::vector<std::string_view> Machine::hardware_names() const {
+  std::vector<std::string_view> names;
+  names.reserve(engines_.size());
+  for (const Engine& engine : engines_) names.emplace_back(engine.info().name);
+  return names;
+}
+
+absl::StatusOr<graph::DeviceId> Machine::Find(std::string_view name, graph::DeviceId home) const {
+  if (name.empty()) return home;
+  if (name == "auto") return AutomaticFor(home);
   const auto found = std::ranges::find(names_, name);
   if (found == names_.end()) return NoSuchDevice(name);
   return found - names_.begin();
 }
 
+graph::DeviceId Machine::AutomaticFor(graph::DeviceId home) const {
+  const size_t accelerators = engines_.size() - 1;
+  return accelerators + (home == host() ? 0 : traits_[home].hardware);
+}
+
 absl::StatusOr<graph::DeviceId> Machine::Choose(std::string_view wish) const {
-  const bool any = wish.empty() || wish == "auto";
+  const bool automatic = wish == "auto" || (wish.empty() && auto_is_default_);
+  const auto fits = [&](graph::DeviceId id) {
+    if (automatic) return traits_[id].is_automatic || engines_.size() == 1;
+    if (traits_[id].is_automatic) return false;
+    return wish.empty() ? (*this)[id].is_default()
+                        : wish == names_[id] || wish == KindOf(names_[id]);
+  };
   std::optional<graph::DeviceId> best;
-  for (size_t id = 0; id < engines_.size(); ++id) {
-    const bool fits =
-        any ? engines_[id].is_default() : wish == names_[id] || wish == KindOf(names_[id]);
-    if (fits && (!best || LoadOf(engines_[id]) < LoadOf(engines_[*best]))) best = id;
+  for (size_t id = 0; id < traits_.size(); ++id) {
+    if (fits(id) && (!best || LoadOf((*this)[id]) < LoadOf((*this)[*best]))) best = id;
   }
   if (!best) return NoSuchDevice(wish);
   return *best;
 }
 
+absl::StatusOr<BlockPtr> Machine::AllocateOnHost(int64_t bytes, kernels::Device* pinner) {
+  BufferPool& pool = engines_.back().pool();
+  auto block = pool.Allocate(bytes, pinner);
+  if (block.ok() || engines_.size() == 1 || bytes > pool.limit_bytes()) return block;
+  for (const Engine& engine : engines_) {
+    if (Residency* residency = engine.residency()) residency->Shed(CapacityFor(bytes));
+  }
+  return pool.Allocate(bytes, pinner);
+}
+
+absl::StatusOr<BlockPtr> Machine::Lodge(graph::DeviceId device, int64_t bytes, bool prefers_host) {
+  Engine& engine = (*this)[device];
+  Residency* residency = engine.residency();
+  if (residency == nullptr) return AllocateOnHost(bytes);
+  if (!prefers_host && !residency->contested()) {
+    auto block = engine.pool().Allocate(bytes);
+    if (!absl::IsResourceExhausted(block.status())) return block;
+  }
+  auto block = AllocateOnHost(bytes, prefers_host ? nullptr : residency->PinnerFor(bytes));
+  if (block.ok()) return block;
+  auto last = engine.pool().Allocate(bytes);
+  return last.ok() ? last : Both(last.status(), block.status());
+}
+
+Engine& Machine::HolderOf(const Buffer& buffer, const Block& block) {
+  if (block.is_on_host()) return engines_.back();
+  return *std::ranges::find(engines_, buffer.residency(), &Engine::residency);
+}
+
 absl::Status Machine::NoSuchDevice(std::string_view name) const {
   std::string message = fmt::format("there is no device {}: the daemon has {}", graph::Quote(name),
-                                    fmt::join(names_, ", "));
+                                    fmt::join(hardware_names(), ", "));
   for (const Hardware::PassedOver& passed : passed_over_) {
     if (passed.name != name && passed.name != KindOf(name)) continue;
     message += fmt::format(", and passed over {}: {}", passed.name, passed.reason);

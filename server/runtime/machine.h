@@ -28,9 +28,15 @@ struct Hardware {
   // At least one is a default, and the last is the host.
   std::vector<Installation> devices;
   std::vector<PassedOver> passed_over;
+  // A session that names no device is on "auto", rather than pinned.
+  bool auto_is_default = false;
 };
 
-// The daemon's devices, and the plans that span them. Thread-safe.
+// One error for work that neither its device nor the host could take.
+absl::Status Both(const absl::Status& on_device, const absl::Status& on_host);
+
+// The daemon's devices, and the plans that span them. The accelerators are numbered first, then an
+// automatic twin of each, and last the host. Thread-safe.
 class Machine {
  public:
   static constexpr int64_t kPlanCacheBytes = 64 << 20;
@@ -39,11 +45,15 @@ class Machine {
   Machine(Hardware hardware, int threads);
   ~Machine();
 
-  Engine& operator[](graph::DeviceId id) { return engines_[id]; }
-  const Engine& operator[](graph::DeviceId id) const { return engines_[id]; }
-  graph::DeviceId host() const { return engines_.size() - 1; }
+  Engine& operator[](graph::DeviceId id) { return *engine_of_[id]; }
+  const Engine& operator[](graph::DeviceId id) const { return *engine_of_[id]; }
+  graph::DeviceId host() const { return traits_.size() - 1; }
   const std::deque<Engine>& engines() const { return engines_; }
+  // By DeviceId.
   std::span<const std::string> names() const { return names_; }
+  // One for each engine.
+  std::vector<std::string_view> hardware_names() const;
+  bool auto_is_default() const { return auto_is_default_; }
   std::span<const Hardware::PassedOver> passed_over() const { return passed_over_; }
   kernels::LruCache<const Executable>& plans() { return plans_; }
   ops::TraceCache& traces() { return traces_; }
@@ -51,10 +61,21 @@ class Machine {
   // How many kernels can compile at once.
   int compilers() const { return compilers_->size(); }
 
-  absl::StatusOr<graph::DeviceId> Find(std::string_view name) const;
-  // The least loaded of those that fit: a name, a kind such as "cuda", or "" or "auto" for a
+  // For a session whose device is `home`, which the empty name means.
+  absl::StatusOr<graph::DeviceId> Find(std::string_view name, graph::DeviceId home) const;
+  // What "auto" means to such a session: the host, if there is no accelerator.
+  graph::DeviceId AutomaticFor(graph::DeviceId home) const;
+  // The least loaded of those that fit: a name, a kind such as "cuda", "auto", or "" for a
   // default.
   absl::StatusOr<graph::DeviceId> Choose(std::string_view wish) const;
+
+  // It takes the room of replicas that an accelerator has too, if it must.
+  absl::StatusOr<BlockPtr> AllocateOnHost(int64_t bytes, kernels::Device* pinner = nullptr);
+  // For a tensor that comes from outside, and so spills no other: a block of the device, or else
+  // of the host. With `prefers_host`, the other way round.
+  absl::StatusOr<BlockPtr> Lodge(graph::DeviceId device, int64_t bytes, bool prefers_host);
+  // The engine whose streams reach this block of the buffer.
+  Engine& HolderOf(const Buffer& buffer, const Block& block);
 
   // Passes, with the cause, when the first device fails for good.
   const kernels::Fence& lost() const { return lost_; }
@@ -72,6 +93,8 @@ class Machine {
   std::vector<graph::DeviceTraits> traits_;
   std::unique_ptr<kernels::ThreadPool> compilers_;
   std::deque<Engine> engines_;
+  std::vector<Engine*> engine_of_;
+  const bool auto_is_default_;
   kernels::LruCache<const Executable> plans_{kPlanCacheBytes};
   ops::TraceCache traces_{kTraceCacheBytes};
 };

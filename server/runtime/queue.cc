@@ -1,6 +1,5 @@
 #include "server/runtime/queue.h"
 
-#include <algorithm>
 #include <utility>
 
 namespace tensord::runtime {
@@ -9,19 +8,18 @@ namespace {
 // A leg ends at this many launches, at this much work (tens of milliseconds on a GPU), or when its
 // idle spares take this part of the device's memory.
 constexpr int kLegLaunches = 384;
-constexpr int kFewestLoopLaunches = 64;
 constexpr double kLegWork = 0x1p37;
 constexpr int64_t kLegMemoryDivisor = 32;
-// Of a copy between the host and a device, for each fence.
-constexpr int64_t kHostTransferBytes = 4 << 20;
+
+int64_t BytesIn(const auto& pieces) {
+  int64_t bytes = 0;
+  for (const auto& piece : pieces) bytes += std::ssize(piece.host);
+  return bytes;
+}
 
 // A copy holds its part of the device's staging memory until its fence, so a large one shares no
 // fence with kernels.
-bool IsLarge(const auto& pieces) {
-  size_t bytes = 0;
-  for (const auto& piece : pieces) bytes += piece.host.size();
-  return bytes > kSmallCopyBytes;
-}
+bool IsLarge(const auto& pieces) { return BytesIn(pieces) > kSmallCopyBytes; }
 
 }  // namespace
 
@@ -31,58 +29,103 @@ Queue::Queue(Lane& lane) : lane_(lane), runs_behind_(lane.engine.info().is_accel
 
 Queue::~Queue() { --lane_.engine.running_batches; }
 
-std::shared_ptr<Buffer> Queue::Leg::TakeSpare(int64_t bytes) {
-  const auto found = spares.find(bytes);
+BlockPtr Queue::Leg::TakeSpare(int64_t capacity) {
+  const auto found = spares.find(capacity);
   if (found == spares.end() || found->second.empty()) return nullptr;
-  std::shared_ptr<Buffer> spare = std::move(found->second.back());
+  BlockPtr spare = std::move(found->second.back());
   found->second.pop_back();
-  spare_bytes -= bytes;
+  spare_bytes -= capacity;
   return spare;
 }
 
-absl::StatusOr<std::shared_ptr<Buffer>> Queue::Allocate(int64_t bytes) {
-  std::shared_ptr<Buffer> spare = leg_.TakeSpare(bytes);
+BlockPtr Queue::TakeSpare(int64_t bytes) {
+  const int64_t capacity = CapacityFor(bytes);
+  BlockPtr spare = leg_.TakeSpare(capacity);
   for (Leg& leg : submitted_) {
-    if (spare == nullptr) spare = leg.TakeSpare(bytes);
+    if (spare == nullptr) spare = leg.TakeSpare(capacity);
   }
-  if (spare == nullptr) return lane_.engine.pool().Allocate(bytes, lane_.account);
-  lane_.account->Add(Counter::kAllocations);
-  lane_.account->Add(Counter::kAllocatedBytes, bytes);
   return spare;
+}
+
+void Queue::Use(BlockPtr block) {
+  if (!runs_behind_) return;
+  unsubmitted_ = true;
+  leg_.used.push_back(std::move(block));
+}
+
+Replica Queue::Writing(BlockPtr block) {
+  if (!runs_behind_) return {std::move(block)};
+  Use(block);
+  if (!leg_.fence) leg_.fence = kernels::Fence::Pending();
+  return {std::move(block), *leg_.fence, &lane_};
 }
 
 void Queue::Retire(std::shared_ptr<Buffer> buffer) {
-  if (!runs_behind_ || (!unsubmitted_ && submitted_.empty())) return;
-  if (!IsSoleHolder(buffer)) {
+  if (!is_busy()) return;
+  Recall(buffer);
+  if (IsSoleHolder(buffer)) {
+    Retire(buffer->residency()->Salvage(*buffer, lane_));
+  } else {
     shared_.insert(std::move(buffer));
-    return;
   }
+}
+
+void Queue::Retire(BlockPtr block) {
+  if (block == nullptr || !is_busy()) return;
   unsubmitted_ = true;
-  leg_.spare_bytes += buffer->bytes();
-  leg_.spares[buffer->bytes()].push_back(std::move(buffer));
+  leg_.spare_bytes += block->capacity();
+  leg_.spares[block->capacity()].push_back(std::move(block));
 }
 
-bool Queue::IsSoleHolder(const std::shared_ptr<Buffer>& buffer) {
-  shared_.erase(buffer);
-  // Counting after a copy orders our writes after the reads of whoever let go last.
-  return std::shared_ptr(buffer).use_count() == 2;
+bool Queue::holds_memory() const { return is_busy() || !shared_.empty(); }
+
+void Queue::Yield() {
+  Submit();
+  for (Leg& leg : submitted_) leg.spares.clear();
 }
 
-bool Queue::holds_buffers() const {
-  return leg_.spare_bytes > 0 || !submitted_.empty() || !shared_.empty();
+void Queue::Write(std::span<const std::byte> from, BlockPtr to, int64_t to_byte) {
+  if (from.empty()) return;
+  writes_.push_back({from, {to->memory(), to_byte}});
+  Use(std::move(to));
+  if (!runs_behind_) SendWrites();
+}
+
+void Queue::Write(BlockPtr from, int64_t from_byte, BlockPtr to, int64_t to_byte, int64_t bytes) {
+  Write({from->memory().host_address() + from_byte, static_cast<size_t>(bytes)}, std::move(to),
+        to_byte);
+  Use(std::move(from));
 }
 
 void Queue::SendWrites() {
   if (writes_.empty()) return;
   unsubmitted_ = true;
   status_.Update(lane_.stream->Write(writes_));
-  if (IsLarge(writes_)) Submit();
+  if (runs_behind_) lane_.account->AddCrossing(true, BytesIn(writes_));
+  const bool large = IsLarge(writes_);
   writes_.clear();
+  if (large) Submit();
 }
 
-void Queue::Copy(kernels::MemoryRange from, kernels::MemoryRange to, int64_t bytes) {
+void Queue::Read(BlockPtr from, int64_t from_byte, std::span<std::byte> to) {
+  if (to.empty()) return;
+  reads_.push_back({to, {from->memory(), from_byte}});
+  read_blocks_.push_back(std::move(from));
+}
+
+void Queue::SendReads() {
   unsubmitted_ = true;
-  status_.Update(lane_.stream->Copy(from, to, bytes));
+  status_.Update(lane_.stream->Read(reads_));
+  if (runs_behind_) lane_.account->AddCrossing(false, BytesIn(reads_));
+  for (BlockPtr& block : read_blocks_) Use(std::move(block));
+  reads_.clear();
+  read_blocks_.clear();
+}
+
+void Queue::Copy(BlockPtr from, int64_t from_byte, BlockPtr to, int64_t to_byte, int64_t bytes) {
+  status_.Update(lane_.stream->Copy({from->memory(), from_byte}, {to->memory(), to_byte}, bytes));
+  Use(std::move(from));
+  Use(std::move(to));
 }
 
 absl::Status Queue::Launch(const kernels::Program& program,
@@ -105,21 +148,27 @@ Pause Queue::Throttle() {
   if (!runs_behind_) return std::nullopt;
   if (LegIsFull()) Submit();
   Collect();
-  return submitted_.size() > 1 ? Pause(submitted_.front().fence) : std::nullopt;
+  if (submitted_.size() <= 1) return std::nullopt;
+  if (lane_.engine.residency()->contested()) Yield();
+  return submitted_.empty() ? kernels::Fence() : *submitted_.front().fence;
 }
 
 void Queue::Submit() {
+  SendWrites();
   Collect();
-  const bool busy = runs_behind_ && (leg_.launches > 0 || !submitted_.empty());
-  if (!reads_.empty() && !(busy && IsLarge(reads_))) {
-    status_.Update(lane_.stream->Read(reads_));
-    reads_.clear();
-  } else if (!unsubmitted_) {
-    return;
-  }
-  unsubmitted_ = false;
-  leg_.fence = lane_.stream->Submit();
-  if (!runs_behind_) return status_.Update(leg_.fence.status());
+  const bool has_kernels = runs_behind_ && (leg_.launches > 0 || !submitted_.empty());
+  if (!reads_.empty() && !(has_kernels && IsLarge(reads_))) SendReads();
+  if (!std::exchange(unsubmitted_, false)) return;
+  const kernels::Fence finished = lane_.stream->Submit();
+  if (!runs_behind_) return status_.Update(finished.status());
+  if (!leg_.fence) leg_.fence = kernels::Fence::Pending();
+  // Not left to this batch's thread, which may be waiting for that very memory.
+  finished.Then([finished, fence = *leg_.fence, used = std::move(leg_.used),
+                 &pool = lane_.engine.pool()]() mutable {
+    used.clear();
+    pool.Stir();
+    fence.Signal(finished.status());
+  });
   submitted_.push_back(std::exchange(leg_, {}));
   ++legs_;
 }
@@ -137,96 +186,10 @@ Pause Queue::AwaitAll() {
 }
 
 void Queue::Collect() {
-  while (!submitted_.empty() && submitted_.front().fence.passed()) {
-    status_.Update(submitted_.front().fence.status());
+  while (!submitted_.empty() && submitted_.front().fence->passed()) {
+    status_.Update(submitted_.front().fence->status());
     submitted_.erase(submitted_.begin());
   }
-}
-
-Lane& Lanes::operator[](graph::DeviceId device) {
-  Engine& engine = machine_[device];
-  for (Lane& lane : lanes_) {
-    if (&lane.engine == &engine) return lane;
-  }
-  return lanes_.emplace_back(
-      Lane{engine, engine.device().CreateStream(kernels::Purpose::kCompute), account_});
-}
-
-Queue& Queues::operator[](graph::DeviceId device) {
-  Lane& lane = lanes_[device];
-  for (Queue& queue : queues_) {
-    if (&queue.lane() == &lane) return queue;
-  }
-  return queues_.emplace_back(lane);
-}
-
-absl::Status Queues::status() const {
-  absl::Status status = broken_;
-  for (const Queue& queue : queues_) status.Update(queue.status());
-  return status;
-}
-
-void Queues::Retire(std::shared_ptr<Buffer> buffer) {
-  if (buffer == nullptr) return;
-  Queue& queue = (*this)[buffer->device()];
-  queue.Retire(std::move(buffer));
-}
-
-void Queues::SendWrites() {
-  for (Queue& queue : queues_) queue.SendWrites();
-}
-
-int64_t Queues::legs() const {
-  int64_t legs = 0;
-  for (const Queue& queue : queues_) legs += queue.legs();
-  return legs;
-}
-
-// Short iterations share a leg. But the rest of one that was cut would move the next one's cuts.
-void Queues::EndIteration(int64_t legs_before) {
-  const int launches = legs() > legs_before ? 1 : kFewestLoopLaunches;
-  for (Queue& queue : queues_) queue.EndLeg(launches);
-}
-
-int64_t Queues::Transfer(const Buffer& from, int64_t from_byte, const Buffer& to, int64_t to_byte,
-                         int64_t bytes) {
-  const std::byte* source = from.memory().host_address();
-  std::byte* target = to.memory().host_address();
-  if (source != nullptr || target != nullptr) bytes = std::min(bytes, kHostTransferBytes);
-  const auto size = static_cast<size_t>(bytes);
-  if (source != nullptr) {
-    (*this)[to.device()].Write({{source + from_byte, size}, {to.memory(), to_byte}});
-    SendWrites();
-  } else if (target != nullptr) {
-    (*this)[from.device()].Read({{target + to_byte, size}, {from.memory(), from_byte}});
-  } else {
-    (*this)[to.device()].Copy({from.memory(), from_byte}, {to.memory(), to_byte}, bytes);
-  }
-  lanes_.account().Add(Counter::kBytesBetweenDevices, bytes);
-  return bytes;
-}
-
-bool Queues::all_submitted() const { return std::ranges::all_of(queues_, &Queue::all_submitted); }
-
-bool Queues::MayFindRoom(const absl::Status& failure, graph::DeviceId device) {
-  return absl::IsResourceExhausted(failure) && status().ok() &&
-         (!earlier_.empty() || (*this)[device].holds_buffers());
-}
-
-Pause Queues::FreeMemory() {
-  if (Pause pause = Drain()) return pause;
-  for (; !earlier_.empty(); earlier_.pop_back()) {
-    if (!earlier_.back().passed()) return earlier_.back();
-  }
-  return std::nullopt;
-}
-
-Pause Queues::Drain() {
-  for (Queue& queue : queues_) queue.Submit();
-  for (Queue& queue : queues_) {
-    if (Pause pause = queue.AwaitAll()) return pause;
-  }
-  return std::nullopt;
 }
 
 }  // namespace tensord::runtime

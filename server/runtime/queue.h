@@ -1,10 +1,10 @@
-// One batch's work on the devices. An accelerator runs behind the host, so a buffer that the host
-// is done with may still be in use: the same stream may have it again at once, and others only
-// after a fence.
+// One batch's work on the devices. An accelerator runs behind the host, so memory that the host is
+// done with may still be in use: the same stream may have it again at once, and others only after a
+// fence.
 #pragma once
 
-#include <list>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
@@ -13,9 +13,6 @@
 #include "server/runtime/strand.h"
 
 namespace tensord::runtime {
-
-// Up to this, a copy may wait behind kernels.
-inline constexpr int64_t kSmallCopyBytes = 64 << 10;
 
 // A compute stream of one device, and who pays for the work on it.
 struct Lane {
@@ -32,23 +29,33 @@ class Queue {
   ~Queue();
 
   Lane& lane() const { return lane_; }
+  bool runs_behind() const { return runs_behind_; }
   // The first failure of a copy or a fence. After one, no buffer that was written can be trusted.
   const absl::Status& status() const { return status_; }
 
-  absl::StatusOr<std::shared_ptr<Buffer>> Allocate(int64_t bytes);
-  // Lets go of a buffer, once the work so far is done.
+  // A block that only this stream may write to at first; null if none of that size was retired.
+  BlockPtr TakeSpare(int64_t bytes);
+  // Holds a block until the work of the current leg is done.
+  void Use(BlockPtr block);
+  // The same for one that this work writes.
+  Replica Writing(BlockPtr block);
+  // Lets go of these, once the work so far is done.
   void Retire(std::shared_ptr<Buffer> buffer);
-  // Whether nobody else can read it. Ask only of a buffer that will be retired.
-  bool IsSoleHolder(const std::shared_ptr<Buffer>& buffer);
+  void Retire(BlockPtr block);
+  // Stops keeping others from overwriting a buffer that will be retired again.
+  void Recall(const std::shared_ptr<Buffer>& buffer) { shared_.erase(buffer); }
   // Whether draining might free memory.
-  bool holds_buffers() const;
+  bool holds_memory() const;
+  // Submits, and keeps no memory but what the queued work uses.
+  void Yield();
 
   // Pieces are gathered, so that they cross the bus together: writes until SendWrites, and reads
   // until the next Submit.
-  void Write(const kernels::Outbound& piece) { writes_.push_back(piece); }
+  void Write(std::span<const std::byte> from, BlockPtr to, int64_t to_byte = 0);
+  void Write(BlockPtr from, int64_t from_byte, BlockPtr to, int64_t to_byte, int64_t bytes);
   void SendWrites();
-  void Read(const kernels::Inbound& piece) { reads_.push_back(piece); }
-  void Copy(kernels::MemoryRange from, kernels::MemoryRange to, int64_t bytes);
+  void Read(BlockPtr from, int64_t from_byte, std::span<std::byte> to);
+  void Copy(BlockPtr from, int64_t from_byte, BlockPtr to, int64_t to_byte, int64_t bytes);
   // Several run as one.
   absl::Status Launch(const kernels::Program& program,
                       std::span<const kernels::LaunchArgs> launches, double work);
@@ -68,10 +75,13 @@ class Queue {
  private:
   // Work that was submitted together.
   struct Leg {
-    std::shared_ptr<Buffer> TakeSpare(int64_t bytes);
+    BlockPtr TakeSpare(int64_t capacity);
 
-    kernels::Fence fence;
-    absl::flat_hash_map<int64_t, std::vector<std::shared_ptr<Buffer>>> spares;
+    // Passes once the work is done and `used` are let go.
+    std::optional<kernels::Fence> fence;
+    std::vector<BlockPtr> used;
+    // By capacity.
+    absl::flat_hash_map<int64_t, std::vector<BlockPtr>> spares;
     int64_t spare_bytes = 0;
     // The same at the last launch: those that its step had no use for.
     int64_t idle_bytes = 0;
@@ -79,7 +89,9 @@ class Queue {
     double work = 0;
   };
 
+  bool is_busy() const { return runs_behind_ && (unsubmitted_ || !submitted_.empty()); }
   bool LegIsFull() const;
+  void SendReads();
   void Collect();
 
   Lane& lane_;
@@ -87,6 +99,8 @@ class Queue {
   absl::Status status_;
   absl::InlinedVector<kernels::Outbound, 2> writes_;
   absl::InlinedVector<kernels::Inbound, 2> reads_;
+  // What `reads_` are of.
+  absl::InlinedVector<BlockPtr, 2> read_blocks_;
   bool unsubmitted_ = false;
   Leg leg_;
   int64_t legs_ = 0;
@@ -94,62 +108,6 @@ class Queue {
   std::vector<Leg> submitted_;
   // Retired buffers that others hold too. While we do, nobody overwrites them.
   absl::flat_hash_set<std::shared_ptr<Buffer>> shared_;
-};
-
-// The compute streams of one of a session's streams, made when first needed.
-class Lanes {
- public:
-  Lanes(Machine& machine, std::shared_ptr<Account> account)
-      : machine_(machine), account_(std::move(account)) {}
-
-  Lane& operator[](graph::DeviceId device);
-  Machine& machine() const { return machine_; }
-  Account& account() const { return *account_; }
-
- private:
-  Machine& machine_;
-  std::shared_ptr<Account> account_;
-  std::list<Lane> lanes_;
-};
-
-// A queue for each device that the batch touches.
-class Queues {
- public:
-  // `earlier` are the ends of the session's earlier batches.
-  Queues(Lanes& lanes, std::vector<kernels::Fence> earlier)
-      : lanes_(lanes), earlier_(std::move(earlier)) {}
-
-  Queue& operator[](graph::DeviceId device);
-  absl::Status status() const;
-  // As if a fence had failed.
-  void Break(const absl::Status& cause) { broken_.Update(cause); }
-
-  void Retire(std::shared_ptr<Buffer> buffer);
-  void SendWrites();
-  // Queues the start of a copy between devices, and returns how many bytes that is. Nothing may
-  // still be writing `from`.
-  int64_t Transfer(const Buffer& from, int64_t from_byte, const Buffer& to, int64_t to_byte,
-                   int64_t bytes);
-  int64_t legs() const;
-  // Between a loop's iterations, with what `legs` gave before the last one. Ends legs so that they
-  // repeat, and a GPU can replay them.
-  void EndIteration(int64_t legs_before);
-  // Starts all the work, and is finished when that is.
-  Pause Drain();
-  // The streams will get no further call but for new work.
-  bool all_submitted() const;
-
-  // Whether an allocation that failed so is worth trying again after FreeMemory.
-  bool MayFindRoom(const absl::Status& failure, graph::DeviceId device);
-  // Waits for all that would have let go of its memory by now, if the work had run one step at a
-  // time.
-  Pause FreeMemory();
-
- private:
-  Lanes& lanes_;
-  std::list<Queue> queues_;
-  std::vector<kernels::Fence> earlier_;
-  absl::Status broken_;
 };
 
 }  // namespace tensord::runtime

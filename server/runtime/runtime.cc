@@ -78,6 +78,7 @@ absl::StatusOr<Runtime::Held> Runtime::Hold(const std::string& id) {
   const auto found = leases_.find(id);
   if (found == leases_.end()) return SessionLost();
   ++found->second.holders;
+  found->second.session->account().is_away = false;
   return Held{found->second.session, {this, [id](Runtime* self) { self->LetGo(id); }}};
 }
 
@@ -85,7 +86,7 @@ void Runtime::LetGo(const std::string& id) {
   const std::lock_guard lock(mutex_);
   const auto found = leases_.find(id);
   if (found == leases_.end()) return;
-  --found->second.holders;
+  found->second.session->account().is_away = --found->second.holders == 0;
   found->second.end = Clock::now() + found->second.length;
 }
 

@@ -200,14 +200,13 @@ void Session::Explain(Batch batch, Done<absl::StatusOr<plan::Explanation>> done)
 
 absl::StatusOr<TensorWriter> Session::StartWriting(const ir::TensorType& type,
                                                    std::string_view device) {
-  const auto id = device.empty() ? setting_.home : machine_.Find(device);
+  const auto id = machine_.Find(device, setting_.home);
   if (!id.ok()) return id.status();
-  return TensorWriter::Start(machine_[*id], account_, type);
+  return TensorWriter::Start(machine_, *id, account_, type);
 }
 
 TensorReader Session::StartReading(Tensor tensor) {
-  Engine& engine = machine_[tensor.storage.buffer->device()];
-  return {engine, account_, std::move(tensor)};
+  return {machine_, account_, std::move(tensor)};
 }
 
 absl::StatusOr<Session::Reservation> Session::Reserve(Handle handle) {

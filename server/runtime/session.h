@@ -14,7 +14,7 @@
 #include "server/runtime/batch_run.h"
 #include "server/runtime/handles.h"
 #include "server/runtime/limits.h"
-#include "server/runtime/queue.h"
+#include "server/runtime/queues.h"
 #include "server/runtime/strand.h"
 #include "server/runtime/transfer.h"
 

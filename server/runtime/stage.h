@@ -6,7 +6,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "server/runtime/batch.h"
 #include "server/runtime/executable.h"
-#include "server/runtime/queue.h"
+#include "server/runtime/queues.h"
 
 namespace tensord::runtime {
 
@@ -26,6 +26,7 @@ struct Stage {
   Queues queues;
   Audience audience;
   bool optimize;
+  Task::Turn turn = Task::Turn::kFull;
   // A device may use their kernels until the queues are drained.
   absl::flat_hash_map<const graph::Subgraph*, std::shared_ptr<const Executable>> prepared;
 };

@@ -7,7 +7,8 @@
 
 #include "absl/status/status.h"
 #include "kernels/ir/layout.h"
-#include "server/runtime/buffer_pool.h"
+#include "server/graph/graph.h"
+#include "server/runtime/buffer.h"
 
 namespace tensord::runtime {
 
@@ -19,9 +20,13 @@ struct Storage {
 
 // Immutable while anything else holds its buffer.
 struct Tensor {
+  int64_t first_byte() const { return storage.offset * SizeOf(type.dtype); }
+
   ir::TensorType type;
   ir::Strides strides;
   Storage storage;
+  // As its client knows it. The bytes may be on the host meanwhile.
+  graph::DeviceId device = 0;
 };
 
 // The first thing that went wrong. Everything that it spoils shares it.

@@ -9,13 +9,27 @@
 namespace tensord::runtime {
 namespace {
 
+// On an automatic device, a larger upload is likely to be for the accelerator.
+constexpr int64_t kMostBytesKeptOnHost = 1 << 20;
+
 // A fence after all that the stream has queued, which fails with `status` if that is an error.
-kernels::Fence Submit(kernels::Stream& stream, const absl::Status& status) {
-  kernels::Fence submitted = stream.Submit();
-  if (status.ok()) return submitted;
-  kernels::Fence failed = kernels::Fence::Pending();
-  submitted.Then([failed, status] { failed.Signal(status); });
-  return failed;
+kernels::Fence Submit(kernels::Stream& stream, BlockPtr used, absl::Status status) {
+  const kernels::Fence submitted = stream.Submit();
+  kernels::Fence done = kernels::Fence::Pending();
+  submitted.Then([=, used = std::move(used)]() mutable {
+    BufferPool& pool = used->pool();
+    used.reset();
+    pool.Stir();
+    status.Update(submitted.status());
+    done.Signal(std::move(status));
+  });
+  return done;
+}
+
+std::vector<std::byte> Joined(std::span<const std::span<const std::byte>> parts) {
+  std::vector<std::byte> bytes;
+  for (const auto part : parts) bytes.insert(bytes.end(), part.begin(), part.end());
+  return bytes;
 }
 
 }  // namespace
@@ -24,41 +38,82 @@ void NormalizeBooleans(std::span<std::byte> bytes) {
   for (std::byte& byte : bytes) byte = std::min(byte, std::byte{1});
 }
 
-kernels::MemoryRange RangeOf(const Tensor& tensor, int64_t first_byte) {
-  return {tensor.storage.buffer->memory(),
-          tensor.storage.offset * SizeOf(tensor.type.dtype) + first_byte};
+kernels::Stream& Route::StreamFor(const Buffer& buffer, const Block& block) {
+  std::unique_ptr<kernels::Stream>& stream = block.is_on_host() ? on_host_ : on_accelerator_;
+  if (stream == nullptr) stream = machine_->HolderOf(buffer, block).device().CreateStream(purpose_);
+  return *stream;
 }
 
-absl::StatusOr<TensorWriter> TensorWriter::Start(Engine& engine, std::shared_ptr<Account> account,
+kernels::Fence Route::Write(const Buffer& buffer, BlockPtr block, int64_t first_byte,
+                            std::span<const std::span<const std::byte>> parts) {
+  std::vector<kernels::Outbound> pieces;
+  int64_t end = first_byte;
+  for (const std::span<const std::byte> part : parts) {
+    pieces.push_back({part, {block->memory(), end}});
+    end += std::ssize(part);
+  }
+  if (!block->is_on_host()) account_->AddCrossing(true, end - first_byte);
+  kernels::Stream& stream = StreamFor(buffer, *block);
+  return Submit(stream, std::move(block), stream.Write(pieces));
+}
+
+kernels::Fence Route::Read(const Buffer& buffer, int64_t first_byte, std::span<std::byte> to) {
+  BlockPtr block = buffer.AnyBlock();
+  if (!block->is_on_host()) account_->AddCrossing(false, std::ssize(to));
+  const kernels::Inbound piece = {to, {block->memory(), first_byte}};
+  kernels::Stream& stream = StreamFor(buffer, *block);
+  return Submit(stream, std::move(block), stream.Read({&piece, 1}));
+}
+
+absl::StatusOr<TensorWriter> TensorWriter::Start(Machine& machine, graph::DeviceId device,
+                                                 const std::shared_ptr<Account>& account,
                                                  const ir::TensorType& type) {
-  auto buffer = engine.pool().Allocate(type.bytes(), account);
-  if (!buffer.ok()) return buffer.status();
-  return TensorWriter(engine, std::move(account),
-                      {type, ir::DenseStrides(type.shape), {*std::move(buffer)}});
+  const bool prefers_host =
+      machine.traits()[device].is_automatic && type.bytes() <= kMostBytesKeptOnHost;
+  auto block = machine.Lodge(device, type.bytes(), prefers_host);
+  if (!block.ok()) return block.status();
+  Residency* residency = machine[device].residency();
+  const Buffer::Origin origin = {residency, residency && (*block)->is_on_host() && !prefers_host};
+  auto buffer = std::make_shared<Buffer>(Replica{*std::move(block)}, type.bytes(), account, origin);
+  return TensorWriter({machine, account, kernels::Purpose::kUpload},
+                      {type, ir::DenseStrides(type.shape), {std::move(buffer)}, device});
 }
-
-TensorWriter::TensorWriter(Engine& engine, std::shared_ptr<Account> account, Tensor tensor)
-    : stream_(engine.device().CreateStream(kernels::Purpose::kUpload)),
-      account_(std::move(account)),
-      tensor_(std::move(tensor)) {}
 
 absl::StatusOr<kernels::Fence> TensorWriter::Append(
     std::span<const std::span<const std::byte>> parts) {
   const int64_t start = written_;
-  std::vector<kernels::Outbound> pieces;
-  for (const std::span<const std::byte> part : parts) {
-    pieces.push_back({part, RangeOf(tensor_, written_)});
-    written_ += std::ssize(part);
-  }
+  for (const std::span<const std::byte> part : parts) written_ += std::ssize(part);
   if (written_ > tensor_.type.bytes()) return WrongSize(written_);
-  account_->Add(Counter::kBytesToDevice, written_ - start);
-  if (tensor_.type.dtype != ir::DType::kBool) return Submit(*stream_, stream_->Write(pieces));
+  route_.account().Add(Counter::kBytesToDevice, written_ - start);
+  if (tensor_.type.dtype != ir::DType::kBool) return Store(start, parts);
 
-  std::vector<std::byte> booleans;
-  for (const auto part : parts) booleans.insert(booleans.end(), part.begin(), part.end());
+  std::vector<std::byte> booleans = Joined(parts);
   NormalizeBooleans(booleans);
-  const kernels::Outbound whole = {booleans, RangeOf(tensor_, start)};
-  return Submit(*stream_, stream_->Write({&whole, 1}));
+  const std::span<const std::byte> whole = booleans;
+  return Store(start, {&whole, 1});
+}
+
+kernels::Fence TensorWriter::Store(int64_t first_byte,
+                                   std::span<const std::span<const std::byte>> parts) {
+  Buffer& buffer = *tensor_.storage.buffer;
+  if (buffer.residency() == nullptr) {
+    return route_.Write(buffer, buffer.AnyBlock(), first_byte, parts);
+  }
+  kernels::Fence done = kernels::Fence::Pending();
+  Replica target = buffer.residency()->Receive(buffer, done);
+  if (target.is_whole()) {
+    const kernels::Fence written = route_.Write(buffer, std::move(target.block), first_byte, parts);
+    written.Then([=] { done.Signal(written.status()); });
+    return done;
+  }
+  // It is on its way to the host, and these bytes must follow it.
+  target.ready.Then([=, bytes = Joined(parts)] {
+    if (target.is_whole()) {
+      std::ranges::copy(bytes, target.block->memory().host_address() + first_byte);
+    }
+    done.Signal(target.ready.status());
+  });
+  return done;
 }
 
 absl::StatusOr<Tensor> TensorWriter::Finish() && {
@@ -72,16 +127,10 @@ absl::Status TensorWriter::WrongSize(int64_t bytes) const {
                                       tensor_.type.bytes(), bytes));
 }
 
-TensorReader::TensorReader(Engine& engine, std::shared_ptr<Account> account, Tensor tensor)
-    : stream_(engine.device().CreateStream(kernels::Purpose::kDownload)),
-      account_(std::move(account)),
-      tensor_(std::move(tensor)) {}
-
 kernels::Fence TensorReader::Read(std::span<std::byte> to) {
-  const kernels::Inbound piece = {to, RangeOf(tensor_, read_)};
-  read_ += std::ssize(to);
-  account_->Add(Counter::kBytesFromDevice, std::ssize(to));
-  return Submit(*stream_, stream_->Read({&piece, 1}));
+  const int64_t first_byte = tensor_.first_byte() + std::exchange(read_, read_ + std::ssize(to));
+  route_.account().Add(Counter::kBytesFromDevice, std::ssize(to));
+  return route_.Read(*tensor_.storage.buffer, first_byte, to);
 }
 
 }  // namespace tensord::runtime

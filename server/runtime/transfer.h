@@ -8,7 +8,7 @@
 #include <span>
 
 #include "absl/status/statusor.h"
-#include "server/runtime/engine.h"
+#include "server/runtime/machine.h"
 #include "server/runtime/tensor.h"
 
 namespace tensord::runtime {
@@ -16,13 +16,34 @@ namespace tensord::runtime {
 // Kernels count on a boolean being 0 or 1.
 void NormalizeBooleans(std::span<std::byte> bytes);
 
-// Where a dense tensor's bytes lie, from `first_byte` on.
-kernels::MemoryRange RangeOf(const Tensor& tensor, int64_t first_byte = 0);
+// The streams of one transfer: on the tensor's accelerator, on the host, or by turns on both.
+class Route {
+ public:
+  Route(Machine& machine, std::shared_ptr<Account> account, kernels::Purpose purpose)
+      : machine_(&machine), account_(std::move(account)), purpose_(purpose) {}
 
-// A tensor that is being filled. Dropping it frees the memory, so its last fence must have passed.
+  // Each holds the block until its fence.
+  kernels::Fence Write(const Buffer& buffer, BlockPtr block, int64_t first_byte,
+                       std::span<const std::span<const std::byte>> parts);
+  kernels::Fence Read(const Buffer& buffer, int64_t first_byte, std::span<std::byte> to);
+  Account& account() const { return *account_; }
+
+ private:
+  kernels::Stream& StreamFor(const Buffer& buffer, const Block& block);
+
+  Machine* machine_;
+  std::shared_ptr<Account> account_;
+  kernels::Purpose purpose_;
+  std::unique_ptr<kernels::Stream> on_host_;
+  std::unique_ptr<kernels::Stream> on_accelerator_;
+};
+
+// A tensor that is being filled. It may be spilled meanwhile, like any other. Its last fence must
+// have passed before it is dropped.
 class TensorWriter {
  public:
-  static absl::StatusOr<TensorWriter> Start(Engine& engine, std::shared_ptr<Account> account,
+  static absl::StatusOr<TensorWriter> Start(Machine& machine, graph::DeviceId device,
+                                            const std::shared_ptr<Account>& account,
                                             const ir::TensorType& type);
 
   // The next bytes, which may be reused as soon as this returns.
@@ -31,12 +52,12 @@ class TensorWriter {
   absl::StatusOr<Tensor> Finish() &&;
 
  private:
-  TensorWriter(Engine& engine, std::shared_ptr<Account> account, Tensor tensor);
+  TensorWriter(Route route, Tensor tensor) : route_(std::move(route)), tensor_(std::move(tensor)) {}
 
+  kernels::Fence Store(int64_t first_byte, std::span<const std::span<const std::byte>> parts);
   absl::Status WrongSize(int64_t bytes) const;
 
-  std::unique_ptr<kernels::Stream> stream_;
-  std::shared_ptr<Account> account_;
+  Route route_;
   Tensor tensor_;
   int64_t written_ = 0;
 };
@@ -44,15 +65,16 @@ class TensorWriter {
 // Keeps a tensor as it is while it is read. Its last fence must have passed before it is dropped.
 class TensorReader {
  public:
-  TensorReader(Engine& engine, std::shared_ptr<Account> account, Tensor tensor);
+  TensorReader(Machine& machine, std::shared_ptr<Account> account, Tensor tensor)
+      : route_(machine, std::move(account), kernels::Purpose::kDownload),
+        tensor_(std::move(tensor)) {}
 
   int64_t bytes_left() const { return tensor_.type.bytes() - read_; }
   // The next bytes. They are there once the fence succeeds.
   kernels::Fence Read(std::span<std::byte> to);
 
  private:
-  std::unique_ptr<kernels::Stream> stream_;
-  std::shared_ptr<Account> account_;
+  Route route_;
   Tensor tensor_;
   int64_t read_ = 0;
 };

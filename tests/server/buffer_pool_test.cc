@@ -12,19 +12,18 @@ constexpr int64_t kMiB = 1 << 20;
 
 class Pool : public testing::Test {
  protected:
-  auto Allocate(int64_t bytes) { return pool_.Allocate(bytes, account_); }
+  auto Allocate(int64_t bytes) { return pool_.Allocate(bytes); }
 
   kernels::ThreadPool threads_{1};
   test::FaultyDevice device_{threads_};
-  BufferPool pool_{device_, 0, 1024 * kMiB};
-  std::shared_ptr<Account> account_ = std::make_shared<Account>();
+  BufferPool pool_{device_, 1024 * kMiB};
 };
 
 TEST_F(Pool, ReusesMemoryForASimilarSize) {
   ASSERT_TRUE(Allocate(1'000'000).ok());
   const auto buffer = Allocate(999'000);
   EXPECT_EQ(device_.allocations, 1);
-  EXPECT_EQ(account_->Get(Counter::kLiveBytes), 999'000);
+  EXPECT_EQ(pool_.used_bytes(), CapacityFor(1'000'000));
 }
 
 TEST_F(Pool, SparesMakeRoomUnderTheLimit) {
@@ -52,7 +51,7 @@ TEST_F(Pool, GivesUpItsSparesWhenTheDeviceIsFull) {
 TEST_F(Pool, ARefusalCostsNothing) {
   device_.refusals_left = 2;
   EXPECT_TRUE(absl::IsResourceExhausted(Allocate(1024 * kMiB).status()));
-  EXPECT_EQ(account_->Get(Counter::kLiveBytes), 0);
+  EXPECT_EQ(pool_.used_bytes(), 0);
   EXPECT_TRUE(Allocate(1024 * kMiB).ok());
 }
 

@@ -1,0 +1,116 @@
+// The part of Residency that makes room.
+#include <algorithm>
+#include <tuple>
+#include <vector>
+
+#include "absl/container/flat_hash_set.h"
+#include "server/runtime/residency.h"
+
+namespace tensord::runtime {
+namespace {
+
+// Choosing looks at every buffer, so it marks at least this part of them.
+constexpr size_t kLeastVictimsDivisor = 32;
+
+struct Candidate {
+  // The greatest goes first.
+  bool operator<(const Candidate& other) const {
+    return std::tie(rank, age) < std::tie(other.rank, other.age);
+  }
+
+  int64_t rank;
+  int64_t age;
+  Buffer* buffer;
+};
+
+}  // namespace
+
+Residency::Room Residency::MakeRoom(int64_t bytes, std::span<const Need> needs,
+                                    const Outlook& outlook) {
+  const std::lock_guard lock(mutex_);
+  return Vacate(bytes, needs, outlook, -1);
+}
+
+// Memory that no staying buffer has is on its way back, since nobody keeps it past the work that is
+// queued. Waiting for that costs less than a spill.
+Residency::Room Residency::Vacate(int64_t bytes, std::span<const Need> needs,
+                                  const Outlook& outlook, int64_t horizon) {
+  if (!Sweep(bytes)) return Room::kNever;
+  if (pool_.free_bytes() >= bytes) return Room::kNow;
+  int64_t shortfall = Evict(staying_bytes_ + bytes - pool_.limit_bytes(), needs, outlook, horizon);
+  // Any buffer that is still in both places is one of the needs.
+  if (shortfall > 0 && horizon < 0) {
+    ShedLocked(host_pool_.limit_bytes());
+    shortfall = Evict(shortfall, needs, outlook, horizon);
+  }
+  if (shortfall > 0 || !Sweep(bytes)) return Room::kNever;
+  return pool_.free_bytes() >= bytes ? Room::kNow : Room::kSoon;
+}
+
+// First those of clients that are away, then those that the plan does not know, the least recently
+// used first, and then those that it needs last. Returns the bytes that it could not find.
+int64_t Residency::Evict(int64_t bytes, std::span<const Need> needs, const Outlook& outlook,
+                         int64_t horizon) {
+  if (bytes <= 0) return 0;
+  absl::flat_hash_set<const Buffer*> needed;
+  for (const Need& need : needs) needed.insert(need.buffer);
+  std::vector<Candidate> candidates;
+  for (Buffer* buffer : staying_) {
+    int64_t rank = outlook.Rank(buffer->appointment());
+    if (rank == Outlook::kUnknown && buffer->owner_->is_away) ++rank;
+    if (rank <= horizon || needed.contains(buffer)) continue;
+    candidates.push_back({rank, -std::ssize(candidates), buffer});
+  }
+  const size_t most_staying = staying_.size() - staying_.size() / kLeastVictimsDivisor;
+  std::make_heap(candidates.begin(), candidates.end());
+  for (; !candidates.empty() && (bytes > 0 || staying_.size() > most_staying);
+       candidates.pop_back()) {
+    std::pop_heap(candidates.begin(), candidates.end());
+    Buffer& victim = *candidates.back().buffer;
+    if (!CopyOut(victim)) continue;
+    bytes -= victim.device_.block->capacity();
+    Put(victim, Place::kLeaving);
+  }
+  return bytes;
+}
+
+// False if the host has no room.
+bool Residency::CopyOut(Buffer& buffer) {
+  if (buffer.host_.block != nullptr) return true;
+  const BlockPtr block = host_pool_.Reserve(buffer.bytes_, PinnerFor(buffer.bytes_));
+  if (block == nullptr) return false;
+  const int64_t bytes = buffer.blank_ ? 0 : buffer.bytes_;
+  buffer.owner_->Add(Counter::kBytesSpilled, bytes);
+  buffer.host_ = {block, mover_.Move({buffer.device_.block, block, bytes, buffer.owner_, 0,
+                                      buffer.device_.ready})};
+  return true;
+}
+
+// Drops what is ready to go, until so many bytes are free. False if a copy to the host has failed.
+bool Residency::Sweep(int64_t bytes) {
+  bool copied = true;
+  for (auto next = leaving_.begin(); next != leaving_.end() && pool_.free_bytes() < bytes;) {
+    Buffer& buffer = **next++;
+    if (DiscardFailed(buffer)) copied = false;
+    if (!buffer.host_.is_whole() || buffer.device_.block.use_count() != 1) continue;
+    buffer.owner_->Add(Counter::kSpills);
+    buffer.spilled_ = true;
+    Drop(buffer);
+  }
+  return copied;
+}
+
+void Residency::Shed(int64_t host_bytes) {
+  const std::lock_guard lock(mutex_);
+  ShedLocked(host_bytes);
+}
+
+void Residency::ShedLocked(int64_t host_bytes) {
+  for (auto next = staying_.rbegin();
+       next != staying_.rend() && host_pool_.free_bytes() < host_bytes; ++next) {
+    Replica& host = (*next)->host_;
+    if (host.is_whole() && host.block.use_count() == 1 && (*next)->device_.is_whole()) host = {};
+  }
+}
+
+}  // namespace tensord::runtime

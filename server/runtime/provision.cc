@@ -1,0 +1,189 @@
+#include "server/runtime/provision.h"
+
+#include <fmt/format.h>
+
+#include <utility>
+
+namespace tensord::runtime {
+
+void Provision::Open(Queue& queue, bool urgent) {
+  Close();
+  queue_ = &queue;
+  residency_ = queue.lane().engine.residency();
+  urgent_ = urgent;
+  pressed_ = reloaded_ = false;
+  missing_bytes_ = 0;
+  refusal_ = status_ = absl::OkStatus();
+}
+
+void Provision::Close() {
+  Release();
+  turn_.reset();
+  needs.clear();
+  fresh.clear();
+}
+
+void Provision::Release() {
+  for (Need& need : needs) need.held = {};
+  for (Fresh& one : fresh) {
+    if (one.block != nullptr) queue_->Retire(std::move(one.block));
+  }
+  reserved_ = false;
+}
+
+Pause Provision::Reserve() {
+  if (reserved_) return std::nullopt;
+  return residency_ != nullptr ? ReserveOnAccelerator() : ReserveOnHost();
+}
+
+bool Provision::TryToReserve() {
+  if (residency_ == nullptr) return !ReserveOnHost() && status_.ok();
+  return (urgent_ || !residency_->contested()) && Take();
+}
+
+Pause Provision::ReserveOnHost() {
+  for (Need& need : needs) {
+    if (Residency* residency = need.buffer->residency()) {
+      if (absl::Status status = residency->Fetch(need); !status.ok()) return GiveUp(status);
+    } else {
+      need.held.block = need.buffer->AnyBlock();
+    }
+  }
+  for (Fresh& one : fresh) {
+    auto block = machine_.AllocateOnHost(one.bytes);
+    if (!block.ok()) return GiveUp(block.status());
+    one.block = *std::move(block);
+  }
+  reserved_ = true;
+  return std::nullopt;
+}
+
+Pause Provision::ReserveOnAccelerator() {
+  if (!turn_) {
+    if (TryToReserve()) return std::nullopt;
+    pressed_ = true;
+    turn_.emplace(*residency_);
+  }
+  if (Pause pause = turn_->Await()) return Wait(*pause);
+  if (Pause pause = MakeRoom()) return pause;
+  turn_.reset();
+  return std::nullopt;
+}
+
+Pause Provision::MakeRoom() {
+  if (!refusal_.ok() && !absl::IsResourceExhausted(refusal_)) return GiveUp(refusal_);
+  BufferPool& pool = residency_->pool();
+  const kernels::Fence change = pool.NextChange();
+  residency_->Hold(needs);
+  int64_t total = 0;
+  int64_t lacking = 0;
+  for (const Need& need : needs) {
+    total += CapacityFor(need.bytes);
+    if (need.held.block == nullptr) lacking += CapacityFor(need.bytes);
+  }
+  for (const Fresh& one : fresh) {
+    total += CapacityFor(one.bytes);
+    lacking += CapacityFor(one.bytes);
+  }
+  if (total > pool.limit_bytes()) {
+    Release();
+    status_ = pool.OutOfMemory(
+        lacking,
+        fmt::format("a kernel needs {} at once, and the limit is {}", total, pool.limit_bytes()));
+    return std::nullopt;
+  }
+  if (total + missing_bytes_ > pool.limit_bytes()) return GiveUp(refusal_);
+
+  switch (residency_->MakeRoom(lacking + missing_bytes_, needs, outlook_)) {
+    case Residency::Room::kNever:
+      return GiveUp(pool.OutOfMemory(lacking, "it is full, and its tensors cannot go to the host"));
+    case Residency::Room::kSoon:
+      return Wait(residency_->Await(change));
+    case Residency::Room::kNow:
+      break;
+  }
+  return Take() ? std::nullopt : Wait(kernels::Fence());
+}
+
+// All or nothing. It starts no load before it has all.
+bool Provision::Take() {
+  BufferPool& pool = residency_->pool();
+  const auto take = [&](int64_t bytes, bool in_queue) {
+    BlockPtr block = in_queue ? queue_->TakeSpare(bytes) : nullptr;
+    if (block == nullptr) block = pool.Reserve(bytes);
+    if (absl::Status status = block ? block->Fill() : absl::OkStatus(); !status.ok()) {
+      // Another program has the memory. Ours must shrink by as much as we want.
+      refusal_ = std::move(status);
+      missing_bytes_ = std::max(missing_bytes_, pool.free_bytes()) + block->capacity();
+      block = nullptr;
+    }
+    return block;
+  };
+
+  residency_->Hold(needs);
+  absl::InlinedVector<std::pair<Need*, BlockPtr>, 2> loads;
+  bool complete = true;
+  for (Need& need : needs) {
+    if (!complete || need.held.block != nullptr) continue;
+    complete = loads.emplace_back(&need, take(need.bytes, need.bytes <= kSmallCopyBytes)).second !=
+               nullptr;
+  }
+  for (Fresh& one : fresh) complete = complete && (one.block = take(one.bytes, true)) != nullptr;
+  if (!complete) {
+    Release();
+    return false;
+  }
+  for (auto& [need, block] : loads) {
+    pressed_ = pressed_ || need->buffer->is_spilled();
+    residency_->Load(*need, std::move(block), *queue_);
+  }
+  return reserved_ = true;
+}
+
+Pause Provision::Enter() { return residency_ != nullptr ? EnterAccelerator() : EnterHost(); }
+
+Pause Provision::EnterHost() {
+  for (const Need& need : needs) {
+    if (!need.held.ready.passed()) return need.held.ready;
+    if (need.held.has_failed()) return GiveUp(need.held.ready.status());
+  }
+  for (const Need& need : needs) {
+    Residency* residency = need.writes ? need.buffer->residency() : nullptr;
+    if (Pause pause = residency ? residency->Overwrite(*need.buffer) : std::nullopt) return pause;
+  }
+  return std::nullopt;
+}
+
+Pause Provision::EnterAccelerator() {
+  queue_->SendWrites();
+  const absl::StatusOr<Pause> entered = residency_->Enter(needs, *queue_);
+  if (entered.ok() && *entered) return Wait(**entered);
+  if (entered.ok()) {
+    for (const Fresh& one : fresh) queue_->Use(one.block);
+    return std::nullopt;
+  }
+  // A prefetch makes no room when the device refuses it, so it deserves a second try.
+  if (std::exchange(reloaded_, true)) return GiveUp(entered.status());
+  Release();
+  return kernels::Fence();
+}
+
+// Unless waiting for earlier work might help.
+Pause Provision::GiveUp(absl::Status status) {
+  Release();
+  turn_.reset();
+  if (queues_.MayFindRoom(status)) {
+    missing_bytes_ = 0;
+    return queues_.FreeMemory().value_or(kernels::Fence());
+  }
+  status_ = std::move(status);
+  return std::nullopt;
+}
+
+// What it waits for may in turn wait for the work or the memory that the queues hold back.
+Pause Provision::Wait(const kernels::Fence& fence) {
+  queues_.StartAccelerators();
+  return fence;
+}
+
+}  // namespace tensord::runtime
