@@ -23,7 +23,7 @@ void Narrow(Need& need, const plan::Step& step, plan::BufferId buffer, int64_t s
     for (size_t i = 0; i < launch.operands.size(); ++i) {
       const plan::View& view = launch.operands[i];
       if (view.source != ir::Source::kBuffer || view.slot != buffer) continue;
-      if (view.index_stride != 0) return;
+      if (view.index_stride != 0 || launch.kernel.skeleton == ir::Skeleton::kBytes) return;
       const ir::Shape& shape =
           launch.operand_shapes.empty() ? launch.shape : launch.operand_shapes[i];
       int64_t low = start + offsets[view.offset];
