@@ -82,7 +82,7 @@ def _reduce(work: ByteWork, a: Array) -> Any:
 def _glibc_job(work: ByteWork, a: Array, b: Array) -> Job:
     function = getattr(ctypes.CDLL(None), work.op)
     function.restype = ctypes.c_int if work.op.endswith("cmp") else ctypes.c_size_t
-    first, second, up = (ctypes.c_void_p(x.ctypes.data) for x in (a, b, a[work.distance :]))
+    first, second, up = (x.ctypes.data_as(ctypes.c_void_p) for x in (a, b, a[work.distance :]))
     n = ctypes.c_size_t(work.size - work.distance)
     arguments = {
         "memset": (first, 7, n),
