@@ -6,7 +6,7 @@ add_library(bench_worker STATIC native/worker.cc)
 target_include_directories(bench_worker PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(bench_worker PUBLIC tensord::client fmt::fmt)
 
-add_executable(bench_sdk native/sdk.cc)
+add_executable(bench_sdk native/bytes.cc native/sdk.cc)
 target_link_libraries(bench_sdk PRIVATE bench_worker)
 
 add_executable(bench_gpu native/gpu.cc)

@@ -58,6 +58,7 @@ class ByteWork:
 
 
 def byte_works(size: int) -> dict[str, ByteWork]:
+    """native/bytes.cc has tensord's side of each."""
     return {
         **{op: ByteWork(op, size) for op in ("memset", "memcpy", "strlen", "strcmp", "memcmp")},
         "memmove": ByteWork("memmove", size, distance=3),
@@ -71,12 +72,9 @@ def byte_works(size: int) -> dict[str, ByteWork]:
 BYTES = byte_works(64 << 20)
 
 
-def _count(work: ByteWork, offset: int) -> int:
-    return (work.size - offset) // np.dtype(work.dtype).itemsize
-
-
 def _reduce(work: ByteWork, a: Array) -> Any:
-    return getattr(np.frombuffer(a.data, work.dtype, _count(work, 1), 1), work.op[-3:])()
+    count = (work.size - 1) // np.dtype(work.dtype).itemsize
+    return getattr(np.frombuffer(a.data, work.dtype, count, 1), work.op[-3:])()
 
 
 def _glibc_job(work: ByteWork, a: Array, b: Array) -> Job:
@@ -98,47 +96,5 @@ def _glibc_job(work: ByteWork, a: Array, b: Array) -> Job:
     )
 
 
-def _tensord_job(work: ByteWork, inputs: list[Array], calls: int) -> Job:
-    """Waits once for so many calls. Those that read start at different offsets, or they would merge."""
-    import tensord
-    from tensord import mem
-
-    tensord.connect()
-    a, b, old = map(tensord.asarray, (*inputs, inputs[0]))
-    function, size = getattr(mem, work.op), work.size
-
-    def write() -> Any:
-        nonlocal a
-        for _ in range(calls):
-            if work.distance:
-                a = function(a, work.distance, a, 0, size - work.distance)
-            else:
-                a = function(a, 0, 7, size) if work.op == "memset" else function(a, 0, b, 0, size)
-        tensord.eval(a)
-
-    def restore(_: object) -> None:
-        nonlocal a
-        a = mem.memcpy(a, 0, old, 0, size)
-        tensord.eval(a)
-
-    def read_at(offset: int) -> Any:
-        if work.dtype:
-            return function(a, offset + 1, _count(work, offset + 1), work.dtype)
-        rest = {"strlen": (), "strcmp": (b, offset)}.get(work.op, (b, offset, size - offset))
-        return function(a, offset, *rest)
-
-    def read() -> Any:
-        results = [read_at(offset) for offset in range(calls)]
-        tensord.eval(*results)
-        return results[0]
-
-    if work.op not in ("memset", "memcpy", "memmove"):
-        return Job(read, calls=calls)
-    return Job(write, lambda _: a, restore if work.distance else lambda _: None, calls)
-
-
-def byte_job(name: str, work: ByteWork, inputs: list[Array], calls: int = 1) -> Job:
-    if name == "tensord":
-        # A second move would change the result.
-        return _tensord_job(work, inputs, 1 if work.distance else calls)
+def peer_job(work: ByteWork, inputs: list[Array]) -> Job:
     return Job(lambda: _reduce(work, inputs[0])) if work.dtype else _glibc_job(work, *inputs)

@@ -194,7 +194,10 @@ def grid_rows(
 
 
 def byte_rows(
-    works: dict[str, ByteWork], tensord: Contender, glibc: Contender, numpy: Contender
+    works: dict[str, ByteWork],
+    tensord: Callable[[str], Contender],
+    glibc: Contender,
+    numpy: Contender,
 ) -> dict[str, Race]:
     """The C library has nothing for arrays."""
 
@@ -202,7 +205,7 @@ def byte_rows(
         peer = numpy if work.dtype else glibc
         target = Target(f"no slower than {peer.name}", (peer,), 1)
         volume = Volume(work.traffic / 1e9, "GB/s")
-        return Race(work.title, name, tensord, (peer,), targets=(target,), volume=volume)
+        return Race(work.title, name, tensord(name), (peer,), targets=(target,), volume=volume)
 
     return {name: race(name, work) for name, work in works.items()}
 
@@ -335,7 +338,7 @@ if life.PUBLISHED and life.PUBLISHED.exists():
 
 GRID_ROWS = grid_rows(who.TENSORD_ARRAYS, who.SCIPY, who.SCIPY_STACKED)
 MEMORY_ROWS: dict[str, Race | Gauge] = {
-    **byte_rows(BYTES, who.TENSORD_ARRAYS, who.GLIBC, who.NUMPY),
+    **byte_rows(BYTES, lambda _: who.sdk(), who.GLIBC, who.NUMPY),
 }
 UNTUNED_ROWS = {work: _untuned(work) for work in UNTUNED}
 ROWS = {

@@ -7,7 +7,7 @@ import sys
 import numpy as np
 
 from . import libraries
-from .byte_kernels import BYTES, byte_job
+from .byte_kernels import BYTES, peer_job
 from .grid.jobs import grid_job
 from .grid.work import GRIDS
 from .job import serve
@@ -28,7 +28,7 @@ def main(name: str, work: str, result_path: str, *input_paths: str) -> None:
     elif work in GRIDS:
         job = grid_job(name, GRIDS[work], inputs)
     elif work in BYTES:
-        job = byte_job(name, BYTES[work], inputs)
+        job = peer_job(BYTES[work], inputs)
     elif name in libraries.JOBS:
         job = libraries.JOBS[name](WORK[work].formula, inputs)
     else:

@@ -141,6 +141,9 @@ def rows(card: Card, scale: Scale) -> dict[str, Race]:
         replace(who.NUMPY, worker=on.worker("numpy", "cpu")),
     )
 
+    def queued(work: str) -> Contender:
+        return on.sdk("tensord", "bench_sdk", f"{work}-queued")
+
     def streaming(title: str, work: str, cupy: Contender) -> Race:
         targets = (
             Target("90% of the copy's speed", (on.copy,), 0.9, of_speed=True),
@@ -202,7 +205,7 @@ def rows(card: Card, scale: Scale) -> dict[str, Race]:
         Race("3x3 convolution of 256x128x28x28", "convolution", on.tensord, (on.eager, on.jax)),
         *_logic_races(on, scale),
         _spilling_race(on, card, scale),
-        *byte_rows(bytes_on_gpu(scale), on.tensord, *on_host).values(),
+        *byte_rows(bytes_on_gpu(scale), queued, *on_host).values(),
         *grid_rows(on.tensord, *scipy, on.cpu).values(),
     )
     networks = network_rows(on.tensord, on.stored, (on.eager, graphs), on.jax)

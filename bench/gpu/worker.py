@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ..byte_kernels import ByteWork, byte_job
+from ..byte_kernels import ByteWork, peer_job
 from ..grid.jobs import grid_job
 from ..grid.work import Generated, Labelling, Search
 from ..job import Job, serve
@@ -47,7 +47,7 @@ def _job(name: str, device: str, scale: Scale, work_name: str, inputs: list[Arra
         case _, spilling.DeepTraining() as work:
             return spilling.training(work, inputs, spills=name == "confined")
         case _, ByteWork() as work:
-            return byte_job(name, work, inputs, scale.calls)
+            return peer_job(work, inputs)
         case _, (Soft() | Learning() | Life()) as work:
             return automaton_job(name, work, inputs, scale.calls)
         case _, (Labelling() | Search() | Generated()) as work:

@@ -7,6 +7,7 @@
 #include <optional>
 #include <stdexcept>
 
+#include "bench/native/bytes.h"
 #include "bench/native/worker.h"
 
 namespace tensord::bench {
@@ -101,10 +102,11 @@ void PlanAnew(const Inputs& inputs, const Serve& serve) {
 
 int main(int argc, char** argv) {
   using namespace tensord::bench;
-  return WorkerMain(argc, argv,
-                    {{"tiny", Tiny},
-                     {"upload", Upload},
-                     {"download", Download},
-                     {"plan-2000", PlanAnew<2'000>},
-                     {"plan-20000", PlanAnew<20'000>}});
+  std::map<std::string, Case> cases = {{"tiny", Tiny},
+                                       {"upload", Upload},
+                                       {"download", Download},
+                                       {"plan-2000", PlanAnew<2'000>},
+                                       {"plan-20000", PlanAnew<20'000>}};
+  cases.merge(ByteCases());
+  return WorkerMain(argc, argv, cases);
 }

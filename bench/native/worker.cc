@@ -24,7 +24,7 @@ std::vector<double> TimeCalls(const Job& job, double budget_seconds) {
     job.reset();
     const Clock::time_point start = Clock::now();
     job.run();
-    times.push_back(SecondsSince(start));
+    times.push_back(SecondsSince(start) / job.calls);
   } while (SecondsSince(begin) < budget_seconds);
   return times;
 }

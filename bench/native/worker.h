@@ -19,6 +19,8 @@ struct Job {
   std::function<void()> run;
   // What the last call made. Asked for at most once a call.
   std::function<Array()> result;
+  // How many times `run` does the work.
+  int calls = 1;
 };
 
 // Sets up a job and hands it to `serve`, which returns once the driver has had enough.

@@ -95,6 +95,9 @@ struct Survey {
     shuffled |= other.shuffled;
   }
 
+  // Whether the ranges write all from `begin` to `end`.
+  PORTABLE bool is_gapless() const { return shuffled == 0 && total == end - begin; }
+
   PORTABLE Word Verdict(const Job& job) const {
     if (report != 0 || total <= MostWritten(job)) return report;
     return Fault{Flaw::kExcess, 0, {total, 0}}.Report();

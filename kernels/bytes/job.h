@@ -13,10 +13,11 @@ namespace tensord::kernels::bytes {
 using Int = long long;
 
 enum class Form : unsigned char {
-  // The output starts as the first buffer. Where ranges meet in it, the last wins.
+  // These give the first buffer, changed, and the output may be its memory. Where ranges meet, the
+  // last wins.
   kFill,  // With the second operand, which has a value for each range.
   kCopy,  // From the second buffer.
-  kMove,  // One range, from the second offset in the output itself.
+  kMove,  // One range, from the second offset in the first buffer itself.
 
   // The int64 number of elements before the first such place, or the count if there is none.
   kFindZero,

@@ -22,8 +22,8 @@ struct SpecialKernel {
 
 // The operands reach the kernel as its skeleton says. It has no gradient of its own.
 Value Special(const SpecialKernel& kernel, const Values& operands);
-// The same as an update of the first operand, which is row-major. The kernel's output starts as
-// that operand. If its check fails, it must leave the output so.
+// The same as an update of the first operand, which is row-major. The kernel's output is that
+// operand's memory, or else is new and must be filled. If its check fails, it gives the operand.
 Value Overwrite(const SpecialKernel& kernel, const Values& operands);
 
 }  // namespace tensord::graph

@@ -180,7 +180,9 @@ class EmitPass {
     View to = ViewOf(id);
     from.strides = to.strides = {1};
     Base base = {.view = ViewOf(node.inputs[0]), .restores = node.restores};
-    if (node.type.size() > 0)
+    const bool covered =
+        node.primitive == Primitive::kUpdate && TypeOf(node.inputs[1]).size() == node.type.size();
+    if (node.type.size() > 0 && !covered && node.primitive != Primitive::kOverwrite)
       base.copy = CopyLaunch({node.type.dtype, {node.type.size()}}, from, to);
     return base;
   }

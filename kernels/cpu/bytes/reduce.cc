@@ -12,7 +12,7 @@ namespace tensord::kernels::cpu {
 namespace {
 
 constexpr int64_t kMostChunks = 256;
-constexpr int64_t kTileTerms = 1024;
+constexpr int64_t kTileTerms = 512;
 
 class RangeReducer {
  public:
@@ -67,6 +67,7 @@ class RangeReducer {
     for (int64_t at = 0; at < count; at += kTileTerms) {
       const int64_t length = std::min(kTileTerms, count - at);
       std::memcpy(tile, x + at * size, length * size);
+      Prefetch(x + (at + 2 * kTileTerms) * size, length * size);
       if (widen_ != nullptr) widen_(widened, &tile, length);
       reducer_.fold(partial.arrays(), widen_ != nullptr ? widened : tile, 1, length, 0);
     }

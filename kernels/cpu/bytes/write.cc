@@ -1,5 +1,5 @@
-// Each task owns a stripe of the output and writes the ranges' parts of it in order, so the last
-// range wins whatever the threads do.
+// Each task owns a stripe of the output. It brings in the old elements, unless they are there, and
+// writes the ranges' parts in order, so the last range wins whatever the threads do.
 #include <algorithm>
 #include <cstring>
 #include <ranges>
@@ -23,6 +23,11 @@ constexpr int64_t kWidestStrip = 32 << 10;
 // A shorter piece has too few whole cache lines to gain from streaming.
 constexpr int64_t kShortestStream = 4 << 10;
 
+void CopyBytes(std::byte* to, const std::byte* from, int64_t bytes, bool may_stream) {
+  if (may_stream && bytes >= kShortestStream) return StreamCopy(to, from, bytes);
+  std::memcpy(to, from, bytes);
+}
+
 // The value that fills a range, repeated.
 uint64_t PatternOf(const Ranges& ranges, int64_t index) {
   const ir::Strides* strides = ranges.args.operands[bytes::kSecond].strides;
@@ -40,18 +45,31 @@ void WritePart(const Ranges& ranges, int64_t index, Range stripe, bool may_strea
   const int64_t bytes = (std::min<int64_t>(offsets[0] + count, stripe.end()) - first) * job.width;
   if (bytes <= 0) return;
   std::byte* const to = ranges.output() + first * job.width;
-  const bool streams = may_stream && bytes >= kShortestStream;
-  if (job.form() == Form::kFill) {
-    const uint64_t pattern = PatternOf(ranges, index);
-    if (streams || job.width > 1) return FillBytes(to, pattern, bytes, streams);
-    std::memset(to, static_cast<uint8_t>(pattern), bytes);
-    return;
+  if (job.form() != Form::kFill) {
+    const int side = job.form() == Form::kMove ? 0 : 1;
+    return CopyBytes(to, ranges.At(side, offsets[1] + first - offsets[0]), bytes, may_stream);
   }
-  const int64_t source = offsets[1] + first - offsets[0];
-  const std::byte* from =
-      job.form() == Form::kMove ? ranges.output() + source * job.width : ranges.At(1, source);
-  if (streams) return StreamCopy(to, from, bytes);
-  std::memcpy(to, from, bytes);
+  const uint64_t pattern = PatternOf(ranges, index);
+  const bool streams = may_stream && bytes >= kShortestStream;
+  if (streams || job.width > 1) return FillBytes(to, pattern, bytes, streams);
+  std::memset(to, static_cast<uint8_t>(pattern), bytes);
+}
+
+// Copies the stripe from the first buffer, but for what is sure to be overwritten.
+void KeepOld(const Ranges& ranges, const bytes::Survey& survey, Range stripe) {
+  const int64_t width = ranges.job.width;
+  const bool streams = ranges.job.sizes[0] * width >= kStreamingBytes;
+  const auto keep = [&](int64_t begin, int64_t end) {
+    if (begin >= end) return;
+    CopyBytes(ranges.output() + begin * width, ranges.At(0, begin), (end - begin) * width, streams);
+  };
+  if (survey.is_gapless()) {
+    keep(stripe.first, std::min<int64_t>(survey.begin, stripe.end()));
+    keep(std::max<int64_t>(survey.end, stripe.first), stripe.end());
+  } else {
+    keep(stripe.first, stripe.end());
+  }
+  if (streams) FinishStreaming();
 }
 
 void WriteStripe(const Ranges& ranges, const bytes::Survey& survey, Range stripe) {
@@ -104,20 +122,26 @@ void WriteRanges(const Ranges& ranges) {
     const int64_t next = index + 1 < job.ranges ? ranges[index + 1].offsets[0] : job.sizes[0];
     survey.Absorb(job, ranges[index], next);
   }
-  if (const bytes::Word report = survey.Verdict(job)) return ranges.Fail(report);
-  if (survey.total == 0) return;
-  if (job.form() == Form::kMove) {
+  if (const bytes::Word report = survey.Verdict(job)) {
+    ranges.Fail(report);
+    survey = bytes::Survey::Start();
+  }
+  const bool in_place = ranges.output() == ranges.At(0, 0);
+  if (in_place && survey.total == 0) return;
+  if (in_place && job.form() == Form::kMove) {
     const bytes::Range range = ranges[0];
     const bool overlaps = std::abs(range.offsets[0] - range.offsets[1]) < range.count;
     if (overlaps) return MoveOverlapping(ranges, range);
   }
-  // Where the ranges are shuffled, every task must look at all of them.
-  const int64_t worthwhile = CeilDiv(survey.total * job.width, kStripeBytes);
-  const int64_t tasks =
-      survey.shuffled == 0 ? worthwhile : std::min<int64_t>(worthwhile, ranges.crew.size());
-  const int64_t extent = survey.end - survey.begin;
-  ranges.crew.ForEachPart(extent, CeilDiv(extent, tasks), [&](Range part) {
-    WriteStripe(ranges, survey, {survey.begin + part.first, part.count});
+  const Range whole =
+      in_place ? Range{survey.begin, survey.end - survey.begin} : Range{0, job.sizes[0]};
+  int64_t tasks = CeilDiv((in_place ? survey.total : whole.count) * job.width, kStripeBytes);
+  // Every task must then look at all the ranges.
+  if (survey.shuffled != 0) tasks = std::min<int64_t>(tasks, ranges.crew.size());
+  ranges.crew.ForEachPart(whole.count, CeilDiv(whole.count, tasks), [&](Range stripe) {
+    stripe.first += whole.first;
+    if (!in_place) KeepOld(ranges, survey, stripe);
+    if (survey.total > 0) WriteStripe(ranges, survey, stripe);
   });
 }
 

@@ -1,6 +1,8 @@
-// A warp owns a stripe of the output, and writes the ranges' parts of it in order. With many ranges
-// a first pass surveys them, in `helpers` warps. A move onto its own source is a bytes::Shift, with
-// so many savers.
+// A warp owns a stripe of the output. It brings in the old elements, unless they are there, and
+// writes the ranges' parts in order. With many ranges a first pass surveys them, in `helpers`
+// warps. A move onto its own source is a bytes::Shift, with so many savers.
+
+DEVICE bool IsInPlace(const Ranges& a) { return a.output == a.buffer(0); }
 
 // Writes `count` bytes with the whole warp, from either end. `source` gives the chunk at a
 // position, and may read what a later step overwrites.
@@ -93,7 +95,7 @@ struct Passage {
 };
 
 extern "C" __global__ void __launch_bounds__(kThreads) bytes_save(const Ranges a) {
-  if (bytes::Check(a.job, a[0])) return;
+  if (!IsInPlace(a) || bytes::Check(a.job, a[0])) return;
   const Passage passage(a, a[0]);
   if (passage.overlaps() && passage.distance != 0) passage.Save(TeamIndex());
 }
@@ -119,8 +121,19 @@ DEVICE void WritePart(const Ranges& a, Int index, Int begin, Int end) {
     const u64 pattern = PatternOf(a, index);
     return Write(to, count, false, [&](Int) { return Chunk{pattern, pattern}; });
   }
-  const u8* const source = a.job.form() == bytes::Form::kMove ? a.output : a.buffer(1);
+  const u8* const source = a.job.form() == bytes::Form::kMove ? a.buffer(0) : a.buffer(1);
   Move(to, source + (range.offsets[1] + first - range.offsets[0]) * width, count);
+}
+
+// Copies a stripe from the first buffer, but for what is sure to be overwritten.
+DEVICE void KeepOld(const Ranges& a, const bytes::Survey& survey, Int begin, Int end) {
+  const auto keep = [&](Int first, Int last) {
+    const Int at = first * a.job.width;
+    if (first < last) Move(a.output + at, a.buffer(0) + at, (last - first) * a.job.width);
+  };
+  if (!survey.is_gapless()) return keep(begin, end);
+  keep(begin, Lesser(survey.begin, end));
+  keep(survey.end > begin ? survey.end : begin, end);
 }
 
 // Of ranges that are in order.
@@ -138,22 +151,7 @@ DEVICE Int FirstToEndAfter(const Ranges& a, Int position) {
   return low;
 }
 
-extern "C" __global__ void __launch_bounds__(kThreads) bytes_write(const Ranges a) {
-  const bytes::Survey survey = SurveyOf(a);
-  const bytes::Word report = survey.Verdict(a.job);
-  if (TeamIndex() == 0 && threadIdx.x == 0) a.Fail(report);
-  if (report != 0 || survey.total == 0) return;
-  if (a.job.form() == bytes::Form::kMove) {
-    const Passage passage(a, a[0]);
-    if (passage.distance == 0) return;
-    if (passage.overlaps()) return passage.Run();
-  }
-
-  constexpr Int kGrain = kWarp * kChunk;
-  const Int stripe = ((survey.end - survey.begin - 1) / TeamCount() / kGrain + 1) * kGrain;
-  const Int begin = survey.begin + TeamIndex() * stripe;
-  const Int end = begin + stripe;
-  if (begin >= survey.end) return;
+DEVICE void WriteStripe(const Ranges& a, const bytes::Survey& survey, Int begin, Int end) {
   const bool in_order = survey.shuffled == 0;
   for (Int next = in_order ? FirstToEndAfter(a, begin) : 0; next < a.job.ranges; next += kWarp) {
     const bool exists = next + threadIdx.x < a.job.ranges;
@@ -165,4 +163,29 @@ extern "C" __global__ void __launch_bounds__(kThreads) bytes_write(const Ranges 
     }
     if (in_order && __any_sync(kWholeWarp, first >= end)) break;
   }
+}
+
+extern "C" __global__ void __launch_bounds__(kThreads) bytes_write(const Ranges a) {
+  bytes::Survey survey = SurveyOf(a);
+  if (const bytes::Word report = survey.Verdict(a.job)) {
+    if (TeamIndex() == 0 && threadIdx.x == 0) a.Fail(report);
+    survey = bytes::Survey::Start();
+  }
+  const bool in_place = IsInPlace(a);
+  if (in_place && survey.total == 0) return;
+  if (in_place && a.job.form() == bytes::Form::kMove) {
+    const Passage passage(a, a[0]);
+    if (passage.distance == 0) return;
+    if (passage.overlaps()) return passage.Run();
+  }
+
+  constexpr Int kGrain = kWarp * kChunk;
+  const Int first = in_place ? survey.begin : 0;
+  const Int last = in_place ? survey.end : a.job.sizes[0];
+  const Int stripe = ((last - first - 1) / TeamCount() / kGrain + 1) * kGrain;
+  const Int begin = first + TeamIndex() * stripe;
+  const Int end = Lesser(begin + stripe, last);
+  if (begin >= end) return;
+  if (!in_place) KeepOld(a, survey, begin, end);
+  if (survey.total > 0) WriteStripe(a, survey, begin, end);
 }

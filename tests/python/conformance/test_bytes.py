@@ -77,11 +77,13 @@ def test_one_range_at_any_alignment(sdk, size):
     for turn, n in enumerate([size, size - 37, size // 2, 33, 1, 0]):
         offset, other = rng.integers(0, size - n + 1, 2).tolist()
         length = tensord.asarray(n) if turn % 2 else n
+        held = buf if turn < 3 else None  # It cannot be written in place.
         buf = mem.memcpy(buf, offset, src, other, length)
         expected = c_write("memcpy", expected, offset, source, other, n)
         buf = mem.memset(buf, other, 200 + turn, n * 7 // 8)
         expected = c_write("memset", expected, other, 200 + turn, n * 7 // 8)
         check(buf, expected)
+        del held
 
 
 @pytest.mark.sanitize
@@ -92,9 +94,10 @@ def test_a_move_onto_its_own_source(sdk, size):
     for distance in [0, 1, 16, 4095, 4097, 9001, 40_001, size // 3, size // 2 + 9]:
         for to, source in [(3, 3 + distance), (3 + distance, 3)][: 2 * (distance < size - 8)]:
             n = size - distance - 8
-            buf = mem.memmove(buf, to, buf, source, n)
             expected = c_write("memmove", expected, to, expected, source, n)
-        check(buf, expected)
+            check(mem.memmove(buf, to, buf, source, n), expected)
+            buf = mem.memmove(buf, to, buf, source, n)
+            check(buf, expected)
 
 
 @pytest.mark.sanitize
@@ -117,6 +120,8 @@ def test_of_many_ranges_the_last_wins(sdk, size, shuffled):
         result = mem.memmove(buf, offsets, src, sources, lengths)
         check(result, c_write("memmove", old, offsets, host, sources, lengths))
     check(buf, old)
+    buf = mem.memset(buf, offsets, values, lengths)
+    check(buf, c_write("memset", old, offsets, values, lengths))
 
 
 @pytest.mark.sanitize
@@ -272,6 +277,10 @@ def test_a_write_in_place_that_fails_keeps_the_old_bytes(sdk):
         with pytest.raises(IndexError, match="keeps the old value"):
             tensord.eval(buf)
         check(buf, data)
+        beside = mem.memset(buf, offsets, 0, 10)
+        with pytest.raises(IndexError, match="keeps the old value"):
+            tensord.eval(beside)
+        check(beside, data)
     buf = mem.memset(buf, 0, 0, mem.strlen(buf, 0))
     with pytest.raises(ValueError, match="no terminator"):
         tensord.eval(buf)
