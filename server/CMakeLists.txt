@@ -53,7 +53,7 @@ add_executable(oracle_replay oracle/replay.cc)
 target_link_libraries(oracle_replay PRIVATE tensord_lstm absl::strings)
 
 add_library(tensord_runtime STATIC
-  runtime/audit.cc runtime/batch_run.cc runtime/buffer_pool.cc runtime/engine.cc
+  runtime/account.cc runtime/audit.cc runtime/batch_run.cc runtime/buffer_pool.cc runtime/engine.cc
   runtime/error_slots.cc runtime/executable.cc runtime/execution.cc runtime/handles.cc
   runtime/inspect.cc runtime/invocation.cc runtime/replace.cc
   runtime/lowering.cc runtime/machine.cc runtime/queue.cc runtime/runtime.cc runtime/session.cc

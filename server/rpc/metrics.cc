@@ -7,15 +7,49 @@
 #include <prometheus/registry.h>
 
 #include <functional>
+#include <map>
 #include <optional>
 #include <vector>
+
+#include "server/rpc/statistics.h"
 
 namespace tensord::rpc {
 namespace {
 
 using prometheus::MetricType;
 // Values by the value of one label.
-using Series = std::vector<std::pair<std::string, int64_t>>;
+using Series = std::vector<std::pair<std::string, double>>;
+
+struct PlainCounter {
+  const char* name;
+  const char* counter;
+  const char* help;
+};
+
+constexpr PlainCounter kPlainCounters[] = {
+    {"kernel_launches_total", "kernel_launches", "Kernels launched."},
+    {"graph_replays_total", "graph_replays", "Runs of kernels that one graph launch replaced."},
+    {"cpu_fallbacks_total", "cpu_fallbacks", "Steps that the CPU ran because a GPU could not."},
+    {"loops_replaced_total", "loops_replaced", "Loops that ran as a kernel or a closed form."},
+    {"spills_total", "spills", "Tensors moved off a GPU to make room."},
+    {"spilled_bytes_total", "bytes_spilled", "Bytes that spills copied to the host."},
+    {"loaded_bytes_total", "bytes_loaded", "Bytes of spilled tensors copied back to a GPU."},
+    {"demand_loads_total", "demand_loads", "Loads of spilled tensors that work waited for."},
+    {"prefetches_total", "prefetches", "Loads of spilled tensors that began ahead of the need."},
+    {"prefetch_hits_total", "prefetch_hits", "Prefetched tensors that were then used."},
+    {"wasted_prefetches_total", "wasted_prefetches", "Prefetched tensors that left unused."},
+    {"oracle_accesses_total", "oracle_accesses", "Reads of tensors that the memory oracle saw."},
+    {"oracle_predictions_total", "oracle_predictions", "Reads for which it had made a guess."},
+    {"oracle_hits_total", "oracle_hits", "Reads that it had guessed right."},
+};
+
+Series SeriesOf(const auto& messages, auto label, auto value) {
+  Series series;
+  for (const auto& message : messages) {
+    series.emplace_back(std::invoke(label, message), std::invoke(value, message));
+  }
+  return series;
+}
 
 // The runtime's own counters, read at each scrape.
 class Totals final : public prometheus::Collectable {
@@ -23,18 +57,21 @@ class Totals final : public prometheus::Collectable {
   explicit Totals(const runtime::Runtime& runtime) : runtime_(runtime) {}
 
   std::vector<prometheus::MetricFamily> Collect() const override {
-    runtime::Stats stats = runtime_.stats();
+    const v1::GetStatsResponse totals = TotalStatistics(runtime_);
+    std::map<std::string, double> stats;
+    for (const auto& [name, value] : totals.counters()) stats[name] = static_cast<double>(value);
     std::vector<prometheus::MetricFamily> families;
     const auto add = [&](MetricType type, const char* name, const char* help, const char* label,
                          const Series& series) {
+      if (series.empty()) return;
       families.push_back({fmt::format("tensord_{}", name), help, type});
       for (const auto& [label_value, value] : series) {
         prometheus::ClientMetric& metric = families.back().metric.emplace_back();
         if (label != nullptr) metric.label.push_back({label, label_value});
-        metric.counter.value = metric.gauge.value = static_cast<double>(value);
+        metric.counter.value = metric.gauge.value = value;
       }
     };
-    const auto gauge = [&](const char* name, const char* help, int64_t value) {
+    const auto gauge = [&](const char* name, const char* help, double value) {
       add(MetricType::Gauge, name, help, nullptr, {{"", value}});
     };
     constexpr MetricType kCounter = MetricType::Counter;
@@ -45,10 +82,28 @@ class Totals final : public prometheus::Collectable {
         {{"to_device", stats["bytes_to_device"]},
          {"from_device", stats["bytes_from_device"]},
          {"between_devices", stats["bytes_between_devices"]}});
-    add(kCounter, "kernel_launches_total", "Kernels launched.", nullptr,
-        {{"", stats["kernel_launches"]}});
-    add(kCounter, "graph_replays_total", "Runs of kernels that one graph launch replaced.", nullptr,
-        {{"", stats["graph_replays"]}});
+    add(kCounter, "bus_copies_total", "Copies between the host and a GPU.", "direction",
+        {{"to_gpu", stats["copies_to_gpu"]}, {"from_gpu", stats["copies_from_gpu"]}});
+    add(kCounter, "bus_bytes_total", "Bytes copied between the host and a GPU.", "direction",
+        {{"to_gpu", stats["bytes_to_gpu"]}, {"from_gpu", stats["bytes_from_gpu"]}});
+    for (const auto& [name, counter, help] : kPlainCounters) {
+      add(kCounter, name, help, nullptr, {{"", stats[counter]}});
+    }
+    add(kCounter, "device_ops_total", "Primitive ops, by where they ran.", "device",
+        SeriesOf(totals.devices(), &v1::DeviceWork::device, &v1::DeviceWork::ops));
+    add(kCounter, "device_seconds_total", "Time in kernels, summed over streams.", "device",
+        SeriesOf(totals.devices(), &v1::DeviceWork::device, &v1::DeviceWork::seconds));
+    using Pattern = v1::AccessPattern;
+    const auto by_pattern = [&](const char* name, const char* help, auto value) {
+      add(MetricType::Gauge, name, help, "pattern",
+          SeriesOf(totals.patterns(), &Pattern::name, value));
+    };
+    by_pattern("oracle_sessions", "Open sessions, by the pattern of their accesses.",
+               &Pattern::sessions);
+    by_pattern("oracle_confidence", "The oracle's mean confidence in such sessions, from 0 to 1.",
+               &Pattern::confidence);
+    by_pattern("oracle_threshold", "The mean confidence that it needs to prefetch for them.",
+               &Pattern::threshold);
     add(kCounter, "cache_hits_total", "Plans and kernels that were found in a cache.", "cache",
         {{"plan", stats["plan_cache_hits"]},
          {"kernel", stats["kernel_cache_hits"]},

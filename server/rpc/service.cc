@@ -7,6 +7,7 @@
 #include "server/rpc/decode.h"
 #include "server/rpc/encode.h"
 #include "server/rpc/raw.h"
+#include "server/rpc/statistics.h"
 #include "server/rpc/streams.h"
 #include "server/runtime/inspect.h"
 #include "server/runtime/limits.h"
@@ -153,6 +154,7 @@ class TensorService final : public ServiceBase {
       call.response.set_session(opened->id);
       call.response.set_lease_ms(opened->lease.count());
       call.response.set_device(opened->device);
+      call.response.set_auto_gpu(opened->auto_gpu);
       DescribeDevices(call.response);
       DescribeLimits(*call.response.mutable_limits());
     }
@@ -208,6 +210,7 @@ class TensorService final : public ServiceBase {
   void Answer(const v1::GetInfoRequest& /*request*/, Call<v1::GetInfoResponse>& call) const {
     call.response.set_version(TENSORD_VERSION);
     call.response.set_default_lease_ms(runtime_.options().default_lease.count());
+    call.response.set_auto_is_default(runtime_.machine().auto_is_default());
     DescribeLimits(*call.response.mutable_limits());
     DescribeDevices(call.response);
     for (const auto& [name, reason] : runtime_.machine().passed_over()) {
@@ -219,11 +222,15 @@ class TensorService final : public ServiceBase {
   }
 
   void Answer(const v1::GetStatsRequest& request, Call<v1::GetStatsResponse>& call) {
-    const runtime::Session* session = call.Join(runtime_, request.session());
+    if (request.session().empty() && request.reset()) {
+      return call.End(
+          absl::InvalidArgumentError("the daemon's totals cannot be reset; name a session"));
+    }
+    runtime::Session* session = call.Join(runtime_, request.session());
     if (session == nullptr) return;
-    const runtime::Stats stats =
-        request.session().empty() ? runtime_.stats() : session->account().stats();
-    for (const auto& [name, value] : stats) (*call.response.mutable_counters())[name] = value;
+    call.response = request.session().empty()
+                        ? TotalStatistics(runtime_)
+                        : SessionStatistics(runtime_.machine(), *session, request.reset());
     call.End(absl::OkStatus());
   }
 

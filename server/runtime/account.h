@@ -2,12 +2,13 @@
 
 #include <array>
 #include <atomic>
+#include <chrono>
 #include <cstdint>
 #include <map>
 #include <memory>
 #include <string>
 #include <string_view>
-#include <utility>
+#include <vector>
 
 namespace tensord::runtime {
 
@@ -64,10 +65,24 @@ static_assert(kCounterNames.size() == static_cast<size_t>(Counter::kLoopsReplace
 
 using Stats = std::map<std::string, int64_t>;
 
+// What has run on a device.
+struct Work {
+  // Primitives, fused or not.
+  int64_t ops = 0;
+  std::chrono::nanoseconds time{};
+};
+
+struct Usage {
+  Stats counters;
+  // In the order of the machine's engines.
+  std::vector<Work> devices;
+};
+
 // Who work and memory are charged to. A charge also goes to the parent. Thread-safe.
 class Account {
  public:
-  explicit Account(std::shared_ptr<Account> parent = nullptr) : parent_(std::move(parent)) {}
+  explicit Account(size_t devices = 0);
+  explicit Account(std::shared_ptr<Account> parent);
 
   void Add(Counter counter, int64_t amount = 1) {
     for (Account* account = this; account != nullptr; account = account->parent_.get()) {
@@ -81,20 +96,24 @@ class Account {
     Add(to_gpu ? Counter::kBytesToGpu : Counter::kBytesFromGpu, bytes);
   }
 
-  int64_t Get(Counter counter) const { return counts_[static_cast<size_t>(counter)]; }
+  void AddWork(size_t device, const Work& work);
 
-  Stats stats() const {
-    Stats stats;
-    for (size_t i = 0; i < counts_.size(); ++i) stats.emplace(kCounterNames[i], counts_[i].load());
-    return stats;
-  }
+  int64_t Get(Counter counter) const { return counts_[static_cast<size_t>(counter)]; }
+  // With `reset`, all but what is held now then starts again from 0, in this account alone.
+  Usage Read(bool reset = false);
 
   // Its client has no call open, so its tensors are the first to leave a full accelerator.
   std::atomic<bool> is_away = false;
 
  private:
+  struct WorkSoFar {
+    std::atomic<int64_t> ops;
+    std::atomic<int64_t> nanoseconds;
+  };
+
   std::shared_ptr<Account> parent_;
   std::array<std::atomic<int64_t>, kCounterNames.size()> counts_{};
+  std::vector<WorkSoFar> work_;
 };
 
 }  // namespace tensord::runtime

@@ -133,11 +133,15 @@ absl::StatusOr<Storage> BatchRun::Store(Batch::Input& input, graph::DeviceId dev
 
 Pause BatchRun::RunSteps() {
   const Clock::time_point start = Clock::now();
-  while (true) {
-    if (Pause pause = execution_->RunStep()) return pause;
-    if (execution_->done()) return std::nullopt;
-    if (Clock::now() - start > kFullTurn) return kernels::Fence();
+  Pause pause;
+  for (Clock::time_point now = start; !pause && !execution_->done();) {
+    pause = execution_->RunStep();
+    const Clock::time_point before = std::exchange(now, Clock::now());
+    queues_.EndStep(now - before);
+    if (!pause && !execution_->done() && now - start > kFullTurn) pause = kernels::Fence();
   }
+  queues_.BookWork();
+  return pause;
 }
 
 Tensor BatchRun::ResultTensor(const Lowering::Stored& value) const {

@@ -1,5 +1,6 @@
 #include "server/runtime/queue.h"
 
+#include <algorithm>
 #include <utility>
 
 namespace tensord::runtime {
@@ -21,7 +22,20 @@ int64_t BytesIn(const auto& pieces) {
 // fence with kernels.
 bool IsLarge(const auto& pieces) { return BytesIn(pieces) > kSmallCopyBytes; }
 
+// A leg that was queued behind another started when that one finished.
+void ChargeForLeg(Lane& lane, Clock::time_point submitted, bool has_kernels) {
+  const Clock::time_point now = Clock::now();
+  const Clock::time_point start = std::max(submitted, lane.last_finish.exchange(now));
+  if (has_kernels && start < now) lane.account->AddWork(lane.position, {.time = now - start});
+}
+
 }  // namespace
+
+Lane::Lane(Engine& engine, std::shared_ptr<Account> account, size_t position)
+    : engine(engine),
+      stream(engine.device().CreateStream(kernels::Purpose::kCompute)),
+      account(std::move(account)),
+      position(position) {}
 
 Queue::Queue(Lane& lane) : lane_(lane), runs_behind_(lane.engine.info().is_accelerator) {
   ++lane_.engine.running_batches;
@@ -131,6 +145,7 @@ void Queue::Copy(BlockPtr from, int64_t from_byte, BlockPtr to, int64_t to_byte,
 absl::Status Queue::Launch(const kernels::Program& program,
                            std::span<const kernels::LaunchArgs> launches, double work) {
   unsubmitted_ = true;
+  step_has_launched_ = true;
   ++leg_.launches;
   leg_.work += work;
   leg_.idle_bytes = leg_.spare_bytes;
@@ -138,6 +153,12 @@ absl::Status Queue::Launch(const kernels::Program& program,
   return launches.size() == 1 ? lane_.stream->Launch(program, launches[0])
                               : lane_.stream->LaunchTogether(program, launches);
 }
+
+void Queue::EndStep(Clock::duration duration) {
+  if (std::exchange(step_has_launched_, false) && !runs_behind_) work_.time += duration;
+}
+
+void Queue::BookWork() { lane_.account->AddWork(lane_.position, std::exchange(work_, {})); }
 
 bool Queue::LegIsFull() const {
   return leg_.launches >= kLegLaunches || leg_.work >= kLegWork ||
@@ -159,14 +180,16 @@ void Queue::Submit() {
   const bool has_kernels = runs_behind_ && (leg_.launches > 0 || !submitted_.empty());
   if (!reads_.empty() && !(has_kernels && IsLarge(reads_))) SendReads();
   if (!std::exchange(unsubmitted_, false)) return;
+  const Clock::time_point submitted = runs_behind_ ? Clock::now() : Clock::time_point();
   const kernels::Fence finished = lane_.stream->Submit();
   if (!runs_behind_) return status_.Update(finished.status());
   if (!leg_.fence) leg_.fence = kernels::Fence::Pending();
   // Not left to this batch's thread, which may be waiting for that very memory.
-  finished.Then([finished, fence = *leg_.fence, used = std::move(leg_.used),
-                 &pool = lane_.engine.pool()]() mutable {
+  finished.Then([finished, fence = *leg_.fence, used = std::move(leg_.used), &lane = lane_,
+                 submitted, has_kernels = leg_.launches > 0]() mutable {
+    ChargeForLeg(lane, submitted, has_kernels);
     used.clear();
-    pool.Stir();
+    lane.engine.pool().Stir();
     fence.Signal(finished.status());
   });
   submitted_.push_back(std::exchange(leg_, {}));

@@ -3,6 +3,7 @@
 // fence.
 #pragma once
 
+#include <atomic>
 #include <memory>
 #include <optional>
 #include <vector>
@@ -16,9 +17,15 @@ namespace tensord::runtime {
 
 // A compute stream of one device, and who pays for the work on it.
 struct Lane {
+  Lane(Engine& engine, std::shared_ptr<Account> account, size_t position);
+
   Engine& engine;
   std::unique_ptr<kernels::Stream> stream;
   const std::shared_ptr<Account> account;
+  // The engine's, among the machine's.
+  const size_t position;
+  // When an accelerator was last seen to finish a leg.
+  std::atomic<Clock::time_point> last_finish{};
 };
 
 // The work on one device. It must be drained before it is destroyed.
@@ -59,6 +66,12 @@ class Queue {
   // Several run as one.
   absl::Status Launch(const kernels::Program& program,
                       std::span<const kernels::LaunchArgs> launches, double work);
+
+  // What has run, for the statistics. A step that launched on the host takes its time there.
+  void CountOps(int64_t ops) { work_.ops += ops; }
+  void EndStep(Clock::duration duration);
+  // Moves those counts to the account.
+  void BookWork();
 
   // Keeps the host at most two legs ahead. That bounds the memory that retired buffers hold and the
   // work that cannot be cancelled, and a driver's queue never fills and blocks a worker.
@@ -102,6 +115,8 @@ class Queue {
   // What `reads_` are of.
   absl::InlinedVector<BlockPtr, 2> read_blocks_;
   bool unsubmitted_ = false;
+  Work work_;
+  bool step_has_launched_ = false;
   Leg leg_;
   int64_t legs_ = 0;
   // Oldest first.

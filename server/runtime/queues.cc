@@ -16,8 +16,9 @@ Lane& Lanes::operator[](Engine& engine) {
   for (Lane& lane : lanes_) {
     if (&lane.engine == &engine) return lane;
   }
-  return lanes_.emplace_back(
-      Lane{engine, engine.device().CreateStream(kernels::Purpose::kCompute), account_});
+  size_t position = 0;
+  while (&machine_.engines()[position] != &engine) ++position;
+  return lanes_.emplace_back(engine, account_, position);
 }
 
 Queue& Queues::Of(Engine& engine) {
@@ -99,6 +100,14 @@ int64_t Queues::Transfer(const Buffer& from, int64_t from_byte, graph::DeviceId 
     lanes_.account().Add(Counter::kBytesBetweenDevices, bytes);
   }
   return bytes;
+}
+
+void Queues::EndStep(Clock::duration duration) {
+  for (Queue& queue : queues_) queue.EndStep(duration);
+}
+
+void Queues::BookWork() {
+  for (Queue& queue : queues_) queue.BookWork();
 }
 
 int64_t Queues::legs() const {

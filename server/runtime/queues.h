@@ -54,6 +54,9 @@ class Queues {
   int64_t Transfer(const Buffer& from, int64_t from_byte, graph::DeviceId device,
                    const BlockPtr& to, int64_t to_byte, int64_t bytes);
 
+  void EndStep(Clock::duration duration);
+  void BookWork();
+
   int64_t legs() const;
   // Between a loop's iterations, with what `legs` gave before the last one. Ends legs so that they
   // repeat, and a GPU can replay them.

@@ -28,6 +28,7 @@ std::string RandomSecret() {
 Runtime::Runtime(const Options& options, std::unique_ptr<kernels::ThreadPool> workers,
                  Hardware hardware)
     : options_(options),
+      totals_(std::make_shared<Account>(hardware.devices.size())),
       workers_(std::move(workers)),
       machine_(std::move(hardware), workers_->size()),
       housekeeper_([this] { KeepHouse(); }) {
@@ -69,6 +70,8 @@ absl::StatusOr<Runtime::Opened> Runtime::Open(std::chrono::milliseconds lease,
   }
   auto session = std::make_shared<Session>(Setting{machine_, *home, tf32}, *workers_, totals_);
   Opened opened = {RandomSecret(), lease, session->device()};
+  const kernels::DeviceInfo& automatic = machine_[machine_.AutomaticFor(*home)].info();
+  if (automatic.is_accelerator) opened.auto_gpu = automatic.name;
   leases_.emplace(opened.id, Lease{std::move(session), lease, 0, Clock::now() + lease});
   return opened;
 }
@@ -105,7 +108,7 @@ void Runtime::Close(const std::string& id, Done<absl::Status> done) {
 }
 
 Stats Runtime::stats() const {
-  Stats stats = totals_->stats();
+  Stats stats = totals_->Read().counters;
   stats.merge(machine_.stats());
   const std::lock_guard lock(mutex_);
   stats["sessions"] = std::ssize(leases_);

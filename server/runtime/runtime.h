@@ -28,6 +28,8 @@ class Runtime {
     std::string id;
     std::chrono::milliseconds lease;
     std::string device;
+    // The one that "auto" uses; empty if there is none.
+    std::string auto_gpu;
   };
 
   struct Held {
@@ -52,6 +54,7 @@ class Runtime {
   const Machine& machine() const { return machine_; }
   // The totals of all sessions, past and present.
   Stats stats() const;
+  std::vector<Work> work() const { return totals_->Read().devices; }
 
  private:
   struct Lease {
@@ -65,7 +68,7 @@ class Runtime {
   void KeepHouse();
 
   const Options options_;
-  const std::shared_ptr<Account> totals_ = std::make_shared<Account>();
+  const std::shared_ptr<Account> totals_;
   std::unique_ptr<kernels::ThreadPool> workers_;
   Machine machine_;
 

@@ -289,6 +289,10 @@ kernels::Argument StepRun::Bind(const plan::View& view) const {
 
 // With no block, the output is the donor.
 void StepRun::Deliver(const Step& step, BlockPtr block) {
+  // A special kernel lists no nodes, and is one op.
+  for (const plan::Launch& launch : step.launches) {
+    queue_->CountOps(std::max<int64_t>(std::ssize(launch.nodes), 1));
+  }
   std::shared_ptr<Buffer>& output = bindings_.storage[step.output].buffer;
   if (block == nullptr) {
     output = std::move(donor_);

@@ -1,0 +1,14 @@
+// What GetStats and the metrics report.
+#pragma once
+
+#include "server/runtime/runtime.h"
+#include "tensord/v1/service.pb.h"
+
+namespace tensord::rpc {
+
+v1::GetStatsResponse TotalStatistics(const runtime::Runtime& runtime);
+// With `reset`, its counts then start again from 0.
+v1::GetStatsResponse SessionStatistics(const runtime::Machine& machine, runtime::Session& session,
+                                       bool reset);
+
+}  // namespace tensord::rpc

@@ -1,0 +1,42 @@
+#include "server/runtime/account.h"
+
+#include <utility>
+
+namespace tensord::runtime {
+namespace {
+
+// It says what is held now, and so outlasts a reset.
+bool IsGauge(Counter counter) {
+  return counter == Counter::kLiveBytes || counter == Counter::kLiveHandles ||
+         counter == Counter::kProgramBytes;
+}
+
+}  // namespace
+
+Account::Account(size_t devices) : work_(devices) {}
+
+Account::Account(std::shared_ptr<Account> parent)
+    : parent_(std::move(parent)), work_(parent_->work_.size()) {}
+
+void Account::AddWork(size_t device, const Work& work) {
+  for (Account* account = this; account != nullptr; account = account->parent_.get()) {
+    account->work_[device].ops.fetch_add(work.ops, std::memory_order_relaxed);
+    account->work_[device].nanoseconds.fetch_add(work.time.count(), std::memory_order_relaxed);
+  }
+}
+
+Usage Account::Read(bool reset) {
+  const auto read = [&](std::atomic<int64_t>& count, bool is_gauge = false) {
+    return reset && !is_gauge ? count.exchange(0) : count.load();
+  };
+  Usage usage;
+  for (size_t i = 0; i < counts_.size(); ++i) {
+    usage.counters.emplace(kCounterNames[i], read(counts_[i], IsGauge(static_cast<Counter>(i))));
+  }
+  for (auto& [ops, nanoseconds] : work_) {
+    usage.devices.push_back({read(ops), std::chrono::nanoseconds(read(nanoseconds))});
+  }
+  return usage;
+}
+
+}  // namespace tensord::runtime
