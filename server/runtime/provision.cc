@@ -86,11 +86,9 @@ Pause Provision::MakeRoom() {
     lacking += CapacityFor(one.bytes);
   }
   if (total > pool.limit_bytes()) {
-    Release();
-    status_ = pool.OutOfMemory(
+    return GiveUp(pool.OutOfMemory(
         lacking,
-        fmt::format("a kernel needs {} at once, and the limit is {}", total, pool.limit_bytes()));
-    return std::nullopt;
+        fmt::format("a kernel needs {} at once, and the limit is {}", total, pool.limit_bytes())));
   }
   if (total + missing_bytes_ > pool.limit_bytes()) return GiveUp(refusal_);
 
@@ -168,14 +166,8 @@ Pause Provision::EnterAccelerator() {
   return kernels::Fence();
 }
 
-// Unless waiting for earlier work might help.
 Pause Provision::GiveUp(absl::Status status) {
   Release();
-  turn_.reset();
-  if (queues_.MayFindRoom(status)) {
-    missing_bytes_ = 0;
-    return queues_.FreeMemory().value_or(kernels::Fence());
-  }
   status_ = std::move(status);
   return std::nullopt;
 }

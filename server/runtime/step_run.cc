@@ -53,6 +53,11 @@ void StepRun::Aim(bool on_host) {
 Pause StepRun::Advance() {
   Pause pause = transferred_ ? Transfer() : Attempt();
   if (pause) return pause;
+  // Earlier work may free memory, or let go of a buffer that the step can then overwrite.
+  if (stage_.queues.MayFindRoom(status_)) {
+    End();
+    return stage_.queues.FreeMemory().value_or(kernels::Fence());
+  }
   if (!status_.ok() && FallBack()) return kernels::Fence();
   if (absl::IsResourceExhausted(status_) && !detour_.ok()) status_ = Both(detour_, status_);
   End();

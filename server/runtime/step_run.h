@@ -40,7 +40,8 @@ class StepRun {
   // batch's interruption.
   void Start(size_t position, std::shared_ptr<Buffer> donor, bool committed);
   bool under_way() const { return step_ != nullptr; }
-  // Once it gives no pause, the step has been queued or has failed.
+  // Once it gives no pause, the step has been queued or has failed. After a pause, a step that is
+  // no longer under way must be started anew.
   Pause Advance();
   // A step and its companions as one launch. False if anything stands in the way: the steps then
   // run singly, and each meets its own fate.
