@@ -11,7 +11,7 @@ void Provision::Open(Queue& queue, bool urgent) {
   queue_ = &queue;
   residency_ = queue.lane().engine.residency();
   urgent_ = urgent;
-  pressed_ = reloaded_ = false;
+  too_large_ = pressed_ = reloaded_ = false;
   missing_bytes_ = 0;
   refusal_ = status_ = absl::OkStatus();
 }
@@ -85,7 +85,8 @@ Pause Provision::MakeRoom() {
     total += CapacityFor(one.bytes);
     lacking += CapacityFor(one.bytes);
   }
-  if (total > pool.limit_bytes()) {
+  too_large_ = total > pool.limit_bytes();
+  if (too_large_) {
     return GiveUp(pool.OutOfMemory(
         lacking,
         fmt::format("a kernel needs {} at once, and the limit is {}", total, pool.limit_bytes())));

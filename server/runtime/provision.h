@@ -34,6 +34,8 @@ class Provision {
   Pause Enter();
 
   const absl::Status& status() const { return status_; }
+  // It failed because not even an empty accelerator would do.
+  bool is_too_large() const { return too_large_; }
   // It had to make room, or to load what had been spilled.
   bool was_pressed() const { return pressed_; }
 
@@ -60,6 +62,7 @@ class Provision {
   Residency* residency_ = nullptr;
   bool urgent_ = false;
   bool reserved_ = false;
+  bool too_large_ = false;
   bool pressed_ = false;
   bool reloaded_ = false;
   std::optional<Residency::Turn> turn_;

@@ -54,7 +54,8 @@ Pause StepRun::Advance() {
   Pause pause = transferred_ ? Transfer() : Attempt();
   if (pause) return pause;
   // Earlier work may free memory, or let go of a buffer that the step can then overwrite.
-  if (stage_.queues.MayFindRoom(status_)) {
+  const bool may_shrink = donor_ == nullptr && !step_->donors.empty();
+  if ((may_shrink || !provision_.is_too_large()) && stage_.queues.MayFindRoom(status_)) {
     End();
     return stage_.queues.FreeMemory().value_or(kernels::Fence());
   }
