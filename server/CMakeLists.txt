@@ -60,8 +60,8 @@ add_library(tensord_runtime STATIC
   runtime/strand.cc runtime/transfer.cc runtime/verdicts.cc
   runtime/buffer.cc runtime/eviction.cc runtime/lookahead.cc runtime/mover.cc runtime/provision.cc
   runtime/queues.cc runtime/residency.cc runtime/step_run.cc runtime/excerpt.cc
-  runtime/fallback_log.cc)
-target_link_libraries(tensord_runtime PUBLIC tensord_ops tensord_plan tensord_device absl::btree
+  runtime/fallback_log.cc runtime/poller.cc runtime/prefetcher.cc)
+target_link_libraries(tensord_runtime PUBLIC tensord_ops tensord_oracle tensord_plan tensord_device absl::btree
   PRIVATE spdlog::spdlog)
 
 add_subdirectory(rpc)
@@ -71,7 +71,7 @@ add_library(tensord_app STATIC
   app/token_file.cc)
 target_link_libraries(tensord_app
   PUBLIC tensord_rpc spdlog::spdlog
-  PRIVATE CLI11::CLI11 tomlplusplus::tomlplusplus absl::time)
+  PRIVATE tensord_lstm CLI11::CLI11 tomlplusplus::tomlplusplus absl::time)
 
 add_executable(tensord main.cc)
 target_link_libraries(tensord PRIVATE tensord_app tensord_cpu $<TARGET_NAME_IF_EXISTS:tensord_cuda>)

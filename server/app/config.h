@@ -27,6 +27,8 @@ struct Config {
   std::string state_dir;
   // "off" for none.
   std::string kernel_cache;
+  // "off", "table" or a file.
+  std::string predictor;
   // Empty where the daemon should make one.
   std::string token;
   std::string tls_cert;

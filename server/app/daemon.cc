@@ -16,9 +16,12 @@
 #include <thread>
 #include <vector>
 
+#include "absl/strings/match.h"
 #include "kernels/ir/check.h"
 #include "server/app/host.h"
 #include "server/app/token_file.h"
+#include "server/graph/error.h"
+#include "server/oracle/lstm.h"
 #include "server/rpc/server.h"
 
 #ifdef __SANITIZE_ADDRESS__
@@ -73,6 +76,15 @@ absl::Status ReadPem(const std::string& path, std::string& text) {
   }
   text = contents.str();
   return absl::OkStatus();
+}
+
+absl::StatusOr<oracle::PredictorFactory> ChoosePredictor(const std::string& name) {
+  if (absl::EqualsIgnoreCase(name, "off")) return oracle::PredictorFactory();
+  if (absl::EqualsIgnoreCase(name, "table")) return {oracle::MakeTablePredictor};
+  auto learned = oracle::LoadLstm(name);
+  if (learned.ok()) return learned;
+  return graph::WithContext(learned.status(),
+                            fmt::format("--predictor takes table, off or a file; {}", name));
 }
 
 // Leaves a token that the daemon made where its user can find it. One place is enough.
@@ -145,11 +157,14 @@ absl::Status Serve(const Config& config, const Backends& backends) {
   status.Update(ReadPem(config.tls_key, options.tls_key));
   if (!status.ok()) return status;
 
+  const auto predictor = ChoosePredictor(config.predictor);
+  if (!predictor.ok()) return predictor.status();
+
   auto workers =
       std::make_unique<kernels::ThreadPool>(config.threads > 0 ? config.threads : UsableCores());
   auto hardware = OpenDevices(config, backends, *workers);
   if (!hardware.ok()) return hardware.status();
-  runtime::Runtime runtime({config.lease, config.max_sessions}, std::move(workers),
+  runtime::Runtime runtime({config.lease, config.max_sessions, *predictor}, std::move(workers),
                            *std::move(hardware));
   const runtime::Machine& machine = runtime.machine();
   machine.lost().Then(AskToStop);

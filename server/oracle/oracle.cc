@@ -9,8 +9,6 @@ namespace tensord::oracle {
 
 Tally Oracle::Digest(std::span<const Event> events) {
   Tally tally;
-  // They take effect once the batch's reads have been placed in the roster.
-  std::vector<Handle> dying;
   for (const auto& [kind, handle] : events) {
     switch (kind) {
       case Event::Kind::kRead:
@@ -18,28 +16,32 @@ Tally Oracle::Digest(std::span<const Event> events) {
         Read(handle);
         break;
       case Event::Kind::kDeath:
-        dying.push_back(handle);
+        party_.empty() ? Forget(handle) : dying_.push_back(handle);
         break;
       case Event::Kind::kBirth:
         history_.Add(handle);
         notes_[handle] = {.touched = batch_};
         break;
       case Event::Kind::kEndOfBatch:
-        if (!party_.empty()) {
-          Score(tally);
-          Remember();
-        }
-        for (const Handle dead : dying) {
-          history_.Remove(dead);
-          notes_.erase(dead);
-        }
-        dying.clear();
-        if (!party_.empty()) Foresee();
-        ++batch_;
+        EndBatch(tally);
         break;
     }
   }
   return tally;
+}
+
+void Oracle::Forget(Handle handle) {
+  history_.Remove(handle);
+  notes_.erase(handle);
+}
+
+void Oracle::EndBatch(Tally& tally) {
+  ++batch_;
+  if (party_.empty()) return;
+  Score(tally);
+  Remember();
+  for (const Handle handle : std::exchange(dying_, {})) Forget(handle);
+  Foresee();
 }
 
 void Oracle::Read(Handle handle) {

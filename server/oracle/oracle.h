@@ -14,7 +14,8 @@
 
 namespace tensord::oracle {
 
-// A batch is its reads, the deaths and births that it causes, and an end.
+// A batch is its reads, the deaths and births that it causes, and an end. Births and deaths may
+// also come between batches.
 struct Event {
   enum class Kind : uint8_t { kRead, kDeath, kBirth, kEndOfBatch };
 
@@ -69,6 +70,8 @@ class Oracle {
     Handle companion = 0;
   };
 
+  void Forget(Handle handle);
+  void EndBatch(Tally& tally);
   void Read(Handle handle);
   void Score(Tally& tally);
   void Remember();
@@ -84,6 +87,8 @@ class Oracle {
   // Of the batch under way, and of the last that had one.
   Party party_;
   Party last_party_;
+  // They leave the roster once the batch's reads have been placed in it.
+  std::vector<Handle> dying_;
   // The leaders to come.
   std::vector<Handle> guesses_;
   Party expected_;

@@ -41,6 +41,9 @@ enum class Counter : uint8_t {
   kCopiesFromGpu,
   kBytesToGpu,
   kBytesFromGpu,
+  kOracleAccesses,
+  kOraclePredictions,
+  kOracleHits,
   kLoopsReplaced,
 };
 
@@ -59,7 +62,8 @@ inline constexpr auto kCounterNames = std::to_array<std::string_view>({
     "bytes_spilled",     "bytes_loaded",
     "copies_to_gpu",     "copies_from_gpu",
     "bytes_to_gpu",      "bytes_from_gpu",
-    "loops_replaced",
+    "oracle_accesses",   "oracle_predictions",
+    "oracle_hits",       "loops_replaced",
 });
 static_assert(kCounterNames.size() == static_cast<size_t>(Counter::kLoopsReplaced) + 1);
 

@@ -198,6 +198,13 @@ void HandleTable::Remove(Handle handle, const Cell& cell) {
   if (found != cells_.end() && found->second.get() == &cell) cells_.erase(found);
 }
 
+std::shared_ptr<Buffer> HandleTable::BufferOf(Handle handle) const {
+  const auto found = cells_.find(handle);
+  if (found == cells_.end() || !found->second->filled.passed()) return nullptr;
+  const auto* tensor = std::get_if<Tensor>(&found->second->entry);
+  return tensor != nullptr ? tensor->storage.buffer : nullptr;
+}
+
 absl::Status HandleTable::CheckNew(Handle handle) const {
   if (handle == 0) return absl::InvalidArgumentError("0 is not a handle; pick any other number");
   return cells_.contains(handle) ? AlreadyLive(handle) : absl::OkStatus();

@@ -62,6 +62,8 @@ class HandleTable {
   // Unless the handle has come to name something else.
   void Remove(Handle handle, const Cell& cell);
 
+  // Null unless the handle names a tensor that is complete.
+  std::shared_ptr<Buffer> BufferOf(Handle handle) const;
   int64_t size() const { return std::ssize(cells_); }
 
  private:

@@ -68,7 +68,9 @@ absl::StatusOr<Runtime::Opened> Runtime::Open(std::chrono::milliseconds lease,
         fmt::format("{} sessions are open, which is the limit; close some, or raise --max-sessions",
                     leases_.size()));
   }
-  auto session = std::make_shared<Session>(Setting{machine_, *home, tf32}, *workers_, totals_);
+  auto session =
+      std::make_shared<Session>(Setting{machine_, *home, tf32}, *workers_, poller_, totals_,
+                                options_.predictor ? options_.predictor() : nullptr);
   Opened opened = {RandomSecret(), lease, session->device()};
   const kernels::DeviceInfo& automatic = machine_[machine_.AutomaticFor(*home)].info();
   if (automatic.is_accelerator) opened.auto_gpu = automatic.name;
@@ -94,7 +96,8 @@ void Runtime::LetGo(const std::string& id) {
 }
 
 std::shared_ptr<Session> Runtime::OpenAnonymous() {
-  return std::make_shared<Session>(Setting{machine_, *machine_.Choose({})}, *workers_, totals_);
+  return std::make_shared<Session>(Setting{machine_, *machine_.Choose({})}, *workers_, poller_,
+                                   totals_);
 }
 
 void Runtime::Close(const std::string& id, Done<absl::Status> done) {
@@ -113,6 +116,19 @@ Stats Runtime::stats() const {
   const std::lock_guard lock(mutex_);
   stats["sessions"] = std::ssize(leases_);
   return stats;
+}
+
+std::vector<oracle::Outlook> Runtime::ConsultOracles() const {
+  std::vector<std::shared_ptr<Session>> sessions;
+  {
+    const std::lock_guard lock(mutex_);
+    for (const auto& [id, lease] : leases_) sessions.push_back(lease.session);
+  }
+  std::vector<oracle::Outlook> outlooks;
+  for (const auto& session : sessions) {
+    if (const auto outlook = session->ConsultOracle()) outlooks.push_back(*outlook);
+  }
+  return outlooks;
 }
 
 void Runtime::KeepHouse() {

@@ -6,6 +6,7 @@
 #include <mutex>
 #include <string>
 #include <thread>
+#include <vector>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/status/statusor.h"
@@ -22,6 +23,8 @@ class Runtime {
   struct Options {
     std::chrono::milliseconds default_lease{};
     int max_sessions = 0;
+    // Empty for no memory oracle.
+    oracle::PredictorFactory predictor;
   };
 
   struct Opened {
@@ -55,6 +58,8 @@ class Runtime {
   // The totals of all sessions, past and present.
   Stats stats() const;
   std::vector<Work> work() const { return totals_->Read().devices; }
+  // Session::ConsultOracle, of each that is open.
+  std::vector<oracle::Outlook> ConsultOracles() const;
 
  private:
   struct Lease {
@@ -71,6 +76,7 @@ class Runtime {
   const std::shared_ptr<Account> totals_;
   std::unique_ptr<kernels::ThreadPool> workers_;
   Machine machine_;
+  Poller poller_;
 
   mutable std::mutex mutex_;
   absl::flat_hash_map<std::string, Lease> leases_;

@@ -113,15 +113,33 @@ Session::Busy::~Busy() {
   if (when_idle) when_idle();
 }
 
-Session::Session(const Setting& setting, kernels::ThreadPool& workers,
-                 std::shared_ptr<Account> totals)
-    : setting_(setting), workers_(workers), account_(std::make_shared<Account>(std::move(totals))) {
+Session::Session(const Setting& setting, kernels::ThreadPool& workers, Poller& poller,
+                 std::shared_ptr<Account> totals, std::unique_ptr<oracle::Predictor> predictor)
+    : setting_(setting),
+      workers_(workers),
+      poller_(poller),
+      account_(std::make_shared<Account>(std::move(totals))) {
   ++machine_[setting_.home].sessions;
+  if (predictor == nullptr) return;
+  prefetcher_.emplace(std::move(predictor), *account_, [this](Handle handle) {
+    const std::lock_guard lock(mutex_);
+    return handles_.BufferOf(handle);
+  });
 }
 
 Session::~Session() {
   account_->Add(Counter::kLiveHandles, -handles_.size());
   if (!closed_) --machine_[setting_.home].sessions;
+}
+
+template <typename... News>
+void Session::TellOracle(const News&... news) {
+  if (!prefetcher_ || !prefetcher_->Record(news...)) return;
+  poller_.Add([self = shared_from_this()] { return self->prefetcher_->Poll(); });
+}
+
+std::optional<oracle::Outlook> Session::ConsultOracle() {
+  return prefetcher_ ? std::optional(prefetcher_->Consult()) : std::nullopt;
 }
 
 void Session::Execute(Batch batch, Done<absl::StatusOr<BatchResult>> done, Sender sender) {
@@ -134,6 +152,7 @@ void Session::Execute(Batch batch, Done<absl::StatusOr<BatchResult>> done, Sende
     return done(scope.status());
   }
   const std::shared_ptr<Track> track = TrackFor(batch.stream);
+  TellOracle(batch, *scope, track->last);
   const bool idle = track->strand->Push(
       std::make_unique<BatchTask>(*this, track, std::move(batch), *std::move(scope),
                                   std::move(filled), std::move(done), std::move(sender)));
@@ -216,6 +235,7 @@ absl::StatusOr<Session::Reservation> Session::Reserve(Handle handle) {
   if (!cell.ok()) return cell.status();
   account_->Add(Counter::kLiveHandles);
   reserved_.insert(*cell);
+  TellOracle(oracle::Event{oracle::Event::Kind::kBirth, handle});
   return Reservation{handle, *std::move(cell)};
 }
 
@@ -229,6 +249,7 @@ absl::Status Session::Fulfil(Reservation reservation, absl::StatusOr<Tensor> ten
     status.Update(ended());
     const int64_t before = handles_.size();
     if (!status.ok() && !kept) handles_.Remove(handle, *cell);
+    if (handles_.size() < before) TellOracle(oracle::Event{oracle::Event::Kind::kDeath, handle});
     account_->Add(Counter::kLiveHandles, handles_.size() - before);
   }
   if (status.ok()) {
@@ -253,6 +274,7 @@ void Session::Close(std::function<void()> done) {
   workers_.Post([self = shared_from_this(), busy = std::move(busy_),
                  handles = std::exchange(handles_, HandleTable(account_))]() mutable {
     self->AbandonUploads();
+    self->ConsultOracle();
     handles = HandleTable(nullptr);
     busy.reset();
   });

@@ -5,6 +5,7 @@
 #include <functional>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <string_view>
 
 #include "absl/container/flat_hash_map.h"
@@ -14,6 +15,8 @@
 #include "server/runtime/batch_run.h"
 #include "server/runtime/handles.h"
 #include "server/runtime/limits.h"
+#include "server/runtime/poller.h"
+#include "server/runtime/prefetcher.h"
 #include "server/runtime/queues.h"
 #include "server/runtime/strand.h"
 #include "server/runtime/transfer.h"
@@ -50,7 +53,9 @@ class Session : public std::enable_shared_from_this<Session> {
     std::shared_ptr<Cell> cell;
   };
 
-  Session(const Setting& setting, kernels::ThreadPool& workers, std::shared_ptr<Account> totals);
+  // With no predictor, it has no memory oracle.
+  Session(const Setting& setting, kernels::ThreadPool& workers, Poller& poller,
+          std::shared_ptr<Account> totals, std::unique_ptr<oracle::Predictor> predictor = nullptr);
   ~Session();
 
   // An error means that the batch was refused whole, or that the session has ended.
@@ -73,6 +78,9 @@ class Session : public std::enable_shared_from_this<Session> {
   void AbandonUploads();
   // Why it takes no more work, once it does not: it was closed, or a device was lost.
   absl::Status ended() const;
+
+  // Nothing if it has none. Brings the oracle's counters up to date, which may take a moment.
+  std::optional<oracle::Outlook> ConsultOracle();
 
   Account& account() const { return *account_; }
   const std::string& device() const { return machine_.names()[setting_.home]; }
@@ -99,11 +107,16 @@ class Session : public std::enable_shared_from_this<Session> {
   absl::StatusOr<Scope> Admit(Batch& batch, const kernels::Fence& filled);
   Predecessors Enqueue(Track& track, const kernels::Fence& end);
   std::shared_ptr<Track> TrackFor(std::optional<uint32_t> stream);
+  // With the mutex held, so that the oracle hears of things in their order.
+  template <typename... News>
+  void TellOracle(const News&... news);
 
   const Setting setting_;
   Machine& machine_ = setting_.machine;
   kernels::ThreadPool& workers_;
+  Poller& poller_;
   const std::shared_ptr<Account> account_;
+  std::optional<Prefetcher> prefetcher_;
   std::atomic<bool> closed_ = false;
 
   // By stream: the last batch whose loops are cancelled.
