@@ -10,7 +10,6 @@
 namespace tensord::kernels::emit {
 namespace {
 
-constexpr int64_t kResidentWarps = 64;
 // A warp is worth starting for so much.
 constexpr int64_t kWarpBytes = 4 << 10;
 

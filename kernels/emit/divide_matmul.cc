@@ -8,8 +8,8 @@
 namespace tensord::kernels::emit {
 namespace {
 
-constexpr int64_t kBlocksPerMultiprocessor = 2;
-constexpr int64_t kShortestPiece = 16 * kDepth;
+constexpr int64_t kResidentSquares = 2;
+constexpr int64_t kShortestSum = 16 * kDepth;
 // A reduction does a multiplication for about this many of a square's.
 constexpr int64_t kReductionCost = 16;
 // Squares times k. A smaller product is quick either way, and the squares have fewer variants.
@@ -56,8 +56,8 @@ Recipe DivideMatmul(const ir::Kernel& kernel, const Geometry& geometry, const Ta
   // Addresses are a small part of the work.
   form.wide = true;
   const int64_t wanted_pieces =
-      std::max<int64_t>(kBlocksPerMultiprocessor * target.multiprocessors / squares, 1);
-  const int64_t piece_length = std::max(RoundUp(CeilDiv(k, wanted_pieces), kDepth), kShortestPiece);
+      std::max<int64_t>(kResidentSquares * target.multiprocessors / squares, 1);
+  const int64_t piece_length = std::max(RoundUp(CeilDiv(k, wanted_pieces), kDepth), kShortestSum);
   const int64_t pieces = std::max<int64_t>(CeilDiv(k, piece_length), 1);
   recipe.passes = {space.MakePass(form, kSquares, {squares * pieces, kThreads}, pieces)};
   if (pieces > 1) {

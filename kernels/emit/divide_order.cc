@@ -9,7 +9,7 @@ namespace tensord::kernels::emit {
 namespace {
 
 // Whole waves, whether two, three, four or six blocks are resident.
-constexpr int64_t kBlocksPerMultiprocessor = 12;
+constexpr int64_t kBlocksInWaves = 12;
 // What a thread of a radix sort takes in a step, of keys or of positions, whichever are wider.
 constexpr int kRadixBytes = 64;
 
@@ -17,7 +17,7 @@ int IndexBytes(const Form& form) { return form.wide ? 8 : 4; }
 
 // In whole steps, and such that the pieces of all the rows fill the GPU.
 int64_t PieceLength(const Space& space, int64_t step, const Target& target) {
-  const int64_t blocks = kBlocksPerMultiprocessor * target.multiprocessors;
+  const int64_t blocks = kBlocksInWaves * target.multiprocessors;
   const int64_t pieces = std::max<int64_t>(blocks / SizeOf(space.outer), 1);
   return RoundUp(CeilDiv(SizeOf(space.inner), pieces), step);
 }

@@ -14,7 +14,7 @@ constexpr int64_t kWarpsPerMultiprocessor = 32;
 constexpr int64_t kShortestWarpPiece = 1024;
 // Small blocks spread a few long pieces over more multiprocessors.
 constexpr int64_t kWarpsPerBlock = 4;
-constexpr int64_t kBlocksPerMultiprocessor = 4;
+constexpr int64_t kBlocksAtOnce = 4;
 
 // A pass cuts rows of `length` into pieces, and keeps a list of each.
 struct Round {
@@ -42,7 +42,7 @@ std::vector<Round> PlanFew(int64_t rows, int64_t length, int64_t k, const Target
 }
 
 std::vector<Round> PlanMany(int64_t rows, int64_t length, int64_t k, const Target& target) {
-  const int64_t blocks = kBlocksPerMultiprocessor * target.multiprocessors;
+  const int64_t blocks = kBlocksAtOnce * target.multiprocessors;
   // A list that nearly fills half of a block's memory would be sorted again after every step.
   const int64_t piece_length =
       k > kCapacity / 4 ? kCapacity : PieceLength(rows, length, blocks, kCapacity);

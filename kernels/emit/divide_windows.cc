@@ -33,9 +33,8 @@ constexpr int64_t kLongestStep = 16;
 // A tile of 32 channels that has fewer would lose to a thread for each element.
 constexpr int64_t kFewestTiledChannels = 8;
 constexpr int64_t kResidentTiles = 2;
-constexpr int64_t kResidentWarps = 64;
 // In terms of a sum. A float32 running sum that is much longer loses digits.
-constexpr int64_t kShortestPiece = 128;
+constexpr int64_t kFewestTerms = 128;
 constexpr int64_t kLongestPiece = 1 << 16;
 // No more partial sums are stored for the sake of those digits.
 constexpr int64_t kMostPartialSums = 1 << 24;
@@ -74,7 +73,7 @@ class ConvolutionDivider {
     if (whole_.has_gaps()) AddPass(kPieces, BlocksFor(size_), 0);
     // One thread would take too long over a long sum, unless there are enough to fill the GPU.
     const bool suits_threads =
-        whole_.finds_filters || depth_ <= 8 * kShortestPiece ||
+        whole_.finds_filters || depth_ <= 8 * kFewestTerms ||
         (size_ >= 4 * multiprocessors_ * kThreads && depth_ <= kLongestPiece);
     whole_.outputs < kFewestTiledChannels&& suits_threads ? AddDirect() : AddTiles();
     if (pieces_ > 1) {
@@ -130,7 +129,7 @@ class ConvolutionDivider {
       line_tiles = CeilDiv(lines_, own.lines * kOwners);
       channel_tiles = CeilDiv(whole_.outputs, own.channels * kOwners);
       const int64_t tiles = line_tiles * channel_tiles * whole_.groups * whole_.phases();
-      CutSums(tiles, kResidentTiles * multiprocessors_, kShortestPiece);
+      CutSums(tiles, kResidentTiles * multiprocessors_, kFewestTerms);
       blocks = tiles * pieces_;
       const bool fits_registers = own.lines * own.channels * sum_bytes_ <= 256;
       const bool is_filled = 4 * whole_.outputs >= 3 * channel_tiles * own.channels * kOwners &&

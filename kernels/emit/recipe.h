@@ -12,6 +12,9 @@
 
 namespace tensord::kernels::emit {
 
+// On one multiprocessor.
+inline constexpr int64_t kResidentWarps = 64;
+
 // What a recipe may assume of the GPU.
 struct Target {
   int multiprocessors = 0;

@@ -23,7 +23,7 @@ using ir::ReduceOp;
 using ir::ScalarOp;
 
 template <typename T>
-constexpr DType kDType = std::same_as<T, float> ? DType::kFloat32 : DType::kFloat64;
+constexpr DType kFloatType = std::same_as<T, float> ? DType::kFloat32 : DType::kFloat64;
 
 using Loops = OnEachTarget;
 
@@ -91,7 +91,7 @@ void CheckMath() {
       {kAtan, atanl},   {kAsinh, asinhl}, {kAcosh, acoshl}, {kAtanh, atanhl}};
   std::vector<T> x = Samples<T>(1);
   for (const auto& [op, reference] : functions) {
-    const std::vector<T> y = Apply<T>(FindMath(op, kDType<T>), x);
+    const std::vector<T> y = Apply<T>(FindMath(op, kFloatType<T>), x);
     const auto wrong = std::ranges::mismatch(
         x, y, [f = reference](T a, T got) { return WithinUlps(got, f(a), 4); });
     EXPECT_TRUE(wrong.in1 == x.end())
@@ -108,7 +108,7 @@ void CheckMath() {
   const std::pair<ScalarOp, long double (*)(long double, long double)> binary[] = {
       {kPower, powl}, {kAtan2, atan2l}, {kHypot, hypotl}};
   for (const auto& [op, reference] : binary) {
-    const std::vector<T> y = Apply<T>(FindMath(op, kDType<T>), x, second);
+    const std::vector<T> y = Apply<T>(FindMath(op, kFloatType<T>), x, second);
     for (size_t i = 0; i < x.size(); ++i) {
       EXPECT_TRUE(WithinUlps(y[i], reference(x[i], second[i]), 4))
           << "op " << static_cast<int>(op) << "(" << x[i] << ", " << second[i] << ") = " << y[i];
@@ -118,7 +118,7 @@ void CheckMath() {
   const std::pair<ScalarOp, long double (*)(long double)> roundings[] = {
       {kFloor, floorl}, {kCeil, ceill}, {kTrunc, truncl}, {kRound, rintl}};
   for (const auto& [op, reference] : roundings) {
-    const std::vector<T> y = Apply<T>(FindArithmetic(op, kDType<T>), x);
+    const std::vector<T> y = Apply<T>(FindArithmetic(op, kFloatType<T>), x);
     for (size_t i = 0; i < x.size(); ++i) ASSERT_TRUE(WithinUlps(y[i], reference(x[i]), 0)) << x[i];
   }
 }
@@ -166,7 +166,7 @@ TEST_P(Loops, FloatsSaturateToIntegers) {
 
 template <typename Out, typename T>
 Out Fold(ReduceOp op, const std::vector<T>& x) {
-  const Reducer reducer = FindReducer(op, kDType<T>);
+  const Reducer reducer = FindReducer(op, kFloatType<T>);
   uint64_t state[2];
   const Partials partials = {&state[0], &state[1]};
   Out result;
