@@ -40,9 +40,10 @@ absl::Status Pool::Take(CUdeviceptr& address, int64_t bytes) const {
 
 void Pool::Free(CUdeviceptr address) const { driver().cuMemFreeAsync.raw(address, *stream_); }
 
+absl::Status Pool::Settle() const { return driver().cuStreamSynchronize(*stream_); }
+
 absl::Status Pool::Trim() const {
-  // Frees that the host has not seen complete still hold their memory.
-  TENSORD_TRY(driver().cuStreamSynchronize(*stream_));
+  TENSORD_TRY(Settle());
   return driver().cuMemPoolTrimTo(*pool_, 0);
 }
 
@@ -104,6 +105,7 @@ void Allocator::Free(CUdeviceptr address, bool pinned) {
     device_pool_.Free(address);
   } else if (host_pool_) {
     host_pool_->Free(address);
+    host_pool_->Settle().IgnoreError();
   } else {
     driver().cuMemFreeHost.raw(std::bit_cast<void*>(address));
   }

@@ -21,6 +21,8 @@ class Pool {
   // Any stream may use it at once. None may still be using it when it is freed.
   absl::Status Take(CUdeviceptr& address, int64_t bytes) const;
   void Free(CUdeviceptr address) const;
+  // Frees hold their memory until the host has seen them complete.
+  absl::Status Settle() const;
   absl::Status Trim() const;
 
  private:
