@@ -16,6 +16,12 @@ namespace {
 
 constexpr int64_t kChunkBytes = 1 << 20;
 
+bool LacksMemory(const absl::StatusOr<runtime::BatchResult>& result) {
+  if (!result.ok()) return false;
+  const auto* cause = std::get_if<runtime::CausePtr>(&result->outputs[0].value);
+  return cause != nullptr && absl::IsResourceExhausted((*cause)->status);
+}
+
 // It holds the tensor itself, so releasing or updating the handle meanwhile changes nothing.
 class Download final : public grpc::ServerWriteReactor<grpc::ByteBuffer> {
  public:
@@ -30,9 +36,7 @@ class Download final : public grpc::ServerWriteReactor<grpc::ByteBuffer> {
     auto held = backend_.runtime.Hold(request.session());
     if (!held.ok()) return End(held.status());
     held_ = *std::move(held);
-    held_.session->Execute(
-        {.stream = std::nullopt, .outputs = {{request.handle(), runtime::Batch::Want::kTensor}}},
-        [this](absl::StatusOr<runtime::BatchResult> result) { Begin(std::move(result)); });
+    Ask({request.handle(), runtime::Batch::Want::kTensor});
   }
 
  private:
@@ -40,6 +44,18 @@ class Download final : public grpc::ServerWriteReactor<grpc::ByteBuffer> {
     grpc::Slice bytes;
     kernels::Fence filled;
   };
+
+  // With no memory for a dense copy, it reads the tensor as it lies.
+  void Ask(runtime::Batch::Output output) {
+    held_.session->Execute(
+        {.stream = std::nullopt, .outputs = {output}},
+        [this, output](absl::StatusOr<runtime::BatchResult> result) {
+          if (output.want == runtime::Batch::Want::kTensor && LacksMemory(result)) {
+            return Ask({output.handle, runtime::Batch::Want::kStrided});
+          }
+          Begin(std::move(result));
+        });
+  }
 
   void Begin(absl::StatusOr<runtime::BatchResult> result) {
     if (!result.ok()) return End(result.status());

@@ -35,6 +35,7 @@ struct Batch {
     kType,
     kElements,  // As bytes, if they fit in kMaxFetchBytes; otherwise as kType.
     kTensor,    // Dense, and still on the device.
+    kStrided,   // The same as it lies, which takes no memory.
   };
 
   struct Output {

@@ -1,5 +1,6 @@
 #include "server/runtime/batch_run.h"
 
+#include <algorithm>
 #include <chrono>
 #include <utility>
 
@@ -160,7 +161,7 @@ void BatchRun::ReadOutputs() {
     if (std::holds_alternative<CausePtr>(value.binding)) continue;
     Tensor tensor = ResultTensor(value);
     if (tensor.storage.buffer == nullptr) continue;
-    if (want == Batch::Want::kTensor) {
+    if (want == Batch::Want::kTensor || want == Batch::Want::kStrided) {
       output.value = std::move(tensor);
     } else if (want == Batch::Want::kType) {
       output.value = tensor.type;
@@ -225,6 +226,18 @@ void BatchRun::CrossBarrier(const Verdicts& verdicts) {
   reading_ = false;
 }
 
+// There was no memory to put its elements in order, and a download needs none.
+void BatchRun::ReferToDownload(size_t output) {
+  const auto& [want, value] = lowering_.outputs[output];
+  const Scope::Name& name = scope_.names[batch_.outputs[output].handle];
+  const bool released = name.kind == Scope::Name::Kind::kTemporary ||
+                        std::ranges::count(batch_.release, name.handle) > 0;
+  if (want != Batch::Want::kElements || released) return;
+  const graph::Node& node = lowering_.graph[std::get<graph::NodeId>(value.binding)];
+  result_.outputs[output].value = node.type;
+  result_.outputs[output].device = lanes_.machine().names()[node.device];
+}
+
 void BatchRun::Conclude(const Verdicts& verdicts) {
   const absl::Status broken = queues_.status();
   for (size_t i = 0; i < lowering_.outputs.size(); ++i) {
@@ -235,6 +248,7 @@ void BatchRun::Conclude(const Verdicts& verdicts) {
       value = std::make_shared<Cause>(Cause{broken, batch_.sequence});
     } else if (std::holds_alternative<CausePtr>(value)) {
       value = verdicts.unreadable();
+      if (absl::IsResourceExhausted(verdicts.unreadable()->status)) ReferToDownload(i);
     }
   }
   result_.failures = failures_.Take();

@@ -46,6 +46,7 @@ class BatchRun {
   Verdicts Judge();
   Entry EntryOf(const Lowering::Stored& value, const Verdicts& verdicts) const;
   void CrossBarrier(const Verdicts& verdicts);
+  void ReferToDownload(size_t output);
   void Conclude(const Verdicts& verdicts);
 
   Batch& batch_;

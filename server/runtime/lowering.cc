@@ -241,9 +241,8 @@ class Lowerer {
           want = Batch::Want::kType;
         }
       }
-      out_.outputs.push_back(
-          {want,
-           Store(binding, want == Batch::Want::kType ? Layout::kGapless : Layout::kRowMajor)});
+      const bool dense = want == Batch::Want::kElements || want == Batch::Want::kTensor;
+      out_.outputs.push_back({want, Store(binding, dense ? Layout::kRowMajor : Layout::kGapless)});
     }
   }
 

@@ -30,9 +30,9 @@ std::string_view KindOf(std::string_view name) { return name.substr(0, name.find
 
 }  // namespace
 
-absl::Status Both(const absl::Status& on_device, const absl::Status& on_host) {
-  return {on_device.code(), fmt::format("{}; and {}", std::string(on_device.message()),
-                                        std::string(on_host.message()))};
+absl::Status WithNoRoomOnHost(const absl::Status& failure) {
+  return {failure.code(),
+          fmt::format("{}; and the host has no room", std::string(failure.message()))};
 }
 
 Machine::Machine(Hardware hardware, int threads)
@@ -130,7 +130,7 @@ absl::StatusOr<BlockPtr> Machine::Lodge(graph::DeviceId device, int64_t bytes, b
   auto block = AllocateOnHost(bytes, prefers_host ? nullptr : residency->PinnerFor(bytes));
   if (block.ok()) return block;
   auto last = engine.pool().Allocate(bytes);
-  return last.ok() ? last : Both(last.status(), block.status());
+  return last.ok() ? last : WithNoRoomOnHost(last.status());
 }
 
 Engine& Machine::HolderOf(const Buffer& buffer, const Block& block) {

@@ -32,8 +32,8 @@ struct Hardware {
   bool auto_is_default = false;
 };
 
-// One error for work that neither its device nor the host could take.
-absl::Status Both(const absl::Status& on_device, const absl::Status& on_host);
+// Adds to an accelerator's failure that the host could not take its place.
+absl::Status WithNoRoomOnHost(const absl::Status& failure);
 
 // The daemon's devices, and the plans that span them. The accelerators are numbered first, then an
 // automatic twin of each, and last the host. Thread-safe.

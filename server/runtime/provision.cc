@@ -4,7 +4,26 @@
 
 #include <utility>
 
+#include "absl/container/flat_hash_map.h"
+
 namespace tensord::runtime {
+namespace {
+
+// Two operands may be views of one buffer, which takes its room once.
+class Twins {
+ public:
+  // Null if no other need that it was shown is for all of the same buffer.
+  const Need* EarlierOf(const Need& need) {
+    if (need.is_excerpt()) return nullptr;
+    const Need* first = first_.emplace(need.buffer, &need).first->second;
+    return first != &need ? first : nullptr;
+  }
+
+ private:
+  absl::flat_hash_map<const Buffer*, const Need*> first_;
+};
+
+}  // namespace
 
 void Provision::Open(Queue& queue, bool urgent) {
   Close();
@@ -77,7 +96,9 @@ Pause Provision::MakeRoom() {
   residency_->Hold(needs);
   int64_t total = 0;
   int64_t lacking = 0;
+  Twins twins;
   for (const Need& need : needs) {
+    if (twins.EarlierOf(need) != nullptr) continue;
     total += CapacityFor(need.bytes);
     if (need.held.block == nullptr) lacking += CapacityFor(need.bytes);
   }
@@ -95,7 +116,7 @@ Pause Provision::MakeRoom() {
 
   switch (residency_->MakeRoom(lacking + missing_bytes_, needs, outlook_)) {
     case Residency::Room::kNever:
-      return GiveUp(pool.OutOfMemory(lacking, "it is full, and its tensors cannot go to the host"));
+      return GiveUp(pool.OutOfMemory(lacking, "it is full, and nothing can be spilled"));
     case Residency::Room::kSoon:
       return Wait(residency_->Await(change));
     case Residency::Room::kNow:
@@ -121,9 +142,10 @@ bool Provision::Take() {
 
   residency_->Hold(needs);
   absl::InlinedVector<std::pair<Need*, BlockPtr>, 2> loads;
+  Twins twins;
   bool complete = true;
   for (Need& need : needs) {
-    if (!complete || need.held.block != nullptr) continue;
+    if (!complete || need.held.block != nullptr || twins.EarlierOf(need) != nullptr) continue;
     complete = loads.emplace_back(&need, take(need.bytes, need.bytes <= kSmallCopyBytes)).second !=
                nullptr;
   }
@@ -135,6 +157,9 @@ bool Provision::Take() {
   for (auto& [need, block] : loads) {
     pressed_ = pressed_ || need->buffer->is_spilled();
     residency_->Load(*need, std::move(block), *queue_);
+  }
+  for (Need& need : needs) {
+    if (need.held.block == nullptr) need.held = twins.EarlierOf(need)->held;
   }
   return reserved_ = true;
 }
@@ -155,6 +180,7 @@ Pause Provision::EnterHost() {
 
 Pause Provision::EnterAccelerator() {
   queue_->SendWrites();
+  if (!queue_->status().ok()) return GiveUp(queue_->status());
   const absl::StatusOr<Pause> entered = residency_->Enter(needs, *queue_);
   if (entered.ok() && *entered) return Wait(**entered);
   if (entered.ok()) {

@@ -186,11 +186,12 @@ void Queue::Submit() {
   if (!leg_.fence) leg_.fence = kernels::Fence::Pending();
   // Not left to this batch's thread, which may be waiting for that very memory.
   finished.Then([finished, fence = *leg_.fence, used = std::move(leg_.used), &lane = lane_,
-                 submitted, has_kernels = leg_.launches > 0]() mutable {
+                 submitted, has_kernels = leg_.launches > 0, status = status_]() mutable {
     ChargeForLeg(lane, submitted, has_kernels);
     used.clear();
     lane.engine.pool().Stir();
-    fence.Signal(finished.status());
+    status.Update(finished.status());
+    fence.Signal(std::move(status));
   });
   submitted_.push_back(std::exchange(leg_, {}));
   ++legs_;

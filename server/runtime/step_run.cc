@@ -60,7 +60,7 @@ Pause StepRun::Advance() {
     return stage_.queues.FreeMemory().value_or(kernels::Fence());
   }
   if (!status_.ok() && FallBack()) return kernels::Fence();
-  if (absl::IsResourceExhausted(status_) && !detour_.ok()) status_ = Both(detour_, status_);
+  if (absl::IsResourceExhausted(status_) && !detour_.ok()) status_ = WithNoRoomOnHost(detour_);
   End();
   return std::nullopt;
 }

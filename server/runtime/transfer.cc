@@ -32,6 +32,15 @@ std::vector<std::byte> Joined(std::span<const std::span<const std::byte>> parts)
   return bytes;
 }
 
+// Of the element with that row-major index.
+int64_t OffsetOf(const Tensor& tensor, int64_t index) {
+  int64_t offset = tensor.storage.offset;
+  for (size_t axis = tensor.strides.size(); axis-- > 0; index /= tensor.type.shape[axis]) {
+    offset += index % tensor.type.shape[axis] * tensor.strides[axis];
+  }
+  return offset;
+}
+
 }  // namespace
 
 void NormalizeBooleans(std::span<std::byte> bytes) {
@@ -57,12 +66,17 @@ kernels::Fence Route::Write(const Buffer& buffer, BlockPtr block, int64_t first_
   return Submit(stream, std::move(block), stream.Write(pieces));
 }
 
-kernels::Fence Route::Read(const Buffer& buffer, int64_t first_byte, std::span<std::byte> to) {
+kernels::Fence Route::Read(const Buffer& buffer, std::span<const Part> parts) {
   BlockPtr block = buffer.AnyBlock();
-  if (!block->is_on_host()) account_->AddCrossing(false, std::ssize(to));
-  const kernels::Inbound piece = {to, {block->memory(), first_byte}};
+  std::vector<kernels::Inbound> pieces;
+  int64_t bytes = 0;
+  for (const auto& [first_byte, to] : parts) {
+    pieces.push_back({to, {block->memory(), first_byte}});
+    bytes += std::ssize(to);
+  }
+  if (!block->is_on_host()) account_->AddCrossing(false, bytes);
   kernels::Stream& stream = StreamFor(buffer, *block);
-  return Submit(stream, std::move(block), stream.Read({&piece, 1}));
+  return Submit(stream, std::move(block), stream.Read(pieces));
 }
 
 absl::StatusOr<TensorWriter> TensorWriter::Start(Machine& machine, graph::DeviceId device,
@@ -128,9 +142,41 @@ absl::Status TensorWriter::WrongSize(int64_t bytes) const {
 }
 
 kernels::Fence TensorReader::Read(std::span<std::byte> to) {
-  const int64_t first_byte = tensor_.first_byte() + std::exchange(read_, read_ + std::ssize(to));
+  const int64_t start = std::exchange(read_, read_ + std::ssize(to));
   route_.account().Add(Counter::kBytesFromDevice, std::ssize(to));
-  return route_.Read(*tensor_.storage.buffer, first_byte, to);
+  if (!ir::IsDense(tensor_.type.shape, tensor_.strides)) {
+    return Gather(start / SizeOf(tensor_.type.dtype), to);
+  }
+  const Route::Part part = {tensor_.first_byte() + start, to};
+  return route_.Read(*tensor_.storage.buffer, {&part, 1});
+}
+
+// Reads the elements in the order in which they lie, so that neighbours make one part.
+kernels::Fence TensorReader::Gather(int64_t first, std::span<std::byte> to) {
+  const int64_t size = SizeOf(tensor_.type.dtype);
+  // Each one's offset in the buffer, and in `to`.
+  std::vector<std::pair<int64_t, int64_t>> elements;
+  for (int64_t i = 0; i * size < std::ssize(to); ++i) {
+    elements.emplace_back(OffsetOf(tensor_, first + i) * size, i * size);
+  }
+  std::ranges::sort(elements);
+  const auto unordered = std::make_shared<std::vector<std::byte>>(to.size());
+  std::vector<Route::Part> parts;
+  for (size_t i = 0; i < elements.size(); ++i) {
+    if (i == 0 || elements[i].first != elements[i - 1].first + size) {
+      parts.push_back({elements[i].first, std::span(*unordered).subspan(i * size, 0)});
+    }
+    parts.back().to = {parts.back().to.data(), parts.back().to.size() + size};
+  }
+  const kernels::Fence read = route_.Read(*tensor_.storage.buffer, parts);
+  kernels::Fence done = kernels::Fence::Pending();
+  read.Then([=, elements = std::move(elements)] {
+    for (size_t i = 0; i < elements.size(); ++i) {
+      std::copy_n(unordered->data() + i * size, size, to.data() + elements[i].second);
+    }
+    done.Signal(read.status());
+  });
+  return done;
 }
 
 }  // namespace tensord::runtime

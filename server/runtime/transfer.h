@@ -1,4 +1,4 @@
-// Moving dense tensors between the host and a device, in chunks. Each transfer has a stream of its
+// Moving tensors between the host and a device, in chunks. Each transfer has a stream of its
 // own, so it overlaps with batches and with the others.
 #pragma once
 
@@ -19,13 +19,18 @@ void NormalizeBooleans(std::span<std::byte> bytes);
 // The streams of one transfer: on the tensor's accelerator, on the host, or by turns on both.
 class Route {
  public:
+  struct Part {
+    int64_t first_byte;
+    std::span<std::byte> to;
+  };
+
   Route(Machine& machine, std::shared_ptr<Account> account, kernels::Purpose purpose)
       : machine_(&machine), account_(std::move(account)), purpose_(purpose) {}
 
   // Each holds the block until its fence.
   kernels::Fence Write(const Buffer& buffer, BlockPtr block, int64_t first_byte,
                        std::span<const std::span<const std::byte>> parts);
-  kernels::Fence Read(const Buffer& buffer, int64_t first_byte, std::span<std::byte> to);
+  kernels::Fence Read(const Buffer& buffer, std::span<const Part> parts);
   Account& account() const { return *account_; }
 
  private:
@@ -70,10 +75,13 @@ class TensorReader {
         tensor_(std::move(tensor)) {}
 
   int64_t bytes_left() const { return tensor_.type.bytes() - read_; }
-  // The next bytes. They are there once the fence succeeds.
+  // The next bytes, in row-major order. They are there once the fence succeeds. Unless the tensor
+  // is dense, this is slow and takes whole elements.
   kernels::Fence Read(std::span<std::byte> to);
 
  private:
+  kernels::Fence Gather(int64_t first, std::span<std::byte> to);
+
   Route route_;
   Tensor tensor_;
   int64_t read_ = 0;

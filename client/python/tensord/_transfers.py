@@ -222,7 +222,7 @@ class _Bystander(Reader):
 
 
 class _Download:
-    """A small array comes in a batch's answer. A large one follows it, in a call of its own."""
+    """A small array comes in a batch's answer, memory allowing. Any other follows in a call."""
 
     def __init__(self, transfers: Transfers, x: Array, room: Room, progress: Progress) -> None:
         transfers._connection.check()
@@ -232,6 +232,7 @@ class _Download:
         self._progress = progress
         self._x: Array | None = x
         self._value: Value | None = None
+        self._handle = 0
         self._type = x._type
 
     def ask(self) -> bytes:
@@ -239,6 +240,7 @@ class _Download:
         value, self._x = self._x._read(), None
         self._scheduler.borrow(self._scheduler.current.lane, [value])  # A write may have come.
         type = self._type = value.type
+        self._handle = value.handle
         if type.is_known and type.nbytes <= self._transfers._max_fetch_bytes:
             return _wire.fetch(value.handle)  # A temporary dies here, and so is never stored.
         self._value = value
@@ -253,12 +255,12 @@ class _Download:
             self._scheduler.learn(self._value, output)
             self._type = self._value.type
         into = self._room(self._type)
-        if self._value is None or output.HasField("tensor"):
+        if output.HasField("tensor"):
             into[:] = output.tensor.data
             self._progress.done += len(into)
         else:
             self._scheduler.round_trips += waited_for
-            self._scheduler.connection.download(self._value.handle, into, self._progress)
+            self._scheduler.connection.download(self._handle, into, self._progress)
         self.drop()
         if not self._progress.abandoned:
             self._transfers.bytes_downloaded += self._type.nbytes
