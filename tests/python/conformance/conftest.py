@@ -10,13 +10,15 @@ from contextlib import ExitStack
 
 import numpy as np
 import pytest
-from daemon.wire import pb
+from daemon.wire import Client, pb
 
 import tensord
 
 from .devices import DEVICES, DeviceClient
 
 CORE = {"test_cross_section", "test_failures", "test_memory", "test_planner"}
+# That a daemon may be given.
+LEAST_MEMORY = 64 << 10
 
 
 def pytest_generate_tests(metafunc):
@@ -86,6 +88,21 @@ def start_client(device, _launch):
             return stack.enter_context(DeviceClient(daemon, device))
 
         yield start
+
+
+@pytest.fixture
+def start_confined(device, start_client):
+    """`start_confined(size, *flags)`: its device has so much memory, and nowhere to spill."""
+
+    def start(size, *flags):
+        if not device.is_gpu:
+            return start_client("--host-memory", size, *flags)
+        client = start_client("--device-memory", size, "--host-memory", LEAST_MEMORY, *flags)
+        if device.name != "auto":  # Which needs some of the host's.
+            Client.open(client, device="cpu").upload(np.zeros(LEAST_MEMORY, np.uint8))
+        return client
+
+    return start
 
 
 @pytest.fixture

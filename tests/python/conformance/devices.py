@@ -15,10 +15,6 @@ class Device(NamedTuple):
     def is_gpu(self):
         return self.name != "cpu"
 
-    @property
-    def memory_flag(self):
-        return "--device-memory" if self.is_gpu else "--host-memory"
-
 
 DEVICES = {
     "cpu": Device("cpu"),

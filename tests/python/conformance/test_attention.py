@@ -223,9 +223,9 @@ def test_memory_is_linear_in_the_length(start_client):
 
 
 @pytest.mark.large
-def test_a_long_sequence_needs_little_memory(start_client, device):
+def test_a_long_sequence_needs_little_memory(start_confined):
     """Its scores would take 1 GiB, and so would the constant mask if each head had a copy."""
-    session = start_client(device.memory_flag, "32MiB").open()
+    session = start_confined("32MiB").open()
     query, key, value = draw(FLOAT32, 2048, 2048, 4, batches=[(64,), (), ()])
     mask = session.op("ones", shape=[2048], dtype=np.dtype(bool))
     result = session.get(session.op("attention", query, key, value, mask, causal=True))

@@ -276,9 +276,9 @@ def test_what_does_not_fit_is_named(session, shapes, attributes, words):
 
 
 @pytest.mark.sanitize
-def test_memory_does_not_grow_with_the_window(start_client, device):
+def test_memory_does_not_grow_with_the_window(start_confined):
     """Unfolded, the larger window would take over twice what the daemon may use."""
-    daemon = start_client(device.memory_flag, "1MiB", "--threads", "1").daemon
+    daemon = start_confined("1MiB", "--threads", "1").daemon
     x = (1, 1, 32, 32)
     assert 4 * np.prod(x) * 23**2 > 2 * MIB
     with tensord.connect(daemon.address, token=daemon.token):

@@ -105,8 +105,8 @@ def test_a_failed_replacement_keeps_the_old_value_and_is_reported_once(session, 
 
 
 @BOTH_WAYS
-def test_running_out_of_memory_fails_that_op_and_loses_nothing(start_client, device, unoptimized):
-    session = start_client(device.memory_flag, "5MiB").open()
+def test_running_out_of_memory_fails_that_op_and_loses_nothing(start_confined, unoptimized):
+    session = start_confined("5MiB").open()
     old = np.arange(3 * MIB // 8)
     x = session.upload(old)
     large = session.op("add", x, 1)

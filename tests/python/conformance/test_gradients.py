@@ -244,8 +244,8 @@ def test_many_lines_of_indices_into_one_line_need_no_copies_of_it(sdk):
     np.testing.assert_array_equal(gradient, np.repeat([[2, 0]], 1 << 17, 1))
 
 
-def test_a_batch_needs_no_copies_of_the_gradient_for_its_weights(start_client, device):
-    daemon = start_client(device.memory_flag, "4MiB").daemon
+def test_a_batch_needs_no_copies_of_the_gradient_for_its_weights(start_confined):
+    daemon = start_confined("4MiB").daemon
     with tensord.connect(daemon.address, token=daemon.token):
         x, w = tensord.ones((512, 1, 128)), tensord.ones((128, 128))
         assert np.all(np.asarray(tensord.grad(lambda w: tensord.sum(x @ w))(w)) == 512)

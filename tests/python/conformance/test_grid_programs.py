@@ -120,19 +120,19 @@ def test_an_op_that_reads_a_failed_check_fails_no_neighbour(session):
     assert "item 0 has a colour outside" in error.message
 
 
-def test_an_op_that_lacks_memory_fails_no_neighbour(start_client, device):
+def test_an_op_that_lacks_memory_fails_no_neighbour(start_confined):
     def too_large(call, x):
         return call("canvas", pack([1] * 100, "int"), Vec(256, 256), capacity=2**16)
 
-    error = check_neighbours(start_client(device.memory_flag, "4MiB").open(), too_large)
+    error = check_neighbours(start_confined("4MiB").open(), too_large)
     assert code_of(error) == Code.RESOURCE_EXHAUSTED
 
 
 @pytest.mark.large
 @pytest.mark.parametrize("is_interrupted", [False, True])
-def test_thousands_of_chains_need_memory_only_for_a_few(start_client, device, is_interrupted):
+def test_thousands_of_chains_need_memory_only_for_a_few(start_confined, is_interrupted):
     """Each has 64 KiB in between. An ordinary op there keeps its steps out of others' launches."""
-    session = start_client(device.memory_flag, "32MiB").open()
+    session = start_confined("32MiB").open()
     call, dot = caller(session), session.upload(pack([Cells([(0, 0)])], "cells"))
     offsets, shapes = [Vec(*divmod(number, 50)) for number in range(2000)], []
     for offset in offsets:

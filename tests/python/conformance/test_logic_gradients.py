@@ -220,9 +220,9 @@ def test_a_model_too_wide_to_fuse_has_the_same_gradients(sdk):
 
 
 @pytest.mark.large
-def test_many_steps_keep_their_states_and_no_activations(start_client, device):
+def test_many_steps_keep_their_states_and_no_activations(start_confined):
     """Those would take 900 MiB."""
-    daemon = start_client(device.memory_flag, "32MiB", "--threads", 2).daemon
+    daemon = start_confined("32MiB", "--threads", 2).daemon
     model, state = models.untrained(CHECKERBOARD._replace(periodic=True)), draw_bits(2, 16, 16, 8)
     with tensord.connect(daemon.address, token=daemon.token):
         assert all(1e-4 < np.abs(each).max() < np.inf for each in gradients_of(model, state, 100))

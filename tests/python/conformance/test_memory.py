@@ -8,8 +8,8 @@ from .numerics import assert_matches
 ELEMENTS = MIB // 4
 
 
-def test_a_running_total_does_not_keep_all_its_terms_alive(start_client, device):
-    session = start_client(device.memory_flag, "8MiB").open()
+def test_a_running_total_does_not_keep_all_its_terms_alive(start_confined):
+    session = start_confined("8MiB").open()
     row, total = session.input(np.ones((1, 512), "f")), session.op("zeros", shape=[512, 512])
     for i in range(40):
         total = session.op("add", total, session.op("matmul", np.full((512, 1), i, "f"), row))

@@ -124,8 +124,8 @@ def test_an_update_is_in_place_unless_something_holds_the_old_value(session, nam
         assert_matches(session.get(view).T if holder == "view" else session.get(x), X)
 
 
-def test_a_long_batch_needs_memory_only_for_what_is_alive(start_client, device):
-    session = start_client(device.memory_flag, "4MiB").open()
+def test_a_long_batch_needs_memory_only_for_what_is_alive(start_confined):
+    session = start_confined("4MiB").open()
     x = session.op("ones", shape=MIB // 4)
     for _ in range(100):
         x = session.op("add", x, session.op("slice", x, MIB // 4 - 1, sizes=MIB // 4, steps=-1))

@@ -249,8 +249,8 @@ def test_kernels_grow_as_the_iterations_do(sdk, recompute):
 
 
 @pytest.mark.large
-def test_memory_is_one_state_for_each_iteration_or_their_root(start_client, device):
-    daemon = start_client(device.memory_flag, "8MiB").daemon
+def test_memory_is_one_state_for_each_iteration_or_their_root(start_confined):
+    daemon = start_confined("8MiB").daemon
 
     def gradient(count, recompute):
         def total(x):

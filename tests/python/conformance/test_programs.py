@@ -84,11 +84,10 @@ def test_whole_smooth_programs_agree_with_numpy_in_float64(client, group):
 
 @seeds(quick=30, long=400)
 @pytest.mark.parametrize("unoptimized", [False, True], ids=["fused", "unfused"])
-def test_short_of_memory_each_value_is_right_or_says_so(
-    client, start_client, device, group, unoptimized
-):
+def test_short_of_memory_each_value_is_right_or_says_so(client, start_confined, group, unoptimized):
     """Which ops fail depends on the plan, since fusing saves memory. Nothing else may."""
-    tight, exhausted = start_client(device.memory_flag, "128KiB"), 0
+    tight, exhausted = start_confined("128KiB"), 0
+    at_first = tight.stats()["live_bytes"]
     for seed in group:
         steps = generate(seed, shapes=[(32, 64), (6, 20, 30), (5000,)])
         text, names = listing(steps)
@@ -113,4 +112,4 @@ def test_short_of_memory_each_value_is_right_or_says_so(
                 # What follows went on with the old value, and so has no reference.
                 expected[first] = None
     assert exhausted > 0
-    assert tight.stats()["live_bytes"] == 0
+    assert tight.stats()["live_bytes"] == at_first

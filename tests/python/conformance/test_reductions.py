@@ -122,8 +122,8 @@ def test_softmax_gives_masked_elements_exactly_zero(session):
 
 @pytest.mark.long
 @pytest.mark.large
-def test_more_than_two_to_the_31_elements(start_client, device):
-    session, size = start_client(device.memory_flag, "5GiB").open(), 2**31 + 7
+def test_more_than_two_to_the_31_elements(start_confined):
+    session, size = start_confined("5GiB").open(), 2**31 + 7
     ones = session.op("ones", shape=size, dtype=np.uint8)
     session.run(keep=[ones])
     threes = session.op("add", session.op("add", ones, ones), 1)

@@ -231,8 +231,8 @@ def test_a_program_ends_at_its_first_failure(session):
 
 
 @pytest.mark.parametrize("spare", [1, 2, 3, 4, 5])
-def test_a_lack_of_memory_replaces_all_values_or_none(start_client, device, spare):
-    session = start_client(device.memory_flag, f"{(2 + spare) * 64 + 32}KiB").open()
+def test_a_lack_of_memory_replaces_all_values_or_none(start_confined, spare):
+    session = start_confined(f"{(2 + spare) * 64 + 32}KiB").open()
     zeros = np.zeros((128, 128), np.float32)
     w, v = session.op("transpose", zeros), session.input(zeros)
     session.run(keep=[w, v])

@@ -5,7 +5,8 @@ from functools import partial, reduce
 import numpy as np
 from daemon.wire import pb
 
-SIDE = 128
+# Smaller matrices would take the path of small copies.
+SIDE = 160
 MATRIX_BYTES = 4 * SIDE * SIDE
 ROWS = np.arange(4 * SIDE, dtype=np.float32).reshape(4, SIDE)
 

@@ -91,7 +91,7 @@ def test_a_bad_index_on_one_device_fails_what_another_made_of_it(rig):
 
 
 def test_a_copy_with_no_room_leaves_the_original(start_rig):
-    session = start_rig("--device-memory", "64KiB").open("cpu")
+    session = start_rig("--device-memory", "64KiB", "--host-memory", "128KiB").open("cpu")
     session.upload(np.ones(100_000, np.uint8), handle=1)
     (failure,) = session.execute(pb.Batch(ops=[on("cuda:1", "to_device", [1], 2)])).failures
     assert "out of memory on cuda:1" in failure.error.message

@@ -34,7 +34,7 @@ def test_the_flag_names_the_devices_and_the_defaults(start_rig, flag, devices, d
     assert [device.name for device in found] == devices.split()
     assert [device.name for device in found if device.is_default] == defaults.split()
     assert all("emulated" in device.description for device in found[:-1])
-    assert device_of_new_session(rig) == defaults.split()[0]
+    assert device_of_new_session(rig) == ("auto" if flag == "auto" else defaults.split()[0])
 
 
 def without(library, stand_in, directory):
@@ -110,7 +110,8 @@ def test_other_sessions_go_to_the_least_loaded(start_rig):
     assert [device_of_new_session(rig) for _ in range(4)] == ["cuda:0", "cuda:1"] * 2
     with rig.open("cuda:0") as heavy:
         heavy.upload(np.zeros(2 * MIB, np.uint8))
-        assert {device_of_new_session(rig, wish) for wish in ["", "auto", "cuda"]} == {"cuda:1"}
+        assert {device_of_new_session(rig, wish) for wish in ["", "cuda"]} == {"cuda:1"}
+        assert rig.client.OpenSession(pb.OpenSessionRequest(device="auto")).auto_gpu == "cuda:1"
         series, _ = scrape(rig.daemon)
         assert series['tensord_used_bytes{device="cuda:0"}'] == 2 * MIB
         assert series['tensord_memory_limit_bytes{device="cuda:1"}'] == 8 * MIB

@@ -69,18 +69,18 @@ def test_one_refused_allocation_is_tried_again(rig):
     assert "injected" in rig.daemon.log()
 
 
-def test_a_full_gpu_fails_the_ops_that_need_room_and_loses_nothing(rig):
+def test_when_another_program_has_filled_the_gpu_the_cpu_does_the_work(rig):
     session = rig.open()
     x = session.upload(np.arange(1000))
     with rig.switched("out-of-memory"):
         updated = session.op("slice_update", x, 7, 0, sizes=[1], replace=True)
         total = session.op("add", x, 1)
-        failures = session.run(keep=[updated, total]).failures
-        assert [code_of(failure.error) for failure in failures] == [Code.RESOURCE_EXHAUSTED] * 2
-        assert "out of memory on cuda:0" in failures[0].error.message
-        with refused(Code.RESOURCE_EXHAUSTED):
-            session.upload(np.arange(5))
-        np.testing.assert_array_equal(session.download(updated), np.arange(1000))
+        assert not session.run(keep=[updated, total]).failures
+        assert session.stats()["cpu_fallbacks"] == 2
+        assert "ran on the CPU: out of memory on cuda:0" in rig.daemon.log()
+        assert session.download(session.upload(np.arange(5))).tolist() == [*range(5)]
+        assert session.download(updated).tolist() == [7, *range(1, 1000)]
+        assert session.download(total).tolist() == [*range(1, 1001)]
     assert_works(session)
 
 
@@ -105,7 +105,7 @@ def test_a_large_temporary_is_reused_while_the_gpu_is_behind(start_rig):
     with rig.switched("hold-kernels"):
         call = rig.client.Execute.future(session.request(session.batch(keep=[x])))
         rig.await_call("record")
-        assert (len(rig.trace("launch")), session.stats()["live_bytes"]) == (8, 3 * values.nbytes)
+        assert (len(rig.trace("launch")), len(rig.trace("allocate"))) == (8, 2)
     assert not call.result().result.failures
     np.testing.assert_array_equal(session.download(x), values + 8)
 
