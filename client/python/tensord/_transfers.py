@@ -232,7 +232,7 @@ class _Download:
         self._progress = progress
         self._x: Array | None = x
         self._value: Value | None = None
-        self._handle = 0
+        self._handle = b""
         self._type = x._type
 
     def ask(self) -> bytes:
