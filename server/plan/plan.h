@@ -61,7 +61,7 @@ struct Launch {
 // The value that an update starts from.
 struct Base {
   View view;
-  // Copies it to the step's output, unless the step can take over its buffer. None if it is empty.
+  // Copies it to the step's output, unless that is its buffer. None if the launches fill all of it.
   std::optional<Launch> copy;
   // If the step fails, its output is this value.
   bool restores;

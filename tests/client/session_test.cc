@@ -114,6 +114,23 @@ TEST_F(SessionTest, AFailedUpdateIsRaisedOnceAndKeepsTheOldValue) {
   }
 }
 
+TEST_F(SessionTest, BytesAreWrittenInPlaceAndOutlastAFailure) {
+  Tensor text = Ones(session, {100'000}, {.dtype = DType::kUInt8});
+  text.Eval();
+  const Counters before = session.Stats();
+  for (int64_t end = 9; end > 4; --end) {
+    text = mem::Memset(std::move(text), end, 0, 1);
+    EXPECT_EQ(mem::Strlen(text, 0).Item<int64_t>(), end);
+  }
+  const Counters after = session.Stats();
+  EXPECT_EQ(after.at("round_trips") - before.at("round_trips"), 5);
+  EXPECT_LT(after.at("allocated_bytes") - before.at("allocated_bytes"), 1000);
+
+  text = mem::Memset(std::move(text), session.Upload(Ints{0, 99'999}), 0, 2);
+  EXPECT_ERROR(text.Eval(), ErrorKind::kIndex, "2 bytes at offset 99999");
+  EXPECT_EQ(mem::Strlen(text, 0).Item<int64_t>(), 5);
+}
+
 TEST_F(SessionTest, LargeTensorsMoveInChunks) {
   const Ints values = Iota(700'001);
   std::vector<size_t> steps;

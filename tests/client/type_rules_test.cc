@@ -240,7 +240,8 @@ class TypeRulesTest : public testing::Test {
     const bool recognises = has_rule && (op.family() == "logic" || op.family() == "mem");
     int accepted = 0;
     int rejected = 0;
-    const int rounds = has_rule && op.shape_rule() != v1::SHAPE_RULE_BROADCAST ? 500 : 150;
+    int rounds = has_rule && op.shape_rule() != v1::SHAPE_RULE_BROADCAST ? 500 : 150;
+    if (op.shape_rule() == v1::SHAPE_RULE_LOSS) rounds *= 3;  // Few random calls fit it.
     for (int round = 0; round < rounds; ++round) {
       const RandomCall call(op, random);
       std::optional<std::vector<TensorType>> local;
