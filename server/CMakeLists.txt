@@ -2,7 +2,6 @@
 
 add_library(tensord_graph STATIC
   graph/complex.cc graph/compute.cc graph/error.cc graph/graph.cc graph/literal.cc graph/locate.cc
-  graph/byte_errors.cc graph/bytes.cc
   graph/loop.cc graph/special.cc graph/subgraph.cc graph/views.cc
   graph/backward.cc graph/gradient.cc graph/gradient_calls.cc graph/gradient_rules.cc
   graph/derivatives.cc graph/product_gradients.cc graph/scatter_add.cc)
@@ -17,7 +16,8 @@ add_library(tensord_ops STATIC
   ops/elementwise/arithmetic.cc ops/elementwise/bits.cc ops/elementwise/comparison.cc
   ops/elementwise/complex_math.cc ops/elementwise/conversion.cc ops/elementwise/family.cc
   ops/elementwise/holomorphic.cc ops/elementwise/transcendental.cc
-  ops/creation.cc ops/indexing.cc ops/linalg.cc ops/manipulation.cc ops/mem.cc
+  ops/creation.cc ops/indexing.cc ops/linalg.cc ops/manipulation.cc
+  ops/mem/errors.cc ops/mem/family.cc ops/mem/kernel.cc
   ops/grid/batches.cc ops/grid/family.cc ops/grid/items.cc ops/grid/operations.cc
   ops/grid/tensors.cc
   ops/logic/automaton.cc ops/logic/circuits.cc ops/logic/family.cc ops/logic/fused.cc

@@ -10,7 +10,7 @@ using Word = unsigned long long;
 // Each has two numbers.
 enum class Flaw : unsigned char {
   kNone,
-  kExcess,        // The elements that all the ranges write, and 0.
+  kExcess,        // The bytes that all the ranges write, and 0.
   kUnterminated,  // The offset, and 0.
   kEmpty,         // The same.
   kOverlap,       // The distance between the two sides, and the count.

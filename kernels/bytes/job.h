@@ -1,5 +1,5 @@
-// Skeleton::kBytes: work on ranges of dense buffers, whose offsets and lengths are operands. A
-// kernel checks every range before it touches any, so one that fails has written nothing.
+// Skeleton::kBytes: work on ranges of dense uint8 buffers, whose offsets and lengths are operands.
+// A kernel checks every range before it touches any, so one that fails has written nothing.
 //
 // The host's compiler and NVRTC both take this directory, so it includes nothing from outside.
 #pragma once
@@ -19,11 +19,7 @@ enum class Form : unsigned char {
   kCopy,  // From the second buffer.
   kMove,  // One range, from the second offset in the first buffer itself.
 
-  // The int64 number of elements before the first such place, or the count if there is none.
-  kFindZero,
-  kFindDifference,
-  kFindDifferenceOrZero,
-  // The same for a range that runs to its buffer's end, and must hold a zero.
+  // The int64 number of bytes before a zero. A string has no count, and must end inside its buffer.
   kStringLength,
   // The int32 difference of the first unequal bytes, or 0.
   kCompare,
@@ -39,7 +35,7 @@ enum class Form : unsigned char {
 // or one with an element for each range. An error slot follows, unless nothing can fail.
 enum Operand : unsigned char { kFirst, kSecond, kFirstOffset, kSecondOffset, kCount, kOperands };
 
-// In elements, but a reduction counts its terms.
+// In bytes, but a reduction counts its terms.
 struct Range {
   Int offsets[2];
   Int count;
@@ -56,13 +52,8 @@ struct Job {
   PORTABLE bool takes_strings() const {
     return form() == Form::kStringLength || form() == Form::kStringCompare;
   }
-  PORTABLE bool stops_at_zero() const {
-    return takes_strings() || form() == Form::kFindZero || form() == Form::kFindDifferenceOrZero;
-  }
   PORTABLE int sides() const {
-    const bool one = form() == Form::kFill || form() == Form::kFindZero ||
-                     form() == Form::kStringLength || reduces();
-    return one ? 1 : 2;
+    return form() == Form::kFill || form() == Form::kStringLength || reduces() ? 1 : 2;
   }
   // How far a search may go, for a range that has passed its check.
   PORTABLE Int Reach(const Range& range) const {
@@ -74,10 +65,9 @@ struct Job {
 
   Int form_code;
   Int ranges;
-  // The bytes of an element, which are 1, 2, 4 or 8, and the elements of each buffer.
-  Int width;
+  // Of the buffers.
   Int sizes[2];
-  // A reduction's ir::DType, and how many elements each of its terms takes.
+  // A reduction's ir::DType, and the bytes that each unit of a count takes.
   Int term;
   Int span;
   // The two sides of a range are in one tensor, and must not overlap.

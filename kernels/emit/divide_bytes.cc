@@ -19,7 +19,7 @@ class ByteDivision {
       : kernel_(kernel),
         geometry_(geometry),
         job_(ir::FromParameters<bytes::Job>(geometry.parameters)),
-        bytes_(job_.sizes[0] * job_.width),
+        bytes_(job_.sizes[0]),
         most_warps_(kResidentWarps * target.multiprocessors) {
     recipe_.form.accesses = {Access::kStrided};
   }
@@ -40,9 +40,9 @@ class ByteDivision {
     enum Entry { kSurvey, kSave, kWrite };
     constexpr int64_t kMostSurveyors = 256;
     recipe_.form.method = Method::kBytesWrite;
-    const int64_t threads_for_ranges = CeilDiv(job_.ranges, kWarp);
+    const int64_t warps_for_ranges = CeilDiv(job_.ranges, kWarp);
     if (job_.ranges > 1) {
-      helpers_ = WholeBlocks(std::min(threads_for_ranges, kMostSurveyors));
+      helpers_ = WholeBlocks(std::min(warps_for_ranges, kMostSurveyors));
       recipe_.scratch_bytes = helpers_ * int64_t{sizeof(bytes::Survey)};
       Add(kSurvey, helpers_);
     } else if (job_.form() == bytes::Form::kMove) {
@@ -53,14 +53,14 @@ class ByteDivision {
         Add(kSave, helpers_);
       }
     }
-    Add(kWrite, std::max(CeilDiv(bytes_, kWarpBytes), threads_for_ranges));
+    Add(kWrite, std::max(CeilDiv(bytes_, kWarpBytes), warps_for_ranges));
   }
 
   void Search() {
     enum Entry { kHeads, kRests, kResults };
     constexpr int64_t kProgressBytes = 24;
     recipe_.form.method = Method::kBytesSearch;
-    const int64_t longest = std::max(job_.sizes[0], job_.sizes[1]) * job_.width;
+    const int64_t longest = std::max(job_.sizes[0], job_.sizes[1]);
     const int64_t searches = job_.ranges * (job_.form() == bytes::Form::kStringCompare ? 3 : 1);
     if (longest > kHeadBytes) {
       helpers_ = std::clamp<int64_t>(most_warps_ / job_.ranges, 1, longest / kWarpBytes);

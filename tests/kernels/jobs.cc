@@ -264,6 +264,18 @@ Job Pooling(ir::PoolingForm form, DType dtype, int64_t planes) {
   return job;
 }
 
+Job ByteRanges(kernels::bytes::Form form, DType term) {
+  constexpr int64_t kSize = 1 << 28;
+  Job job(Skeleton::kBytes, {});
+  job.kernel.form = static_cast<uint8_t>(form);
+  for (int i = 0; i < kernels::bytes::kOperands; ++i) {
+    job.AddOperand(ir::Source::kScalar, DType::kInt64, {});
+  }
+  job.parameters = ir::ToParameters(kernels::bytes::Job{
+      job.kernel.form, 1, {kSize, kSize}, static_cast<int64_t>(term), SizeOf(term), 0});
+  return job;
+}
+
 Job CircuitPacking(ir::CircuitForm form, const ir::Cells& cells) {
   Job job(Skeleton::kCircuit, {cells.count()});
   job.kernel.form = static_cast<uint8_t>(form);

@@ -1,6 +1,7 @@
 // Kernels of the kinds that the planner makes, and some at its limits.
 #pragma once
 
+#include "kernels/bytes/job.h"
 #include "kernels/grid/launch.h"
 #include "kernels/ir/attention.h"
 #include "kernels/ir/circuit.h"
@@ -54,6 +55,7 @@ Job Attention(ir::AttentionForm form, ir::DType dtype, int64_t depth,
 Job Convolution(ir::ConvolutionForm form, ir::DType dtype, int64_t batch, int64_t groups,
                 int64_t channels_in_group);
 Job Pooling(ir::PoolingForm form, ir::DType dtype, int64_t planes);
+Job ByteRanges(kernels::bytes::Form form, ir::DType term = ir::DType::kUInt8);
 Job CircuitPacking(ir::CircuitForm form, const ir::Cells& cells);
 // Each layer has as many gates as the circuit has inputs.
 Job CircuitSteps(const ir::Cells& cells, int layers);

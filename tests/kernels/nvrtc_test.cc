@@ -104,6 +104,9 @@ std::vector<Job> RealisticJobs() {
       Sort(ir::Skeleton::kArgSort, kUInt64, matrix),
       Sort(ir::Skeleton::kArgSort, kUInt32, {3000, 5000}),
       Nonzero(kHuge, 5),
+      ByteRanges(kernels::bytes::Form::kMove),
+      ByteRanges(kernels::bytes::Form::kStringCompare),
+      ByteRanges(kernels::bytes::Form::kSum, kBFloat16),
   };
 }
 

@@ -13,9 +13,9 @@ namespace {
 // What even an empty range costs, as bytes.
 constexpr int64_t kRangeCost = 128;
 
-const std::byte* FirstByte(const Argument& argument, int64_t width) {
+const std::byte* FirstByte(const Argument& argument, int64_t element_size) {
   if (argument.memory == nullptr) return reinterpret_cast<const std::byte*>(&argument.scalar);
-  return Data(*argument.memory) + argument.offset * width;
+  return Data(*argument.memory) + argument.offset * element_size;
 }
 
 class BytesProgram final : public CpuProgram {
@@ -41,8 +41,8 @@ Ranges::Ranges(const LaunchArgs& args, Crew& crew)
       crew(crew),
       amounts_{Amounts(args.operands[bytes::kFirstOffset]),
                Amounts(args.operands[bytes::kSecondOffset]), Amounts(args.operands[bytes::kCount])},
-      buffers_{FirstByte(args.operands[bytes::kFirst], job.width),
-               FirstByte(args.operands[bytes::kSecond], job.width)},
+      buffers_{FirstByte(args.operands[bytes::kFirst], 1),
+               FirstByte(args.operands[bytes::kSecond], 1)},
       output_(Data(*args.output.memory)) {}
 
 void Ranges::Fail(bytes::Word report) const {
@@ -53,7 +53,7 @@ void Ranges::Fail(bytes::Word report) const {
 
 void Ranges::ReadEach(absl::FunctionRef<int64_t(const bytes::Range&, std::byte*)> read,
                       int result_bytes) const {
-  const bool brief = job.sizes[0] * job.width + job.ranges * kRangeCost < kTaskBytes;
+  const bool brief = job.sizes[0] + job.ranges * kRangeCost < kTaskBytes;
   const int64_t per_task = CeilDiv(job.ranges, brief ? 1 : 8 * crew.size());
   crew.ForEachPart(job.ranges, per_task, [&](Range part) {
     int64_t work = 0;

@@ -21,10 +21,8 @@ class Ranges {
   bytes::Range operator[](int64_t index) const {
     return {{amounts_[0][index], amounts_[1][index]}, amounts_[2][index]};
   }
-  // An element of the first buffer, or of the second.
-  const std::byte* At(int side, int64_t offset) const {
-    return buffers_[side] + offset * job.width;
-  }
+  // In the first buffer, or in the second.
+  const std::byte* At(int side, int64_t offset) const { return buffers_[side] + offset; }
   std::byte* output() const { return output_; }
 
   // Any thread may call this.

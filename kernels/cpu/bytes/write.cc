@@ -1,4 +1,4 @@
-// Each task owns a stripe of the output. It brings in the old elements, unless they are there, and
+// Each task owns a stripe of the output. It brings in the old bytes, unless they are there, and
 // writes the ranges' parts in order, so the last range wins whatever the threads do.
 #include <algorithm>
 #include <cstring>
@@ -28,13 +28,9 @@ void CopyBytes(std::byte* to, const std::byte* from, int64_t bytes, bool may_str
   std::memcpy(to, from, bytes);
 }
 
-// The value that fills a range, repeated.
-uint64_t PatternOf(const Ranges& ranges, int64_t index) {
+std::byte FillValue(const Ranges& ranges, int64_t index) {
   const ir::Strides* strides = ranges.args.operands[bytes::kSecond].strides;
-  const std::byte* value = ranges.At(1, strides == nullptr || strides->empty() ? 0 : index);
-  return ir::DispatchSize(static_cast<int>(ranges.job.width), [&]<typename T>(T) {
-    return ~uint64_t{0} / static_cast<T>(~T{0}) * *reinterpret_cast<const T*>(value);
-  });
+  return *ranges.At(1, strides == nullptr || strides->empty() ? 0 : index);
 }
 
 // What lies in the stripe of the range with this index.
@@ -42,26 +38,24 @@ void WritePart(const Ranges& ranges, int64_t index, Range stripe, bool may_strea
   const bytes::Job& job = ranges.job;
   const auto [offsets, count] = ranges[index];
   const int64_t first = std::max<int64_t>(offsets[0], stripe.first);
-  const int64_t bytes = (std::min<int64_t>(offsets[0] + count, stripe.end()) - first) * job.width;
+  const int64_t bytes = std::min<int64_t>(offsets[0] + count, stripe.end()) - first;
   if (bytes <= 0) return;
-  std::byte* const to = ranges.output() + first * job.width;
+  std::byte* const to = ranges.output() + first;
   if (job.form() != Form::kFill) {
     const int side = job.form() == Form::kMove ? 0 : 1;
     return CopyBytes(to, ranges.At(side, offsets[1] + first - offsets[0]), bytes, may_stream);
   }
-  const uint64_t pattern = PatternOf(ranges, index);
-  const bool streams = may_stream && bytes >= kShortestStream;
-  if (streams || job.width > 1) return FillBytes(to, pattern, bytes, streams);
-  std::memset(to, static_cast<uint8_t>(pattern), bytes);
+  const std::byte value = FillValue(ranges, index);
+  if (may_stream && bytes >= kShortestStream) return StreamFill(to, value, bytes);
+  std::fill_n(to, bytes, value);
 }
 
 // Copies the stripe from the first buffer, but for what is sure to be overwritten.
 void KeepOld(const Ranges& ranges, const bytes::Survey& survey, Range stripe) {
-  const int64_t width = ranges.job.width;
-  const bool streams = ranges.job.sizes[0] * width >= kStreamingBytes;
+  const bool streams = ranges.job.sizes[0] >= kStreamingBytes;
   const auto keep = [&](int64_t begin, int64_t end) {
     if (begin >= end) return;
-    CopyBytes(ranges.output() + begin * width, ranges.At(0, begin), (end - begin) * width, streams);
+    CopyBytes(ranges.output() + begin, ranges.At(0, begin), end - begin, streams);
   };
   if (survey.is_gapless()) {
     keep(stripe.first, std::min<int64_t>(survey.begin, stripe.end()));
@@ -75,7 +69,7 @@ void KeepOld(const Ranges& ranges, const bytes::Survey& survey, Range stripe) {
 void WriteStripe(const Ranges& ranges, const bytes::Survey& survey, Range stripe) {
   const int64_t count = ranges.job.ranges;
   const bool in_order = survey.shuffled == 0;
-  const bool streams = in_order && survey.total * ranges.job.width >= kStreamingBytes;
+  const bool streams = in_order && survey.total >= kStreamingBytes;
   const auto ends_before = [&](int64_t index) {
     return in_order && ranges[index].offsets[0] + ranges[index].count <= stripe.first;
   };
@@ -89,10 +83,9 @@ void WriteStripe(const Ranges& ranges, const bytes::Survey& survey, Range stripe
 }
 
 void MoveOverlapping(const Ranges& ranges, const bytes::Range& range) {
-  const int64_t width = ranges.job.width;
-  const int64_t length = range.count * width;
-  std::byte* const to = ranges.output() + range.offsets[0] * width;
-  const std::byte* const from = ranges.output() + range.offsets[1] * width;
+  const int64_t length = range.count;
+  std::byte* const to = ranges.output() + range.offsets[0];
+  const std::byte* const from = ranges.output() + range.offsets[1];
   if (to == from) return;
   if (length <= 2 * kStripeBytes) {
     std::memmove(to, from, length);
@@ -135,7 +128,7 @@ void WriteRanges(const Ranges& ranges) {
   }
   const Range whole =
       in_place ? Range{survey.begin, survey.end - survey.begin} : Range{0, job.sizes[0]};
-  int64_t tasks = CeilDiv((in_place ? survey.total : whole.count) * job.width, kStripeBytes);
+  int64_t tasks = CeilDiv(in_place ? survey.total : whole.count, kStripeBytes);
   // Every task must then look at all the ranges.
   if (survey.shuffled != 0) tasks = std::min<int64_t>(tasks, ranges.crew.size());
   ranges.crew.ForEachPart(whole.count, CeilDiv(whole.count, tasks), [&](Range stripe) {
@@ -146,7 +139,7 @@ void WriteRanges(const Ranges& ranges) {
 }
 
 int64_t WriteScratchBytes(const bytes::Job& job) {
-  const bool may_shift = job.form() == Form::kMove && job.sizes[0] * job.width > 2 * kStripeBytes;
+  const bool may_shift = job.form() == Form::kMove && job.sizes[0] > 2 * kStripeBytes;
   return may_shift ? kSavers * kWidestStrip : 0;
 }
 

@@ -1,7 +1,6 @@
 #include "kernels/cpu/loops/bytes.h"
 
 #include <algorithm>
-#include <bit>
 #include <cstring>
 #include <type_traits>
 
@@ -19,8 +18,8 @@ namespace {
 
 namespace hn = hwy::HWY_NAMESPACE;
 
-template <Sought kSought, typename D, typename T>
-HWY_INLINE auto Stops(D d, const T* a, const T* b, int64_t at) {
+template <Sought kSought, typename D>
+HWY_INLINE auto Stops(D d, const uint8_t* a, const uint8_t* b, int64_t at) {
   const auto own = hn::LoadU(d, a + at);
   if constexpr (kSought == Sought::kZero) {
     return hn::Eq(own, hn::Zero(d));
@@ -31,19 +30,19 @@ HWY_INLINE auto Stops(D d, const T* a, const T* b, int64_t at) {
   }
 }
 
-template <Sought kSought, typename T>
+template <Sought kSought>
 int64_t Seek(const std::byte* first, const std::byte* second, int64_t count) {
-  const hn::ScalableTag<T> d;
+  const hn::ScalableTag<uint8_t> d;
   const auto lanes = static_cast<int64_t>(hn::Lanes(d));
-  const auto* a = reinterpret_cast<const T*>(first);
-  const auto* b = reinterpret_cast<const T*>(second);
+  const auto* a = reinterpret_cast<const uint8_t*>(first);
+  const auto* b = reinterpret_cast<const uint8_t*>(second);
   int64_t at = 0;
   // Most strings end in their first vector.
   if (count >= 5 * lanes && hn::AllFalse(d, Stops<kSought>(d, a, b, 0))) {
-    at = lanes - static_cast<int64_t>(reinterpret_cast<uintptr_t>(a) / sizeof(T) % lanes);
+    at = lanes - static_cast<int64_t>(reinterpret_cast<uintptr_t>(a) % lanes);
     for (; at + 4 * lanes <= count; at += 4 * lanes) {
-      ReadAhead(a + at, 4 * lanes * sizeof(T));
-      if (kSought != Sought::kZero) ReadAhead(b + at, 4 * lanes * sizeof(T));
+      ReadAhead(a + at, 4 * lanes);
+      if (kSought != Sought::kZero) ReadAhead(b + at, 4 * lanes);
       auto any = Stops<kSought>(d, a, b, at);
       for (int i = 1; i < 4; ++i) any = hn::Or(any, Stops<kSought>(d, a, b, at + i * lanes));
       if (!hn::AllFalse(d, any)) break;
@@ -60,29 +59,18 @@ int64_t Seek(const std::byte* first, const std::byte* second, int64_t count) {
   return at;
 }
 
-SeekLoop ChooseSeek(Sought sought, int element_size) {
-  return ir::DispatchSize(element_size, [&]<typename T>(T) -> SeekLoop {
-    if (sought == Sought::kZero) return Seek<Sought::kZero, T>;
-    return sought == Sought::kDifference ? Seek<Sought::kDifference, T> : Seek<Sought::kEither, T>;
-  });
+SeekLoop ChooseSeek(Sought sought) {
+  if (sought == Sought::kZero) return Seek<Sought::kZero>;
+  return sought == Sought::kDifference ? Seek<Sought::kDifference> : Seek<Sought::kEither>;
 }
 
-void RepeatPattern(std::byte* to, uint64_t pattern, int64_t bytes, bool streams) {
-  const auto phase = [&](int64_t at) { return std::rotr(pattern, static_cast<int>(at % 8 * 8)); };
-  const hn::CappedTag<uint64_t, kCacheLine / 8> d;
-  const auto step = static_cast<int64_t>(8 * hn::Lanes(d));
+void StreamValue(uint8_t* to, uint8_t value, int64_t bytes) {
+  const hn::CappedTag<uint8_t, kCacheLine> d;
   const int64_t head = std::min<int64_t>(bytes, -reinterpret_cast<uintptr_t>(to) % kCacheLine);
   const int64_t tail = bytes - (bytes - head) % kCacheLine;
-  const auto words = hn::Set(d, phase(head));
-  for (int64_t at = 0; at < head; ++at) to[at] = static_cast<std::byte>(phase(at));
-  for (int64_t at = head; at < tail; at += step) {
-    if (streams) {
-      hn::Stream(words, d, reinterpret_cast<uint64_t*>(to + at));
-    } else {
-      hn::Store(words, d, reinterpret_cast<uint64_t*>(to + at));
-    }
-  }
-  for (int64_t at = tail; at < bytes; ++at) to[at] = static_cast<std::byte>(phase(at));
+  std::memset(to, value, head);
+  for (int64_t at = head; at < tail; at += hn::Lanes(d)) hn::Stream(hn::Set(d, value), d, to + at);
+  std::memset(to + tail, value, bytes - tail);
 }
 
 // A block of narrow terms adds up in 32 bits, of which a vector holds twice as many.
@@ -119,15 +107,14 @@ HWY_AFTER_NAMESPACE();
 namespace tensord::kernels::cpu {
 
 HWY_EXPORT(ChooseSeek);
-HWY_EXPORT(RepeatPattern);
+HWY_EXPORT(StreamValue);
 HWY_EXPORT(ChooseTotal);
 
-SeekLoop FindSeek(Sought sought, int element_size) {
-  return HWY_DYNAMIC_DISPATCH(ChooseSeek)(sought, element_size);
-}
+SeekLoop FindSeek(Sought sought) { return HWY_DYNAMIC_DISPATCH(ChooseSeek)(sought); }
 
-void FillBytes(std::byte* to, uint64_t pattern, int64_t bytes, bool streams) {
-  HWY_DYNAMIC_DISPATCH(RepeatPattern)(to, pattern, bytes, streams);
+void StreamFill(std::byte* to, std::byte value, int64_t bytes) {
+  HWY_DYNAMIC_DISPATCH(StreamValue)
+  (reinterpret_cast<uint8_t*>(to), static_cast<uint8_t>(value), bytes);
 }
 
 TotalLoop FindTotal(ir::DType dtype) { return HWY_DYNAMIC_DISPATCH(ChooseTotal)(dtype); }

@@ -10,13 +10,13 @@ namespace tensord::kernels::cpu {
 
 enum class Sought : uint8_t { kZero, kDifference, kEither };
 
-// How many elements come before the first such place; `count` if there is none. A zero is one of
+// How many bytes come before the first such place; `count` if there is none. A zero is one of
 // `a`, and the search for that alone does not read `b`.
 using SeekLoop = int64_t (*)(const std::byte* a, const std::byte* b, int64_t count);
-SeekLoop FindSeek(Sought sought, int element_size);
+SeekLoop FindSeek(Sought sought);
 
-// Repeats the 8 bytes of `pattern`. With `streams`, it stores as StreamCopy does.
-void FillBytes(std::byte* to, uint64_t pattern, int64_t bytes, bool streams);
+// Stores as StreamCopy does.
+void StreamFill(std::byte* to, std::byte value, int64_t bytes);
 
 // The sum of integers, wrapped to 64 bits.
 using TotalLoop = uint64_t (*)(const std::byte* x, int64_t count);

@@ -79,9 +79,5 @@ DEVICE Chunk Fetch(const u8* data, Int size, Int at) {
   return chunk;
 }
 
-// A word with 1 in each of its elements.
-DEVICE u64 Ones(Int width) {
-  u64 ones = 1;
-  for (Int bits = 8 * width; bits < 64; bits *= 2) ones |= ones << bits;
-  return ones;
-}
+// 1 in each byte.
+constexpr u64 kOnes = 0x0101010101010101;

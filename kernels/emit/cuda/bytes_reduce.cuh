@@ -4,13 +4,12 @@
 constexpr int kChunkTerms = kChunk / sizeof(Term);
 
 DEVICE State Fold(const Ranges& a, const bytes::Range& range, Int helper) {
-  const Int size = a.job.sizes[0] * a.job.width;
-  const Int start = range.offsets[0] * a.job.width;
   const Int step = a.helpers * blockDim.x * kChunkTerms;
   State state = State::Start();
   ROLLED for (Int at = (helper * blockDim.x + threadIdx.x) * kChunkTerms; at < range.count;
               at += step) {
-    const Chunk chunk = Fetch(a.buffer(0), size, start + at * Int(sizeof(Term)));
+    const Chunk chunk =
+        Fetch(a.buffer(0), a.job.sizes[0], range.offsets[0] + at * Int(sizeof(Term)));
     const int count = Lesser<Int>(range.count - at, kChunkTerms);
     UNROLL for (int i = 0; i < kChunkTerms; ++i) {
       if (i < count) state.Absorb(Convert<Reduced>(chunk.At<Term>(i)), 0);

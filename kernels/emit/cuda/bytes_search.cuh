@@ -14,12 +14,12 @@ DEVICE int FirstMarked(Chunk marks) {
   return marks.high != 0 ? 8 + (__ffsll(marks.high) - 1) / 8 : kChunk;
 }
 
-// Everything here counts bytes.
+// One side of a range.
 struct Stretch {
   DEVICE Stretch(const Ranges& a, const bytes::Range& range, bool second)
       : buffer(a.buffer(second ? 1 : 0)),
-        size((second ? a.job.sizes[1] : a.job.sizes[0]) * a.job.width),
-        offset((second ? range.offsets[1] : range.offsets[0]) * a.job.width) {}
+        size(second ? a.job.sizes[1] : a.job.sizes[0]),
+        offset(second ? range.offsets[1] : range.offsets[0]) {}
 
   DEVICE Chunk At(Int at) const { return Fetch(buffer, size, offset + at); }
   DEVICE int Byte(Int at) const { return buffer[offset + at]; }
@@ -37,15 +37,14 @@ class Search {
       : own_(a, range, number == 2),
         other_(a, range, true),
         compares_(number == 0 && a.job.sides() == 2),
-        ones_(a.job.stops_at_zero() ? Ones(a.job.width) : 0),
-        tops_(ones_ << (8 * a.job.width - 1)),
-        count_(a.job.Reach(range) * a.job.width) {
+        tops_(a.job.takes_strings() ? kOnes << 7 : 0),
+        count_(a.job.Reach(range)) {
     if (number > 0) count_ = own_.EndsInZero() ? 0 : own_.size - own_.offset;
   }
 
   DEVICE Int count() const { return count_; }
 
-  // With the whole warp: a byte of the first element that stops it, or count().
+  // With the whole warp: the first byte that stops it, or count().
   DEVICE Int Through(Int begin, Int end) const {
     end = Lesser(end, count_);
     ROLLED for (Int step = begin; step < end; step += kWarp * kChunk) {
@@ -60,18 +59,18 @@ class Search {
   }
 
  private:
-  // The borrow from a zero may mark later elements too, but no earlier one.
+  // The borrow from a zero may mark later bytes too, but no earlier one.
   DEVICE Chunk Stops(Int at) const {
     const Chunk x = own_.At(at);
     const Chunk y = compares_ ? other_.At(at) : x;
-    const auto mark = [&](u64 x, u64 y) { return (x ^ y) | ((x - ones_) & ~x & tops_); };
+    const auto mark = [&](u64 x, u64 y) { return (x ^ y) | ((x - kOnes) & ~x & tops_); };
     return {mark(x.low, y.low), mark(x.high, y.high)};
   }
 
   Stretch own_;
   Stretch other_;
   bool compares_;
-  u64 ones_;
+  // The top bit of each byte, if a zero stops it.
   u64 tops_;
   Int count_;
 };
@@ -109,7 +108,7 @@ DEVICE void Conclude(const Ranges& a, Int index, const Int (&found)[kMostSearche
     if ((a.job.compares() ? found[1 + side] : found[0]) < rest) continue;
     a.Fail(bytes::Fault{bytes::Flaw::kUnterminated, side, {range.offsets[side], 0}}.Report());
   }
-  if (!a.job.compares()) return StoreResult(a, index, found[0] / a.job.width);
+  if (!a.job.compares()) return StoreResult(a, index, found[0]);
   const bool differ = found[0] < a.job.Reach(range);
   StoreResult(a, index, differ ? sides[0].Byte(found[0]) - sides[1].Byte(found[0]) : 0);
 }

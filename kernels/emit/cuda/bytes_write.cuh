@@ -1,4 +1,4 @@
-// A warp owns a stripe of the output. It brings in the old elements, unless they are there, and
+// A warp owns a stripe of the output. It brings in the old bytes, unless they are there, and
 // writes the ranges' parts in order. With many ranges a first pass surveys them, in `helpers`
 // warps. A move onto its own source is a bytes::Shift, with so many savers.
 
@@ -62,9 +62,9 @@ DEVICE bytes::Survey SurveyOf(const Ranges& a) {
 // The one range of a move, once it has passed its check.
 struct Passage {
   DEVICE Passage(const Ranges& a, const bytes::Range& range)
-      : to(a.output + range.offsets[0] * a.job.width),
-        distance((range.offsets[1] - range.offsets[0]) * a.job.width),
-        count(range.count * a.job.width),
+      : to(a.output + range.offsets[0]),
+        distance(range.offsets[1] - range.offsets[0]),
+        count(range.count),
         savers(a.helpers),
         saved(reinterpret_cast<u8*>(a.scratch)) {}
 
@@ -100,36 +100,24 @@ extern "C" __global__ void __launch_bounds__(kThreads) bytes_save(const Ranges a
   if (passage.overlaps() && passage.distance != 0) passage.Save(TeamIndex());
 }
 
-// The value that fills a range, repeated.
-DEVICE u64 PatternOf(const Ranges& a, Int index) {
-  const Int width = a.job.width;
-  const u64 value = width == 1   ? a.Read<u8>(bytes::kSecond, index)
-                    : width == 2 ? a.Read<u16>(bytes::kSecond, index)
-                    : width == 4 ? a.Read<u32>(bytes::kSecond, index)
-                                 : a.Read<u64>(bytes::kSecond, index);
-  return value * Ones(width);
-}
-
 // What lies from `begin` to `end` of the range with this index.
 DEVICE void WritePart(const Ranges& a, Int index, Int begin, Int end) {
   const bytes::Range range = a[index];
-  const Int width = a.job.width;
   const Int first = begin > range.offsets[0] ? begin : range.offsets[0];
-  const Int count = (Lesser(range.offsets[0] + range.count, end) - first) * width;
-  u8* const to = a.output + first * width;
+  const Int count = Lesser(range.offsets[0] + range.count, end) - first;
+  u8* const to = a.output + first;
   if (a.job.form() == bytes::Form::kFill) {
-    const u64 pattern = PatternOf(a, index);
+    const u64 pattern = a.Read<u8>(bytes::kSecond, index) * kOnes;
     return Write(to, count, false, [&](Int) { return Chunk{pattern, pattern}; });
   }
   const u8* const source = a.job.form() == bytes::Form::kMove ? a.buffer(0) : a.buffer(1);
-  Move(to, source + (range.offsets[1] + first - range.offsets[0]) * width, count);
+  Move(to, source + (range.offsets[1] + first - range.offsets[0]), count);
 }
 
 // Copies a stripe from the first buffer, but for what is sure to be overwritten.
 DEVICE void KeepOld(const Ranges& a, const bytes::Survey& survey, Int begin, Int end) {
   const auto keep = [&](Int first, Int last) {
-    const Int at = first * a.job.width;
-    if (first < last) Move(a.output + at, a.buffer(0) + at, (last - first) * a.job.width);
+    if (first < last) Move(a.output + first, a.buffer(0) + first, last - first);
   };
   if (!survey.is_gapless()) return keep(begin, end);
   keep(begin, Lesser(survey.begin, end));

@@ -1,4 +1,4 @@
-#include "server/graph/byte_errors.h"
+#include "server/ops/mem/errors.h"
 
 #include <cstdlib>
 #include <string>
@@ -7,30 +7,29 @@
 #include "kernels/ir/windows.h"
 #include "server/graph/error.h"
 
-namespace tensord::graph {
-namespace {
+namespace tensord::ops {
 
 namespace bytes = kernels::bytes;
-using bytes::Flaw;
-using bytes::Job;
 
-std::string_view UnitOf(const Job& job) { return job.width == 1 ? "bytes" : "elements"; }
+namespace {
+
+using bytes::Flaw;
+using graph::ErrorKind;
 
 // As the ops name them.
-std::string_view BufferName(const Job& job, int side) {
+std::string_view BufferName(const bytes::Job& job, int side) {
   if (job.sides() == 1) return "buf";
   if (job.writes()) return side == 0 ? "dst" : "src";
   return side == 0 ? "a" : "b";
 }
 
 // A number that a report had no room for is empty.
-absl::Status Describe(const Job& job, Flaw flaw, int side, const std::string& first,
+absl::Status WordFlaw(const bytes::Job& job, Flaw flaw, int side, const std::string& first,
                       const std::string& second) {
   const std::string buffer =
-      fmt::format("{}, which has {} {}", BufferName(job, side), job.sizes[side], UnitOf(job));
-  const std::string unit = job.reduces()
-                               ? fmt::format("{} elements", Name(static_cast<ir::DType>(job.term)))
-                               : std::string(UnitOf(job));
+      fmt::format("{}, which has {} bytes", BufferName(job, side), job.sizes[side]);
+  const std::string unit =
+      job.reduces() ? fmt::format("{} elements", Name(static_cast<ir::DType>(job.term))) : "bytes";
   const std::string length = second.empty() ? "" : fmt::format(" of {} {}", second, unit);
   const std::string place = first.empty() ? "" : " at offset " + first;
   switch (flaw) {
@@ -66,8 +65,8 @@ std::string NumberIn(bytes::Word report, int lowest, int bits) {
 
 }  // namespace
 
-absl::Status RangeError(const Job& job, const bytes::Fault& fault) {
-  return Describe(job, fault.flaw, fault.side, fmt::to_string(fault.numbers[0]),
+absl::Status RangeError(const bytes::Job& job, const bytes::Fault& fault) {
+  return WordFlaw(job, fault.flaw, fault.side, fmt::to_string(fault.numbers[0]),
                   fmt::to_string(fault.numbers[1]));
 }
 
@@ -82,8 +81,8 @@ absl::Status ReportedRangeError(std::span<const int64_t> parameters, int64_t rep
   } else {
     numbers[held - bytes::kFirstAlone] = NumberIn(word, 0, kBits);
   }
-  return Describe(ir::FromParameters<Job>(parameters), static_cast<Flaw>(head >> 3), head >> 2 & 1,
-                  numbers[0], numbers[1]);
+  return WordFlaw(ir::FromParameters<bytes::Job>(parameters), static_cast<Flaw>(head >> 3),
+                  head >> 2 & 1, numbers[0], numbers[1]);
 }
 
-}  // namespace tensord::graph
+}  // namespace tensord::ops
