@@ -43,8 +43,10 @@ class Shift {
   PORTABLE void ForEachPiece(Int task, Visitor visit) const {
     const Int begin = RunEnd(task) - run_;
     const Int end = RunEnd(task) < bytes_ ? RunEnd(task) - row_ : bytes_;
-    if (strips_ == 1) return visit(Place(begin, end));
-    for (Int row = begin; row < end; row += row_) visit(InRow(task, row));
+    // Whole rows lie side by side, and make one piece.
+    for (Int row = begin; row < end; row += strips_ == 1 ? run_ : row_) {
+      visit(strips_ == 1 ? Place(begin, end) : InRow(task, row));
+    }
   }
 
  private:

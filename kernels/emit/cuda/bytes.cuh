@@ -53,31 +53,45 @@ struct alignas(kChunk) Chunk {
     return BitCast<T>(Unsigned<sizeof(T)>((bit < 64 ? low : high) >> bit % 64));
   }
 
+  static DEVICE Chunk Repeat(u8 byte) {
+    const u64 word = byte * 0x0101010101010101ULL;
+    return {word, word};
+  }
+
   u64 low;
   u64 high;
 };
 
-// The chunk at any position of `size` bytes. It reads none outside those, and has 0 for them.
-DEVICE Chunk Fetch(const u8* data, Int size, Int at) {
-  const int skew = (u64(data) + at) % kChunk;
-  const Int first = at - skew;
-  if (first >= 0 && first + (skew == 0 ? 1 : 2) * kChunk <= size) {
-    const Chunk* const aligned = reinterpret_cast<const Chunk*>(data + first);
-    const Chunk a = aligned[0];
-    if (skew == 0) return a;
-    const Chunk b = aligned[1];
+// A chunk that starts `skew` bytes into two aligned ones. Until it is joined, nothing waits for
+// their loads.
+struct Straddle {
+  DEVICE Chunk Join() const {
     const int bits = skew % 8 * 8;
     const auto join = [&](u64 low, u64 high) { return low >> bits | high << 1 << (63 - bits); };
     return skew < 8 ? Chunk{join(a.low, a.high), join(a.high, b.low)}
                     : Chunk{join(a.high, b.low), join(b.low, b.high)};
   }
-  Chunk chunk = {};
-  UNROLL for (int i = 0; i < kChunk; ++i) {
-    if (at + i >= 0 && at + i < size)
-      (i < 8 ? chunk.low : chunk.high) |= u64(data[at + i]) << i % 8 * 8;
-  }
-  return chunk;
-}
 
-// 1 in each byte.
-constexpr u64 kOnes = 0x0101010101010101;
+  Chunk a;
+  Chunk b;
+  int skew;
+};
+
+// The chunk at any position of `size` bytes. It reads none outside those, and has 0 for them.
+DEVICE Straddle Fetch(const u8* data, Int size, Int at) {
+  const int skew = (u64(data) + at) % kChunk;
+  const Int first = at - skew;
+  Straddle fetched = {};
+  if (first >= 0 && first + (skew == 0 ? 1 : 2) * kChunk <= size) {
+    const Chunk* const aligned = reinterpret_cast<const Chunk*>(data + first);
+    fetched.a = aligned[0];
+    if (skew != 0) fetched.b = aligned[1];
+    fetched.skew = skew;
+  } else if (at < size) {
+    UNROLL for (int i = 0; i < kChunk; ++i) {
+      if (at + i < 0 || at + i >= size) continue;
+      (i < 8 ? fetched.a.low : fetched.a.high) |= u64(data[at + i]) << i % 8 * 8;
+    }
+  }
+  return fetched;
+}

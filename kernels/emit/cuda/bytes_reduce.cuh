@@ -9,7 +9,7 @@ DEVICE State Fold(const Ranges& a, const bytes::Range& range, Int helper) {
   ROLLED for (Int at = (helper * blockDim.x + threadIdx.x) * kChunkTerms; at < range.count;
               at += step) {
     const Chunk chunk =
-        Fetch(a.buffer(0), a.job.sizes[0], range.offsets[0] + at * Int(sizeof(Term)));
+        Fetch(a.buffer(0), a.job.sizes[0], range.offsets[0] + at * Int(sizeof(Term))).Join();
     const int count = Lesser<Int>(range.count - at, kChunkTerms);
     UNROLL for (int i = 0; i < kChunkTerms; ++i) {
       if (i < count) state.Absorb(Convert<Reduced>(chunk.At<Term>(i)), 0);

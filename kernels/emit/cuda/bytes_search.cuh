@@ -21,7 +21,7 @@ struct Stretch {
         size(second ? a.job.sizes[1] : a.job.sizes[0]),
         offset(second ? range.offsets[1] : range.offsets[0]) {}
 
-  DEVICE Chunk At(Int at) const { return Fetch(buffer, size, offset + at); }
+  DEVICE Straddle At(Int at) const { return Fetch(buffer, size, offset + at); }
   DEVICE int Byte(Int at) const { return buffer[offset + at]; }
   // It is sure to hold a terminator.
   DEVICE bool EndsInZero() const { return offset < size && buffer[size - 1] == 0; }
@@ -59,10 +59,14 @@ class Search {
   }
 
  private:
+  // 1 in each byte.
+  static constexpr u64 kOnes = 0x0101010101010101;
+
   // The borrow from a zero may mark later bytes too, but no earlier one.
   DEVICE Chunk Stops(Int at) const {
-    const Chunk x = own_.At(at);
-    const Chunk y = compares_ ? other_.At(at) : x;
+    const Straddle own = own_.At(at);
+    const Chunk y = (compares_ ? other_.At(at) : own).Join();
+    const Chunk x = own.Join();
     const auto mark = [&](u64 x, u64 y) { return (x ^ y) | ((x - kOnes) & ~x & tops_); };
     return {mark(x.low, y.low), mark(x.high, y.high)};
   }

@@ -4,30 +4,41 @@
 
 DEVICE bool IsInPlace(const Ranges& a) { return a.output == a.buffer(0); }
 
-// Writes `count` bytes with the whole warp, from either end. `source` gives the chunk at a
-// position, and may read what a later step overwrites.
-template <typename Source>
-DEVICE void Write(u8* to, Int count, bool backward, Source source) {
-  constexpr Int kStep = kWarp * kChunk;
-  const Int lead = u64(to) % kChunk;
-  const Int steps = count > 0 ? (lead + count + kStep - 1) / kStep : 0;
-  ROLLED for (Int step = 0; step < steps; ++step) {
-    const Int at = (backward ? steps - 1 - step : step) * kStep + threadIdx.x * kChunk - lead;
-    const Chunk chunk = at < count ? source(at) : Chunk{};
-    __syncwarp();
-    if (at >= 0 && at + kChunk <= count) {
-      *reinterpret_cast<Chunk*>(to + at) = chunk;
-    } else if (at < count) {
-      UNROLL for (int i = 0; i < kChunk; ++i) {
-        if (at + i >= 0 && at + i < count) to[at + i] = chunk.At<u8>(i);
-      }
-    }
-    __syncwarp();
+// What lies inside `count` bytes of a chunk whose address is aligned.
+DEVICE void Store(u8* to, Int count, Int at, Chunk chunk) {
+  if (at >= 0 && at + kChunk <= count) {
+    *reinterpret_cast<Chunk*>(to + at) = chunk;
+    return;
+  }
+  ROLLED for (int i = at < 0 ? -at : 0; i < kChunk && at + i < count; ++i) {
+    to[at + i] = chunk.At<u8>(i);
   }
 }
 
-inline __device__ __noinline__ void Move(u8* to, const u8* from, Int count) {
-  Write(to, count, u64(from) < u64(to), [&](Int at) { return Fetch(from, count, at); });
+// These two take the whole warp.
+DEVICE void Fill(u8* to, u8 value, Int count) {
+  const Int lead = u64(to) % kChunk;
+  ROLLED for (Int at = Int(threadIdx.x) * kChunk - lead; at < count; at += kWarp * kChunk) {
+    Store(to, count, at, Chunk::Repeat(value));
+  }
+  __syncwarp();
+}
+
+// It walks toward the source, and a step loads all before it stores any, so the two may overlap.
+DEVICE void Move(u8* to, const u8* from, Int count) {
+  constexpr int kLoads = 2;
+  constexpr Int kLine = kWarp * kChunk;
+  const Int lead = u64(to) % kChunk;
+  const Int steps = count > 0 ? (lead + count - 1) / (kLoads * kLine) + 1 : 0;
+  ROLLED for (Int i = 0; i < steps; ++i) {
+    const Int step = u64(from) < u64(to) ? steps - 1 - i : i;
+    const Int at = step * kLoads * kLine + threadIdx.x * kChunk - lead;
+    Straddle loads[kLoads];
+    UNROLL for (int j = 0; j < kLoads; ++j) loads[j] = Fetch(from, count, at + j * kLine);
+    __syncwarp();
+    UNROLL for (int j = 0; j < kLoads; ++j) Store(to, count, at + j * kLine, loads[j].Join());
+    __syncwarp();
+  }
 }
 
 DEVICE bytes::Survey MergeWarp(bytes::Survey survey) {
@@ -106,22 +117,19 @@ DEVICE void WritePart(const Ranges& a, Int index, Int begin, Int end) {
   const Int first = begin > range.offsets[0] ? begin : range.offsets[0];
   const Int count = Lesser(range.offsets[0] + range.count, end) - first;
   u8* const to = a.output + first;
-  if (a.job.form() == bytes::Form::kFill) {
-    const u64 pattern = a.Read<u8>(bytes::kSecond, index) * kOnes;
-    return Write(to, count, false, [&](Int) { return Chunk{pattern, pattern}; });
-  }
+  if (a.job.form() == bytes::Form::kFill) return Fill(to, a.Read<u8>(bytes::kSecond, index), count);
   const u8* const source = a.job.form() == bytes::Form::kMove ? a.buffer(0) : a.buffer(1);
   Move(to, source + (range.offsets[1] + first - range.offsets[0]), count);
 }
 
 // Copies a stripe from the first buffer, but for what is sure to be overwritten.
 DEVICE void KeepOld(const Ranges& a, const bytes::Survey& survey, Int begin, Int end) {
-  const auto keep = [&](Int first, Int last) {
-    if (first < last) Move(a.output + first, a.buffer(0) + first, last - first);
-  };
-  if (!survey.is_gapless()) return keep(begin, end);
-  keep(begin, Lesser(survey.begin, end));
-  keep(survey.end > begin ? survey.end : begin, end);
+  const bool skips = survey.is_gapless();
+  ROLLED for (int side = 0; side < (skips ? 2 : 1); ++side) {
+    const Int first = side == 1 && survey.end > begin ? survey.end : begin;
+    const Int last = side == 0 && skips ? Lesser(survey.begin, end) : end;
+    Move(a.output + first, a.buffer(0) + first, last - first);
+  }
 }
 
 // Of ranges that are in order.
@@ -153,7 +161,8 @@ DEVICE void WriteStripe(const Ranges& a, const bytes::Survey& survey, Int begin,
   }
 }
 
-extern "C" __global__ void __launch_bounds__(kThreads) bytes_write(const Ranges a) {
+// With room for a fourth block it would spill.
+extern "C" __global__ void __launch_bounds__(kThreads, 3) bytes_write(const Ranges a) {
   bytes::Survey survey = SurveyOf(a);
   if (const bytes::Word report = survey.Verdict(a.job)) {
     if (TeamIndex() == 0 && threadIdx.x == 0) a.Fail(report);
