@@ -23,7 +23,8 @@ SUBMODULES = {
     "fft": "Discrete Fourier transforms: the Array API's `fft` extension.",
 }
 
-# Python gives these, and the families "mem" and "random", as views or in another form than the registry's.
+# Python gives these, and the families "mem" and "random", as views or in another form than the
+# registry's.
 HAND_WRITTEN = {
     # In _creation.py.
     *("arange", "eye", "full", "linspace"),

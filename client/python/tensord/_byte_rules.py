@@ -10,31 +10,32 @@ from ._dtypes import BY_CODE, UNKNOWN, Scalar, TensorType, fits, int64, tensor_t
 RULES = (pb.SHAPE_RULE_BYTES, pb.SHAPE_RULE_BYTES_SUM)
 
 
+def _is_buffer(spec: pb.OperandInfo) -> bool:
+    return spec.kind != pb.OPERAND_KIND_INDEX and spec.name != "value"
+
+
+def _suits(spec: pb.OperandInfo, operand: TensorType | Scalar) -> bool:
+    if isinstance(operand, TensorType):
+        return operand.dtype is uint8 if _is_buffer(spec) else operand.dtype.kind != "c"
+    if _is_buffer(spec) or isinstance(operand, complex):
+        return False
+    return isinstance(operand, float) or fits(operand, uint8 if spec.name == "value" else int64)
+
+
 def results(
     op: pb.OpInfo, operands: Sequence[TensorType | Scalar], given: Mapping[str, Any]
 ) -> list[TensorType] | None:
-    buffers, shapes = [], []
-    for spec, operand in zip(op.operands, operands, strict=True):
-        is_tensor = isinstance(operand, TensorType)
-        if spec.kind != pb.OPERAND_KIND_INDEX and spec.name != "value":
-            if not isinstance(operand, TensorType) or operand.dtype is not uint8:
-                return None
-            buffers.append(operand)
-        elif isinstance(operand, TensorType) and operand.dtype.kind != "c":
-            shapes.append(operand.shape)
-        elif is_tensor or isinstance(operand, complex):
-            return None
-        elif isinstance(operand, int) and not fits(
-            operand, uint8 if spec.name == "value" else int64
-        ):
-            return None
+    specs = list(zip(op.operands, operands, strict=True))
+    if not all(_suits(spec, operand) for spec, operand in specs):
+        return None
     dtype = given.get("dtype")
     if dtype is not None and dtype.kind not in "iuf":
         return None
-    shape = _shapes.broadcast(*shapes)
+    tensors = [(spec, one) for spec, one in specs if isinstance(one, TensorType)]
+    shape = _shapes.broadcast(*(one.shape for spec, one in tensors if not _is_buffer(spec)))
     _shapes.checked(tuple(1 if side == UNKNOWN else side for side in shape))
     if op.update:
-        return [tensor_type(uint8, buffers[0].shape)]
+        return [tensor_type(uint8, tensors[0][1].shape)]
     if dtype is None:
         dtype = BY_CODE[op.dtype_rules[0].result]
     elif op.shape_rule == pb.SHAPE_RULE_BYTES_SUM:

@@ -260,7 +260,7 @@ def test_local_rules_equal_infer(session):
                 continue
             encoded = b"".join(_wire.attribute(*entry) for entry in attributes.items())
             theirs = outcome(recorder.infer, op.name, operands, encoded)
-            # The rules of gates and bytes know every good call, and leave most errors to the daemon.
+            # Those of gates and bytes know every good call, and leave most errors to the daemon.
             if ours != theirs and (ours is not None or isinstance(theirs, list)):
                 differences.append((op.name, list(map(str, operands)), attributes, ours, theirs))
             accepted += isinstance(ours, list)
