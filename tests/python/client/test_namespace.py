@@ -29,7 +29,7 @@ GRID_NAMES = {
 def test_every_op_has_a_documented_function(bin_dir):
     listed = subprocess.run([bin_dir / "tensord", "--list-ops"], capture_output=True, check=True)
     for op in json.loads(listed.stdout)["ops"]:
-        home = op["family"] in ("nn", "logic", "linalg", "fft", "random", "grid")
+        home = op["family"] in ("nn", "logic", "linalg", "fft", "random", "grid", "mem")
         module = getattr(tensord, op["family"]) if home else tensord
         name = "compile" if op["name"] == "call" else op["name"].removeprefix("random_")
         if op["family"] == "grid":
