@@ -135,7 +135,9 @@ def record_as(form, session, handles, order, passes):
 
 
 @pytest.mark.parametrize("pattern", ORDERS)
-@pytest.mark.parametrize(("form", "passes"), [("batch", 1), ("call", 1), ("loop", 6)])
+@pytest.mark.parametrize(
+    ("form", "passes"), [("call", 1), ("loop", 6), pytest.param("batch", 1, marks=pytest.mark.long)]
+)
 def test_a_program_loads_at_most_a_tenth_more_than_it_must(rig, form, passes, pattern):
     ratios = {}
     for count in COUNTS:

@@ -193,6 +193,7 @@ def test_random_programs_lose_nothing_to_allocations_that_fail(start_rig, device
 
 
 @pytest.mark.long
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
 @pytest.mark.parametrize("seed", range(12))
 def test_nor_do_programs_of_every_op(start_rig, seed):
     """A step may run on the CPU, so they keep to integers, where the devices agree exactly."""
