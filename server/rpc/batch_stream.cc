@@ -66,7 +66,7 @@ class BatchStream final : public BatchReactor, public std::enable_shared_from_th
     message_.Clear();
     if (!parsed) return absl::InvalidArgumentError("not an ExecuteStreamRequest");
     if (held_.session == nullptr) {
-      auto held = backend_.runtime.Hold(request.session());
+      auto held = backend_.runtime.Hold(ticket_->tenant, request.session());
       if (!held.ok()) return held.status();
       const std::lock_guard lock(mutex_);
       held_ = *std::move(held);

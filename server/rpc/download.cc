@@ -33,7 +33,7 @@ class Download final : public grpc::ServerWriteReactor<grpc::ByteBuffer> {
     ticket_ = *std::move(ticket);
     v1::DownloadRequest request;
     if (!Parse(bytes, request)) return End(absl::InvalidArgumentError("not a DownloadRequest"));
-    auto held = backend_.runtime.Hold(request.session());
+    auto held = backend_.runtime.Hold(ticket_->tenant, request.session());
     if (!held.ok()) return End(held.status());
     held_ = *std::move(held);
     Ask({request.handle(), runtime::Batch::Want::kTensor});

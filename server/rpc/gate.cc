@@ -9,7 +9,7 @@
 
 namespace tensord::rpc {
 
-Gate::Gate(std::string_view token) : token_(Hash(token)) {}
+Gate::Gate(std::string_view token, const Caller& caller) : token_(Hash(token)), caller_(caller) {}
 
 Gate::Digest Gate::Hash(std::string_view text) {
   Digest digest;
@@ -39,10 +39,10 @@ absl::StatusOr<Gate::Ticket> Gate::Admit(const grpc::CallbackServerContext& cont
   const std::lock_guard lock(mutex_);
   if (!refusal_.ok()) return refusal_;
   const auto call = running_.insert(running_.end(), std::move(on_drain));
-  return Ticket(this, [call](Gate* gate) {
-    const std::lock_guard leaving(gate->mutex_);
-    gate->running_.erase(call);
-    if (gate->running_.empty()) gate->idle_.notify_all();
+  return Ticket(&caller_, [this, call](const Caller* /*caller*/) {
+    const std::lock_guard leaving(mutex_);
+    running_.erase(call);
+    if (running_.empty()) idle_.notify_all();
   });
 }
 

@@ -12,19 +12,26 @@
 #include <string_view>
 
 #include "absl/status/statusor.h"
+#include "server/runtime/tenant.h"
 
 namespace tensord::rpc {
+
+// Whom a token stands for.
+struct Caller {
+  runtime::Tenant& tenant;
+  bool is_admin;
+};
 
 // What every call but health passes through: it checks the token, and knows which calls a drain
 // must wait for. Thread-safe.
 class Gate {
  public:
   // The call counts as running for as long as this lives.
-  using Ticket = std::shared_ptr<void>;
+  using Ticket = std::shared_ptr<const Caller>;
 
   using OnDrain = std::function<void(const absl::Status& why)>;
 
-  explicit Gate(std::string_view token);
+  Gate(std::string_view token, const Caller& caller);
 
   absl::Status Authenticate(const grpc::CallbackServerContext& context) const;
   // Authenticates, and refuses during a drain. A call that would not end by itself passes
@@ -42,6 +49,7 @@ class Gate {
 
   // Comparing digests takes the same time whatever was guessed.
   const Digest token_;
+  const Caller caller_;
 
   std::mutex mutex_;
   std::condition_variable idle_;

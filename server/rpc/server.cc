@@ -42,7 +42,7 @@ void Configure(grpc::ServerBuilder& builder) {
 class GrpcServer final : public Server {
  public:
   GrpcServer(runtime::Runtime& runtime, const Options& options)
-      : gate_(options.token),
+      : gate_(options.token, {runtime.Enrol("default", {}), /*is_admin=*/true}),
         metrics_(runtime),
         backend_{runtime, gate_, metrics_, options.optimize},
         service_(CreateTensorService(backend_)),

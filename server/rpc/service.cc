@@ -6,9 +6,9 @@
 #include "server/rpc/catalog.h"
 #include "server/rpc/decode.h"
 #include "server/rpc/encode.h"
-#include "server/rpc/raw.h"
 #include "server/rpc/statistics.h"
 #include "server/rpc/streams.h"
+#include "server/rpc/unary.h"
 #include "server/runtime/inspect.h"
 #include "server/runtime/limits.h"
 #include "tensord/v1/service.grpc.pb.h"
@@ -16,74 +16,20 @@
 namespace tensord::rpc {
 namespace {
 
-using Context = grpc::CallbackServerContext;
-using Bytes = grpc::ByteBuffer;
-using Reactor = grpc::ServerUnaryReactor;
-
-// A unary call that is under way.
-template <typename Response>
-class Call final : public Reactor {
- public:
-  explicit Call(Bytes& response_bytes) : response_bytes_(response_bytes) {}
-
-  void End(const absl::Status& status) {
-    if (status.ok()) response_bytes_ = Serialize(response);
-    Finish(ToGrpc(status));
-  }
-  runtime::Done<absl::Status> Ender() {
-    return [this](const absl::Status& status) { End(status); };
-  }
-
-  // Holds the session's lease until the call is over or cancelled. With no id, the call gets a
-  // session of its own. Ends the call and returns null if the session is lost.
-  runtime::Session* Join(runtime::Runtime& runtime, const std::string& id) {
-    auto held = id.empty() ? runtime::Runtime::Held{runtime.OpenAnonymous()} : runtime.Hold(id);
-    if (!held.ok()) {
-      End(held.status());
-      return nullptr;
-    }
-    held_ = *std::move(held);
-    return held_.session.get();
-  }
-
-  Gate::Ticket ticket;
-  Response response;
-  const runtime::CancelFlag cancelled = std::make_shared<std::atomic<bool>>(false);
-
- private:
-  void OnCancel() override {
-    *cancelled = true;
-    held_.lease.reset();
-  }
-  void OnDone() override { delete this; }
-
-  Bytes& response_bytes_;
-  runtime::Runtime::Held held_;
-};
-
-// Every method takes raw bytes, so that nothing is parsed for a caller with no token.
-template <template <typename> typename First, template <typename> typename... Rest>
-struct WithMethods {
-  using Service = First<typename WithMethods<Rest...>::Service>;
-};
-template <template <typename> typename Last>
-struct WithMethods<Last> {
-  using Service = Last<v1::TensorService::Service>;
-};
-
-using ServiceBase = WithMethods<v1::TensorService::WithRawCallbackMethod_OpenSession,
-                                v1::TensorService::WithRawCallbackMethod_CloseSession,
-                                v1::TensorService::WithRawCallbackMethod_KeepAlive,
-                                v1::TensorService::WithRawCallbackMethod_Execute,
-                                v1::TensorService::WithRawCallbackMethod_ExecuteStream,
-                                v1::TensorService::WithRawCallbackMethod_CancelLoops,
-                                v1::TensorService::WithRawCallbackMethod_Upload,
-                                v1::TensorService::WithRawCallbackMethod_Download,
-                                v1::TensorService::WithRawCallbackMethod_Infer,
-                                v1::TensorService::WithRawCallbackMethod_Explain,
-                                v1::TensorService::WithRawCallbackMethod_ListOps,
-                                v1::TensorService::WithRawCallbackMethod_GetInfo,
-                                v1::TensorService::WithRawCallbackMethod_GetStats>::Service;
+using ServiceBase =
+    WithMethods<v1::TensorService::Service, v1::TensorService::WithRawCallbackMethod_OpenSession,
+                v1::TensorService::WithRawCallbackMethod_CloseSession,
+                v1::TensorService::WithRawCallbackMethod_KeepAlive,
+                v1::TensorService::WithRawCallbackMethod_Execute,
+                v1::TensorService::WithRawCallbackMethod_ExecuteStream,
+                v1::TensorService::WithRawCallbackMethod_CancelLoops,
+                v1::TensorService::WithRawCallbackMethod_Upload,
+                v1::TensorService::WithRawCallbackMethod_Download,
+                v1::TensorService::WithRawCallbackMethod_Infer,
+                v1::TensorService::WithRawCallbackMethod_Explain,
+                v1::TensorService::WithRawCallbackMethod_ListOps,
+                v1::TensorService::WithRawCallbackMethod_GetInfo,
+                v1::TensorService::WithRawCallbackMethod_GetStats>::Service;
 
 class TensorService final : public ServiceBase {
  public:
@@ -131,25 +77,17 @@ class TensorService final : public ServiceBase {
   }
 
  private:
-  // Every unary call starts here. Its `Answer` must see to it that the call ends.
   template <typename Request, typename Response>
   Reactor* Serve(const Context& context, const Bytes& in, Bytes& out) {
-    auto* call = new Call<Response>(out);
-    auto ticket = backend_.gate.Admit(context);
-    if (Request request; !ticket.ok()) {
-      call->End(ticket.status());
-    } else if (!Parse(in, request)) {
-      call->End(absl::InvalidArgumentError("the request does not parse"));
-    } else {
-      call->ticket = *std::move(ticket);
-      Answer(request, *call);
-    }
-    return call;
+    return ServeUnary<Request, Response>(
+        backend_.gate, context, in, out,
+        [this](const Request& request, Call<Response>& call) { this->Answer(request, call); });
   }
 
   void Answer(const v1::OpenSessionRequest& request, Call<v1::OpenSessionResponse>& call) {
-    const auto opened = runtime_.Open(std::chrono::milliseconds(request.lease_ms()),
-                                      request.device(), request.tf32());
+    const auto opened =
+        runtime_.Open(call.ticket->tenant, std::chrono::milliseconds(request.lease_ms()),
+                      request.device(), request.tf32());
     if (opened.ok()) {
       call.response.set_session(opened->id);
       call.response.set_lease_ms(opened->lease.count());
@@ -162,11 +100,11 @@ class TensorService final : public ServiceBase {
   }
 
   void Answer(const v1::CloseSessionRequest& request, Call<v1::CloseSessionResponse>& call) {
-    runtime_.Close(request.session(), call.Ender());
+    runtime_.Close(call.ticket->tenant, request.session(), call.Ender());
   }
 
   void Answer(const v1::KeepAliveRequest& request, Call<v1::KeepAliveResponse>& call) {
-    call.End(runtime_.Hold(request.session()).status());
+    call.End(runtime_.Hold(call.ticket->tenant, request.session()).status());
   }
 
   void Answer(const v1::ExecuteRequest& request, Call<v1::ExecuteResponse>& call) {
@@ -177,7 +115,7 @@ class TensorService final : public ServiceBase {
   }
 
   void Answer(const v1::CancelLoopsRequest& request, Call<v1::CancelLoopsResponse>& call) {
-    const auto held = runtime_.Hold(request.session());
+    const auto held = runtime_.Hold(call.ticket->tenant, request.session());
     call.End(held.ok() ? held->session->CancelLoops(request.stream(), request.sequence())
                        : held.status());
   }

@@ -43,7 +43,7 @@ class Upload final : public grpc::ServerReadReactor<grpc::ByteBuffer> {
     v1::UploadRequest request;
     if (!Parse(message_, request) || !request.has_header()) return NoHeader();
     const v1::UploadHeader& header = request.header();
-    auto held = backend_.runtime.Hold(header.session());
+    auto held = backend_.runtime.Hold(ticket_->tenant, header.session());
     if (!held.ok()) return held.status();
     held_ = *std::move(held);
     const auto type = Decode(header.type());

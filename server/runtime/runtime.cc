@@ -52,7 +52,22 @@ Runtime::~Runtime() {
   leases_.clear();
 }
 
-absl::StatusOr<Runtime::Opened> Runtime::Open(std::chrono::milliseconds lease,
+Tenant& Runtime::Enrol(const std::string& name, const Tenant::Terms& terms) {
+  const std::lock_guard lock(mutex_);
+  Tenant& tenant = tenants_.try_emplace(name, name, totals_).first->second;
+  tenant.SetTerms(terms);
+  return tenant;
+}
+
+std::vector<const Tenant*> Runtime::tenants() const {
+  const std::lock_guard lock(mutex_);
+  std::vector<const Tenant*> tenants;
+  tenants.reserve(tenants_.size());
+  for (const auto& [name, tenant] : tenants_) tenants.push_back(&tenant);
+  return tenants;
+}
+
+absl::StatusOr<Runtime::Opened> Runtime::Open(Tenant& tenant, std::chrono::milliseconds lease,
                                               std::string_view device, bool tf32) {
   if (lease.count() == 0) lease = options_.default_lease;
   if (lease.count() < 0 || lease > kMaxLease) {
@@ -69,7 +84,7 @@ absl::StatusOr<Runtime::Opened> Runtime::Open(std::chrono::milliseconds lease,
                     leases_.size()));
   }
   auto session =
-      std::make_shared<Session>(Setting{machine_, *home, tf32}, *workers_, poller_, totals_,
+      std::make_shared<Session>(Setting{machine_, *home, tf32}, *workers_, poller_, tenant,
                                 options_.predictor ? options_.predictor() : nullptr);
   Opened opened = {RandomSecret(), lease, session->device()};
   const kernels::DeviceInfo& automatic = machine_[machine_.AutomaticFor(*home)].info();
@@ -78,9 +93,15 @@ absl::StatusOr<Runtime::Opened> Runtime::Open(std::chrono::milliseconds lease,
   return opened;
 }
 
-absl::StatusOr<Runtime::Held> Runtime::Hold(const std::string& id) {
-  const std::lock_guard lock(mutex_);
+Runtime::Leases::iterator Runtime::Find(const Tenant& tenant, const std::string& id) {
   const auto found = leases_.find(id);
+  return found != leases_.end() && &found->second.session->tenant() == &tenant ? found
+                                                                               : leases_.end();
+}
+
+absl::StatusOr<Runtime::Held> Runtime::Hold(const Tenant& tenant, const std::string& id) {
+  const std::lock_guard lock(mutex_);
+  const auto found = Find(tenant, id);
   if (found == leases_.end()) return SessionLost();
   ++found->second.holders;
   found->second.session->account().is_away = false;
@@ -95,15 +116,15 @@ void Runtime::LetGo(const std::string& id) {
   found->second.end = Clock::now() + found->second.length;
 }
 
-std::shared_ptr<Session> Runtime::OpenAnonymous() {
+std::shared_ptr<Session> Runtime::OpenAnonymous(Tenant& tenant) {
   return std::make_shared<Session>(Setting{machine_, *machine_.Choose({})}, *workers_, poller_,
-                                   totals_);
+                                   tenant);
 }
 
-void Runtime::Close(const std::string& id, Done<absl::Status> done) {
+void Runtime::Close(const Tenant& tenant, const std::string& id, Done<absl::Status> done) {
   std::unique_lock lock(mutex_);
-  const auto lease = leases_.extract(id);
-  if (!lease.empty()) {
+  if (const auto found = Find(tenant, id); found != leases_.end()) {
+    const auto lease = leases_.extract(found);
     return lease.mapped().session->Close([done = std::move(done)] { done(absl::OkStatus()); });
   }
   lock.unlock();

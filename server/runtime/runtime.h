@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <condition_variable>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <string>
@@ -13,11 +14,12 @@
 #include "kernels/thread_pool.h"
 #include "server/runtime/machine.h"
 #include "server/runtime/session.h"
+#include "server/runtime/tenant.h"
 
 namespace tensord::runtime {
 
-// The daemon's sessions and their leases. Thread-safe. Every call into a session must have had its
-// answer before this is destroyed.
+// The daemon's tenants, their sessions and the sessions' leases. Thread-safe. Every call into a
+// session must have had its answer before this is destroyed.
 class Runtime {
  public:
   struct Options {
@@ -45,13 +47,19 @@ class Runtime {
   Runtime(const Options& options, std::unique_ptr<kernels::ThreadPool> workers, Hardware hardware);
   ~Runtime();
 
+  // Finds the tenant or adds it, and sets its terms.
+  Tenant& Enrol(const std::string& name, const Tenant::Terms& terms);
+  // By name.
+  std::vector<const Tenant*> tenants() const;
+
   // A lease of 0 takes the default. The device is a wish, as Machine::Choose takes it.
-  absl::StatusOr<Opened> Open(std::chrono::milliseconds lease, std::string_view device = {},
-                              bool tf32 = false);
-  absl::StatusOr<Held> Hold(const std::string& id);
+  absl::StatusOr<Opened> Open(Tenant& tenant, std::chrono::milliseconds lease,
+                              std::string_view device = {}, bool tf32 = false);
+  // Another tenant's session is as lost as one that never was.
+  absl::StatusOr<Held> Hold(const Tenant& tenant, const std::string& id);
   // A session with no name, which ends with its last pointer.
-  std::shared_ptr<Session> OpenAnonymous();
-  void Close(const std::string& id, Done<absl::Status> done);
+  std::shared_ptr<Session> OpenAnonymous(Tenant& tenant);
+  void Close(const Tenant& tenant, const std::string& id, Done<absl::Status> done);
 
   const Options& options() const { return options_; }
   const Machine& machine() const { return machine_; }
@@ -69,17 +77,23 @@ class Runtime {
     Clock::time_point end;
   };
 
+  using Leases = absl::flat_hash_map<std::string, Lease>;
+
+  // With the mutex held.
+  Leases::iterator Find(const Tenant& tenant, const std::string& id);
   void LetGo(const std::string& id);
   void KeepHouse();
 
   const Options options_;
   const std::shared_ptr<Account> totals_;
+  // Under the mutex.
+  std::map<std::string, Tenant> tenants_;
   std::unique_ptr<kernels::ThreadPool> workers_;
   Machine machine_;
   Poller poller_;
 
   mutable std::mutex mutex_;
-  absl::flat_hash_map<std::string, Lease> leases_;
+  Leases leases_;
   std::condition_variable wake_;
   bool stopping_ = false;
   std::thread housekeeper_;

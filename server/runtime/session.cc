@@ -114,11 +114,12 @@ Session::Busy::~Busy() {
 }
 
 Session::Session(const Setting& setting, kernels::ThreadPool& workers, Poller& poller,
-                 std::shared_ptr<Account> totals, std::unique_ptr<oracle::Predictor> predictor)
+                 Tenant& tenant, std::unique_ptr<oracle::Predictor> predictor)
     : setting_(setting),
       workers_(workers),
       poller_(poller),
-      account_(std::make_shared<Account>(std::move(totals))) {
+      tenant_(tenant),
+      account_(std::make_shared<Account>(tenant.account())) {
   ++machine_[setting_.home].sessions;
   if (predictor == nullptr) return;
   prefetcher_.emplace(std::move(predictor), *account_, [this](Handle handle) {

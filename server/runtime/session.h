@@ -19,6 +19,7 @@
 #include "server/runtime/prefetcher.h"
 #include "server/runtime/queues.h"
 #include "server/runtime/strand.h"
+#include "server/runtime/tenant.h"
 #include "server/runtime/transfer.h"
 
 namespace tensord::runtime {
@@ -54,8 +55,8 @@ class Session : public std::enable_shared_from_this<Session> {
   };
 
   // With no predictor, it has no memory oracle.
-  Session(const Setting& setting, kernels::ThreadPool& workers, Poller& poller,
-          std::shared_ptr<Account> totals, std::unique_ptr<oracle::Predictor> predictor = nullptr);
+  Session(const Setting& setting, kernels::ThreadPool& workers, Poller& poller, Tenant& tenant,
+          std::unique_ptr<oracle::Predictor> predictor = nullptr);
   ~Session();
 
   // An error means that the batch was refused whole, or that the session has ended.
@@ -82,6 +83,7 @@ class Session : public std::enable_shared_from_this<Session> {
   // Nothing if it has none. Brings the oracle's counters up to date, which may take a moment.
   std::optional<oracle::Outlook> ConsultOracle();
 
+  Tenant& tenant() const { return tenant_; }
   Account& account() const { return *account_; }
   const std::string& device() const { return machine_.names()[setting_.home]; }
 
@@ -115,6 +117,7 @@ class Session : public std::enable_shared_from_this<Session> {
   Machine& machine_ = setting_.machine;
   kernels::ThreadPool& workers_;
   Poller& poller_;
+  Tenant& tenant_;
   const std::shared_ptr<Account> account_;
   std::optional<Prefetcher> prefetcher_;
   std::atomic<bool> closed_ = false;

@@ -59,7 +59,7 @@ struct Trace {
 };
 
 Trace RunProgram(Runtime& runtime, uint64_t seed, bool optimize) {
-  const std::shared_ptr<Session> session = runtime.OpenAnonymous();
+  const std::shared_ptr<Session> session = runtime.OpenAnonymous(runtime.Enrol("test", {}));
   Trace trace;
   int index = 0;
   for (Batch& batch : test::RandomProgram(seed)) {
@@ -143,8 +143,9 @@ Batch::Op Update(Handle from, Handle to) {
 
 TEST(Session, ClosingEndsItsWorkAndFreesItsTensors) {
   const auto runtime = MakeRuntime(2);
-  const std::string id = runtime->Open({})->id;
-  const std::shared_ptr<Session> session = runtime->Hold(id)->session;
+  Tenant& tenant = runtime->Enrol("test", {});
+  const std::string id = runtime->Open(tenant, {})->id;
+  const std::shared_ptr<Session> session = runtime->Hold(tenant, id)->session;
   ASSERT_TRUE(Execute(*session, {.ops = {Ones(1, 512)}}).ok());
   // Far more work than the test has time for.
   Batch endless;
@@ -157,7 +158,7 @@ TEST(Session, ClosingEndsItsWorkAndFreesItsTensors) {
   while (session->account().Get(Counter::kKernelLaunches) < 3) std::this_thread::yield();
 
   std::promise<absl::Status> closed;
-  runtime->Close(id, [&](absl::Status status) { closed.set_value(std::move(status)); });
+  runtime->Close(tenant, id, [&](absl::Status status) { closed.set_value(std::move(status)); });
   EXPECT_TRUE(closed.get_future().get().ok());
   EXPECT_EQ(running.get().status(), SessionLost());
   EXPECT_EQ(runtime->stats()["live_bytes"], 0);
@@ -166,7 +167,7 @@ TEST(Session, ClosingEndsItsWorkAndFreesItsTensors) {
 
 TEST(Session, CancellingStopsAKernelThatWouldRunForDays) {
   const auto runtime = MakeRuntime(1);
-  const auto session = runtime->OpenAnonymous();
+  const auto session = runtime->OpenAnonymous(runtime->Enrol("test", {}));
   const Batch batch = {
       .ops = {Ones(1, 1 << 24), {.name = "sum", .operands = {Handle{1}}, .results = {2}}},
       .release = {1}};
@@ -179,7 +180,7 @@ TEST(Session, CancellingStopsAKernelThatWouldRunForDays) {
 
 TEST(Session, AnUpdateWithNoRoomKeepsTheOldValue) {
   const auto runtime = MakeRuntime(1, 6 << 10);
-  const auto session = runtime->OpenAnonymous();
+  const auto session = runtime->OpenAnonymous(runtime->Enrol("test", {}));
   ASSERT_TRUE(Execute(*session, {.ops = {Ones(1, 32)}}).ok());
   const auto first_element = [](const BatchResult& result) {
     float value = 0;
@@ -207,7 +208,7 @@ TEST(Session, AfterAFailedFenceNoResultIsTrusted) {
   Hardware hardware;
   hardware.devices.push_back({std::move(owned), kPlenty});
   Runtime runtime({}, std::move(workers), std::move(hardware));
-  const auto session = runtime.OpenAnonymous();
+  const auto session = runtime.OpenAnonymous(runtime.Enrol("test", {}));
   ASSERT_TRUE(Execute(*session, {.ops = {Ones(1, 4), Ones(2, 5)}}).ok());
 
   // It writes in place, so the old value may be gone too.

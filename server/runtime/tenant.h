@@ -1,0 +1,51 @@
+#pragma once
+
+#include <cstdint>
+#include <limits>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <utility>
+
+#include "server/runtime/account.h"
+
+namespace tensord::runtime {
+
+// One of the parties that share the daemon, and the owner of its sessions. It lasts as long as the
+// runtime. Thread-safe.
+class Tenant {
+ public:
+  static constexpr int64_t kNoQuota = std::numeric_limits<int64_t>::max();
+
+  // What the operator grants it.
+  struct Terms {
+    int64_t memory_bytes = kNoQuota;
+    int64_t disk_bytes = kNoQuota;
+    // Busy tenants get time in proportion to this.
+    int weight = 1;
+  };
+
+  Tenant(std::string name, std::shared_ptr<Account> totals)
+      : name_(std::move(name)), account_(std::make_shared<Account>(std::move(totals))) {}
+
+  const std::string& name() const { return name_; }
+  // The parent of its sessions' accounts.
+  const std::shared_ptr<Account>& account() const { return account_; }
+
+  Terms terms() const {
+    const std::lock_guard lock(mutex_);
+    return terms_;
+  }
+  void SetTerms(const Terms& terms) {
+    const std::lock_guard lock(mutex_);
+    terms_ = terms;
+  }
+
+ private:
+  const std::string name_;
+  const std::shared_ptr<Account> account_;
+  mutable std::mutex mutex_;
+  Terms terms_;
+};
+
+}  // namespace tensord::runtime
