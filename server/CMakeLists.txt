@@ -33,6 +33,7 @@ target_link_libraries(tensord_ops PUBLIC tensord_graph absl::int128)
 add_library(tensord_plan STATIC
   plan/buffers.cc plan/emit.cc plan/explain.cc plan/forecast.cc
   plan/fuse.cc plan/kernel_builder.cc plan/layouts.cc
+  plan/costs.cc plan/cuts.cc plan/placement.cc
   plan/plan.cc plan/simplify.cc plan/special.cc plan/together.cc)
 target_link_libraries(tensord_plan PUBLIC tensord_graph absl::flat_hash_set)
 
@@ -60,7 +61,7 @@ add_library(tensord_runtime STATIC
   runtime/strand.cc runtime/transfer.cc runtime/verdicts.cc
   runtime/buffer.cc runtime/eviction.cc runtime/lookahead.cc runtime/mover.cc runtime/provision.cc
   runtime/queues.cc runtime/residency.cc runtime/step_run.cc runtime/excerpt.cc
-  runtime/fallback_log.cc runtime/poller.cc runtime/prefetcher.cc)
+  runtime/circumstances.cc runtime/fallback_log.cc runtime/poller.cc runtime/prefetcher.cc)
 target_link_libraries(tensord_runtime PUBLIC tensord_ops tensord_oracle tensord_plan tensord_device absl::btree
   PRIVATE spdlog::spdlog)
 
@@ -68,7 +69,7 @@ add_subdirectory(rpc)
 
 add_library(tensord_app STATIC
   app/address.cc app/config.cc app/daemon.cc app/devices.cc app/host.cc app/settings.cc
-  app/token_file.cc)
+  app/calibration.cc app/token_file.cc)
 target_link_libraries(tensord_app
   PUBLIC tensord_rpc spdlog::spdlog
   PRIVATE tensord_lstm CLI11::CLI11 tomlplusplus::tomlplusplus absl::time)

@@ -19,6 +19,7 @@ from ..rows import (
     grid_rows,
     network_rows,
 )
+from . import crossover
 from .node import Card, daemon_environment
 from .work import REPLAY_STEPS, Scale, automata, bytes_on_gpu, deep_training
 
@@ -37,7 +38,7 @@ GROUPS = {
         "life-1024",
     ),
     "grids": ("objects", "objects-10x", "search", "do-pile"),
-    "memory": ("spill-train", *BYTES),
+    "memory": ("spill-train", "crossover", *BYTES),
 }
 
 
@@ -205,6 +206,12 @@ def rows(card: Card, scale: Scale) -> dict[str, Race]:
         Race("3x3 convolution of 256x128x28x28", "convolution", on.tensord, (on.eager, on.jax)),
         *_logic_races(on, scale),
         _spilling_race(on, card, scale),
+        Race(
+            f"{crossover.LAYERS} layers on matrices from the client, at each size, on `auto`",
+            "crossover",
+            on.tensord,
+            tally=crossover.tally,
+        ),
         *byte_rows(bytes_on_gpu(scale), queued, *on_host).values(),
         *grid_rows(on.tensord, *scipy, on.cpu).values(),
     )

@@ -13,6 +13,7 @@ from ..libraries import Formula
 from ..logic.work import AUTOMATA, SMALL_AUTOMATA, AutomatonWork
 from ..networks.work import NETWORKS, SMALL_NETWORKS
 from ..work import NUMPY, TUNED, Array, Library, Problem, Work, fma, long_expression, transfer
+from .crossover import Crossover
 from .node import Card
 from .spilling import DeepTraining
 
@@ -26,6 +27,7 @@ TOLERANCES = {"float32": 1e-4, "float16": 3e-3, "bfloat16": 2e-2}
 REPLAY_STEPS = 100
 PIPELINE_STEPS = 16
 EMULATED_SIDE = 64
+CROSSOVER_SIDES = (8, 16, 32, 48, 64, 96, 128, 192, 256, 384, 512)
 
 
 @dataclass(frozen=True)
@@ -191,6 +193,7 @@ def works(scale: Scale) -> dict[str, Problem]:
         "overlap": Layers((4 * side, side // 4), PIPELINE_STEPS),
         "first-call": Work([(4096,)] * 3, long_expression),
         "chain": TUNED["chain"],
+        "crossover": Crossover(tuple(each for each in CROSSOVER_SIDES if 2 * each <= side)),
         "spill-train": deep_training(scale),
         **(SMALL_NETWORKS if side == EMULATED_SIDE else NETWORKS),
         **automata(scale),

@@ -14,7 +14,7 @@ from ..logic.work import Learning, Life, Soft
 from ..networks.frameworks import find_framework
 from ..networks.work import Inference, Training
 from ..work import Array, Work
-from . import backends, jobs, spilling
+from . import backends, crossover, jobs, spilling
 from .work import Large, Layers, Scale, works
 
 
@@ -44,6 +44,8 @@ def _job(name: str, device: str, scale: Scale, work_name: str, inputs: list[Arra
             return jobs.queued(backend, work.formula, [[backend.put(x) for x in inputs]], 1)
         case _, (Training() | Inference()) as work:
             return find_framework(name, device).job(work, inputs, scale.calls)
+        case _, crossover.Crossover():
+            return crossover.sweep(device, inputs)
         case _, spilling.DeepTraining() as work:
             return spilling.training(work, inputs, spills=name == "confined")
         case _, ByteWork() as work:

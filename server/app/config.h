@@ -3,11 +3,13 @@
 
 #include <chrono>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <variant>
 #include <vector>
 
 #include "server/app/address.h"
+#include "server/plan/costs.h"
 
 namespace tensord::app {
 
@@ -22,6 +24,7 @@ struct Config {
   int64_t kernel_cache_size = 0;
   int threads = 0;
   int max_sessions = 0;
+  std::optional<plan::Costs> placement_costs;
   std::chrono::milliseconds lease{};
   std::chrono::milliseconds drain{};
   std::string state_dir;

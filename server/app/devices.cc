@@ -2,12 +2,15 @@
 
 #include <fmt/format.h>
 #include <spdlog/spdlog.h>
+#include <spdlog/stopwatch.h>
 
 #include <algorithm>
+#include <map>
 #include <optional>
 #include <utility>
 
 #include "absl/strings/str_split.h"
+#include "server/app/calibration.h"
 #include "server/app/host.h"
 #include "server/graph/error.h"
 
@@ -50,6 +53,7 @@ class Search {
     found_.devices.push_back({backends_.create_cpu(workers), config_.host_memory > 0
                                                                  ? config_.host_memory
                                                                  : UsableMemoryBytes() / 4 * 3});
+    FindCosts();
     for (runtime::Installation& installed : found_.devices) {
       installed.is_default =
           installed.device->info().name.starts_with(default_kind_.value_or("cpu"));
@@ -58,6 +62,31 @@ class Search {
   }
 
  private:
+  void FindCosts() {
+    std::map<std::string, plan::Costs> by_model;
+    for (size_t i = 0; i + 1 < found_.devices.size(); ++i) {
+      const runtime::Installation& gpu = found_.devices[i];
+      const auto [entry, added] = by_model.try_emplace(gpu.device->info().description);
+      if (added) entry->second = config_.placement_costs ? *config_.placement_costs : Measure(gpu);
+      found_.costs.push_back(entry->second);
+    }
+  }
+
+  plan::Costs Measure(const runtime::Installation& installed) {
+    kernels::Device& gpu = *installed.device;
+    const spdlog::stopwatch watch;
+    const auto costs =
+        MeasureCosts(gpu, installed.memory_limit_bytes, *found_.devices.back().device);
+    if (!costs.ok()) {
+      spdlog::warn("{} could not be measured, so its costs are taken to be typical: {}",
+                   gpu.info().name, std::string(costs.status().message()));
+      return {};
+    }
+    spdlog::info("measured {} and the CPU in {:.0f} ms: --placement-costs {}", gpu.info().name,
+                 watch.elapsed().count() * 1e3, ToString(*costs));
+    return *costs;
+  }
+
   absl::Status AddBest() {
     for (const Backends::Gpu& backend : backends_.gpus) {
       const absl::Status status = AddGpus(backend, std::nullopt);

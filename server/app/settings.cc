@@ -10,6 +10,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
 #include "absl/time/time.h"
+#include "server/app/calibration.h"
 #include "server/runtime/limits.h"
 
 namespace tensord::app {
@@ -96,6 +97,12 @@ absl::Status Devices(const std::string& text, Config& config) {
   return Expected("auto, cpu, cuda[:N] or vulkan[:N], or a list of them");
 }
 
+absl::Status PlacementCosts(const std::string& text, Config& config) {
+  const absl::StatusOr<plan::Costs> costs = ParseCosts(text);
+  if (costs.ok()) config.placement_costs = *costs;
+  return costs.status();
+}
+
 absl::Status Token(const std::string& text, Config& config) {
   // A token read from a file often brings its newline along.
   config.token = std::string(absl::StripAsciiWhitespace(text));
@@ -126,6 +133,8 @@ constexpr Setting kSettings[] = {
     {"predictor", "NAME", "table",
      "What guesses the tensors to prefetch: table, off, or an LSTM's safetensors file",
      Text<&Config::predictor>},
+    {"placement-costs", "LIST", "",
+     "What work costs on each side of auto, or typical; by default it is measured", PlacementCosts},
     {"threads", "N", "", "Compute threads; by default one for each core that is allowed",
      Count<&Config::threads, 1024>},
     {"max-sessions", "N", "4096", "The limit on open sessions",

@@ -75,15 +75,15 @@ class EmitPass {
     }
     if (placed_.fusion.placements[id].stored || node.primitive == Primitive::kInput ||
         node.primitive == Primitive::kResult) {
-      NoteSize(view.slot, node.type);
+      Note(view.slot, node.type, node.device);
     }
     view.strides = strides_[id];
     return view;
   }
 
-  void NoteSize(BufferId buffer, const ir::TensorType& type) {
+  void Note(BufferId buffer, const ir::TensorType& type, graph::DeviceId device) {
     plan_.buffers.resize(plan_.buffer_count);
-    plan_.buffers[buffer] = {type.bytes(), static_cast<int32_t>(SizeOf(type.dtype))};
+    plan_.buffers[buffer] = {type.bytes(), static_cast<int32_t>(SizeOf(type.dtype)), device};
   }
 
   // The part of `view` that a slice reads or an update writes. Their starts are their last inputs.
@@ -166,7 +166,7 @@ class EmitPass {
 
     // As in x[1:] = x[:-1]. Staging the value costs its size; not writing in place would cost x's.
     const View staged = {.slot = plan_.buffer_count++, .strides = ir::DenseStrides(launch.shape)};
-    NoteSize(staged.slot, type);
+    Note(staged.slot, type, node.device);
     Launch write =
         CopyLaunch({type.dtype, launch.shape}, staged, std::exchange(launch.output, staged));
     AddStep({dag_.origins[id], node.device, staged.slot, type, {std::move(launch)}});

@@ -22,10 +22,9 @@ struct Explanation {
   std::string graphviz;
 };
 
-// `inputs` has a printable name for each of the graph's inputs, and `devices` for each device.
-// `home` is the device of a plan with no steps.
+// `inputs` has a printable name for each of the graph's inputs. `home` is the device of a plan with
+// no steps.
 Explanation Explain(const graph::Graph& graph, const Plan& plan, std::span<const OpLabel> ops,
-                    std::span<const std::string> inputs, std::span<const std::string> devices,
-                    graph::DeviceId home);
+                    std::span<const std::string> inputs, graph::DeviceId home);
 
 }  // namespace tensord::plan

@@ -66,9 +66,9 @@ struct Room {
 
 class FusePass {
  public:
-  FusePass(const Dag& dag, bool optimize)
+  FusePass(const Dag& dag, const std::vector<bool>& must_store)
       : dag_(dag),
-        optimize_(optimize),
+        must_store_(must_store),
         uses_(dag.size()),
         counted_(dag.size()),
         holders_(dag.size(), Use::kNobody) {
@@ -184,7 +184,7 @@ class FusePass {
 
   bool Join(NodeId id, Use use) {
     const Node& node = dag_.nodes[id];
-    if (!optimize_ || use.group < 0) return false;
+    if (must_store_[id] || use.group < 0) return false;
     const Room& room = rooms_[use.group];
     const int added = static_cast<int>(node.inputs.size()) + 1;
     if (room.instructions + added > ir::kMaxInstructions) return false;
@@ -247,7 +247,7 @@ class FusePass {
   }
 
   const Dag& dag_;
-  const bool optimize_;
+  const std::vector<bool>& must_store_;
   std::vector<Use> uses_;
   // The last use for which each node was counted as a load.
   std::vector<Use> counted_;
@@ -263,6 +263,20 @@ class FusePass {
 
 }  // namespace
 
-Fusion Fuse(const Dag& dag, bool optimize) { return FusePass(dag, optimize).Run(); }
+Fusion Fuse(const Dag& dag, std::span<const ir::Strides> strides,
+            std::span<const graph::DeviceTraits> devices, bool optimize) {
+  // A cut also stores what its two sides share, which may call for another.
+  constexpr int kMostRounds = 4;
+  std::vector<bool> must_store(dag.size(), !optimize);
+  Fusion fusion = FusePass(dag, must_store).Run();
+  for (int round = 0; round < kMostRounds; ++round) {
+    const std::vector<NodeId> cuts = FindCuts(dag, strides, devices, fusion);
+    if (cuts.empty()) break;
+    for (NodeId id = 0; id < dag.size(); ++id) must_store[id] = fusion.placements[id].stored;
+    for (const NodeId id : cuts) must_store[id] = true;
+    fusion = FusePass(dag, must_store).Run();
+  }
+  return fusion;
+}
 
 }  // namespace tensord::plan

@@ -79,12 +79,19 @@ struct Fusion {
 };
 
 // Decides which nodes are stored, and which kernel computes each of the rest.
-Fusion Fuse(const Dag& dag, bool optimize);
+Fusion Fuse(const Dag& dag, std::span<const ir::Strides> strides,
+            std::span<const graph::DeviceTraits> devices, bool optimize);
+
+// Its part: the nodes that must be stored too, or else a kernel would crowd its accelerator.
+std::vector<NodeId> FindCuts(const Dag& dag, std::span<const ir::Strides> strides,
+                             std::span<const graph::DeviceTraits> devices, const Fusion& fusion);
 
 // Writes the steps, with everything but their `donors` and `frees`. Their buffers are numbered on
 // from the plan's `buffer_count`.
 void EmitSteps(const Dag& dag, const std::vector<ir::Strides>& strides, const Fusion& fusion,
                Plan& plan);
+
+// Then comes PlaceSteps, in placement.h.
 
 // Sets the steps' `companions`.
 void FindCompanions(Plan& plan);

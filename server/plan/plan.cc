@@ -3,6 +3,7 @@
 #include "kernels/ir/key.h"
 #include "server/graph/subgraph.h"
 #include "server/plan/passes.h"
+#include "server/plan/placement.h"
 
 namespace tensord::plan {
 namespace {
@@ -36,6 +37,15 @@ double Launch::work() const {
   }
 }
 
+int64_t SpanOf(const ir::Shape& shape, const ir::Strides& strides) {
+  int64_t span = 1;
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    if (shape[axis] == 0) return 0;
+    span += (shape[axis] - 1) * std::abs(strides[axis]);
+  }
+  return span;
+}
+
 int64_t Plan::bytes() const {
   int64_t total = sizeof(Plan) + Bytes(steps) + Bytes(offsets) + Bytes(checks) + Bytes(results) +
                   Bytes(representatives) + Bytes(buffers);
@@ -61,7 +71,8 @@ std::vector<Result> ResultsOf(const graph::Subgraph& subgraph) {
   return results;
 }
 
-Plan MakePlan(const graph::Graph& graph, std::span<const Result> results, bool optimize) {
+Plan MakePlan(const graph::Graph& graph, std::span<const Result> results, bool optimize,
+              const Circumstances& circumstances) {
   Plan plan;
   BufferId input_count = 0;
   for (NodeId id = 0; id < graph.size(); ++id) {
@@ -71,18 +82,21 @@ Plan MakePlan(const graph::Graph& graph, std::span<const Result> results, bool o
   Dag dag = Simplify(graph, results, optimize, plan.representatives);
   if (optimize) BringTogether(dag);
   const std::vector<ir::Strides> strides = AssignLayouts(dag);
-  EmitSteps(dag, strides, Fuse(dag, optimize), plan);
+  EmitSteps(dag, strides, Fuse(dag, strides, graph.settings.devices, optimize), plan);
+  PlaceSteps(graph, results, circumstances, plan);
   if (optimize) FindCompanions(plan);
   AssignBuffers(plan, results, input_count, optimize);
   Forecast(plan, input_count);
   return plan;
 }
 
-std::string PlanKey(std::string graph_structure, std::span<const Result> results, bool optimize) {
+std::string PlanKey(std::string graph_structure, std::span<const Result> results, bool optimize,
+                    const Circumstances& circumstances) {
   ir::KeyWriter key;
   key.Add(optimize);
-  for (const Result& result : results) key.Add(result.node, result.layout, result.in_place);
-  return std::move(graph_structure) + std::move(key).Finish();
+  for (const Result& result : results)
+    key.Add(result.node, result.layout, result.in_place, result.is_fetched);
+  return std::move(graph_structure) + circumstances.Key() + std::move(key).Finish();
 }
 
 }  // namespace tensord::plan

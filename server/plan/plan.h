@@ -58,6 +58,9 @@ struct Launch {
   double work() const;
 };
 
+// The elements from a view's first in memory to its last.
+int64_t SpanOf(const ir::Shape& shape, const ir::Strides& strides);
+
 // The value that an update starts from.
 struct Base {
   View view;
@@ -79,6 +82,30 @@ struct Call {
   int32_t restored;
 };
 
+// Why a step runs where it does.
+struct Choice {
+  enum class Reason : uint8_t {
+    kPinned,
+    kReadsFromGpu,   // `operand` is there.
+    kWithGradients,  // It finds attention's statistics for gradients on the GPU.
+    kCompared,       // By its own estimates.
+    kLoopOnGpu,      // Some of the loop's data is there.
+    // The estimates of these two are totals: of the steps that would have gone to the GPU, and of
+    // one iteration.
+    kNotWorthTheTrip,
+    kWholeLoop,
+  };
+
+  Reason reason = Reason::kPinned;
+  BufferId operand = 0;
+  float cpu_seconds = 0;
+  float gpu_seconds = 0;
+  // To bring its operands to the GPU.
+  float crossing_seconds = 0;
+  // What later steps gain from finding its result on the GPU.
+  float later_seconds = 0;
+};
+
 // Fills one buffer, or those of a call. Everything that a step computes flows into that buffer, so
 // a failure spoils exactly the steps that read it, however much was fused.
 struct Step {
@@ -98,6 +125,7 @@ struct Step {
   bool fallback = false;
   // Its device is automatic, and it runs on the host.
   bool on_host = false;
+  Choice choice;
   // So many steps after it may run in its launch.
   int32_t companions = 0;
 
@@ -125,9 +153,15 @@ struct Check {
   bool lowered = false;
 };
 
+// Of a buffer above this part of an accelerator, a step loads only the range that it reads.
+inline constexpr int64_t kLargeBufferDivisor = 4;
+
 struct BufferUse {
   int64_t bytes = 0;
   int32_t element_bytes = 1;
+  graph::DeviceId device = 0;
+  // It is automatic, and expected to be on the host.
+  bool on_host = false;
   // The position of a step. One past the last counts on into a next run of the plan.
   int32_t first_read = 0;
 };
@@ -169,15 +203,21 @@ struct Result {
   Layout layout;
   // It is an update that takes over its base even with `optimize` off.
   bool in_place = false;
+  // The host reads it as soon as it is there.
+  bool is_fetched = false;
 };
 
 // Its results, and then what it reports.
 std::vector<Result> ResultsOf(const graph::Subgraph& subgraph);
 
+struct Circumstances;
+
 // With `optimize` off, every primitive is a kernel of its own and writes a new buffer.
-Plan MakePlan(const graph::Graph& graph, std::span<const Result> results, bool optimize);
+Plan MakePlan(const graph::Graph& graph, std::span<const Result> results, bool optimize,
+              const Circumstances& circumstances);
 
 // Equal for two calls of MakePlan if, and only if, their arguments have the same structure.
-std::string PlanKey(std::string graph_structure, std::span<const Result> results, bool optimize);
+std::string PlanKey(std::string graph_structure, std::span<const Result> results, bool optimize,
+                    const Circumstances& circumstances);
 
 }  // namespace tensord::plan

@@ -125,9 +125,9 @@ void BringTogether(Dag& dag) {
 
 void FindCompanions(Plan& plan) {
   for (auto first = plan.steps.begin(); first != plan.steps.end(); first += 1 + first->companions) {
-    // Buffers are numbered in the order of the steps that fill them.
+    // The steps of one side fill buffers in the order of their numbers.
     const auto joins = [&](const Step& step) {
-      return CanShare(step) && step.device == first->device &&
+      return CanShare(step) && step.device == first->device && step.on_host == first->on_host &&
              (step.reads.empty() || step.reads.back() < first->output);
     };
     int64_t bytes = 0;

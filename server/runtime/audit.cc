@@ -9,7 +9,7 @@ Audit::~Audit() {
 }
 
 ErrorSlots& Audit::SlotsFor(const plan::Plan& plan, const graph::Graph& graph) {
-  ErrorSlots*& slots = by_graph_[&graph];
+  ErrorSlots*& slots = by_plan_[{&plan, &graph}];
   if (slots == nullptr) {
     slots = &entries_.emplace_back(Entry{plan, graph, {plan, graph, queues_}}).slots;
   }

@@ -35,7 +35,7 @@ class Audit {
   Queues& queues_;
   // In the order in which they first ran.
   std::deque<Entry> entries_;
-  absl::flat_hash_map<const graph::Graph*, ErrorSlots*> by_graph_;
+  absl::flat_hash_map<std::pair<const plan::Plan*, const graph::Graph*>, ErrorSlots*> by_plan_;
   bool reading_ = false;
   absl::Status status_;
 };

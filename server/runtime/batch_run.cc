@@ -4,6 +4,7 @@
 #include <chrono>
 #include <utility>
 
+#include "server/runtime/circumstances.h"
 #include "server/runtime/transfer.h"
 
 namespace tensord::runtime {
@@ -94,7 +95,8 @@ void BatchRun::Plan() {
   if (lowering_.is_last()) scope_.DropCells();
   for (const size_t name : lowering_.spent) scope_.names[name].cell.reset();
   preparation_.emplace(lanes_.machine(), lowering_.graph, lowering_.graph.Structure(),
-                       lowering_.results, batch_.optimize, lanes_.account());
+                       lowering_.results, batch_.optimize,
+                       CircumstancesOf(lanes_.machine(), lowering_), lanes_.account());
 }
 
 Pause BatchRun::StoreInputs() {

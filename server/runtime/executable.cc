@@ -45,15 +45,16 @@ Executable::Kernels KernelsForHost(Machine& machine, const plan::Step& step, Acc
 }
 
 Preparation::Preparation(Machine& machine, const graph::Graph& graph, std::string structure,
-                         std::span<const plan::Result> results, bool optimize, Account& account)
+                         std::span<const plan::Result> results, bool optimize,
+                         const plan::Circumstances& circumstances, Account& account)
     : machine_(machine),
       account_(account),
-      key_(plan::PlanKey(std::move(structure), results, optimize)),
+      key_(plan::PlanKey(std::move(structure), results, optimize, circumstances)),
       executable_(machine.plans().Find(key_)) {
   account.Add(executable_ ? Counter::kPlanCacheHits : Counter::kPlanCacheMisses);
   if (executable_ != nullptr) return;
   executable_ = draft_ = std::make_shared<Executable>();
-  draft_->plan = plan::MakePlan(graph, results, optimize);
+  draft_->plan = plan::MakePlan(graph, results, optimize, circumstances);
   draft_->kernels.resize(draft_->plan.steps.size());
   for (graph::NodeId id = 0; id < graph.size(); ++id) {
     const bool needed = draft_->plan.representatives[id] != graph::kNoNode;

@@ -45,7 +45,8 @@ class Preparation {
  public:
   // `structure` is the graph's.
   Preparation(Machine& machine, const graph::Graph& graph, std::string structure,
-              std::span<const plan::Result> results, bool optimize, Account& account);
+              std::span<const plan::Result> results, bool optimize,
+              const plan::Circumstances& circumstances, Account& account);
 
   // Once `interruption` gives an error, the kernels that remain fail with it.
   Pause Advance(Task::Turn turn, const StopCheck& interruption);

@@ -4,6 +4,7 @@
 #include "server/graph/subgraph.h"
 #include "server/graph/views.h"
 #include "server/ops/registry.h"
+#include "server/runtime/circumstances.h"
 #include "server/runtime/limits.h"
 
 namespace tensord::runtime {
@@ -53,32 +54,52 @@ std::string ExplainSubgraph(const graph::Subgraph& subgraph, const plan::Plan& p
   for (size_t slot = 0; slot < subgraph.parameters.size(); ++slot) {
     inputs.push_back(fmt::format("parameter {}", slot));
   }
-  return plan::Explain(subgraph.graph, plan, ops, inputs, setting.machine.names(), setting.home)
-      .text;
+  return plan::Explain(subgraph.graph, plan, ops, inputs, setting.home).text;
+}
+
+std::vector<plan::Presence> ExpectedArguments(const plan::Call& call, const plan::Plan& plan,
+                                              const plan::Circumstances& circumstances) {
+  std::vector<plan::Presence> arguments;
+  for (const plan::View& argument : call.arguments) {
+    if (argument.slot < std::ssize(circumstances.inputs)) {
+      // By the time of the call, it has arrived.
+      arguments.push_back(std::min(circumstances.inputs[argument.slot], plan::Presence::kOnHost));
+    } else {
+      const bool on_host = plan.buffers[argument.slot].on_host;
+      arguments.push_back(on_host ? plan::Presence::kOnHost : plan::Presence::kOnGpu);
+    }
+  }
+  return arguments;
 }
 
 // Appends the plans of the subgraphs that a plan calls, each once.
 struct CallExplainer {
-  void Add(const graph::Graph& graph, const plan::Plan& plan, const std::string& place) {
+  void Add(const graph::Graph& graph, const plan::Plan& plan,
+           const plan::Circumstances& circumstances, const std::string& place) {
     for (size_t i = 0; i < plan.steps.size() && text.size() < kMostProgramTextBytes; ++i) {
       if (!plan.steps[i].call) continue;
       const graph::Subgraph& subgraph = *graph.subgraph(plan.steps[i].call->subgraph);
       const std::string step = fmt::format("step {}{}", i, place);
       text += fmt::format("\n{} of {}\n", subgraph.loop ? "each iteration" : "the program", step);
-      if (const auto [first, added] = shown.emplace(&subgraph, step); !added) {
+      const plan::Circumstances inside = CircumstancesOf(
+          setting.machine, subgraph, ExpectedArguments(*plan.steps[i].call, plan, circumstances),
+          circumstances.iterations);
+      if (const auto [first, added] = shown.emplace(std::pair(&subgraph, inside.Key()), step);
+          !added) {
         text += fmt::format("as that of {}\n", first->second);
         continue;
       }
-      const plan::Plan own = plan::MakePlan(subgraph.graph, plan::ResultsOf(subgraph), optimize);
+      const plan::Plan own =
+          plan::MakePlan(subgraph.graph, plan::ResultsOf(subgraph), optimize, inside);
       text += ExplainSubgraph(subgraph, own, setting);
-      Add(subgraph.graph, own, " in " + step);
+      Add(subgraph.graph, own, inside, " in " + step);
     }
   }
 
   const Setting& setting;
   bool optimize;
   std::string& text;
-  absl::flat_hash_map<const graph::Subgraph*, std::string> shown;
+  absl::flat_hash_map<std::pair<const graph::Subgraph*, std::string>, std::string> shown;
 };
 
 }  // namespace
@@ -104,15 +125,17 @@ plan::Explanation ExplainBatch(const Batch& batch, const Scope& scope, const Set
   for (const Lowering::Input& input : lowering.inputs) {
     inputs.push_back(fmt::format("handle {}", input.handle));
   }
-  const plan::Plan plan = plan::MakePlan(lowering.graph, lowering.results, batch.optimize);
-  plan::Explanation explanation =
-      plan::Explain(lowering.graph, plan, ops, inputs, setting.machine.names(), setting.home);
+  const plan::Circumstances circumstances = CircumstancesOf(setting.machine, lowering);
+  const plan::Plan plan =
+      plan::MakePlan(lowering.graph, lowering.results, batch.optimize, circumstances);
+  plan::Explanation explanation = plan::Explain(lowering.graph, plan, ops, inputs, setting.home);
   if (!lowering.is_last()) {
     explanation.text += fmt::format(
         "op {} ({}) has a shape that depends on data: the rest is planned when that is known\n",
         progress.next_op, ops.back().name);
   }
-  CallExplainer{setting, batch.optimize, explanation.text}.Add(lowering.graph, plan, "");
+  CallExplainer{setting, batch.optimize, explanation.text}.Add(lowering.graph, plan, circumstances,
+                                                               "");
   return explanation;
 }
 

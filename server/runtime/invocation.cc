@@ -1,9 +1,11 @@
 #include "server/runtime/invocation.h"
 
+#include <algorithm>
 #include <cstring>
 #include <utility>
 
 #include "server/graph/error.h"
+#include "server/runtime/circumstances.h"
 
 namespace tensord::runtime {
 namespace {
@@ -50,19 +52,33 @@ Pause Invocation::Advance() {
   // clang-format on
 }
 
+plan::Circumstances Invocation::Survey() const {
+  absl::InlinedVector<plan::Presence, 16> arguments;
+  for (size_t slot = 0; slot < inputs_.size(); ++slot) {
+    if (!subgraph_.parameters[slot].is_stack)
+      arguments.push_back(PresenceOf(*inputs_[slot].buffer));
+  }
+  return CircumstancesOf(stage_.lanes.machine(), subgraph_, arguments,
+                         caller_ != nullptr ? caller_->circumstances_->iterations : 1);
+}
+
 Pause Invocation::Prepare() {
-  if (!stage_.prepared.contains(&subgraph_)) {
+  if (!circumstances_) circumstances_ = Survey();
+  std::shared_ptr<const Executable>& prepared = stage_.prepared[&subgraph_][circumstances_->Key()];
+  if (prepared == nullptr) {
     // Compiling may take longer than running.
     if (absl::Status stop = Stopped(); !stop.ok()) return Stop(std::move(stop));
     if (!preparation_) {
       preparation_.emplace(stage_.lanes.machine(), subgraph_.graph, subgraph_.structure,
-                           plan::ResultsOf(subgraph_), stage_.optimize, stage_.lanes.account());
+                           plan::ResultsOf(subgraph_), stage_.optimize, *circumstances_,
+                           stage_.lanes.account());
     }
     if (Pause pause = preparation_->Advance(Task::Turn::kFull, stage_.audience.interruption)) {
       return pause;
     }
-    stage_.prepared[&subgraph_] = preparation_->executable();
+    prepared = preparation_->executable();
   }
+  executable_ = prepared.get();
   phase_ = Phase::kAllocate;
   return std::nullopt;
 }
@@ -71,10 +87,8 @@ Pause Invocation::AllocateStacks() {
   for (size_t slot = 0; slot < inputs_.size(); ++slot) {
     if (inputs_[slot].buffer != nullptr) continue;
     const graph::Node& stack = subgraph_.graph[subgraph_.parameters[slot].node];
-    const int64_t bytes = stack.type.bytes();
-    const bool automatic = subgraph_.graph.settings.devices[stack.device].is_automatic;
-    auto buffer =
-        stage_.queues.NewBuffer(stack.device, bytes, {}, automatic && bytes <= kSmallCopyBytes);
+    const bool on_host = std::ranges::any_of(executable_->plan.steps, &plan::Step::on_host);
+    auto buffer = stage_.queues.NewBuffer(stack.device, stack.type.bytes(), {}, on_host);
     if (stage_.queues.MayFindRoom(buffer.status())) return stage_.queues.FreeMemory();
     if (!buffer.ok()) {
       return Stop(graph::WithContext(buffer.status(), fmt::format("keeping {} from its iterations",
@@ -97,9 +111,8 @@ Pause Invocation::Begin() {
   if (absl::Status stop = Stopped(); !stop.ok()) return Stop(std::move(stop));
 
   if (!execution_) {
-    const Executable& executable = *stage_.prepared[&subgraph_];
-    execution_.emplace(stage_, executable, subgraph_.graph,
-                       audit_->SlotsFor(executable.plan, subgraph_.graph), this);
+    execution_.emplace(stage_, *executable_, subgraph_.graph,
+                       audit_->SlotsFor(executable_->plan, subgraph_.graph), this);
   }
   scalars_[subgraph_.iteration] = loop_.reverse ? loop_.count - 1 - iterations_ : iterations_;
   std::vector<Storage> inputs(inputs_.size());

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "server/graph/subgraph.h"
+#include "server/plan/placement.h"
 #include "server/runtime/audit.h"
 #include "server/runtime/execution.h"
 
@@ -45,6 +46,7 @@ class Invocation {
   Pause Look();
   Pause End();
 
+  plan::Circumstances Survey() const;
   void EndIteration();
   Pause Report();
   Pause ReadScalars(std::span<const Storage> scalars, std::span<const graph::NodeId> nodes);
@@ -68,7 +70,10 @@ class Invocation {
   const std::shared_ptr<Audit> audit_;
 
   Phase phase_ = Phase::kPrepare;
+  std::optional<plan::Circumstances> circumstances_;
   std::optional<Preparation> preparation_;
+  // The stage holds it.
+  const Executable* executable_ = nullptr;
   std::optional<Execution> execution_;
   std::vector<uint64_t> scalars_;
   // By parameter, between iterations.

@@ -9,8 +9,7 @@
 
 namespace tensord::runtime {
 
-// Of a buffer above this part of an accelerator, a step loads only what it reads.
-inline constexpr int64_t kLargeBufferDivisor = 4;
+using plan::kLargeBufferDivisor;
 
 // What the steps after one will need on its accelerator.
 class Lookahead {

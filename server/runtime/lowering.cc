@@ -219,10 +219,10 @@ class Lowerer {
     return nullptr;
   }
 
-  Lowering::Stored Store(const Binding& binding, Layout layout) {
+  Lowering::Stored Store(const Binding& binding, Layout layout, bool is_fetched = false) {
     const auto* node = std::get_if<NodeId>(&binding);
     if (node == nullptr) return {binding};
-    out_.results.push_back({*node, layout});
+    out_.results.push_back({.node = *node, .layout = layout, .is_fetched = is_fetched});
     return {binding, out_.results.size() - 1};
   }
 
@@ -241,8 +241,9 @@ class Lowerer {
           want = Batch::Want::kType;
         }
       }
-      const bool dense = want == Batch::Want::kElements || want == Batch::Want::kTensor;
-      out_.outputs.push_back({want, Store(binding, dense ? Layout::kRowMajor : Layout::kGapless)});
+      const bool is_fetched = want == Batch::Want::kElements || want == Batch::Want::kTensor;
+      out_.outputs.push_back(
+          {want, Store(binding, is_fetched ? Layout::kRowMajor : Layout::kGapless, is_fetched)});
     }
   }
 

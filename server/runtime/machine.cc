@@ -37,6 +37,7 @@ absl::Status WithNoRoomOnHost(const absl::Status& failure) {
 
 Machine::Machine(Hardware hardware, int threads)
     : passed_over_(std::move(hardware.passed_over)),
+      costs_(std::move(hardware.costs)),
       compilers_(std::make_unique<kernels::ThreadPool>(CompilerThreads(hardware, threads))),
       auto_is_default_(hardware.auto_is_default && hardware.devices.size() > 1) {
   for (Installation& installed : hardware.devices) {
@@ -57,6 +58,7 @@ Machine::Machine(Hardware hardware, int threads)
                        .memory_bytes = info.is_accelerator ? engine.pool().limit_bytes() : 0});
   };
   const size_t accelerators = engines_.size() - 1;
+  costs_.resize(accelerators);
   for (size_t id = 0; id < accelerators; ++id) {
     engines_[id].SpillTo(engines_.back());
     add(engines_[id], id, false);

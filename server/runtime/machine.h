@@ -11,6 +11,7 @@
 #include "absl/status/statusor.h"
 #include "kernels/lru_cache.h"
 #include "server/ops/call.h"
+#include "server/plan/costs.h"
 #include "server/runtime/engine.h"
 
 namespace tensord::runtime {
@@ -30,6 +31,8 @@ struct Hardware {
   std::vector<PassedOver> passed_over;
   // A session that names no device is on "auto", rather than pinned.
   bool auto_is_default = false;
+  // By accelerator. Any that is left out is typical.
+  std::vector<plan::Costs> costs;
 };
 
 // Adds to an accelerator's failure that the host could not take its place.
@@ -58,6 +61,7 @@ class Machine {
   kernels::LruCache<const Executable>& plans() { return plans_; }
   ops::TraceCache& traces() { return traces_; }
   std::span<const graph::DeviceTraits> traits() const { return traits_; }
+  std::span<const plan::Costs> costs() const { return costs_; }
   // How many kernels can compile at once.
   int compilers() const { return compilers_->size(); }
 
@@ -91,6 +95,7 @@ class Machine {
   std::vector<Hardware::PassedOver> passed_over_;
   std::vector<std::string> names_;
   std::vector<graph::DeviceTraits> traits_;
+  std::vector<plan::Costs> costs_;
   std::unique_ptr<kernels::ThreadPool> compilers_;
   std::deque<Engine> engines_;
   std::vector<Engine*> engine_of_;

@@ -28,7 +28,10 @@ struct Stage {
   bool optimize;
   Task::Turn turn = Task::Turn::kFull;
   // A device may use their kernels until the queues are drained.
-  absl::flat_hash_map<const graph::Subgraph*, std::shared_ptr<const Executable>> prepared;
+  // They are by subgraph, and then by the key of their circumstances.
+  absl::flat_hash_map<const graph::Subgraph*,
+                      absl::flat_hash_map<std::string, std::shared_ptr<const Executable>>>
+      prepared;
 };
 
 }  // namespace tensord::runtime

@@ -29,7 +29,7 @@ class GpuTest : public testing::Test {
   void SetUp() override {
     const std::filesystem::path stand_in = StandInDir();
     if (stand_in.empty()) GTEST_SKIP() << "the stand-in CUDA driver was not built";
-    daemon.emplace(DaemonOptions{.flags = {"--device", "cuda"},
+    daemon.emplace(DaemonOptions{.flags = {"--device", "cuda", "--placement-costs", "typical"},
                                  .environment = {"LD_LIBRARY_PATH=" + stand_in.string(),
                                                  "FAKE_CUDA_CONTROL=" + switches.path().string()}});
   }

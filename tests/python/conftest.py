@@ -132,7 +132,8 @@ def stand_in(bin_dir, request, tmp_path_factory):
         pytest.skip("it needs the stand-in CUDA driver")
     if not (libraries / "libcuda.so.1").exists():
         pytest.skip("the stand-in CUDA driver was not built")
-    yield {"LD_LIBRARY_PATH": libraries}
+    # Measuring it would take time, and show in its trace and in the daemon's counters.
+    yield {"LD_LIBRARY_PATH": libraries, "TENSORD_PLACEMENT_COSTS": "typical"}
     if not any(item.get_closest_marker("long") for item in request.session.items):
         # Every daemon's kernel cache lies under here, and names its files by their content.
         root = tmp_path_factory.getbasetemp()

@@ -66,6 +66,9 @@ def test_a_file_as_windows_saves_it(start_client, tmp_path):
 @pytest.mark.parametrize(
     ("name", "text", "words"),
     [
+        ("placement-costs", "gpu-lunch=3us", "gpu-launch=3.00us"),
+        ("placement-costs", "gpu-launch=3", "gpu-launch to be a time"),
+        ("placement-costs", "bus-bandwidth=nan", "bus-bandwidth to be an amount"),
         ("host-memory", "64", "512MiB"),
         ("host-memory", "64M", "512MiB"),
         ("host-memory", "1,5GiB", "1.5GiB"),
