@@ -69,7 +69,8 @@ add_subdirectory(rpc)
 
 add_library(tensord_app STATIC
   app/address.cc app/config.cc app/daemon.cc app/devices.cc app/host.cc app/settings.cc
-  app/calibration.cc app/token_file.cc)
+  app/calibration.cc app/token_file.cc
+  app/config_file.cc app/tenants.cc)
 target_link_libraries(tensord_app
   PUBLIC tensord_rpc spdlog::spdlog
   PRIVATE tensord_lstm CLI11::CLI11 tomlplusplus::tomlplusplus absl::time)

@@ -1,17 +1,14 @@
 #include "server/app/config.h"
 
 #include <fmt/format.h>
-#include <fmt/ranges.h>
-#include <toml++/toml.h>
 
 #include <CLI/CLI.hpp>
-#include <algorithm>
 #include <cstdlib>
-#include <filesystem>
 #include <map>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_replace.h"
+#include "server/app/config_file.h"
 #include "server/app/settings.h"
 #include "server/graph/error.h"
 
@@ -20,72 +17,42 @@ namespace {
 
 constexpr int kUsageError = 2;
 
-// A setting's text, and where it came from.
-struct Given {
-  std::string text;
-  std::string origin;
-};
-using Choices = std::map<std::string_view, Given>;
-
 std::string Variable(std::string_view name) {
   return "TENSORD_" + absl::AsciiStrToUpper(absl::StrReplaceAll(std::string(name), {{"-", "_"}}));
 }
 
-// As a flag would spell it.
-std::optional<std::string> TextOf(const toml::node& node) {
-  if (const auto* text = node.as_string()) return text->get();
-  if (const auto* number = node.as_integer()) return std::to_string(number->get());
-  if (const auto* flag = node.as_boolean()) return flag->get() ? "true" : "false";
-  const toml::array* list = node.as_array();
-  if (list == nullptr || !list->is_homogeneous(toml::node_type::string)) return std::nullopt;
-  std::vector<std::string> items;
-  for (const toml::node& item : *list) items.push_back(item.as_string()->get());
-  return fmt::format("{}", fmt::join(items, ","));
-}
-
-absl::Status ReadFile(const std::string& path, Choices& choices) {
-  const auto at = [&](const toml::source_region& where) {
-    return where.begin.line == 0 ? path : fmt::format("{}:{}", path, where.begin.line);
-  };
-  if (std::error_code error; std::filesystem::is_directory(path, error)) {
-    return absl::InvalidArgumentError(path + ": expected a TOML file, not a directory");
-  }
-  toml::table table;
-  try {
-    table = toml::parse_file(path);
-  } catch (const toml::parse_error& error) {
-    return absl::InvalidArgumentError(
-        fmt::format("{}: {}", at(error.source()), error.description()));
-  }
-  for (const auto& [key, node] : table) {
-    const auto refuse = [&, &key = key](std::string_view problem) {
-      return absl::InvalidArgumentError(
-          fmt::format("{}: {} {}", at(key.source()), graph::Quote(key.str()), problem));
-    };
-    const std::string name = absl::StrReplaceAll(std::string(key.str()), {{"_", "-"}});
-    const auto setting = std::ranges::find(Settings(), name, &Setting::name);
-    if (setting == Settings().end()) return refuse("is not a setting; tensord --help lists them");
-    const std::optional<std::string> text = TextOf(node);
-    if (!text) return refuse("must be a string, a whole number or a boolean");
-    if (!choices.emplace(setting->name, Given{*text, at(key.source()) + ": " + name}).second) {
-      return refuse("is set twice");
-    }
-  }
-  return absl::OkStatus();
-}
-
-absl::Status Apply(const Choices& choices, Config& config) {
-  for (const Setting& setting : Settings()) {
+template <typename Target>
+absl::Status Apply(std::span<const SettingOf<Target>> settings, const Choices& choices,
+                   Target& target) {
+  for (const auto& setting : settings) {
     const auto choice = choices.find(setting.name);
     if (choice == choices.end() && setting.fallback.empty()) continue;
     const Given given =
         choice != choices.end() ? choice->second : Given{std::string(setting.fallback)};
-    if (const absl::Status status = setting.parse(given.text, config); !status.ok()) {
+    if (const absl::Status status = setting.parse(given.text, target); !status.ok()) {
       return graph::WithContext(
           status, setting.secret ? given.origin : given.origin + " " + graph::Quote(given.text));
     }
   }
   return absl::OkStatus();
+}
+
+absl::Status CheckTokensDiffer(const Config& config, const ConfigFile& given) {
+  absl::Status status;
+  std::map<rpc::TokenHash, std::string> origins;
+  const auto add = [&](const rpc::TokenHash& token, const Given& where) {
+    if (const auto [first, is_new] = origins.emplace(token, where.origin); !is_new) {
+      status.Update(absl::InvalidArgumentError(fmt::format(
+          "{}: one token is listed twice, here and at {}; a token stands for one tenant",
+          where.origin, first->second)));
+    }
+  };
+  if (!config.token.empty()) add(rpc::HashToken(config.token), given.daemon.at("token"));
+  for (const auto& token : config.admin_tokens) add(token, given.daemon.at("admin-tokens"));
+  for (const auto& [name, tenant] : config.tenants) {
+    for (const auto& token : tenant.tokens) add(token, given.tenants.at(name).at("tokens"));
+  }
+  return status;
 }
 
 absl::Status CheckSafety(const Config& config) {
@@ -102,6 +69,27 @@ absl::Status CheckSafety(const Config& config) {
         config.listen.ToString()));
   }
   return absl::OkStatus();
+}
+
+// `overrides` are the flags and variables.
+absl::StatusOr<Config> Resolve(const std::string& path, const Choices& overrides) {
+  auto given = path.empty() ? ConfigFile() : ReadConfigFile(path);
+  if (!given.ok()) return given.status();
+  // A fault in the file is one even where a flag hides it.
+  Config file_alone;
+  absl::Status status = Apply(Settings(), given->daemon, file_alone);
+  for (const auto& [name, choice] : overrides) given->daemon[name] = choice;
+
+  Config config;
+  status.Update(Apply(Settings(), given->daemon, config));
+  config.tenants.try_emplace(kDefaultTenant);
+  for (const auto& [name, choices] : given->tenants) {
+    status.Update(Apply(TenantSettings(), choices, config.tenants[name]));
+  }
+  if (status.ok()) status = CheckTokensDiffer(config, *given);
+  if (status.ok()) status = CheckSafety(config);
+  if (!status.ok()) return status;
+  return config;
 }
 
 void Declare(CLI::App& app, const Setting& setting, Choices& flags) {
@@ -124,9 +112,9 @@ void Declare(CLI::App& app, const Setting& setting, Choices& flags) {
 }  // namespace
 
 std::variant<Config, int> LoadConfig(int argc, char** argv) {
-  Config config;
   Choices choices;
   std::string file;
+  bool list_ops = false;
   CLI::App app("Keeps tensors for light clients, and runs their batches of ops.", "tensord");
   app.footer(
       "Each option is also a variable (TENSORD_HOST_MEMORY) and a key of the config file\n"
@@ -136,7 +124,7 @@ std::variant<Config, int> LoadConfig(int argc, char** argv) {
   for (const Setting& setting : Settings()) {
     if (!setting.secret) Declare(app, setting, choices);
   }
-  app.add_flag("--list-ops", config.list_ops, "Print the ops as JSON, and exit");
+  app.add_flag("--list-ops", list_ops, "Print the ops as JSON, and exit");
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {
@@ -149,15 +137,13 @@ std::variant<Config, int> LoadConfig(int argc, char** argv) {
     const char* text = std::getenv(variable.c_str());
     if (text != nullptr && *text != '\0') choices.emplace(setting.name, Given{text, variable});
   }
-  Choices from_file;
-  absl::Status status = file.empty() ? absl::OkStatus() : ReadFile(file, from_file);
-  choices.merge(from_file);
-
-  if (status.ok()) status = Apply(choices, config);
-  if (status.ok()) status = CheckSafety(config);
-  if (status.ok()) return config;
-  fmt::print(stderr, "tensord: {}\n", std::string(status.message()));
-  return kUsageError;
+  auto config = Resolve(file, choices);
+  if (!config.ok()) {
+    fmt::print(stderr, "tensord: {}\n", std::string(config.status().message()));
+    return kUsageError;
+  }
+  config->list_ops = list_ops;
+  return *std::move(config);
 }
 
 }  // namespace tensord::app

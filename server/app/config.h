@@ -3,15 +3,34 @@
 
 #include <chrono>
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <variant>
 #include <vector>
 
+#include "absl/status/statusor.h"
 #include "server/app/address.h"
 #include "server/plan/costs.h"
+#include "server/rpc/access.h"
 
 namespace tensord::app {
+
+// The operator's, which always exists.
+inline constexpr char kDefaultTenant[] = "default";
+
+// A setting's text, and where it came from.
+struct Given {
+  std::string text;
+  std::string origin;
+};
+// By the setting's name.
+using Choices = std::map<std::string_view, Given>;
+
+struct TenantConfig : runtime::Tenant::Terms {
+  std::vector<rpc::TokenHash> tokens;
+};
 
 struct Config {
   Address listen;
@@ -34,6 +53,8 @@ struct Config {
   std::string predictor;
   // Empty where the daemon should make one.
   std::string token;
+  std::vector<rpc::TokenHash> admin_tokens;
+  std::map<std::string, TenantConfig> tenants;
   std::string tls_cert;
   std::string tls_key;
   std::string log_level;

@@ -19,6 +19,7 @@
 #include "absl/strings/match.h"
 #include "kernels/ir/check.h"
 #include "server/app/host.h"
+#include "server/app/tenants.h"
 #include "server/app/token_file.h"
 #include "server/graph/error.h"
 #include "server/oracle/lstm.h"
@@ -148,11 +149,10 @@ void LogHardware(const runtime::Machine& machine) {
 absl::Status Serve(const Config& config, const Backends& backends) {
   CatchStopSignals();
   KeepHeapPages();
-  rpc::Server::Options options = {
-      .address = config.listen.ToString(),
-      .metrics_address = config.metrics_listen.ToString(),
-      .token = config.token.empty() ? runtime::RandomSecret() : config.token,
-      .optimize = !config.no_optimize};
+  const std::string token = config.token.empty() ? runtime::RandomSecret() : config.token;
+  rpc::Server::Options options = {.address = config.listen.ToString(),
+                                  .metrics_address = config.metrics_listen.ToString(),
+                                  .optimize = !config.no_optimize};
   absl::Status status = ReadPem(config.tls_cert, options.tls_certificate);
   status.Update(ReadPem(config.tls_key, options.tls_key));
   if (!status.ok()) return status;
@@ -166,6 +166,7 @@ absl::Status Serve(const Config& config, const Backends& backends) {
   if (!hardware.ok()) return hardware.status();
   runtime::Runtime runtime({config.lease, config.max_sessions, *predictor}, std::move(workers),
                            *std::move(hardware));
+  options.grants = EnrolTenants(config, token, runtime);
   const runtime::Machine& machine = runtime.machine();
   machine.lost().Then(AskToStop);
   const auto started = rpc::Server::Start(runtime, options);
@@ -174,7 +175,7 @@ absl::Status Serve(const Config& config, const Backends& backends) {
   const Address bound = {config.listen.host, server.port()};
   const Address metrics = {config.metrics_listen.host, server.metrics_port()};
   std::vector<fs::path> token_files;
-  if (config.token.empty()) status = PublishToken(config, bound, options.token, token_files);
+  if (config.token.empty()) status = PublishToken(config, bound, token, token_files);
   if (!status.ok()) return status;
 
   LogHardware(machine);

@@ -7,6 +7,8 @@
 #include <cmath>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/escaping.h"
+#include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
 #include "absl/time/time.h"
@@ -32,7 +34,7 @@ absl::Status Switch(const std::string& text, Config& config) {
 }
 
 template <auto kField, int kMost>
-absl::Status Count(const std::string& text, Config& config) {
+absl::Status Count(const std::string& text, auto& config) {
   int& count = config.*kField;
   if (absl::SimpleAtoi(text, &count) && count >= 1 && count <= kMost) return absl::OkStatus();
   return Expected(fmt::format("a whole number from 1 to {}", kMost));
@@ -47,7 +49,7 @@ absl::Status Endpoint(const std::string& text, Config& config) {
 }
 
 template <auto kField>
-absl::Status Bytes(const std::string& text, Config& config) {
+absl::Status Bytes(const std::string& text, auto& config) {
   double number = 0;
   const char* end = text.data() + text.size();
   std::string unit(std::from_chars(text.data(), end, number).ptr, end);
@@ -103,13 +105,37 @@ absl::Status PlacementCosts(const std::string& text, Config& config) {
   return costs.status();
 }
 
+constexpr std::string_view kHashPrefix = "sha256:";
+
 absl::Status Token(const std::string& text, Config& config) {
   // A token read from a file often brings its newline along.
   config.token = std::string(absl::StripAsciiWhitespace(text));
+  if (absl::StartsWithIgnoreCase(config.token, kHashPrefix.data())) {
+    return Expected("the token itself; a hash goes in admin-tokens");
+  }
   if (!config.token.empty() && std::ranges::all_of(config.token, absl::ascii_isgraph)) {
     return absl::OkStatus();
   }
   return Expected("printable ASCII with no spaces");
+}
+
+template <auto kField>
+absl::Status Hashes(const std::string& text, auto& config) {
+  const std::vector<std::string> items =
+      absl::StrSplit(absl::AsciiStrToLower(text), absl::ByAnyChar(", \t\r\n"), absl::SkipEmpty());
+  for (const std::string& item : items) {
+    rpc::TokenHash& hash = (config.*kField).emplace_back();
+    const std::string hex = item.starts_with(kHashPrefix) ? item.substr(kHashPrefix.size()) : "";
+    if (hex.size() != 2 * hash.size() || !std::ranges::all_of(hex, absl::ascii_isxdigit)) {
+      return Expected(
+          fmt::format("hashes, never the tokens themselves, and item {} is not \"sha256:\" and 64 "
+                      "hexadecimal digits; tensorctl token makes a token and its hash",
+                      (config.*kField).size()));
+    }
+    std::ranges::copy(absl::HexStringToBytes(hex), hash.begin());
+    if (hash == rpc::HashToken("")) return Expected("the hash of a token, not that of no text");
+  }
+  return absl::OkStatus();
 }
 
 absl::Status LogLevel(const std::string& text, Config& config) {
@@ -150,7 +176,9 @@ constexpr Setting kSettings[] = {
      Text<&Config::kernel_cache>},
     {"kernel-cache-size", "SIZE", "256MiB", "The limit on that directory",
      Bytes<&Config::kernel_cache_size>},
-    {"token", "TOKEN", "", "What clients must send", Token, true},
+    {"token", "TOKEN", "", "The operator's token", Token, true},
+    {"admin-tokens", "LIST", "", "The hashes of more such tokens", Hashes<&Config::admin_tokens>,
+     true},
     {"tls-cert", "FILE", "", "The certificate chain, in PEM", Text<&Config::tls_cert>},
     {"tls-key", "FILE", "", "Its private key, in PEM", Text<&Config::tls_key>},
     {"plaintext", "", "false", "Serve beyond loopback without TLS", Switch<&Config::plaintext>},
@@ -161,8 +189,17 @@ constexpr Setting kSettings[] = {
     {"log-level", "LEVEL", "info", "debug, info, warn or error", LogLevel},
 };
 
+constexpr SettingOf<TenantConfig> kTenantSettings[] = {
+    {"tokens", "LIST", "", "The hashes of its tokens", Hashes<&TenantConfig::tokens>, true},
+    {"memory", "SIZE", "", "Its quota of memory", Bytes<&TenantConfig::memory_bytes>},
+    {"disk", "SIZE", "", "Its quota in the state directory", Bytes<&TenantConfig::disk_bytes>},
+    {"weight", "N", "", "Its share of a busy daemon", Count<&TenantConfig::weight, 1000>},
+};
+
 }  // namespace
 
 std::span<const Setting> Settings() { return kSettings; }
+
+std::span<const SettingOf<TenantConfig>> TenantSettings() { return kTenantSettings; }
 
 }  // namespace tensord::app

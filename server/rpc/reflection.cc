@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 #include <vector>
 
 #include "server/rpc/encode.h"
@@ -64,8 +65,8 @@ reflection::Response Answer(const reflection::Request& request) {
 
 class ReflectionCall final : public grpc::ServerGenericBidiReactor {
  public:
-  explicit ReflectionCall(const absl::Status& admission) {
-    admission.ok() ? StartRead(&message_) : Finish(ToGrpc(admission));
+  explicit ReflectionCall(absl::StatusOr<Gate::Ticket> ticket) : ticket_(std::move(ticket)) {
+    ticket_.ok() ? StartRead(&message_) : Finish(ToGrpc(ticket_.status()));
   }
 
  private:
@@ -83,31 +84,32 @@ class ReflectionCall final : public grpc::ServerGenericBidiReactor {
   }
   void OnDone() override { delete this; }
 
+  const absl::StatusOr<Gate::Ticket> ticket_;
   grpc::ByteBuffer message_;
 };
 
 class ReflectionService final : public grpc::CallbackGenericService {
  public:
-  explicit ReflectionService(const Gate& gate) : gate_(gate) {}
+  explicit ReflectionService(Gate& gate) : gate_(gate) {}
 
   grpc::ServerGenericBidiReactor* CreateReactor(
       grpc::GenericCallbackServerContext* context) override {
-    absl::Status status = gate_.Authenticate(*context);
+    auto ticket = gate_.Authenticate(*context);
     const std::string& method = context->method();
-    if (method != "/grpc.reflection.v1.ServerReflection/ServerReflectionInfo" &&
+    if (ticket.ok() && method != "/grpc.reflection.v1.ServerReflection/ServerReflectionInfo" &&
         method != "/grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo") {
-      status.Update(absl::UnimplementedError("this daemon has no such method"));
+      ticket = absl::UnimplementedError("this daemon has no such method");
     }
-    return new ReflectionCall(status);
+    return new ReflectionCall(std::move(ticket));
   }
 
  private:
-  const Gate& gate_;
+  Gate& gate_;
 };
 
 }  // namespace
 
-std::unique_ptr<grpc::CallbackGenericService> CreateReflectionService(const Gate& gate) {
+std::unique_ptr<grpc::CallbackGenericService> CreateReflectionService(Gate& gate) {
   return std::make_unique<ReflectionService>(gate);
 }
 

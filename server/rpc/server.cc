@@ -42,8 +42,7 @@ void Configure(grpc::ServerBuilder& builder) {
 class GrpcServer final : public Server {
  public:
   GrpcServer(runtime::Runtime& runtime, const Options& options)
-      : gate_(options.token, {runtime.Enrol("default", {}), /*is_admin=*/true}),
-        metrics_(runtime),
+      : metrics_(runtime),
         backend_{runtime, gate_, metrics_, options.optimize},
         service_(CreateTensorService(backend_)),
         reflection_(CreateReflectionService(gate_)) {}
@@ -51,6 +50,7 @@ class GrpcServer final : public Server {
   absl::Status Listen(const Options& options) {
     // Debian's Abseil tracks the order of every lock that gRPC takes, behind one global lock.
     absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
+    gate_.SetGrants(options.grants);
     grpc::EnableDefaultHealthCheckService(true);
     grpc::ServerBuilder builder;
     Configure(builder);

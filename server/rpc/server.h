@@ -3,8 +3,10 @@
 #include <chrono>
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "absl/status/statusor.h"
+#include "server/rpc/access.h"
 #include "server/runtime/runtime.h"
 
 namespace tensord::rpc {
@@ -16,7 +18,7 @@ class Server {
     // HOST:PORT, with a numeric host. Port 0 picks one.
     std::string address;
     std::string metrics_address;
-    std::string token;
+    std::vector<Grant> grants;
     // PEM text. With none, it serves plaintext.
     std::string tls_certificate;
     std::string tls_key;

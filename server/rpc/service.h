@@ -13,6 +13,6 @@ inline constexpr int kMaxMessageBytes = 32 << 20;
 std::unique_ptr<grpc::Service> CreateTensorService(const Backend& backend);
 
 // Takes every call that no other service does: answers reflection, and refuses the rest.
-std::unique_ptr<grpc::CallbackGenericService> CreateReflectionService(const Gate& gate);
+std::unique_ptr<grpc::CallbackGenericService> CreateReflectionService(Gate& gate);
 
 }  // namespace tensord::rpc

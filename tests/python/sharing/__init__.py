@@ -1,0 +1,1 @@
+"""A daemon that several tenants share."""
