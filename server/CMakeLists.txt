@@ -4,8 +4,10 @@ add_library(tensord_graph STATIC
   graph/complex.cc graph/compute.cc graph/error.cc graph/graph.cc graph/literal.cc graph/locate.cc
   graph/loop.cc graph/special.cc graph/subgraph.cc graph/views.cc
   graph/backward.cc graph/gradient.cc graph/gradient_calls.cc graph/gradient_rules.cc
-  graph/derivatives.cc graph/product_gradients.cc graph/scatter_add.cc)
-target_link_libraries(tensord_graph PUBLIC tensord_ir absl::btree absl::cleanup absl::flat_hash_map absl::function_ref absl::strings)
+  graph/derivatives.cc graph/product_gradients.cc graph/scatter_add.cc
+  graph/idioms/counters.cc graph/idioms/draft.cc graph/idioms/idiom.cc graph/idioms/leap.cc
+  graph/idioms/stretch.cc graph/idioms/terms.cc)
+target_link_libraries(tensord_graph PUBLIC tensord_ir absl::btree absl::cleanup absl::flat_hash_map absl::function_ref absl::int128 absl::strings)
 
 add_library(tensord_ops STATIC
   ops/call.cc ops/registry.cc ops/signature.cc ops/statement.cc

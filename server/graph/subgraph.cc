@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "server/graph/idioms/idiom.h"
 #include "server/graph/views.h"
 
 namespace tensord::graph {
@@ -111,7 +112,10 @@ std::shared_ptr<const Subgraph> Body::Finish(const Loop& loop) {
   for (const Subgraph::Parameter& parameter : subgraph_->parameters) {
     if (parameter.next != kNoNode) results.emplace_back(graph(), parameter.next);
   }
-  return Finish(results);
+  Finish(results);
+  subgraph_->idiom = FindIdiom(*subgraph_);
+  if (subgraph_->idiom != nullptr) subgraph_->bytes += subgraph_->idiom->probe->bytes;
+  return subgraph_;
 }
 
 Values Body::Repeat(const Loop& loop) { return Invoke(outer_, Finish(loop), arguments_); }

@@ -14,6 +14,8 @@
 
 namespace tensord::graph {
 
+struct Idiom;
+
 struct Loop {
   int64_t count = 0;
   // Iterations are numbered from 0 whichever way they run.
@@ -44,6 +46,8 @@ struct Subgraph {
   // The positions of the arguments whose memory a result may show.
   ir::Dims passed_on;
   std::optional<Loop> loop;
+  // Of a loop whose iterations need not all be run.
+  std::shared_ptr<const Idiom> idiom;
   // Scalars for whoever watches the loop.
   std::vector<NodeId> reported;
   // The slot of the scalar that holds the iteration's number.
