@@ -13,13 +13,14 @@ from .byte_kernels import BYTES
 from .contest import Pace
 from .grid.work import GRIDS
 from .logic.work import AUTOMATA
+from .loop_idioms import LOOPS
 from .networks.work import NETWORKS
 from .outcome import run_gauge, run_race
 from .rows import GROUPS, ROWS, Gauge
 from .work import WORK, Problem
 
 ROUNDS = 11
-PROBLEMS: dict[str, Problem] = {**WORK, **NETWORKS, **AUTOMATA, **GRIDS, **BYTES}
+PROBLEMS: dict[str, Problem] = {**WORK, **NETWORKS, **AUTOMATA, **GRIDS, **BYTES, **LOOPS}
 
 
 def main() -> int:

@@ -79,6 +79,8 @@ TENSORD_ONE_CORE = Contender(
 )
 TENSORD_REMOTE = Contender("tensord", _worker("tensord_client"), server=DAEMON)
 TENSORD_STORED = Contender("tensord", _worker("tensord_stored"), server=DAEMON)
+BYTE_KERNEL = Contender("the byte kernel", _worker("kernel"), server=DAEMON)
+TRACED_LOOP = Contender("traced at each call", _worker("traced"), server=DAEMON)
 
 NUMPY = _library("NumPy", "numpy", "numpy")
 GLIBC = _library("glibc", "glibc", "ctypes")

@@ -210,6 +210,13 @@ def byte_rows(
     return {name: race(name, work) for name, work in works.items()}
 
 
+def _replaced_loop(kind: str) -> Race:
+    target = Target("at most 2x the byte kernel", (who.BYTE_KERNEL,), 2)
+    title = f"A compiled loop of 1,000,000 iterations, as a {kind}, Python"
+    limits = who.BYTE_KERNEL, who.TRACED_LOOP
+    return Race(title, f"loop-{kind}", who.TENSORD_ARRAYS, limits=limits, targets=(target,))
+
+
 _SHORT_BATCH = who.sdk("2,000 ops", "plan-2000", partial(recurrence, ops=2_000))
 
 CORE_ROWS: dict[str, Race | Gauge] = {
@@ -339,6 +346,15 @@ if life.PUBLISHED and life.PUBLISHED.exists():
 GRID_ROWS = grid_rows(who.TENSORD_ARRAYS, who.SCIPY, who.SCIPY_STACKED)
 MEMORY_ROWS: dict[str, Race | Gauge] = {
     **byte_rows(BYTES, lambda _: who.sdk(), who.GLIBC, who.NUMPY),
+    "loop-fill": _replaced_loop("fill"),
+    "loop-copy": _replaced_loop("copy"),
+    "loop-countdown": Race(
+        "A compiled countdown from 10^12, Python",
+        "loop-countdown",
+        who.TENSORD_ARRAYS,
+        limits=(who.TRACED_LOOP,),
+        volume=Volume(1e-3, "runs/ms", least_rate=1),
+    ),
 }
 UNTUNED_ROWS = {work: _untuned(work) for work in UNTUNED}
 ROWS = {

@@ -13,6 +13,7 @@ from .grid.work import GRIDS
 from .job import serve
 from .logic.jobs import automaton_job
 from .logic.work import AUTOMATA
+from .loop_idioms import LOOPS, loop_job
 from .networks.frameworks import find_framework
 from .networks.work import NETWORKS
 from .remote import jobs
@@ -29,6 +30,8 @@ def main(name: str, work: str, result_path: str, *input_paths: str) -> None:
         job = grid_job(name, GRIDS[work], inputs)
     elif work in BYTES:
         job = peer_job(BYTES[work], inputs)
+    elif work in LOOPS:
+        job = loop_job(name, LOOPS[work], inputs)
     elif name in libraries.JOBS:
         job = libraries.JOBS[name](WORK[work].formula, inputs)
     else:

@@ -1,6 +1,7 @@
 #include "server/runtime/inspect.h"
 
 #include "server/graph/error.h"
+#include "server/graph/idioms/idiom.h"
 #include "server/graph/subgraph.h"
 #include "server/graph/views.h"
 #include "server/ops/registry.h"
@@ -80,6 +81,10 @@ struct CallExplainer {
       if (!plan.steps[i].call) continue;
       const graph::Subgraph& subgraph = *graph.subgraph(plan.steps[i].call->subgraph);
       const std::string step = fmt::format("step {}{}", i, place);
+      if (optimize && subgraph.idiom != nullptr) {
+        text += fmt::format("\nthe loop of {} is replaced by {}, wherever it is regular\n", step,
+                            graph::DescribeIdiom(subgraph));
+      }
       text += fmt::format("\n{} of {}\n", subgraph.loop ? "each iteration" : "the program", step);
       const plan::Circumstances inside = CircumstancesOf(
           setting.machine, subgraph, ExpectedArguments(*plan.steps[i].call, plan, circumstances),

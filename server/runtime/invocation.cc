@@ -37,6 +37,9 @@ Invocation::Invocation(Stage& stage, const graph::Subgraph& subgraph,
   for (const graph::Subgraph::Parameter& parameter : subgraph.parameters) {
     inputs_.push_back(parameter.is_stack ? Storage() : std::move(*argument++));
   }
+  if (stage.optimize && subgraph.idiom != nullptr && loop_.count >= graph::kShortestLeap) {
+    leaper_.emplace(stage, subgraph, outlook, inputs_, originals_);
+  }
 }
 
 Pause Invocation::Advance() {
@@ -45,6 +48,7 @@ Pause Invocation::Advance() {
     case Phase::kPrepare: return Prepare();
     case Phase::kAllocate: return AllocateStacks();
     case Phase::kBegin: return Begin();
+    case Phase::kLeap: return Leap();
     case Phase::kRun: return Run();
     case Phase::kLook: return Look();
     default: return End();
@@ -103,13 +107,31 @@ Pause Invocation::AllocateStacks() {
 Pause Invocation::Begin() {
   if (iterations_ == loop_.count) return Stop(absl::OkStatus());
   if (const std::optional<size_t> slot = loop_.condition) {
-    if (Pause pause = ReadScalars({&inputs_[*slot], 1}, {&subgraph_.parameters[*slot].node, 1})) {
-      return pause;
-    }
-    if (read_[0] == 0) return Stop(absl::OkStatus());
+    const std::span node(&subgraph_.parameters[*slot].node, 1);
+    if (Pause pause = reader_.Read({&inputs_[*slot], 1}, subgraph_.graph, node)) return pause;
+    if (reader_.values()[0] == 0) return Stop(absl::OkStatus());
   }
   if (absl::Status stop = Stopped(); !stop.ok()) return Stop(std::move(stop));
 
+  if (!leaper_ || !leaper_->IsDue(iterations_)) return StartIteration();
+  leaper_->Start(iterations_);
+  phase_ = Phase::kLeap;
+  return std::nullopt;
+}
+
+Pause Invocation::Leap() {
+  if (Pause pause = leaper_->Advance(); pause || !leaper_->done()) return pause;
+  if (!stage_.queues.status().ok()) return Stop(stage_.queues.status());
+  if (leaper_->skipped() == 0) return StartIteration();
+  // A loop with a condition may pass over more iterations than its count could hold.
+  const int64_t most = loop_.condition ? loop_.count / 2 : loop_.count;
+  iterations_ += std::min(leaper_->skipped(), most - iterations_);
+  if (leaper_->ended_loop()) return Stop(absl::OkStatus());
+  GoOn();
+  return std::nullopt;
+}
+
+Pause Invocation::StartIteration() {
   if (!execution_) {
     execution_.emplace(stage_, *executable_, subgraph_.graph,
                        audit_->SlotsFor(executable_->plan, subgraph_.graph), this);
@@ -149,7 +171,11 @@ void Invocation::EndIteration() {
   if (!subgraph_.loop) return;
   // A condition is read at once, which ends the leg.
   if (!loop_.condition) stage_.queues.EndIteration(legs_);
-  if (Clock::now() - last_look_ >= kLookPeriod) phase_ = Phase::kLook;
+  GoOn();
+}
+
+void Invocation::GoOn() {
+  phase_ = Clock::now() - last_look_ >= kLookPeriod ? Phase::kLook : Phase::kBegin;
 }
 
 Pause Invocation::Look() {
@@ -176,7 +202,8 @@ Pause Invocation::End() {
   if (!audit_->status().ok()) status_ = audit_->status();
   status_.Update(stage_.queues.status());
   const bool owes_report = 0 < reported_iterations_ && reported_iterations_ < iterations_;
-  if (Pause pause = reading_ || (owes_report && status_.ok()) ? Report() : std::nullopt) {
+  if (Pause pause =
+          reader_.is_reading() || (owes_report && status_.ok()) ? Report() : std::nullopt) {
     return pause;
   }
 
@@ -208,31 +235,15 @@ void Invocation::Retire(std::vector<Storage>& storages) {
 
 Pause Invocation::Report() {
   const std::span<const graph::NodeId> nodes = subgraph_.reported;
-  if (Pause pause = ReadScalars(std::span(results_).last(nodes.size()), nodes)) return pause;
+  if (Pause pause = reader_.Read(std::span(results_).last(nodes.size()), subgraph_.graph, nodes))
+    return pause;
   if (!stage_.queues.status().ok()) return std::nullopt;
   LoopProgress progress = {.done = iterations_, .total = loop_.condition ? 0 : loop_.count};
   for (size_t i = 0; i < nodes.size(); ++i) {
-    progress.values.push_back(NumberIn(read_[i], subgraph_.graph[nodes[i]].type.dtype));
+    progress.values.push_back(NumberIn(reader_.values()[i], subgraph_.graph[nodes[i]].type.dtype));
   }
   reported_iterations_ = iterations_;
   stage_.audience.watch(std::move(progress));
-  return std::nullopt;
-}
-
-// Also waits for all that has been queued.
-Pause Invocation::ReadScalars(std::span<const Storage> scalars,
-                              std::span<const graph::NodeId> nodes) {
-  if (!std::exchange(reading_, true)) {
-    read_.assign(scalars.size(), 0);
-    for (size_t i = 0; i < scalars.size(); ++i) {
-      const auto& [buffer, offset] = scalars[i];
-      const int64_t size = SizeOf(subgraph_.graph[nodes[i]].type.dtype);
-      stage_.queues.Read(*buffer, offset * size,
-                         std::as_writable_bytes(std::span(&read_[i], 1)).first(size));
-    }
-  }
-  if (Pause pause = stage_.queues.Drain()) return pause;
-  reading_ = false;
   return std::nullopt;
 }
 

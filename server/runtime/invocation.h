@@ -9,6 +9,8 @@
 #include "server/plan/placement.h"
 #include "server/runtime/audit.h"
 #include "server/runtime/execution.h"
+#include "server/runtime/leaper.h"
+#include "server/runtime/scalar_reader.h"
 
 namespace tensord::runtime {
 
@@ -36,20 +38,22 @@ class Invocation {
   std::vector<Storage> TakeResults() { return std::move(results_); }
 
  private:
-  enum class Phase : uint8_t { kPrepare, kAllocate, kBegin, kRun, kLook, kEnd, kDone };
+  enum class Phase : uint8_t { kPrepare, kAllocate, kBegin, kLeap, kRun, kLook, kEnd, kDone };
 
   // One for each phase. After a pause it starts over.
   Pause Prepare();
   Pause AllocateStacks();
   Pause Begin();
+  Pause Leap();
   Pause Run();
   Pause Look();
   Pause End();
 
   plan::Circumstances Survey() const;
+  Pause StartIteration();
   void EndIteration();
+  void GoOn();
   Pause Report();
-  Pause ReadScalars(std::span<const Storage> scalars, std::span<const graph::NodeId> nodes);
   // Goes on to the end.
   Pause Stop(absl::Status status);
   std::vector<Storage> FinalState();
@@ -75,6 +79,7 @@ class Invocation {
   // The stage holds it.
   const Executable* executable_ = nullptr;
   std::optional<Execution> execution_;
+  std::optional<Leaper> leaper_;
   std::vector<uint64_t> scalars_;
   // By parameter, between iterations.
   std::vector<Storage> inputs_;
@@ -89,9 +94,7 @@ class Invocation {
 
   Clock::time_point last_look_ = start_;
   int64_t reported_iterations_ = 0;
-  // What ReadScalars has read, or is reading.
-  std::vector<uint64_t> read_;
-  bool reading_ = false;
+  ScalarReader reader_{stage_.queues};
   absl::Status status_;
 };
 

@@ -190,12 +190,13 @@ def test_a_loop_reports_until_it_is_cancelled_and_the_rest_goes_on(client, sessi
 
 @pytest.mark.parametrize("name", ["loop", "while_loop"])
 def test_a_loop_that_has_reported_reports_its_end(session, name):
-    """Its first iteration is slow, and its second quick."""
+    """Its first iteration is slow, and its second quick. Floats have no closed form."""
     is_small = session.program(lambda n, limit: session.op("less", n, limit))
     count_up = session.program(lambda n, limit: session.op("add", n, 1))
 
     def body(n, work):
-        spent = session.op("while_loop", 0, work, condition=is_small, body=count_up)
+        zero = session.op("multiply", work, 0)
+        spent = session.op("while_loop", zero, work, condition=is_small, body=count_up)
         n = session.op("add", n, 1)
         return [n, session.op("multiply", spent, 0), n]
 
@@ -206,7 +207,7 @@ def test_a_loop_that_has_reported_reports_its_end(session, name):
     options = {"body": session.program(body), "reported": 1, "result_count": 2, **course}
     with Stream(session) as stream:
         for sequence in range(2, 20):
-            n, _ = session.op(name, 0, 20_000 << sequence, **options)
+            n, _ = session.op(name, 0, np.array(20_000.0 * 2**sequence), **options)
             stream.submit(session.batch(fetch=[n], sequence=sequence, progress=True))
             answers = takewhile(lambda answer: answer.HasField("progress"), stream.answers)
             if reports := [answer.progress for answer in answers]:
@@ -223,7 +224,7 @@ def test_a_cancellation_may_overtake_its_batch(client, session):
 def test_a_timeout_reaches_the_loops_inside(session):
     body = counter(session)
     inner = session.program(lambda n: session.op("loop", n, body=body, count=FOREVER))
-    error = session.error(session.op("loop", 0, body=inner, count=2, timeout=0.05))
+    error = session.error(session.op("loop", X, body=inner, count=2, timeout=0.05))
     assert code_of(error) == Code.DEADLINE_EXCEEDED
 
 
