@@ -120,7 +120,8 @@ void WriteRanges(const Ranges& ranges) {
     survey = bytes::Survey::Start();
   }
   const bool in_place = ranges.output() == ranges.At(0, 0);
-  if (in_place && survey.total == 0) return;
+  const int64_t written = in_place ? survey.total : job.sizes[0];
+  if (written == 0) return;
   if (in_place && job.form() == Form::kMove) {
     const bytes::Range range = ranges[0];
     const bool overlaps = std::abs(range.offsets[0] - range.offsets[1]) < range.count;
@@ -128,7 +129,7 @@ void WriteRanges(const Ranges& ranges) {
   }
   const Range whole =
       in_place ? Range{survey.begin, survey.end - survey.begin} : Range{0, job.sizes[0]};
-  int64_t tasks = CeilDiv(in_place ? survey.total : whole.count, kStripeBytes);
+  int64_t tasks = CeilDiv(written, kStripeBytes);
   // Every task must then look at all the ranges.
   if (survey.shuffled != 0) tasks = std::min<int64_t>(tasks, ranges.crew.size());
   ranges.crew.ForEachPart(whole.count, CeilDiv(whole.count, tasks), [&](Range stripe) {

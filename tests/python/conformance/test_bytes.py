@@ -1,6 +1,7 @@
 """The byte ops, against the C library and NumPy."""
 
 import ctypes
+import itertools
 import math
 
 import numpy as np
@@ -303,8 +304,6 @@ def test_other_bad_calls(sdk):
         mem.memset(buf, [0, 1], 1, [1, 2, 3])
     with pytest.raises(IndexError, match="not inside"):
         tensord.eval(mem.strlen(buf, np.array([2**64 - 1], np.uint64)))
-    with pytest.raises(IndexError, match="which has 0 bytes"):
-        tensord.eval(mem.memset(b"", 0, 1, tensord.asarray(1)))
     with pytest.raises(ValueError, match=f"add up to {300 << 16} bytes; the limit is {17 * MIB}"):
         tensord.eval(mem.memset(bytes(1 << 16), [0] * 300, 1, 1 << 16))
 
@@ -324,11 +323,30 @@ def test_buffers_of_any_shape_and_layout(sdk):
     check(mem.memcpy(x, 0, x.copy(), 1, 9), c_write("memmove", flat, 0, flat, 1, 9))
     x = mem.memmove(x, 3, x[1:], 0, 30)
     check(x, c_write("memmove", flat, 3, flat, 1, 30))
-    nothing = np.zeros((0, 2), int)
-    check(mem.strlen(x, nothing), nothing)
-    check(mem.memset(data, nothing, 1, 1), data)
-    check(mem.memset(data[:0], 0, 1, tensord.asarray(0)), data[:0])
     check(mem.memset(tensord.zeros((), dtype="uint8"), 0, 7, 1), np.uint8(7))
+
+
+@pytest.mark.parametrize("flags", [(), ("--no-optimize",)], ids=["in place", "copied"])
+def test_no_bytes_and_no_ranges(start_client, flags):
+    daemon = start_client(*flags).daemon
+    amounts = [0, np.array(0), np.zeros(3, int), np.zeros((0, 2), int)]
+    with tensord.connect(daemon.address, token=daemon.token):
+        for size, offset, n in itertools.product([0, 5, MANY_WARPS], amounts, amounts[:2]):
+            data, zeros = letters(size), np.zeros(np.shape(offset), np.int32)
+            buf = tensord.asarray(data)
+            check(mem.memset(buf, offset, 1, n), data)
+            check(mem.memset(buf, 0, np.uint8(offset), n), data)
+            check(mem.memcpy(buf, offset, b"", 0, n), data)
+            buf = mem.memmove(buf, size, buf, offset, n)
+            check(buf, data)
+            check(mem.memcmp(buf, offset, buf, size, n), zeros)
+            check(mem.array_sum(buf, offset, n, "int16"), np.int64(zeros))
+            if zeros.size == 0:
+                check(mem.strlen(buf, offset), np.int64(zeros))
+                check(mem.strcmp(buf, offset, buf, 0), zeros)
+                check(mem.array_min(buf, offset, n, "float32"), np.float32(zeros))
+        with pytest.raises(IndexError, match="which has 0 bytes"):
+            tensord.eval(mem.memset(b"", 0, 1, tensord.asarray(1)))
 
 
 @pytest.mark.sanitize
