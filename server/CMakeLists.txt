@@ -58,7 +58,8 @@ target_link_libraries(oracle_replay PRIVATE tensord_lstm absl::strings)
 add_library(tensord_runtime STATIC
   runtime/account.cc runtime/audit.cc runtime/batch_run.cc runtime/buffer_pool.cc runtime/engine.cc
   runtime/error_slots.cc runtime/executable.cc runtime/execution.cc runtime/handles.cc
-  runtime/inspect.cc runtime/invocation.cc runtime/leaper.cc runtime/scalar_reader.cc runtime/replace.cc
+  runtime/inspect.cc runtime/invocation.cc runtime/leaper.cc runtime/replace.cc
+  runtime/scalar_reader.cc
   runtime/lowering.cc runtime/machine.cc runtime/queue.cc runtime/runtime.cc runtime/session.cc
   runtime/strand.cc runtime/transfer.cc runtime/verdicts.cc
   runtime/buffer.cc runtime/eviction.cc runtime/lookahead.cc runtime/mover.cc runtime/provision.cc

@@ -56,10 +56,6 @@ Preparation::Preparation(Machine& machine, const graph::Graph& graph, std::strin
   executable_ = draft_ = std::make_shared<Executable>();
   draft_->plan = plan::MakePlan(graph, results, optimize, circumstances);
   draft_->kernels.resize(draft_->plan.steps.size());
-  for (graph::NodeId id = 0; id < graph.size(); ++id) {
-    const bool needed = draft_->plan.representatives[id] != graph::kNoNode;
-    if (needed && graph[id].replaces_loop) ++draft_->loops_replaced;
-  }
 }
 
 Pause Preparation::Advance(Task::Turn turn, const StopCheck& interruption) {

@@ -45,9 +45,6 @@ void Execution::Start(std::vector<Storage> inputs, std::span<const uint64_t> sca
     const int64_t factor = one ? 1 : static_cast<int64_t>(scalars[rule.scalar]);
     offsets.push_back(offsets[rule.parent] + factor * rule.stride);
   }
-  if (const int64_t count = executable_.loops_replaced; count > 0) {
-    stage_.lanes.account().Add(Counter::kLoopsReplaced, count);
-  }
 }
 
 // A step that pauses before it is under way starts over, so all up to there can be done twice.

@@ -235,8 +235,8 @@ void Invocation::Retire(std::vector<Storage>& storages) {
 
 Pause Invocation::Report() {
   const std::span<const graph::NodeId> nodes = subgraph_.reported;
-  if (Pause pause = reader_.Read(std::span(results_).last(nodes.size()), subgraph_.graph, nodes))
-    return pause;
+  const std::span scalars = std::span(results_).last(nodes.size());
+  if (Pause pause = reader_.Read(scalars, subgraph_.graph, nodes)) return pause;
   if (!stage_.queues.status().ok()) return std::nullopt;
   LoopProgress progress = {.done = iterations_, .total = loop_.condition ? 0 : loop_.count};
   for (size_t i = 0; i < nodes.size(); ++i) {

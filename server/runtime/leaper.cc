@@ -78,7 +78,7 @@ void Leaper::Decide() {
     return;
   }
   if (iterations_ == 0 && leap_->ends_loop()) originals_.clear();
-  Call(Phase::kLeap, leap_->Build(!std::exchange(has_leapt_, true)));
+  Call(Phase::kLeap, leap_->Build());
 }
 
 Pause Leaper::Land() {
@@ -87,7 +87,7 @@ Pause Leaper::Land() {
   if (call_->status().ok()) {
     state_ = std::exchange(results_, {});
     skipped_ = leap_->length();
-    next_attempt_ = 0;
+    if (!std::exchange(has_leapt_, true)) stage_.lanes.account().Add(Counter::kLoopsReplaced);
   } else {
     attempts_left_ = 0;
     if (phase_ == Phase::kLeap) state_ = std::exchange(results_, {});

@@ -42,7 +42,7 @@ class Classifier {
       if (change == Change::kAssign && (Degree(next) || IsTest(next))) wanted.push_back(next);
     }
     const std::vector<bool> followed = Sources(wanted);
-    for (NodeId id = 0; id < graph_.size(); ++id) terms_[id].followed = followed[id];
+    for (NodeId id = 0; id < graph_.size(); ++id) terms_[id].followed |= followed[id];
     return true;
   }
 
@@ -142,12 +142,21 @@ class Classifier {
   bool OnlyFolds(const Idiom::Variable& variable, Change change) const {
     std::vector<bool> folds(graph_.size());
     folds[variable.node] = true;
+    // A choice may also clear or set a flag for good.
+    const auto keeps_or_decides = [&](NodeId id) {
+      const Node& node = graph_[id];
+      const bool is_flag =
+          node.primitive == Primitive::kConstant && DTypeOf(id) == ir::DType::kBool;
+      if (!is_flag) return static_cast<bool>(folds[id]);
+      return change == (graph_.scalars()[node.slot] != 0 ? Change::kGreatest : Change::kLeast);
+    };
     for (NodeId id = variable.node + 1; id <= variable.next; ++id) {
       const Node& node = graph_[id];
       if (node.primitive != Primitive::kMap || !Reads(id, variable)) continue;
       const auto& inputs = terms_[id].inputs;
       if (node.op == ScalarOp::kSelect) {
-        folds[id] = !Reads(inputs[0], variable) && folds[inputs[1]] && folds[inputs[2]];
+        folds[id] = !Reads(inputs[0], variable) && keeps_or_decides(inputs[1]) &&
+                    keeps_or_decides(inputs[2]);
       } else if (node.op == ScalarOp::kCast) {  // A wider sum has the same low bits.
         folds[id] = change == Change::kSum && folds[inputs[0]] && IsInteger(node.type.dtype) &&
                     SizeOf(node.type.dtype) >= SizeOf(DTypeOf(variable.node));

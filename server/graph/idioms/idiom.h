@@ -72,6 +72,8 @@ struct Idiom {
   std::vector<Load> loads;
   // Whether another iteration follows this one; kNoNode if the loop only counts.
   NodeId condition = kNoNode;
+  // The terms hold only for an iteration that another follows.
+  bool last_differs = false;
   DeviceId device = 0;
   // It takes the loop's parameters, and first gives the scalars that the host starts from.
   std::shared_ptr<const Subgraph> probe;

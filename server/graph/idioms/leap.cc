@@ -1,7 +1,6 @@
 #include "server/graph/idioms/leap.h"
 
 #include <algorithm>
-#include <utility>
 
 #include "server/graph/compute.h"
 
@@ -46,11 +45,13 @@ Leap::Leap(const Subgraph& loop, std::span<const uint64_t> probed, int64_t done)
   }
 }
 
-// The iteration in which the condition changes still runs.
+// The iteration in which the condition fails still runs.
+int64_t Leap::WithLast(int64_t passed) const { return idiom_.last_differs ? passed : passed + 1; }
+
 void Leap::LimitToCondition() {
   const bool goes_on = counters_.At(0)[idiom_.condition] != 0;
   const int64_t steady = goes_on ? counters_.SteadyFor(idiom_.condition) : 0;
-  if (steady != Counters::kForever) length_ = std::min(length_, steady + 1);
+  if (steady != Counters::kForever) length_ = std::min(length_, WithLast(steady));
   if (length_ == Counters::kForever) length_ = 0;
 }
 
@@ -106,12 +107,14 @@ std::shared_ptr<const Subgraph> Leap::Search() const {
 
 void Leap::Found(int64_t passed) {
   if (window_ > kFirstWindow && passed == 0) passed = window_;
-  ends_loop_ = passed < window_;
-  if (ends_loop_) length_ = passed + 1;
+  if (passed < window_) {
+    length_ = WithLast(passed);
+    ends_loop_ = length_ > passed;
+  }
   window_ = window_ < length_ ? std::min(length_, window_ * kWindowGrowth) : 0;
 }
 
-std::shared_ptr<const Subgraph> Leap::Build(bool counts) const {
+std::shared_ptr<const Subgraph> Leap::Build() const {
   Stretch stretch(loop_, counters_, periods_, length_);
   Graph& graph = stretch.draft().graph();
   Values values;
@@ -128,7 +131,6 @@ std::shared_ptr<const Subgraph> Leap::Build(bool counts) const {
                              : stretch.Final(variable);
       // Or the planner would store it at the very end.
       values[slot] = last.node().primitive == Primitive::kConstant ? Copy(last) : last;
-      if (std::exchange(counts, false)) graph[values[slot].id()].replaces_loop = true;
     }
   }
   return stretch.draft().Finish(values);

@@ -31,10 +31,11 @@ class Leap {
   // 0 for a loop that is known never to end.
   int64_t length() const { return length_; }
   bool ends_loop() const { return ends_loop_; }
-  // It gives the parameters as they are afterwards. With `counts`, it counts as replacing the loop.
-  std::shared_ptr<const Subgraph> Build(bool counts) const;
+  // It gives the parameters as they are afterwards.
+  std::shared_ptr<const Subgraph> Build() const;
 
  private:
+  int64_t WithLast(int64_t passed) const;
   void LimitToCondition();
   void LimitToMemory();
   void LimitToIndependent(const Idiom::Variable& array);

@@ -4,6 +4,8 @@
 #include <limits>
 #include <utility>
 
+#include "absl/container/flat_hash_map.h"
+
 namespace tensord::graph {
 namespace {
 
@@ -25,14 +27,14 @@ class TermReader {
     if (idiom_.variables.empty() || idiom_.variables.size() > kMostIdiomVariables) return {};
     idiom_.device = graph_[idiom_.variables[0].node].device;
 
+    const std::optional<size_t> condition = loop_.loop->condition;
+    if (condition) Assume(loop_.parameters[*condition].next, true);
     const std::vector<bool> needed = FindNeeded();
     for (NodeId id = 0; id < graph_.size(); ++id) {
       if (needed[id] && !Read(id)) return {};
     }
     if (!FindStores()) return {};
-    if (const auto slot = loop_.loop->condition) {
-      idiom_.condition = sources_[loop_.parameters[*slot].next];
-    }
+    if (condition) idiom_.condition = sources_[loop_.parameters[*condition].next];
     return std::move(reading_);
   }
 
@@ -56,6 +58,24 @@ class TermReader {
       for (const NodeId input : Operands(graph_[id])) needed[input] = true;
     }
     return needed;
+  }
+
+  void Assume(NodeId id, bool value) {
+    const Node& node = graph_[id];
+    if (const NodeId same = SameAs(node); same != kNoNode) return Assume(same, value);
+    if (!assumed_.emplace(id, value).second || node.primitive != Primitive::kMap) return;
+    if (node.op == ir::ScalarOp::kNot) Assume(node.inputs[0], !value);
+    if (node.op != (value ? ir::ScalarOp::kAnd : ir::ScalarOp::kOr)) return;
+    for (const NodeId input : node.inputs) Assume(input, value);
+  }
+
+  // Of a choice that stands for a `break`: what it gives until then.
+  NodeId UsualChoice(const Node& node) const {
+    if (node.primitive != Primitive::kMap || node.op != ir::ScalarOp::kSelect) return kNoNode;
+    const auto test = assumed_.find(sources_[node.inputs[0]]);
+    if (test == assumed_.end()) return kNoNode;
+    const NodeId chosen = node.inputs[test->second ? 1 : 2];
+    return SizeAt(chosen) == node.type.size() ? chosen : kNoNode;
   }
 
   bool IsIteration(NodeId id) const {
@@ -93,6 +113,11 @@ class TermReader {
       sources_[id] = sources_[same];
       return true;
     }
+    if (const NodeId usual = UsualChoice(node); usual != kNoNode) {
+      sources_[id] = sources_[usual];
+      idiom_.last_differs = true;
+      return true;
+    }
     if (IsLeaf(node.primitive)) return ReadLeaf(id);
     if (IsStore(node.primitive)) return ReadStore(id);
     if (node.primitive == Primitive::kGather) return ReadLoad(id, node.inputs[1]);
@@ -112,6 +137,9 @@ class TermReader {
       const bool ascends = std::ranges::all_of(node.dims, [](int64_t step) { return step > 0; });
       return ascends && SizeAt(part) == node.type.size() ? part : kNoNode;
     };
+    const auto alone = [&](NodeId element) {
+      return SizeAt(element) == 1 && node.type.size() == 1 ? element : kNoNode;
+    };
     switch (node.primitive) {
       case Primitive::kAlias:
       case Primitive::kReshape:
@@ -123,11 +151,16 @@ class TermReader {
         return covers(node.inputs[1]);
       case Primitive::kMap:
         return node.op == ir::ScalarOp::kCast && graph_[first].type == node.type ? first : kNoNode;
-      case Primitive::kGather: {  // Clients gather from a repeated 0 to check an index.
-        if (graph_[first].primitive != Primitive::kBroadcast) return kNoNode;
-        const NodeId repeated = graph_[first].inputs[0];
-        return SizeAt(repeated) == 1 && node.type.size() == 1 ? repeated : kNoNode;
+      case Primitive::kReduce: {
+        const bool gives_term = node.reduction <= ir::ReduceOp::kMax && !IsInexact(node.type.dtype);
+        return gives_term && graph_[first].type == node.type ? first : kNoNode;
       }
+      case Primitive::kGather: {  // Clients gather from a repeated 0 to check an index.
+        const bool repeats = graph_[first].primitive == Primitive::kBroadcast;
+        return alone(repeats ? graph_[first].inputs[0] : first);
+      }
+      case Primitive::kScatter:
+        return node.op == ir::ScalarOp::kAdd ? kNoNode : alone(node.inputs[1]);
       default:
         return kNoNode;
     }
@@ -144,7 +177,7 @@ class TermReader {
   bool ReadLeaf(NodeId id) {
     const Idiom::Variable* variable = idiom_.VariableAt(id);
     if (variable == nullptr) {
-      terms_[id] = {.role = Role::kCounter, .degree = 1};
+      terms_[id] = {.role = Role::kCounter, .degree = 1, .followed = true};
       return SizeAt(id) == 1;
     }
     terms_[id].role = SizeAt(id) == 1 ? Role::kElement : Role::kArray;
@@ -224,6 +257,8 @@ class TermReader {
   const Graph& graph_;
   // By node: the one that stands for it. Only those have a term.
   std::vector<NodeId> sources_;
+  // The booleans whose value is known in an iteration that another follows.
+  absl::flat_hash_map<NodeId, bool> assumed_;
   Reading reading_;
   Idiom& idiom_ = reading_.idiom;
   std::vector<Idiom::Term>& terms_ = idiom_.terms;

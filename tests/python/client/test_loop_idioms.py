@@ -1,14 +1,13 @@
-"""Loops that the daemon replaces, against the same loops in NumPy and on a daemon that does not."""
+"""Which loops the daemon replaces, and at what cost. conformance/loops.py has the kinds of loop."""
 
-import functools
 import math
 import operator
 import random
-import types
 
 import numpy as np
 import pytest
 from client_helpers import assert_same, connect
+from conformance.loops import IDIOMS, SIZE, TooLong, check, for_range, strlen, texts
 
 import tensord
 
@@ -16,39 +15,6 @@ pytestmark = pytest.mark.usefixtures("session")
 
 INTEGERS = [np.int8, np.uint8, np.int16, np.uint16, np.int32, np.uint32, np.int64, np.uint64]
 COMPARISONS = [operator.lt, operator.le, operator.gt, operator.ge, operator.ne]
-SIZE = 300
-
-
-class TooLong(Exception):
-    pass
-
-
-def numpy_while(cond, body, state):
-    for _ in range(1500):
-        if not cond(state):
-            return state
-        state = body(state)
-    raise TooLong
-
-
-def numpy_scan(body, state, xs, reverse=False):
-    ys = []
-    for x in xs[::-1] if reverse else xs:
-        state, y = body(state, x)
-        ys.append(y)
-    return state, np.array(ys[::-1] if reverse else ys)
-
-
-# What a case uses of tensord, in NumPy.
-MODEL = types.SimpleNamespace(
-    asarray=lambda x: np.array(x)[()],
-    where=lambda *operands: np.where(*operands)[()],
-    minimum=np.minimum,
-    maximum=np.maximum,
-    loop=lambda n, body, state: functools.reduce(lambda s, _: body(s), range(n), state),
-    while_loop=numpy_while,
-    scan=numpy_scan,
-)
 
 
 @pytest.fixture(scope="module")
@@ -57,215 +23,21 @@ def plain_daemon(launch):
         yield started
 
 
-def leaves(tree):
-    return [leaf for part in tree for leaf in leaves(part)] if type(tree) is tuple else [tree]
-
-
-def outcome(xp, case, arrays):
-    """The results of `case(xp, *arrays)` and then the arrays, or IndexError and the arrays."""
-    own = [xp.asarray(x) for x in arrays]
-    try:
-        with np.errstate(over="ignore"):
-            results = leaves(case(xp, *own))
-        if xp is tensord:
-            tensord.eval(*results, *own)
-    except IndexError:
-        results, own = [IndexError], own if xp is tensord else arrays
-    return [x if x is IndexError else np.asarray(x) for x in (*results, *own)]
-
-
-def check(session, case, arrays, note=""):
-    """Gives by how much the case moves the session's counters."""
-    expected, before = outcome(MODEL, case, arrays), session.stats()
-    actual = outcome(tensord, case, arrays)
-    assert len(actual) == len(expected), note
-    for ours, theirs in zip(actual, expected, strict=True):
-        np.testing.assert_array_equal(ours, theirs, strict=True, err_msg=str(note))
-    return session.stats() - before
-
-
-def texts():
-    """Two strings that first differ at 150, and end at 200."""
-    x = np.random.default_rng(0).integers(1, 256, SIZE).astype(np.uint8)
-    x[200] = 0
-    y = x.copy()
-    y[150] ^= 0x80
-    return x, y
-
-
-def for_range(xp, start, stop, step, statement):
-    def body(i):
-        statement(i)
-        return i + step
-
-    return xp.while_loop(lambda i: i < stop if step > 0 else i > stop, body, start)
-
-
-def assigning(target, source, start=0, stop=200, step=1):
-    """`x[target(i)] = source(i, x, y)`."""
-
-    def case(xp, x, y):
-        return for_range(xp, start, stop, step, lambda i: x.__setitem__(target(i), source(i, x, y)))
-
-    return case
-
-
-def fill_a_fixed_count(xp, x, y):
-    def body(i):
-        x[i] = y[3]
-        i += 1
-        return i
-
-    return xp.loop(250, body, xp.asarray(np.int32(7)))
-
-
-def copy_as_a_value(xp, x, y):
-    def body(state):
-        i, j, old = state
-        new = old.copy()
-        new[i] = y[j]
-        return i + 1, j - 2, new
-
-    return xp.while_loop(lambda s: s[0] != 120, body, (20, 299, x))
-
-
-def copy_between_views(xp, x, y):
-    target, source = x[40:], x[:250:2]
-    return for_range(xp, 0, 20, 1, lambda i: target.__setitem__(i, source[i]))
-
-
-def fill_a_column(xp, x, y):
-    matrix = x.reshape(100, 3)
-    return for_range(xp, 0, 100, 1, lambda i: matrix.__setitem__((i, 2), matrix[i, 0]))
-
-
-def fill_each_row(xp, x, y):
-    matrix = x.reshape(2, 150)
-
-    def fill(row):
-        for_range(xp, 0, 140, 1, lambda column: matrix.__setitem__((row, column), y[row]))
-
-    return for_range(xp, 0, 2, 1, fill)
-
-
-def swap(xp, x, y):
-    def statement(i):
-        x[i], y[i + 50] = y[i + 50], x[i]
-
-    return for_range(xp, 0, 200, 1, statement)
-
-
-def strlen(xp, x, y):
-    return xp.while_loop(lambda i: x[i] != 0, lambda i: i + 1, 3)
-
-
-def strcpy(xp, x, y):
-    def body(state):
-        i, c = state
-        y[i + 9] = c
-        return i + 1, x[i + 1]
-
-    return xp.while_loop(lambda s: s[1] != 0, body, (0, x[0]))
-
-
-def change_a_string(xp, x, y):
-    def body(i):
-        x[i] ^= 32
-        return i + 1
-
-    return xp.while_loop(lambda i: x[i] != 0, body, 0)
-
-
-def strcmp(xp, x, y):
-    i = xp.while_loop(lambda i: (x[i] == y[i]) & (x[i] != 0), lambda i: i + 1, 0)
-    return i, x[i].astype(np.int32) - y[i]
-
-
-def memcmp_with_a_flag(xp, x, y):
-    def body(state):
-        i, same = state
-        return i + 1, same & (x[i] == y[i])
-
-    return xp.while_loop(lambda s: s[1] & (s[0] < 280), body, (0, True))
-
-
-def memcmp_with_a_difference(xp, x, y):
-    def body(state):
-        i = state[0]
-        return i + 1, x[i].astype(np.int32) - y[i]
-
-    return xp.while_loop(lambda s: (s[0] < 100) & (s[1] == 0), body, (0, np.int32(0)))
-
-
-def statistics(xp, x, y):
-    def body(state):
-        i, total, wide, least, most, count, seen = state
-        return (
-            i + 1,
-            total - x[i],
-            x[i].astype(np.int64) * y[i] + wide,
-            xp.minimum(least, x[i]),
-            xp.maximum(y[i], most),
-            xp.where(x[i] > 99, count + 1, count),
-            seen | (x[i] == 0),
-        )
-
-    return xp.loop(190, body, (0, np.uint8(1), np.int64(5), x[0], np.uint8(0), np.int16(0), False))
-
-
-def sum_up_to_a_limit(xp, x, y):
-    def body(state):
-        return state[0] + 1, state[1] + x[state[0]]
-
-    return xp.while_loop(lambda s: s[1] < 20_000, body, (0, np.int32(0)))
-
-
-def running_sums(xp, x, y):
-    return xp.scan(lambda total, one: (total + one, total), np.uint32(0), x, reverse=True)
-
-
-IDIOMS = {
-    "fill": assigning(lambda i: i, lambda i, x, y: 7),
-    "fill down": assigning(lambda i: i - 1, lambda i, x, y: 7, 300, 0, -1),
-    "fill every third": assigning(lambda i: i, lambda i, x, y: 7, 2, 300, 3),
-    "fill from the end": assigning(lambda i: -i, lambda i, x, y: 7, 1),
-    "fill across zero": assigning(lambda i: i, lambda i, x, y: y[i], -3, 250),
-    "fill a ring": assigning(lambda i: i % 250, lambda i, x, y: y[i % 250], 100, 700),
-    "fill by windows": assigning(lambda i: slice(i, i + 1), lambda i, x, y: 7),
-    "copy": assigning(lambda i: i + 5, lambda i, x, y: y[i + 60]),
-    "copy reversed": assigning(lambda i: 299 - i, lambda i, x, y: y[i]),
-    "move down": assigning(lambda i: i, lambda i, x, y: x[i + 3]),
-    "move up": assigning(lambda i: i + 3, lambda i, x, y: x[i], 200, -1, -1),
-    "repeat one": assigning(lambda i: i + 1, lambda i, x, y: x[i]),
-    "repeat a pattern": assigning(lambda i: i + 7, lambda i, x, y: x[i]),
-    "repeat a pattern down": assigning(lambda i: i, lambda i, x, y: x[i + 6], 290, 0, -2),
-    "repeat the first": assigning(lambda i: i, lambda i, x, y: x[0], 1),
-    "mirror": assigning(lambda i: 299 - i, lambda i, x, y: x[i], 0, 150),
-    "feed back from afar": assigning(lambda i: i + 90, lambda i, x, y: x[i] * 3 + 1),
-    "map": assigning(lambda i: i, lambda i, x, y: x[i] * y[i + 1] + 1),
-    **{
-        case.__name__.replace("_", " "): case
-        for case in (
-            *(fill_a_fixed_count, copy_as_a_value, copy_between_views, fill_a_column),
-            *(fill_each_row, swap, strlen, strcpy, change_a_string, strcmp, memcmp_with_a_flag),
-            *(memcmp_with_a_difference, statistics, sum_up_to_a_limit, running_sums),
-        )
-    },
-}
-
-
-@pytest.mark.parametrize("name", IDIOMS)
-def test_an_idiom_is_replaced(session, name):
-    counts = check(session, IDIOMS[name], texts())
-    assert counts["loops_replaced"] == (2 if name == "fill each row" else 1)
-    assert counts["kernel_launches"] < 40
-
-
 def test_an_unoptimized_loop_runs_every_iteration(plain_daemon):
     with connect(plain_daemon) as plain:
         counts = check(plain, IDIOMS["fill"], texts())
         assert counts["loops_replaced"] == 0 and counts["kernel_launches"] > 200
         assert "replaced" not in tensord.explain(tensord.loop(99, lambda i: i + 1, 0))
+
+
+def test_a_bad_index_has_the_words_of_the_plain_loop(daemon, plain_daemon):
+    messages = []
+    for one in (daemon, plain_daemon):
+        with connect(one), pytest.raises(IndexError, match="index 300") as raised:
+            x = tensord.ones(SIZE)
+            tensord.eval(tensord.while_loop(lambda i: x[i] != 0, lambda i: i + 1, 0))
+        messages.append(str(raised.value))
+    assert messages[0] == messages[1]
 
 
 def random_counters(draw):
@@ -319,25 +91,30 @@ def random_accesses(draw):
 
     first, second, tested, target = load(), load(), load(), place()
     kind = draw.choice(["fill", "copy", "copy", "map", "total", "last", "none"])
-    form = draw.choice(["count", "bound", "search"])
+    form = draw.choice(["count", "bound", "search", "break"])
     stop = np.array(start + step * count).astype(counter)[()]
 
     def case(xp, *own):
         def body(state):
-            i, total, last = state
+            i, total, last, goes_on = state
             one = first(own, i)
             stored = {"fill": 9, "copy": one, "total": total.astype(dtype), "last": last}
             if kind != "none":
                 own[0][target(i)] = one + second(own, i) if kind == "map" else stored[kind]
             following = i + step if step > 0 else i - -step
-            return following, total + one.astype(np.int16), one
+            if form == "break":
+                goes_on = (i != stop) & (tested(own, i) != 0)
+                following = xp.where(goes_on, following, i)
+            return following, total + one.astype(np.int16), one, goes_on
 
         def cond(state):
+            if form == "break":
+                return state[3]
             bounded = state[0] != stop
             return bounded if form == "bound" else bounded & (tested(own, state[0]) != 0)
 
         state = xp.asarray(counter(start % 256 if counter is np.uint8 else start))
-        state = state, np.int16(0), dtype(0)
+        state = state, np.int16(0), dtype(0), True
         return xp.loop(count, body, state) if form == "count" else xp.while_loop(cond, body, state)
 
     return case, arrays
@@ -429,21 +206,6 @@ def test_a_long_sum_of_no_array_goes_in_pieces():
     n = 9_000_001
     _, total = tensord.loop(n, lambda s: (s[0] + 1, s[1] + (s[0] & 7)), (0, 0))
     assert int(total) == n // 8 * 28
-
-
-@pytest.mark.parametrize(
-    "case",
-    [
-        assigning(lambda i: i, lambda i, x, y: 7, 0, 301),
-        assigning(lambda i: i, lambda i, x, y: y[i + 101]),
-        assigning(lambda i: i, lambda i, x, y: 7, 5, -302, -1),
-        assigning(lambda i: i, lambda i, x, y: y[y[0].astype(np.int64) + 300]),
-        lambda xp, x, y: xp.while_loop(lambda i: x[i] != 0, lambda i: i + 1, 201),
-    ],
-)
-def test_an_index_out_of_range_fails_the_loop_and_loses_nothing(session, case):
-    assert outcome(MODEL, case, texts())[0] is IndexError
-    check(session, case, texts())
 
 
 def test_a_fill_needs_no_second_buffer(start_daemon):
