@@ -16,8 +16,12 @@ ErrorSlots& Audit::SlotsFor(const plan::Plan& plan, const graph::Graph& graph) {
   return *slots;
 }
 
-Pause Audit::Settle() {
+void Audit::Request() {
   for (Entry& entry : entries_) reading_ = entry.slots.Read() || reading_;
+}
+
+Pause Audit::Settle() {
+  Request();
   if (!reading_) return std::nullopt;
   if (Pause pause = queues_.Drain()) return pause;
   reading_ = false;

@@ -18,7 +18,9 @@ class Audit {
   // The same for every run of the graph. It and its plan must outlive this.
   ErrorSlots& SlotsFor(const plan::Plan& plan, const graph::Graph& graph);
 
-  // Waits for the checks that have been queued.
+  // Lets the checks that have been queued share the next wait, which leaves Settle none.
+  void Request();
+  // Waits for those checks.
   Pause Settle();
   // The first that is known to have failed.
   const absl::Status& status() const { return status_; }

@@ -108,8 +108,11 @@ Pause Invocation::Begin() {
   if (iterations_ == loop_.count) return Stop(absl::OkStatus());
   if (const std::optional<size_t> slot = loop_.condition) {
     const std::span node(&subgraph_.parameters[*slot].node, 1);
+    // After a bad index the condition means nothing, and might hold for ever.
+    audit_->Request();
     if (Pause pause = reader_.Read({&inputs_[*slot], 1}, subgraph_.graph, node)) return pause;
-    if (reader_.values()[0] == 0) return Stop(absl::OkStatus());
+    if (Pause pause = audit_->Settle()) return pause;
+    if (reader_.values()[0] == 0 || !audit_->status().ok()) return Stop(audit_->status());
   }
   if (absl::Status stop = Stopped(); !stop.ok()) return Stop(std::move(stop));
 

@@ -17,7 +17,8 @@ namespace tensord::runtime {
 // One run of a subgraph: once, or as a loop. It fails as a whole.
 //
 // A loop queues iteration after iteration without waiting for a device. It stops to look at the
-// index checks only a few times a second, which is also when it reports.
+// index checks only a few times a second, which is also when it reports. One with a condition waits
+// for that, and for the checks, after each iteration.
 class Invocation {
  public:
   // If it fails, the first `restored` arguments are left as they were. `caller` is the one whose
