@@ -24,6 +24,15 @@ TEST_F(SessionTest, TheCpuIsADeviceLikeAnyOther) {
   EXPECT_EQ(x.ToVector<float>(), (Floats{1, 2}));
 }
 
+// The client must say the same.
+std::string DeviceOnDaemon(Session& session, const Tensor& tensor) {
+  Batch batch;
+  const Batch::Ref same = batch.Add("to_device", {batch.Input(tensor)});
+  batch.Keep(same);
+  EXPECT_EQ(session.Run(batch).tensor(same).device(), tensor.device());
+  return tensor.device();
+}
+
 class GpuTest : public testing::Test {
  protected:
   void SetUp() override {
@@ -54,6 +63,57 @@ TEST_F(GpuTest, AKindMeansTheSessionsDeviceOrElseTheFirst) {
   EXPECT_ERROR(Open("cuda:2"), ErrorKind::kValue, "cuda:1");
 }
 
+TEST_F(SessionTest, WithNoGpuAutoIsTheCpu) {
+  EXPECT_EQ(Session(SharedDaemon().connect(), {.device = "auto"}).device(), "cpu");
+  EXPECT_EQ(Zeros(session, {}, {.device = "Auto"}).device(), "cpu");
+}
+
+TEST_F(GpuTest, TensorsOnAutoJoinOthersButAreWrittenWhereTheyAre) {
+  Session session = Open("auto");
+  EXPECT_EQ(session.device(), "auto");
+  EXPECT_THAT(session.devices(), ElementsAre("cuda:0", "cuda:1", "cpu"));
+  Session second = Open("auto");
+  EXPECT_EQ(Zeros(second, {}, {.device = "cuda"}).device(), "cuda:1");
+
+  Tensor x = session.Upload(Floats{1, 2});
+  Tensor y = session.Upload(Floats{10, 20}, {2}, {.device = "cpu"});
+  EXPECT_EQ(DeviceOnDaemon(session, x), "auto");
+  EXPECT_EQ(DeviceOnDaemon(session, x + y), "cpu");
+  EXPECT_EQ(DeviceOnDaemon(session, ToDevice(y, "auto")), "auto");
+  EXPECT_ERROR(Concat({x, y, ToDevice(x, "cuda:0")}), ErrorKind::kValue,
+               "is on cpu but float32[2] is on cuda:0");
+  x.Assign({0}, y.At({1}));
+  y.Assign({0}, x.At({1}));
+  EXPECT_EQ(DeviceOnDaemon(session, x), "auto");
+  EXPECT_EQ(DeviceOnDaemon(session, y), "cpu");
+  EXPECT_EQ(x.ToVector<float>(), (Floats{20, 2}));
+  EXPECT_EQ(y.ToVector<float>(), (Floats{2, 20}));
+}
+
+TEST_F(GpuTest, AProgramMixesAutoWithAnotherDevice) {
+  Session session = Open("auto");
+  Tensor x = session.Upload(Floats{1, 2});
+  const Tensor y = session.Upload(Floats{10, 20}, {2}, {.device = "cpu"});
+  const auto expect = [&](const Tensor& tensor, const char* device, const Floats& values) {
+    EXPECT_EQ(DeviceOnDaemon(session, tensor), device);
+    EXPECT_EQ(tensor.ToVector<float>(), values);
+  };
+
+  const auto [own, joined] =
+      Compile([](const Tensor& a, const Tensor& b) { return std::pair(a + a, a + b); })(x, y);
+  expect(own, "auto", {2, 4});
+  expect(joined, "cpu", {11, 22});
+  expect(Loop(
+             3, [&](const Tensor& state) { return state + y; }, x),
+         "auto", {31, 62});
+  expect(Loop(
+             3, [&](const Tensor& state) { return state + x; }, y),
+         "cpu", {13, 26});
+  expect(Grad([&](const Tensor& a) { return Sum(a * y); })(x), "auto", {10, 20});
+  Compile([](Tensor& a, const Tensor& b) { a.Assign({}, b); })(x, y);
+  expect(x, "auto", {10, 20});
+}
+
 TEST_F(GpuTest, AProgramsTensorsLiveWhereTheyWouldUntraced) {
   Session session = Open("cuda:0");
   const Tensor x = session.Upload(Floats{1, 2}, {2}, {.device = "cpu"});
@@ -69,13 +129,7 @@ TEST_F(GpuTest, AProgramsTensorsLiveWhereTheyWouldUntraced) {
 
 TEST_F(GpuTest, TensorsLiveWhereTheClientSays) {
   Session session = Open("cuda:0");
-  const auto described = [&](const Tensor& tensor) {
-    Batch batch;
-    const Batch::Ref same = batch.Add("to_device", {batch.Input(tensor)});
-    batch.Keep(same);
-    EXPECT_EQ(session.Run(batch).tensor(same).device(), tensor.device());
-    return tensor.device();
-  };
+  const auto described = [&](const Tensor& tensor) { return DeviceOnDaemon(session, tensor); };
   const Floats large(300'000, 2);
   const Tensor x = session.Upload(Floats{1, 2});
   const Tensor y = session.Upload(Floats{10, 20}, {2}, {.device = "cuda:1"});

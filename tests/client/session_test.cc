@@ -27,6 +27,26 @@ TEST_F(SessionTest, TenThousandOpsAreOneBatchAndOneRoundTrip) {
   }
 }
 
+TEST_F(SessionTest, StatsPrintASummaryAndStartAgainAfterAReset) {
+  const Tensor x = session.Upload(Floats(512, 1));
+  EXPECT_EQ((x * 2 + 1).ToVector<float>(), Floats(512, 3));
+  Statistics stats = session.Stats();
+  EXPECT_EQ(stats.devices.back().device, "cpu");
+  EXPECT_EQ(stats.devices.back().ops, 2);
+  EXPECT_GT(stats.devices.back().time.count(), 0);
+  EXPECT_THAT(ToString(stats), testing::AllOf(HasSubstr("requests  round trips 1, "),
+                                              HasSubstr("\ncpu       ops 2, time "),
+                                              HasSubstr("uploaded 2.0 KiB, downloaded 2.0 KiB\n"),
+                                              HasSubstr("confidence 0.00, threshold 0.70")));
+
+  session.ResetStats();
+  stats = session.Stats();
+  EXPECT_EQ(stats.devices.back().ops, 0);
+  std::erase_if(stats, [](const auto& counter) { return counter.second == 0; });
+  EXPECT_EQ(stats, (Counters{{"live_bytes", 2048}, {"live_handles", 1}}));
+  EXPECT_GE(Daemon(SharedDaemon().connect()).Stats().devices.back().ops, 2);
+}
+
 TEST_F(SessionTest, TemporariesFuseEvenInTheStatementThatWaits) {
   const auto cost = [](Session& on) {
     const Tensor a = on.Upload(Floats(4096, 1));

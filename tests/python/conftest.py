@@ -29,8 +29,9 @@ OWN_SETTINGS = ("TENSORD_BIN_DIR", "TENSORD_TEST_DATA")
 def pytest_addoption(parser):
     parser.addoption(
         "--device",
-        choices=["cpu", "stand-in", "cuda"],
-        help="the one device to test; cuda is the machine's own. By default, cpu and stand-in",
+        choices=["cpu", "stand-in", "stand-in-auto", "cuda", "cuda-auto"],
+        help="the one device to test. cuda is the machine's own GPU, and -auto lets the daemon "
+        "place each step. By default cpu, stand-in, and a few tests on stand-in-auto",
     )
     parser.addoption(
         "--launcher",
@@ -128,7 +129,7 @@ def _private_environment(bin_dir, tmp_path_factory):
 def stand_in(bin_dir, request, tmp_path_factory):
     """The environment that gives a daemon two emulated GPUs, for `--device cuda`."""
     libraries = bin_dir.parent / "fake-cuda"
-    if request.config.getoption("--device") not in (None, "stand-in"):
+    if request.config.getoption("--device") not in (None, "stand-in", "stand-in-auto"):
         pytest.skip("it needs the stand-in CUDA driver")
     if not (libraries / "libcuda.so.1").exists():
         pytest.skip("the stand-in CUDA driver was not built")
@@ -147,11 +148,8 @@ def stand_in(bin_dir, request, tmp_path_factory):
 @pytest.fixture(scope="session")
 def any_gpu(request):
     """As `stand_in`, but with `--device cuda` it leaves the daemon the machine's own GPUs."""
-    return (
-        {}
-        if request.config.getoption("--device") == "cuda"
-        else request.getfixturevalue("stand_in")
-    )
+    is_own = request.config.getoption("--device") in ("cuda", "cuda-auto")
+    return {} if is_own else request.getfixturevalue("stand_in")
 
 
 @pytest.fixture(scope="session")
@@ -210,9 +208,15 @@ def launch(bin_dir, pytestconfig, tmp_path_factory, _running, _private_environme
 
 
 @pytest.fixture(scope="session")
-def daemon(launch):
-    """One daemon, shared by every test that needs no flags and leaves it running."""
-    with launch() as started:
+def daemon(launch, request):
+    """One daemon, shared by every test that needs no flags and leaves it running.
+
+    Its sessions are on the CPU, unless `--device` ends in -auto.
+    """
+    env = {}
+    if request.config.getoption("--device") in ("stand-in-auto", "cuda-auto"):
+        env = request.getfixturevalue("any_gpu") | {"TENSORD_DEVICE": "auto"}
+    with launch(env=env) as started:
         yield started
 
 

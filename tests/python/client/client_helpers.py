@@ -20,6 +20,15 @@ def assert_same(actual, expected, note=""):
     np.testing.assert_array_equal(np.asarray(actual), expected, strict=True, err_msg=str(note))
 
 
+def assert_on(x, device):
+    """The client says so, and so does the daemon."""
+    value = x._stored
+    (output,) = x._recorder.scheduler.exchange(
+        [value], lambda: tensord._wire.describe(value.handle)
+    )
+    assert (x.device, output.device) == (device, device)
+
+
 def counted(session, work):
     """By how much `work()` moves each counter."""
     before = session.stats()

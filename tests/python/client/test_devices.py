@@ -4,7 +4,7 @@ import pickle
 
 import numpy as np
 import pytest
-from client_helpers import assert_same, connect, counted
+from client_helpers import assert_on, assert_same, connect, counted
 
 import tensord
 
@@ -35,15 +35,6 @@ def gpus(start_daemon, stand_in):
 def on_second_gpu(gpus):
     with connect(gpus, device="cuda:1") as session:
         yield session
-
-
-def assert_on(x, device):
-    """The client says so, and so does the daemon."""
-    value = x._stored
-    (output,) = x._recorder.scheduler.exchange(
-        [value], lambda: tensord._wire.describe(value.handle)
-    )
-    assert (x.device, output.device) == (device, device)
 
 
 def test_a_device_is_its_name_with_figures(start_daemon):
@@ -78,6 +69,15 @@ def test_an_unknown_device_raises_at_the_calling_line(session, make):
         make(device=0)
 
 
+def test_with_no_gpu_auto_is_the_cpu(start_daemon):
+    with connect(start_daemon("--device", "cpu"), device="auto") as session:
+        assert session.device == "cpu"
+        assert tensord.__array_namespace_info__().devices() == ("cpu",)
+        for make in MAKERS.values():
+            assert_on(x := make(device=" Auto"), "cpu")
+        assert x.to_device("auto") is x
+
+
 def test_a_session_on_a_missing_device_is_refused(daemon):
     with pytest.raises(tensord.InvalidValueError, match=r"cuda:9.*cpu"):
         connect(daemon, device="cuda:9")
@@ -97,7 +97,7 @@ def test_a_bare_kind_is_the_sessions_device_or_else_the_first(gpus):
 def test_every_maker_takes_a_device(on_second_gpu):
     for make in MAKERS.values():
         assert_on(make(), "cuda:1")
-        for device in "cuda:0", "cpu":
+        for device in "cuda:0", "cpu", "auto":
             assert_on(make(device=device), device)
 
 
@@ -110,7 +110,7 @@ def test_to_device_is_a_copy(on_second_gpu):
         lambda x, device: tensord.asarray(x, device=device),
         lambda x, device: tensord.astype(x, x.dtype, device=device, copy=False),
     ):
-        for device in "cuda:0", "cpu":
+        for device in "cuda:0", "cpu", "auto":
             x = tensord.asarray(HOST)
             y = move(x, device)
             x[0] = 7

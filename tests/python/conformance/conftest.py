@@ -4,6 +4,9 @@ A GPU compiles each kernel that it meets, which the stand-in does slowly. So on 
 CORE are the short run, and the part to run under compute-sanitizer. The other files are the full
 matrix, and there every test of theirs is `long`, unless it is marked `sanitize`. A case that
 would spend more of the short run's kernels than it is worth is marked `long_on_gpu`.
+
+"auto" runs the plans and kernels of the other devices, so only the files of ON_AUTO run there
+unless `--device` asks for it.
 """
 
 from contextlib import ExitStack
@@ -17,6 +20,7 @@ import tensord
 from .devices import DEVICES, DeviceClient
 
 CORE = {"test_cross_section", "test_failures", "test_memory", "test_planner"}
+ON_AUTO = {"test_failures", "test_planner"}
 # That a daemon may be given.
 LEAST_MEMORY = 64 << 10
 
@@ -28,9 +32,10 @@ def pytest_generate_tests(metafunc):
     test = metafunc.definition
     short = test.path.stem in CORE or test.get_closest_marker("sanitize")
     mark = pytest.mark.sanitize if short else pytest.mark.long
+    defaults = ["cpu", "stand-in", *["stand-in-auto"] * (test.path.stem in ON_AUTO)]
     devices = [
         pytest.param(DEVICES[name], id=name, marks=[mark] if DEVICES[name].is_gpu else [])
-        for name in ([chosen] if chosen else ["cpu", "stand-in"])
+        for name in ([chosen] if chosen else defaults)
     ]
     metafunc.parametrize("device", devices, scope="session")
 

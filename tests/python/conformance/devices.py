@@ -19,7 +19,9 @@ class Device(NamedTuple):
 DEVICES = {
     "cpu": Device("cpu"),
     "stand-in": Device("cuda:0", "stand_in"),
+    "stand-in-auto": Device("auto", "stand_in"),
     "cuda": Device("cuda:0"),
+    "cuda-auto": Device("auto"),
 }
 
 

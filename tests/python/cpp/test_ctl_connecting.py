@@ -24,8 +24,12 @@ def test_info_ops_and_stats(ctl, daemon):
     assert all(op["signature"] in listing for op in ops.values())
     assert '"summ"' in ctl("ops", "summ", status=BAD_INPUT).stderr
 
-    assert "live_bytes" in json.loads(ctl("stats", "--json").stdout)
-    assert "kernel_launches" in ctl("stats").stdout
+    stats = json.loads(ctl("stats", "--json").stdout)
+    assert "live_bytes" in stats
+    assert stats["devices"]["cpu"].keys() == {"ops", "seconds"}
+    shown = ctl("stats").stdout
+    assert "kernel_launches" in shown
+    assert f"\ncpu       ops {stats['devices']['cpu']['ops']}, time " in shown
 
 
 @pytest.fixture
@@ -39,6 +43,21 @@ def test_info_says_why_a_device_was_passed_over(ctl, start_on_stand_in):
     assert [(device["name"], device["default"]) for device in info["devices"]] == [("cpu", True)]
     reason = {each["name"]: each["reason"] for each in info["passed_over"]}["cuda"]
     assert re.search(f"passed over cuda +{re.escape(reason)}", ctl("info", **env).stdout)
+
+
+def test_auto_is_shown_and_used(ctl, run, start_on_stand_in):
+    env = start_on_stand_in("--device", "auto").env
+    assert json.loads(ctl("info", "--json", **env).stdout)["auto_is_default"]
+    assert re.search("default device +auto", ctl("info", **env).stdout)
+    ops = [
+        {"op": "to_device", "args": ["x"], "device": "cpu", "out": "pinned"},
+        {"op": "add", "args": ["x", "pinned"], "out": "y"},
+    ]
+    ran = json.loads(run(ops, "--in", "x=x.npy", "--json", **env).stdout)
+    assert ran["outputs"][0]["values"] == (X + X).tolist()
+    assert ran["stats"]["devices"]["cpu"]["ops"] == 1
+    assert ran["stats"]["copies_to_gpu"] == 0
+    assert ran["stats"]["patterns"]["unknown"]["sessions"] == 1
 
 
 def test_devices_are_shown_and_chosen(ctl, run, start_on_stand_in, tmp_path):

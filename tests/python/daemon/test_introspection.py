@@ -14,6 +14,10 @@ METRICS = {
     "tensord_ops_total": "counter",
     "tensord_transfer_bytes_total": "counter",
     "tensord_kernel_launches_total": "counter",
+    "tensord_bus_copies_total": "counter",
+    "tensord_device_seconds_total": "counter",
+    "tensord_spills_total": "counter",
+    "tensord_oracle_hits_total": "counter",
     "tensord_cache_hits_total": "counter",
     "tensord_cache_misses_total": "counter",
     "tensord_batch_duration_seconds": "histogram",
@@ -110,6 +114,11 @@ def test_counters_are_per_session_and_add_up_to_the_daemons(start_client):
     assert (totals | {"sessions": 2}).items() <= client.stats().items()
 
 
+def test_the_totals_cannot_be_reset(client):
+    with refused(Code.INVALID_ARGUMENT, "name a session"):
+        client.GetStats(pb.GetStatsRequest(reset=True))
+
+
 def test_metrics_follow_prometheus_conventions(daemon):
     series, types = scrape(daemon)
     assert METRICS.items() <= types.items()
@@ -140,6 +149,10 @@ def test_metrics_move_with_the_work(start_client):
         'transfer_bytes_total{direction="to_device"}': 800,
         'transfer_bytes_total{direction="from_device"}': 16,
         "kernel_launches_total": 2,
+        'device_ops_total{device="cpu"}': 2,
+        "oracle_accesses_total": 2,
+        'oracle_sessions{pattern="unknown"}': 1,
+        'oracle_threshold{pattern="unknown"}': 0.7,
         'cache_hits_total{cache="plan"}': 1,
         'cache_misses_total{cache="kernel"}': 1,
         "batch_duration_seconds_count": 3,
