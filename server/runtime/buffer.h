@@ -11,8 +11,8 @@
 
 namespace tensord::runtime {
 
+class Queue;
 class Residency;
-struct Lane;
 
 // A buffer's bytes in one place.
 struct Replica {
@@ -22,8 +22,8 @@ struct Replica {
   BlockPtr block;
   // Passes once they are there.
   kernels::Fence ready;
-  // The compute stream that is writing them, if one is. That one need not wait.
-  const Lane* writer = nullptr;
+  // The queue that is writing them, if one is. That one need not wait, since it fails if they do.
+  const Queue* writer = nullptr;
 };
 
 // The bytes of a tensor, wherever they are, charged to an account. One that belongs to an
@@ -61,6 +61,9 @@ class Buffer {
 
   void Expect(Appointment next) { next_.store(next, std::memory_order_relaxed); }
   Appointment appointment() const { return next_.load(std::memory_order_relaxed); }
+
+  // See ChooseExcerpt.
+  std::atomic<int64_t> excerpt_credit = 0;
 
  private:
   friend class Residency;

@@ -9,8 +9,8 @@
 namespace tensord::runtime {
 namespace {
 
-// Choosing looks at every buffer, so it marks at least this part of them.
-constexpr size_t kLeastVictimsDivisor = 32;
+// Choosing looks at every buffer, so it marks this part of them, or of the memory, beyond need.
+constexpr int64_t kLeastVictimsDivisor = 32;
 
 struct Candidate {
   // The greatest goes first.
@@ -40,7 +40,7 @@ Residency::Room Residency::Vacate(int64_t bytes, std::span<const Need> needs,
   int64_t shortfall = Evict(staying_bytes_ + bytes - pool_.limit_bytes(), needs, outlook, horizon);
   // Any buffer that is still in both places is one of the needs.
   if (shortfall > 0 && horizon < 0) {
-    ShedLocked(host_pool_.limit_bytes());
+    ShedFrom(staying_, host_pool_.limit_bytes());
     shortfall = Evict(shortfall, needs, outlook, horizon);
   }
   if (shortfall > 0 || !Sweep(bytes)) return Room::kNever;
@@ -53,7 +53,9 @@ int64_t Residency::Evict(int64_t bytes, std::span<const Need> needs, const Outlo
                          int64_t horizon) {
   if (bytes <= 0) return 0;
   absl::flat_hash_set<const Buffer*> needed;
-  for (const Need& need : needs) needed.insert(need.buffer);
+  for (const Need& need : needs) {
+    if (!need.is_excerpt()) needed.insert(need.buffer);
+  }
   std::vector<Candidate> candidates;
   for (Buffer* buffer : staying_) {
     int64_t rank = outlook.Rank(buffer->appointment());
@@ -62,9 +64,10 @@ int64_t Residency::Evict(int64_t bytes, std::span<const Need> needs, const Outlo
     candidates.push_back({rank, -std::ssize(candidates), buffer});
   }
   const size_t most_staying = staying_.size() - staying_.size() / kLeastVictimsDivisor;
+  const int64_t most_surplus = pool_.limit_bytes() / kLeastVictimsDivisor;
   std::make_heap(candidates.begin(), candidates.end());
-  for (; !candidates.empty() && (bytes > 0 || staying_.size() > most_staying);
-       candidates.pop_back()) {
+  for (; !candidates.empty(); candidates.pop_back()) {
+    if (bytes <= 0 && (staying_.size() <= most_staying || -bytes >= most_surplus)) break;
     std::pop_heap(candidates.begin(), candidates.end());
     Buffer& victim = *candidates.back().buffer;
     if (!CopyOut(victim)) continue;
@@ -92,25 +95,31 @@ bool Residency::Sweep(int64_t bytes) {
   for (auto next = leaving_.begin(); next != leaving_.end() && pool_.free_bytes() < bytes;) {
     Buffer& buffer = **next++;
     if (DiscardFailed(buffer)) copied = false;
-    if (!buffer.host_.is_whole() || buffer.device_.block.use_count() != 1) continue;
-    buffer.owner_->Add(Counter::kSpills);
-    buffer.spilled_ = true;
-    Drop(buffer);
+    if (buffer.host_.is_whole() && buffer.device_.block.use_count() == 1) Spill(buffer);
   }
   return copied;
 }
 
-void Residency::Shed(int64_t host_bytes) {
+bool Residency::Shed(int64_t host_bytes) {
   const std::lock_guard lock(mutex_);
-  ShedLocked(host_bytes);
+  const bool any = ShedFrom(staying_, host_bytes);
+  return ShedFrom(leaving_, host_bytes) || any;
 }
 
-void Residency::ShedLocked(int64_t host_bytes) {
-  for (auto next = staying_.rbegin();
-       next != staying_.rend() && host_pool_.free_bytes() < host_bytes; ++next) {
+// From the end of the list, since those would be the last to need their replicas.
+bool Residency::ShedFrom(std::list<Buffer*>& buffers, int64_t host_bytes) {
+  std::vector<Buffer*> shed;
+  for (auto next = buffers.rbegin(); next != buffers.rend() && host_pool_.free_bytes() < host_bytes;
+       ++next) {
     Replica& host = (*next)->host_;
-    if (host.is_whole() && host.block.use_count() == 1 && (*next)->device_.is_whole()) host = {};
+    if (!host.is_whole() || host.block.use_count() != 1 || !(*next)->device_.is_whole()) continue;
+    host = {};
+    shed.push_back(*next);
   }
+  for (Buffer* buffer : shed) {
+    if (buffer->place_ == Place::kLeaving) Put(*buffer, Place::kStaying);
+  }
+  return !shed.empty();
 }
 
 }  // namespace tensord::runtime

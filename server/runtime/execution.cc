@@ -178,7 +178,8 @@ bool Execution::CannotFail(size_t position, std::vector<BlockPtr>& held) {
   const auto at_hand = [&](plan::BufferId id) {
     const Buffer* buffer = storage_[id].buffer.get();
     if (buffer == nullptr || buffer->residency() == nullptr) return true;
-    return held.emplace_back(buffer->residency()->BlockAtHand(*buffer, step.on_host)) != nullptr;
+    const Queue& queue = queues_[step.on_host ? stage_.lanes.machine().host() : step.device];
+    return held.emplace_back(buffer->residency()->BlockAtHand(*buffer, queue)) != nullptr;
   };
   return step.checks.empty() && step.on_host == plan_.steps[next_].on_host &&
          std::ranges::all_of(executable_.kernels[position], ready) &&

@@ -1,6 +1,9 @@
 #include "server/runtime/lookahead.h"
 
+#include <algorithm>
 #include <utility>
+
+#include "server/runtime/excerpt.h"
 
 namespace tensord::runtime {
 namespace {
@@ -21,13 +24,20 @@ bool Lookahead::SharesDevice(size_t position, size_t later) const {
   return !step.call && !step.on_host && step.device == plan_.steps[position].device;
 }
 
+bool Lookahead::TouchesLittle(const plan::Step& step, plan::BufferId id,
+                              const BufferPool& pool) const {
+  const bool overwrites = std::ranges::count(step.donors, id) > 0;
+  return IsSmallPart(ExtentOf(plan_, step, id, bindings_, overwrites).bytes,
+                     *bindings_.storage[id].buffer, pool);
+}
+
 void Lookahead::GatherSmall(size_t position, Queue& queue) const {
   Residency& residency = *queue.lane().engine.residency();
   int64_t room = residency.pool().limit_bytes() / kWindowDivisor;
   for (size_t later = position; SharesDevice(position, later); ++later) {
     if (plan_.steps[later].origin) continue;
     for (const plan::BufferId id : plan_.steps[later].reads) {
-      Buffer* buffer = storage_[id].buffer.get();
+      Buffer* buffer = bindings_.storage[id].buffer.get();
       if (buffer == nullptr || !buffer->is_away() || buffer->is_spilled() ||
           buffer->bytes() > kSmallCopyBytes) {
         continue;
@@ -72,10 +82,11 @@ void Lookahead::Prefetch(size_t position, Queue& queue) {
     const plan::Step& step = plan_.steps[later];
     if (step.origin) return;
     for (const plan::BufferId id : step.reads) {
-      Buffer* buffer = storage_[id].buffer.get();
+      Buffer* buffer = bindings_.storage[id].buffer.get();
       if (buffer == nullptr || !(buffer->is_spilled() || buffer->is_prefetched()) ||
           buffer->bytes() > limit / kLargeBufferDivisor ||
-          std::cmp_not_equal(outlook_.Rank(buffer->appointment()), later)) {
+          std::cmp_not_equal(outlook_.Rank(buffer->appointment()), later) ||
+          TouchesLittle(step, id, residency.pool())) {
         continue;
       }
       loads += buffer->bytes();

@@ -1,11 +1,10 @@
 #pragma once
 
 #include <cstddef>
-#include <vector>
 
 #include "server/plan/plan.h"
+#include "server/runtime/bindings.h"
 #include "server/runtime/queue.h"
-#include "server/runtime/tensor.h"
 
 namespace tensord::runtime {
 
@@ -14,9 +13,9 @@ using plan::kLargeBufferDivisor;
 // What the steps after one will need on its accelerator.
 class Lookahead {
  public:
-  // `storage` is by buffer. All must outlive this.
-  Lookahead(const plan::Plan& plan, const std::vector<Storage>& storage, const Outlook& outlook)
-      : plan_(plan), storage_(storage), outlook_(outlook) {}
+  // All must outlive this.
+  Lookahead(const plan::Plan& plan, const Bindings& bindings, const Outlook& outlook)
+      : plan_(plan), bindings_(bindings), outlook_(outlook) {}
 
   // Queues the small tensors that the host has made for the steps from this one on, so that they
   // cross the bus together.
@@ -27,9 +26,10 @@ class Lookahead {
 
  private:
   bool SharesDevice(size_t position, size_t later) const;
+  bool TouchesLittle(const plan::Step& step, plan::BufferId id, const BufferPool& pool) const;
 
   const plan::Plan& plan_;
-  const std::vector<Storage>& storage_;
+  const Bindings& bindings_;
   const Outlook& outlook_;
   // So many calls of Prefetch do nothing, after a search for victims that found none.
   size_t resting_ = 0;

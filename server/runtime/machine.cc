@@ -111,13 +111,19 @@ absl::StatusOr<graph::DeviceId> Machine::Choose(std::string_view wish) const {
   return *best;
 }
 
+bool Machine::Shed(int64_t host_bytes, const Residency* spared) {
+  bool any = false;
+  for (const Engine& engine : engines_) {
+    Residency* residency = engine.residency();
+    if (residency != nullptr && residency != spared && residency->Shed(host_bytes)) any = true;
+  }
+  return any;
+}
+
 absl::StatusOr<BlockPtr> Machine::AllocateOnHost(int64_t bytes, kernels::Device* pinner) {
   BufferPool& pool = engines_.back().pool();
   auto block = pool.Allocate(bytes, pinner);
-  if (block.ok() || engines_.size() == 1 || bytes > pool.limit_bytes()) return block;
-  for (const Engine& engine : engines_) {
-    if (Residency* residency = engine.residency()) residency->Shed(CapacityFor(bytes));
-  }
+  if (block.ok() || bytes > pool.limit_bytes() || !Shed(CapacityFor(bytes))) return block;
   return pool.Allocate(bytes, pinner);
 }
 

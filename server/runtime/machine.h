@@ -73,7 +73,10 @@ class Machine {
   // default.
   absl::StatusOr<graph::DeviceId> Choose(std::string_view wish) const;
 
-  // It takes the room of replicas that an accelerator has too, if it must.
+  // Drops replicas on the host that an accelerator other than `spared` has too, until the host has
+  // so much room. False if there were none.
+  bool Shed(int64_t host_bytes, const Residency* spared = nullptr);
+  // It does that if it must.
   absl::StatusOr<BlockPtr> AllocateOnHost(int64_t bytes, kernels::Device* pinner = nullptr);
   // For a tensor that comes from outside, and so spills no other: a block of the device, or else
   // of the host. With `prefers_host`, the other way round.

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+#include <limits>
 #include <utility>
 
 #include "absl/container/flat_hash_map.h"
@@ -62,11 +64,9 @@ bool Provision::TryToReserve() {
 
 Pause Provision::ReserveOnHost() {
   for (Need& need : needs) {
-    if (Residency* residency = need.buffer->residency()) {
-      if (absl::Status status = residency->Fetch(need); !status.ok()) return GiveUp(status);
-    } else {
-      need.held.block = need.buffer->AnyBlock();
-    }
+    auto replica = Fetch(*need.buffer);
+    if (!replica.ok()) return GiveUp(replica.status());
+    need.held = *std::move(replica);
   }
   for (Fresh& one : fresh) {
     auto block = machine_.AllocateOnHost(one.bytes);
@@ -79,6 +79,7 @@ Pause Provision::ReserveOnHost() {
 
 Pause Provision::ReserveOnAccelerator() {
   if (!turn_) {
+    if (Pause pause = FetchSources(); pause || !status_.ok()) return pause;
     if (TryToReserve()) return std::nullopt;
     pressed_ = true;
     turn_.emplace(*residency_);
@@ -86,6 +87,28 @@ Pause Provision::ReserveOnAccelerator() {
   if (Pause pause = turn_->Await()) return Wait(*pause);
   if (Pause pause = MakeRoom()) return pause;
   turn_.reset();
+  return std::nullopt;
+}
+
+absl::StatusOr<Replica> Provision::Fetch(Buffer& buffer) {
+  Residency* residency = buffer.residency();
+  if (residency == nullptr) return Replica{buffer.AnyBlock()};
+  auto replica = residency->Fetch(buffer);
+  if (replica.ok() || !machine_.Shed(CapacityFor(buffer.bytes()))) return replica;
+  return residency->Fetch(buffer);
+}
+
+Pause Provision::FetchSources() {
+  for (Need& need : needs) {
+    if (!need.is_excerpt()) continue;
+    if (need.source.block == nullptr) {
+      auto replica = Fetch(*need.buffer);
+      if (!replica.ok()) return GiveUp(replica.status());
+      need.source = *std::move(replica);
+    }
+    if (!need.source.ready.passed()) return Wait(need.source.ready);
+    if (need.source.has_failed()) return GiveUp(need.source.ready.status());
+  }
   return std::nullopt;
 }
 
@@ -116,6 +139,9 @@ Pause Provision::MakeRoom() {
 
   switch (residency_->MakeRoom(lacking + missing_bytes_, needs, outlook_)) {
     case Residency::Room::kNever:
+      if (machine_.Shed(std::numeric_limits<int64_t>::max(), residency_)) {
+        return Wait(kernels::Fence());
+      }
       return GiveUp(pool.OutOfMemory(lacking, "it is full, and nothing can be spilled"));
     case Residency::Room::kSoon:
       return Wait(residency_->Await(change));
@@ -146,8 +172,9 @@ bool Provision::Take() {
   bool complete = true;
   for (Need& need : needs) {
     if (!complete || need.held.block != nullptr || twins.EarlierOf(need) != nullptr) continue;
-    complete = loads.emplace_back(&need, take(need.bytes, need.bytes <= kSmallCopyBytes)).second !=
-               nullptr;
+    BlockPtr block = take(need.bytes, need.bytes <= kSmallCopyBytes);
+    complete = block != nullptr;
+    loads.emplace_back(&need, std::move(block));
   }
   for (Fresh& one : fresh) complete = complete && (one.block = take(one.bytes, true)) != nullptr;
   if (!complete) {
@@ -191,6 +218,16 @@ Pause Provision::EnterAccelerator() {
   if (std::exchange(reloaded_, true)) return GiveUp(entered.status());
   Release();
   return kernels::Fence();
+}
+
+bool Provision::WriteBack() {
+  const auto written = std::ranges::find_if(
+      needs, [](const Need& need) { return need.writes && need.is_excerpt(); });
+  if (written == needs.end()) return false;
+  std::byte* home = written->source.block->memory().host_address() + written->first_byte;
+  queue_->Read(written->held.block, 0, {home, static_cast<size_t>(written->bytes)});
+  queue_->lane().account->Add(Counter::kBytesSpilled, written->bytes);
+  return true;
 }
 
 Pause Provision::GiveUp(absl::Status status) {

@@ -28,10 +28,13 @@ class Provision {
 
   // Once it gives no pause, see `status`. If that is good, the loads have started.
   Pause Reserve();
-  // The same, but only if there is room already.
+  // The same, but only if there is room already. It takes no excerpts.
   bool TryToReserve();
   // After those, likewise. The launch must follow at once.
   Pause Enter();
+  // After the launch, queues the copy of an excerpt that it wrote to the host. If there is one, the
+  // queues must be drained before Close.
+  bool WriteBack();
 
   const absl::Status& status() const { return status_; }
   // It failed because not even an empty accelerator would do.
@@ -45,6 +48,8 @@ class Provision {
  private:
   Pause ReserveOnHost();
   Pause ReserveOnAccelerator();
+  absl::StatusOr<Replica> Fetch(Buffer& buffer);
+  Pause FetchSources();
   Pause MakeRoom();
   bool Take();
   Pause EnterHost();

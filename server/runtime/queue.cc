@@ -71,14 +71,14 @@ Replica Queue::Writing(BlockPtr block) {
   if (!runs_behind_) return {std::move(block)};
   Use(block);
   if (!leg_.fence) leg_.fence = kernels::Fence::Pending();
-  return {std::move(block), *leg_.fence, &lane_};
+  return {std::move(block), *leg_.fence, this};
 }
 
 void Queue::Retire(std::shared_ptr<Buffer> buffer) {
   if (!is_busy()) return;
   Recall(buffer);
   if (IsSoleHolder(buffer)) {
-    Retire(buffer->residency()->Salvage(*buffer, lane_));
+    Retire(buffer->residency()->Salvage(*buffer, *this));
   } else {
     shared_.insert(std::move(buffer));
   }

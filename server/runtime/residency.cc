@@ -5,6 +5,15 @@
 #include "server/runtime/queue.h"
 
 namespace tensord::runtime {
+namespace {
+
+// A compute stream has taken its own copy of the bytes that it loads. The mover reads them in
+// place.
+bool IsBeingMoved(const Replica& replica) {
+  return !replica.ready.passed() && replica.writer == nullptr;
+}
+
+}  // namespace
 
 Residency::Turn::Turn(Residency& residency) : residency_(residency) {
   const std::lock_guard lock(residency_.mutex_);
@@ -31,34 +40,32 @@ Pause Residency::Turn::Await() const {
 void Residency::Hold(std::span<Need> needs) {
   const std::lock_guard lock(mutex_);
   for (Need& need : needs) {
+    if (need.is_excerpt()) continue;
     Buffer& buffer = *need.buffer;
     DiscardFailed(buffer);
     need.held = buffer.device_;
-    if (buffer.is_away()) continue;
-    Put(buffer, Place::kStaying);
-    need.first_byte = 0;
-    need.bytes = buffer.bytes_;
+    if (!buffer.is_away()) Put(buffer, Place::kStaying);
   }
 }
 
 void Residency::Load(Need& need, BlockPtr block, Queue& queue) {
   const std::lock_guard lock(mutex_);
   Buffer& buffer = *need.buffer;
-  if (!buffer.is_away()) {
+  if (!need.is_excerpt() && !buffer.is_away()) {
     queue.Retire(std::move(block));
-    need = {&buffer, need.writes, 0, buffer.bytes_, buffer.device_};
+    need.held = buffer.device_;
     return;
   }
   need.held = {std::move(block)};
+  const BlockPtr& from = need.is_excerpt() ? need.source.block : buffer.host_.block;
   const int64_t bytes = buffer.blank_ ? 0 : need.bytes;
   if (need.bytes <= kSmallCopyBytes) {
-    queue.Write(buffer.host_.block, need.first_byte, need.held.block, 0, bytes);
+    queue.Write(from, need.first_byte, need.held.block, 0, bytes);
     need.held = queue.Writing(need.held.block);
   } else {
-    need.held.ready =
-        mover_.Move({buffer.host_.block, need.held.block, bytes, buffer.owner_, need.first_byte});
+    need.held.ready = mover_.Move({from, need.held.block, bytes, buffer.owner_, need.first_byte});
   }
-  if (buffer.spilled_ && bytes > 0) {
+  if ((buffer.spilled_ || !buffer.is_away()) && bytes > 0) {
     buffer.owner_->Add(Counter::kDemandLoads);
     buffer.owner_->Add(Counter::kBytesLoaded, bytes);
   }
@@ -69,15 +76,20 @@ absl::StatusOr<Pause> Residency::Enter(std::span<const Need> needs, Queue& queue
   const std::lock_guard lock(mutex_);
   for (const Need& need : needs) {
     const Replica& held = need.held;
-    if (!held.ready.passed() && held.writer != &queue.lane()) return Pause(held.ready);
+    if (!held.ready.passed() && held.writer != &queue) return Pause(held.ready);
     const Replica& host = need.buffer->host_;
+    const Replica& device = need.buffer->device_;
     // With no other replica, it was not a load that failed, but the batch that wrote it.
-    if (held.has_failed() && host.block != nullptr) return held.ready.status();
+    const bool is_only_one = host.block == nullptr && device.block == held.block;
+    if (held.has_failed() && !is_only_one) return held.ready.status();
     if (need.writes && !host.ready.passed()) return Pause(host.ready);
+    if (need.writes && IsBeingMoved(device)) return Pause(device.ready);
   }
   for (const Need& need : needs) {
     Buffer& buffer = *need.buffer;
     queue.Use(need.held.block);
+    if (need.writes) buffer.blank_ = false;
+    if (need.writes && need.is_excerpt()) Spill(buffer);
     if (need.is_excerpt() || buffer.is_away()) continue;
     if (buffer.place_ == Place::kLeaving) Put(buffer, Place::kStaying);
     if (buffer.prefetched_) {
@@ -87,26 +99,20 @@ absl::StatusOr<Pause> Residency::Enter(std::span<const Need> needs, Queue& queue
     if (!need.writes) continue;
     buffer.host_ = {};
     buffer.device_ = queue.Writing(need.held.block);
-    buffer.blank_ = false;
   }
   return Pause();
 }
 
-absl::Status Residency::Fetch(Need& need) {
+absl::StatusOr<Replica> Residency::Fetch(Buffer& buffer) {
   const std::lock_guard lock(mutex_);
-  Buffer& buffer = *need.buffer;
   DiscardFailed(buffer);
-  if (buffer.host_.block == nullptr) ShedLocked(CapacityFor(buffer.bytes_));
   if (!CopyOut(buffer)) return host_pool_.OutOfMemory(buffer.bytes_, "it is at its limit");
-  need.held = buffer.host_;
-  return absl::OkStatus();
+  return buffer.host_;
 }
 
 Pause Residency::Overwrite(Buffer& buffer) {
   const std::lock_guard lock(mutex_);
-  // A compute stream has taken its own copy of the bytes. The mover reads them in place.
-  const Replica& device = buffer.device_;
-  if (!device.ready.passed() && device.writer == nullptr) return device.ready;
+  if (IsBeingMoved(buffer.device_)) return buffer.device_.ready;
   Drop(buffer);
   buffer.blank_ = false;
   return std::nullopt;
@@ -142,10 +148,11 @@ Pause Residency::Guess(Buffer& buffer) {
   return room == Room::kSoon ? Pause(Await(change)) : std::nullopt;
 }
 
-BlockPtr Residency::BlockAtHand(const Buffer& buffer, bool on_host) const {
+BlockPtr Residency::BlockAtHand(const Buffer& buffer, const Queue& queue) const {
   const std::lock_guard lock(mutex_);
-  const Replica& replica = on_host ? buffer.host_ : buffer.device_;
-  return replica.is_whole() || (replica.writer && !replica.has_failed()) ? replica.block : nullptr;
+  const Replica& replica = queue.runs_behind() ? buffer.device_ : buffer.host_;
+  const bool is_own = !replica.ready.passed() && replica.writer == &queue;
+  return is_own || replica.is_whole() ? replica.block : nullptr;
 }
 
 Replica Residency::Receive(Buffer& buffer, const kernels::Fence& written) {
@@ -156,20 +163,16 @@ Replica Residency::Receive(Buffer& buffer, const kernels::Fence& written) {
     buffer.device_.ready = written;
     return {buffer.device_.block};
   }
-  if (!buffer.is_away()) {
-    buffer.owner_->Add(Counter::kSpills);
-    buffer.spilled_ = true;
-    Drop(buffer);
-  }
+  Spill(buffer);
   return buffer.host_;
 }
 
-BlockPtr Residency::Salvage(Buffer& buffer, const Lane& lane) {
+BlockPtr Residency::Salvage(Buffer& buffer, const Queue& queue) {
   const std::lock_guard lock(mutex_);
   const Replica& device = buffer.device_;
-  const bool quiet =
-      (device.ready.passed() || device.writer == &lane) && buffer.host_.ready.passed();
-  BlockPtr block = quiet ? device.block : nullptr;
+  // A load that failed may have left its block with no memory.
+  const bool usable = device.ready.passed() ? device.is_whole() : device.writer == &queue;
+  BlockPtr block = usable && buffer.host_.ready.passed() ? device.block : nullptr;
   Drop(buffer);
   return block;
 }
@@ -232,6 +235,13 @@ void Residency::Drop(Buffer& buffer) {
   }
   Put(buffer, Place::kAway);
   buffer.device_ = {};
+}
+
+void Residency::Spill(Buffer& buffer) {
+  if (buffer.is_away()) return;
+  buffer.owner_->Add(Counter::kSpills);
+  buffer.spilled_ = true;
+  Drop(buffer);
 }
 
 // A copy that fails costs only the replica that it was to fill. True if that was the host's.

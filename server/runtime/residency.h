@@ -15,8 +15,6 @@
 
 namespace tensord::runtime {
 
-class Queue;
-
 // A buffer that a step reads, and perhaps overwrites.
 struct Need {
   bool is_excerpt() const { return bytes < buffer->bytes(); }
@@ -28,6 +26,8 @@ struct Need {
   int64_t bytes = buffer->bytes();
   // Where that part lies, once the step holds it.
   Replica held;
+  // For an excerpt: the buffer on the host, which it is cut from and written back to.
+  Replica source;
 };
 
 // Thread-safe, and no call blocks. It outlives its buffers.
@@ -59,9 +59,9 @@ class Residency {
   // What to wait for, given a change of the pool that was asked for before looking at it.
   kernels::Fence Await(const kernels::Fence& change) { return mover_.Relay(change); }
 
-  // For a step on the accelerator, in this order. Hold gets the replicas that are there.
+  // For a step on the accelerator, in this order. Hold gets the whole replicas that are there.
   void Hold(std::span<Need> needs);
-  // Frees so many bytes, or starts to. It evicts none of `needs`.
+  // Frees so many bytes, or starts to. It evicts none that are needed whole.
   Room MakeRoom(int64_t bytes, std::span<const Need> needs, const Outlook& outlook);
   // Starts to fill `block` for a need that holds nothing: in the queue's order if it is small.
   void Load(Need& need, BlockPtr block, Queue& queue);
@@ -69,8 +69,8 @@ class Residency {
   // did.
   absl::StatusOr<Pause> Enter(std::span<const Need> needs, Queue& queue);
 
-  // For a step on the host. Fetch starts a copy if there is none.
-  absl::Status Fetch(Need& need);
+  // The host's replica. It starts a copy if there is none, and fails if the host has no room.
+  absl::StatusOr<Replica> Fetch(Buffer& buffer);
   // Makes the host's replica the only one.
   Pause Overwrite(Buffer& buffer);
 
@@ -80,16 +80,17 @@ class Residency {
   // The same for one that a later batch may read. After a pause, call it again.
   Pause Guess(Buffer& buffer);
 
-  // Its block on that side, which is then not dropped. Null if it has none, or a copy that could
-  // fail is still filling it.
-  BlockPtr BlockAtHand(const Buffer& buffer, bool on_host) const;
+  // Its block on the queue's side, which is then not dropped. Null if it has none, or another's
+  // copy is still filling it.
+  BlockPtr BlockAtHand(const Buffer& buffer, const Queue& queue) const;
   // Where the next part of an upload goes. If that is the accelerator, `written` must pass once the
   // part is there.
   Replica Receive(Buffer& buffer, const kernels::Fence& written);
-  // The block of a buffer that is about to end, if `lane` may reuse it in its own order.
-  BlockPtr Salvage(Buffer& buffer, const Lane& lane);
+  // The block of a buffer that is about to end, if `queue` may reuse it in its own order.
+  BlockPtr Salvage(Buffer& buffer, const Queue& queue);
   // Drops replicas on the host whose buffers are here too, until the host has so much room.
-  void Shed(int64_t host_bytes);
+  // False if there were none.
+  bool Shed(int64_t host_bytes);
   // What pins a host's replica of this size.
   kernels::Device* PinnerFor(int64_t bytes) const {
     return bytes > kSmallCopyBytes ? &accelerator_ : nullptr;
@@ -109,13 +110,14 @@ class Residency {
   void Install(Buffer& buffer, Replica replica);
   void Put(Buffer& buffer, Place place);
   void Drop(Buffer& buffer);
+  void Spill(Buffer& buffer);
   bool DiscardFailed(Buffer& buffer);
   bool CopyOut(Buffer& buffer);
   Room Vacate(int64_t bytes, std::span<const Need> needs, const Outlook& outlook, int64_t horizon);
   int64_t Evict(int64_t bytes, std::span<const Need> needs, const Outlook& outlook,
                 int64_t horizon);
   bool Sweep(int64_t bytes);
-  void ShedLocked(int64_t host_bytes);
+  bool ShedFrom(std::list<Buffer*>& buffers, int64_t host_bytes);
 
   kernels::Device& accelerator_;
   BufferPool& pool_;

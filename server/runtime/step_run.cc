@@ -19,7 +19,7 @@ StepRun::StepRun(Stage& stage, const Executable& executable, const graph::Graph&
       bindings_(bindings),
       error_slots_(error_slots),
       provision_(machine_, stage.queues, outlook),
-      lookahead_(plan_, bindings.storage, outlook),
+      lookahead_(plan_, bindings, outlook),
       seats_(plan_.buffer_count) {}
 
 void StepRun::Rewind() {
@@ -35,6 +35,7 @@ void StepRun::Start(size_t position, std::shared_ptr<Buffer> donor, bool committ
   donor_ = std::move(donor);
   committed_ = committed;
   kernels_ = &executable_.kernels[position];
+  frugal_ = false;
   detour_ = absl::OkStatus();
   Aim(step_->on_host);
 }
@@ -51,8 +52,11 @@ void StepRun::Aim(bool on_host) {
 }
 
 Pause StepRun::Advance() {
-  Pause pause = transferred_ ? Transfer() : Attempt();
-  if (pause) return pause;
+  if (Pause pause = Resume()) return pause;
+  if (provision_.is_too_large() && !std::exchange(frugal_, true)) {
+    Aim(false);
+    return kernels::Fence();
+  }
   // Earlier work may free memory, or let go of a buffer that the step can then overwrite.
   const bool may_shrink = donor_ == nullptr && !step_->donors.empty();
   if ((may_shrink || !provision_.is_too_large()) && stage_.queues.MayFindRoom(status_)) {
@@ -63,6 +67,11 @@ Pause StepRun::Advance() {
   if (absl::IsResourceExhausted(status_) && !detour_.ok()) status_ = WithNoRoomOnHost(detour_);
   End();
   return std::nullopt;
+}
+
+Pause StepRun::Resume() {
+  if (writing_back_) return stage_.queues.Drain();
+  return transferred_ ? Transfer() : Attempt();
 }
 
 absl::Status StepRun::Stopped() const {
@@ -94,11 +103,13 @@ Pause StepRun::Attempt() {
     return Transfer();
   }
   status_ = Launch();
-  return std::nullopt;
+  writing_back_ = status_.ok() && provision_.WriteBack();
+  return writing_back_ ? stage_.queues.Drain() : std::nullopt;
 }
 
 void StepRun::Requisition() {
   if (!step_->origin) NeedReads(*step_);
+  if (queue_->runs_behind()) NarrowNeeds();
   if (!step_->checks.empty()) {
     const absl::StatusOr<Buffer*> slots = error_slots_.Use(*step_);
     status_ = slots.status();
@@ -113,16 +124,22 @@ void StepRun::Requisition() {
 }
 
 void StepRun::NeedReads(const Step& step) {
-  const BufferPool& pool = queue_->lane().engine.pool();
   for (const plan::BufferId id : step.reads) {
-    const Storage& storage = bindings_.storage[id];
-    Need& need =
-        provision_.needs.emplace_back(Need{storage.buffer.get(), storage.buffer == donor_});
+    const std::shared_ptr<Buffer>& buffer = bindings_.storage[id].buffer;
+    provision_.needs.push_back({buffer.get(), buffer == donor_});
     needed_.push_back(id);
-    if (queue_->runs_behind() && need.buffer->is_away() && !need.writes &&
-        need.bytes > pool.limit_bytes() / kLargeBufferDivisor && need.bytes > pool.free_bytes()) {
-      Narrow(need, step, id, storage.offset, bindings_.offsets, plan_.buffers[id].element_bytes);
-    }
+  }
+}
+
+void StepRun::NarrowNeeds() {
+  const BufferPool& pool = queue_->lane().engine.pool();
+  for (size_t i = 0; i < needed_.size(); ++i) {
+    Need& need = provision_.needs[i];
+    if (!frugal_ && !need.buffer->is_away()) continue;
+    const Extent extent = ExtentOf(plan_, *step_, needed_[i], bindings_, need.writes);
+    if (!frugal_ && !ChooseExcerpt(extent.bytes, *need.buffer, pool)) continue;
+    need.first_byte = extent.first_byte;
+    need.bytes = extent.bytes;
   }
 }
 
@@ -154,8 +171,8 @@ absl::Status StepRun::Launch() {
   const std::span fresh(provision_.fresh);
   seats_[step.output] = {};
   if (donor_ == nullptr) seats_[step.output].memory = &fresh[0].block->memory();
-  for (const Need& need : provision_.needs) {
-    if (need.buffer == donor_.get()) seats_[step.output].memory = &need.held.block->memory();
+  for (const plan::BufferId id : needed_) {
+    if (bindings_.storage[id].buffer == donor_) seats_[step.output] = seats_[id];
   }
   scratch_ = fresh.size() > (donor_ ? 0 : 1) ? &fresh.back().block->memory() : nullptr;
   checks_ = step.checks.empty() ? nullptr : &provision_.needs.back().held.block->memory();
@@ -226,8 +243,7 @@ bool StepRun::RunTogether(size_t position) {
     operands += steps[i].launches[0].operands.size();
   }
   if (scratch_bytes > 0) provision_.fresh.push_back({scratch_bytes});
-  ready = ready && std::ranges::none_of(provision_.needs, &Need::is_excerpt) &&
-          provision_.TryToReserve() && !provision_.Enter() && provision_.status().ok();
+  ready = ready && provision_.TryToReserve() && !provision_.Enter() && provision_.status().ok();
   if (!ready) {
     End();
     return false;
@@ -289,8 +305,7 @@ kernels::Argument StepRun::Bind(const plan::View& view) const {
       break;
   }
   const Seat& seat = seats_[view.slot];
-  return {&view.strides, view.index_stride, seat.memory,
-          bindings_.storage[view.slot].offset + bindings_.offsets[view.offset] - seat.start};
+  return {&view.strides, view.index_stride, seat.memory, bindings_.OffsetOf(view) - seat.start};
 }
 
 // With no block, the output is the donor.
@@ -314,6 +329,7 @@ void StepRun::End() {
   step_ = nullptr;
   donor_.reset();
   transferred_.reset();
+  writing_back_ = false;
 }
 
 }  // namespace tensord::runtime

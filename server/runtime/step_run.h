@@ -3,27 +3,15 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
-#include <span>
 #include <vector>
 
+#include "server/runtime/bindings.h"
 #include "server/runtime/error_slots.h"
 #include "server/runtime/lookahead.h"
 #include "server/runtime/provision.h"
 #include "server/runtime/stage.h"
 
 namespace tensord::runtime {
-
-// What one run of a plan is bound to.
-struct Bindings {
-  Storage Locate(const plan::View& view) const {
-    return {storage[view.slot].buffer, storage[view.slot].offset + offsets[view.offset]};
-  }
-
-  std::span<const uint64_t> scalars;
-  std::vector<int64_t> offsets;
-  // By buffer.
-  std::vector<Storage> storage;
-};
 
 // Runs a plan's kernels and transfers, one step at a time, and binds their outputs. A step that its
 // accelerator cannot take goes to the host.
@@ -65,11 +53,13 @@ class StepRun {
   void Aim(bool on_host);
   void Requisition();
   void NeedReads(const plan::Step& step);
+  void NarrowNeeds();
   Pause Attempt();
   void LookAhead();
   bool FallBack();
   absl::Status Launch();
   Pause Transfer();
+  Pause Resume();
   bool ShareOrigin();
   void SeatNeeds();
   // Its operands are added to `arguments_`, which must have the capacity if others are there.
@@ -105,6 +95,10 @@ class StepRun {
   const Executable::Kernels* kernels_ = nullptr;
   bool requisitioned_ = false;
   bool looked_ahead_ = false;
+  // Its whole buffers do not fit together, so it takes of each only what it touches.
+  bool frugal_ = false;
+  // It has been launched, and an excerpt that it wrote is on its way to the host.
+  bool writing_back_ = false;
   // The bytes that its transfer has queued, once that has started.
   std::optional<int64_t> transferred_;
   // Why its accelerator could not take it, and its kernels for the host.

@@ -174,6 +174,16 @@ def test_an_unchanged_tensor_is_copied_out_once(rig):
     assert session.stats()["bytes_spilled"] - copied_out == spilled * MATRIX_BYTES
 
 
+def test_a_little_room_costs_one_copy_however_many_small_tensors_there_are(rig):
+    session = rig.open()
+    matrices = shuffles(SLOTS)
+    handles = [session.upload(x) for x in matrices]
+    session.run(keep=[session.input(np.float32([i])) for i in range(300)])
+    rows = np.vstack([ROWS] * 2)
+    assert (session.get(chain(session, rows, handles[-1:])) == rows @ matrices[-1]).all()
+    assert session.stats()["bytes_spilled"] == MATRIX_BYTES
+
+
 def test_a_tensor_that_was_written_in_place_is_copied_out_again(rig):
     session = rig.open()
     matrices = shuffles(2 * SLOTS)

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 from conformance.programs import THEMES, Generator, in_batches, listing, observed, run
 from conformance.verify import assert_same
-from daemon.wire import MIB, Code, code_of, pb, refused
+from daemon.helpers import Stream
+from daemon.wire import MIB, Code, code_of, pb, refused, wait_until
 
 import tensord
 
@@ -17,6 +18,7 @@ from .shuffles import (
     product,
     room_for,
     shuffles,
+    upload_to_host,
 )
 
 
@@ -135,6 +137,43 @@ def test_nor_does_a_small_load_that_fails_among_the_kernels(start_rig):
         session.outcomes([session.op("matmul", rows, handle)])
     assert "injected" in rig.daemon.log()
     assert (session.get(session.op("matmul", rows, handle)) == ROWS @ matrix).all()
+
+
+def test_nor_does_it_reach_the_batch_that_is_queued_behind(start_rig):
+    limit = 140_000
+    rig = start_rig("--device", "cuda:0", "--device-memory", limit)
+    session = rig.open()
+    # The larger is small enough to cross among the kernels, and too large to be loaded ahead.
+    arrays = [np.arange(rows * 96, dtype=np.float32).reshape(rows, 96) % 7 for rows in (2, 96)]
+    rows, filler = session.upload(arrays[0]), session.upload(np.zeros(limit - 20_000, np.uint8))
+    matrix = session.upload(arrays[1])
+    session.execute(pb.Batch(release=[filler]))
+    with Stream(session) as stream:
+        with rig.switched("hold-kernels"):
+            rig.set("fail-upload-once")
+            # The first product keeps the failure from being signalled.
+            first = [session.op("matmul", rows, x) for x in (session.op("transpose", rows), matrix)]
+            stream.submit(session.batch(sequence=2, keep=first))
+            wait_until(lambda: "injected" in rig.daemon.log())
+            plans = session.stats()["plan_cache_misses"]
+            stream.submit(session.batch(sequence=3, fetch=[session.op("matmul", rows, matrix)]))
+            wait_until(lambda: session.stats()["plan_cache_misses"] > plans)
+        refusal, sound = next(stream.answers).result, next(stream.answers).result
+    assert refusal.failures
+    assert (session.read(sound.outputs[0]) == arrays[0] @ arrays[1]).all()
+
+
+def test_the_host_drops_its_copies_of_one_gpus_tensors_for_anothers_spills(start_rig):
+    rig = start_rig("--device-memory", room_for(6), "--host-memory", room_for(6))
+    first, second = rig.open("cuda:0"), rig.open("cuda:1")
+    matrices = shuffles(6)
+    loaded = upload_to_host(first, matrices, 6)
+    assert (first.get(chain(first, ROWS, loaded)) == product(ROWS, matrices)).all()
+    handles = [second.upload(x) for x in matrices]
+    assert (second.get(second.op("matmul", *handles[:2])) == matrices[0] @ matrices[1]).all()
+    assert second.stats()["cpu_fallbacks"] == 0
+    assert_hold(first, loaded, matrices)
+    assert_hold(second, handles, matrices)
 
 
 def record_at_random(session, rng, model):
