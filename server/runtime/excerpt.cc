@@ -4,7 +4,6 @@
 #include <limits>
 
 #include "kernels/arithmetic.h"
-#include "server/runtime/lookahead.h"
 
 namespace tensord::runtime {
 namespace {
@@ -70,7 +69,7 @@ Extent ExtentOf(const plan::Plan& plan, const plan::Step& step, plan::BufferId b
 }
 
 bool IsSmallPart(int64_t bytes, const Buffer& buffer, const BufferPool& pool) {
-  const bool is_large = buffer.bytes() > pool.limit_bytes() / kLargeBufferDivisor;
+  const bool is_large = buffer.bytes() > pool.limit_bytes() / plan::kLargeBufferDivisor;
   return bytes * (is_large ? 2 : 4) <= buffer.bytes();
 }
 

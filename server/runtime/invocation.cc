@@ -78,6 +78,8 @@ Pause Invocation::Prepare() {
                            stage_.lanes.account());
     }
     if (Pause pause = preparation_->Advance(Task::Turn::kFull, stage_.audience.interruption)) {
+      // Others may be waiting for the memory that the work so far holds.
+      stage_.queues.StartAccelerators();
       return pause;
     }
     prepared = preparation_->executable();

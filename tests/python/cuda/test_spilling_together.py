@@ -79,6 +79,23 @@ def test_a_session_may_close_in_the_middle_of_its_copies(start_rig, held):
     rig.await_no_memory_in_use()
 
 
+def test_a_batch_that_waits_for_the_compiler_keeps_no_other_from_its_room(start_rig):
+    rig = start_rig("--device", "cuda:0", "--device-memory", room_for(SLOTS))
+    waiting, other = rig.open(), rig.open()
+    matrices = shuffles(SLOTS - 2)
+    own, others = ([session.upload(x) for x in matrices] for session in (waiting, other))
+    body = waiting.program(lambda x: waiting.op("add", x, x))
+    doubled = waiting.op("call", chain(waiting, ROWS, own), program=body)
+    with rig.switched("hold-compiles"):
+        rig.forget()
+        call = rig.client.Execute.future(waiting.request(waiting.batch(fetch=[doubled])))
+        rig.await_call("compile")
+        square = other.op("matmul", *others[:2])
+        rig.client.Execute(other.request(other.batch(keep=[square])), timeout=10)
+    assert_hold(other, [square], [matrices[0] @ matrices[1]])
+    assert (waiting.read(call.result().result.outputs[0]) == 2 * product(ROWS, matrices)).all()
+
+
 def result_of(stream):
     return next(answer.result for answer in stream.answers if not answer.HasField("progress"))
 
