@@ -61,7 +61,7 @@ LoopResults SweepBlocks(LoopOperands operands, const Course& course, int64_t len
   return results;
 }
 
-LoopOperands Stretch(LoopOperands operands, int64_t start, int64_t count) {
+LoopOperands WithRows(LoopOperands operands, int64_t start, int64_t count) {
   for (Value& x : operands.rows) x = SliceAxis(x, 0, start, count);
   return operands;
 }
@@ -78,10 +78,10 @@ LoopResults Sweep(const LoopOperands& operands, const Course& course, LoopBody b
   Course rest = course;
   rest.count = course.count % length;
   most.count -= rest.count;
-  LoopResults first = SweepBlocks(Stretch(operands, course.reverse ? rest.count : 0, most.count),
+  LoopResults first = SweepBlocks(WithRows(operands, course.reverse ? rest.count : 0, most.count),
                                   most, length, build);
   if (rest.count == 0) return first;
-  LoopOperands remaining = Stretch(operands, course.reverse ? 0 : most.count, rest.count);
+  LoopOperands remaining = WithRows(operands, course.reverse ? 0 : most.count, rest.count);
   remaining.state = first.state;
   LoopResults last = SweepWhole(remaining, rest, build);
   for (size_t i = 0; i < last.rows.size(); ++i) {
