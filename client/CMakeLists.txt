@@ -11,6 +11,7 @@ add_library(tensord_client STATIC
   cpp/config.cc
   cpp/connection.cc
   cpp/core.cc
+  cpp/credentials.cc
   cpp/daemon.cc
   cpp/devices.cc
   cpp/endpoint.cc
@@ -66,7 +67,7 @@ target_include_directories(tensord_client
   PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(tensord_client
   PRIVATE tensord_proto fmt::fmt Threads::Threads tomlplusplus::tomlplusplus ZLIB::ZLIB
-          $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
+          OpenSSL::Crypto $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 
 add_executable(tensorctl
   cli/bindings.cc
@@ -74,11 +75,12 @@ add_executable(tensorctl
   cli/main.cc
   cli/run.cc
   cli/script.cc
-  cli/terminal.cc)
+  cli/terminal.cc
+  cli/token.cc)
 target_include_directories(tensorctl PRIVATE ${PROJECT_SOURCE_DIR})
 target_compile_definitions(tensorctl PRIVATE TENSORD_VERSION="${PROJECT_VERSION}")
 target_link_libraries(tensorctl
-  PRIVATE tensord::client CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json)
+  PRIVATE tensord::client CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json OpenSSL::Crypto)
 install(TARGETS tensorctl COMPONENT tensorctl)
 
 # `cmake --install build --component sdk` installs what find_package(tensord) needs.

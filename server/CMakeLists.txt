@@ -61,7 +61,7 @@ add_library(tensord_runtime STATIC
   runtime/inspect.cc runtime/invocation.cc runtime/leaper.cc runtime/replace.cc
   runtime/scalar_reader.cc
   runtime/lowering.cc runtime/machine.cc runtime/queue.cc runtime/runtime.cc runtime/session.cc
-  runtime/strand.cc runtime/transfer.cc runtime/verdicts.cc
+  runtime/seats.cc runtime/strand.cc runtime/transfer.cc runtime/verdicts.cc
   runtime/buffer.cc runtime/eviction.cc runtime/lookahead.cc runtime/mover.cc runtime/provision.cc
   runtime/queues.cc runtime/residency.cc runtime/step_run.cc runtime/excerpt.cc
   runtime/circumstances.cc runtime/fallback_log.cc runtime/poller.cc runtime/prefetcher.cc)
@@ -73,10 +73,10 @@ add_subdirectory(rpc)
 add_library(tensord_app STATIC
   app/address.cc app/config.cc app/daemon.cc app/devices.cc app/host.cc app/settings.cc
   app/calibration.cc app/token_file.cc
-  app/config_file.cc app/tenants.cc)
+  app/access.cc app/certificates.cc app/config_file.cc app/signals.cc app/unix_socket.cc)
 target_link_libraries(tensord_app
   PUBLIC tensord_rpc spdlog::spdlog
-  PRIVATE tensord_lstm CLI11::CLI11 tomlplusplus::tomlplusplus absl::time)
+  PRIVATE tensord_lstm CLI11::CLI11 tomlplusplus::tomlplusplus absl::time OpenSSL::SSL)
 
 add_executable(tensord main.cc)
 target_link_libraries(tensord PRIVATE tensord_app tensord_cpu $<TARGET_NAME_IF_EXISTS:tensord_cuda>)

@@ -35,6 +35,8 @@ void ShowInfo(const Options& options);
 // All of them, if the name is empty.
 void ShowOps(const Options& options, const std::string& name);
 void ShowStats(const Options& options);
+// Needs no daemon. With a path, the token goes to that new file and is not printed.
+void MakeToken(const Options& options, const std::string& path);
 
 void Explain(const Options& options, const BatchOptions& batch);
 void Run(const Options& options, const BatchOptions& batch);

@@ -47,7 +47,8 @@ void ShowInfo(const Options& options) {
       devices.push_back({{"name", device.name},
                          {"description", device.description},
                          {"default", device.is_default},
-                         {"memory_used_bytes", device.memory_used_bytes},
+                         {"memory_used_bytes",
+                          device.memory_used_bytes ? Json(*device.memory_used_bytes) : Json()},
                          {"memory_limit_bytes", device.memory_limit_bytes}});
     }
     Json passed_over = Json::array();
@@ -65,10 +66,12 @@ void ShowInfo(const Options& options) {
   PrintRow("address", daemon.address());
   PrintRow("version", info.version);
   for (const DeviceInfo& device : info.devices) {
-    PrintRow(
-        "device " + device.name + (device.is_default ? " (default)" : ""),
-        fmt::format("{}; {} of {} used", device.description, HumanBytes(device.memory_used_bytes),
-                    HumanBytes(device.memory_limit_bytes)));
+    std::string memory = HumanBytes(device.memory_limit_bytes);
+    if (const auto used = device.memory_used_bytes) {
+      memory = fmt::format("{} of {} used", HumanBytes(*used), memory);
+    }
+    PrintRow("device " + device.name + (device.is_default ? " (default)" : ""),
+             fmt::format("{}; {}", device.description, memory));
   }
   if (info.auto_is_default) PrintRow("default device", "auto: a GPU or the CPU, for each step");
   for (const PassedOver& passed : info.passed_over) {

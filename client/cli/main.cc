@@ -48,10 +48,15 @@ void AddCommonOptions(CLI::App& app, Options& options, BatchOptions& batch) {
   app.add_option("--address", options.connect.address,
                  "The daemon; by default TENSORD_ADDRESS, the config file's, or 127.0.0.1:7447")
       ->type_name("HOST:PORT");
-  app.add_option_function<std::string>(
-         "--ca", [&](const std::string& path) { options.connect.ca_file = path; },
-         "Use TLS, and trust these certificates")
-      ->type_name("FILE");
+  const auto add_file = [&](const char* name, std::filesystem::path& file, const char* help) {
+    app.add_option_function<std::string>(
+           name, [&file](const std::string& path) { file = path; }, help)
+        ->type_name("FILE");
+  };
+  add_file("--token-file", options.connect.token_file, "Send the token that this holds");
+  add_file("--ca", options.connect.ca_file, "Use TLS, and trust these certificates");
+  add_file("--client-cert", options.connect.client_cert_file, "Use TLS, and show this certificate");
+  add_file("--client-key", options.connect.client_key_file, "Its private key");
   app.add_flag("--plaintext", options.connect.plaintext, "Use no TLS, even past loopback");
   const auto set_timeout = [&](double seconds) {
     if (!(seconds > 0 && seconds <= 1e9)) {
@@ -87,6 +92,7 @@ int Main(int argc, char** argv) {
   Options options;
   BatchOptions batch;
   std::string op_name;
+  std::string token_path;
 
   CLI::App app("Looks into a tensord daemon, and runs batches of ops on it.", "tensorctl");
   app.set_version_flag("--version", TENSORD_VERSION);
@@ -111,8 +117,11 @@ int Main(int argc, char** argv) {
   explain->footer("An input may also be a type alone, as in --in 'x=float32[4,8]'.");
   AddBatchOptions(*add_command("run", "Run a batch over files", [&] { Run(options, batch); }),
                   batch);
+  CLI::App* token = add_command("token", "Make a token, and its line for the daemon's config",
+                                [&] { MakeToken(options, token_path); });
+  token->add_option("--out", token_path, "Write the token to this new file")->type_name("FILE");
   app.footer(
-      "The token comes from TENSORD_TOKEN, or from the file that a local daemon wrote.\n"
+      "The token comes from a token file, TENSORD_TOKEN, or the file that a local daemon wrote.\n"
       "The config file is TENSORD_CLIENT_CONFIG, or else ~/.config/tensord/client.toml.");
 
   try {
@@ -121,7 +130,7 @@ int Main(int argc, char** argv) {
       fmt::print(stderr, "{}", app.help());
       return kBadInput;
     }
-    CheckConnectOptions(options.connect);
+    if (!token->parsed()) CheckConnectOptions(options.connect);
     actions.at(app.get_subcommands().front())();
     if (std::fflush(stdout) != 0) throw std::runtime_error("cannot write to standard output");
     return kSuccess;

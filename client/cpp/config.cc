@@ -2,6 +2,7 @@
 
 #include <toml++/toml.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <system_error>
 
@@ -10,6 +11,8 @@
 
 namespace tensord::client {
 namespace {
+
+constexpr std::string_view kFileKeys[] = {"token-file", "ca", "client-cert", "client-key"};
 
 // Empty if there is no file to read.
 std::filesystem::path Locate() {
@@ -52,9 +55,11 @@ Config Config::Load() {
   Config config = {.path = Locate()};
   if (config.path.empty()) return config;
   for (const auto& [name, node] : Parse(config.path)) {
-    const std::string_view key = name.str();
-    if (key != "address" && key != "device" && key != "dtype") {
-      config.Blame(key, "there is no such key; the keys are address, device and dtype");
+    const std::string key(name.str());
+    const bool is_file = std::ranges::count(kFileKeys, key) > 0;
+    if (key != "address" && key != "device" && key != "dtype" && !is_file) {
+      config.Blame(key, fmt::format("there is no such key; the keys are address, device, dtype, {}",
+                                    fmt::join(kFileKeys, ", ")));
     }
     if (!node.is_string()) config.Blame(key, "the value must be a string, in quotes");
     const std::string text = Trim(node.as_string()->get());
@@ -62,6 +67,10 @@ Config Config::Load() {
     if (key == "address") config.address = text;
     if (key == "device") config.device = text;
     if (key == "dtype") config.dtype = ParseFloating(config, text);
+    if (is_file) {
+      config.files[key] = config.path.parent_path() /
+                          (text.starts_with("~/") ? Environment("HOME") + text.substr(1) : text);
+    }
   }
   return config;
 }

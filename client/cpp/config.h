@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -21,6 +22,8 @@ struct Config {
   std::string address;
   std::string device;
   std::optional<DType> dtype;
+  // Those of the credentials, by key.
+  std::map<std::string, std::filesystem::path> files;
 };
 
 }  // namespace tensord::client

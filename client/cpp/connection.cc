@@ -32,6 +32,8 @@ std::shared_ptr<grpc::Channel> OpenChannel(const Endpoint& endpoint) {
   if (endpoint.loopback) arguments.SetSslTargetNameOverride(endpoint.host);
   grpc::SslCredentialsOptions tls;
   tls.pem_root_certs = endpoint.root_certificates;
+  tls.pem_cert_chain = endpoint.client_certificate;
+  tls.pem_private_key = endpoint.client_key;
   return grpc::CreateCustomChannel(endpoint.target, grpc::SslCredentials(tls), arguments);
 }
 
@@ -80,9 +82,11 @@ Error Connection::ToError(const grpc::Status& status) const {
       return error(fmt::format("the daemon at {} {}; set TENSORD_TOKEN to its token", address(),
                                endpoint_.token.empty() ? "needs a token" : "refused the token"));
     case ErrorCode::kUnavailable:
-      return error(fmt::format("cannot reach a daemon at {} {} TLS; is tensord running there? ({})",
-                               address(), endpoint_.tls ? "with" : "without",
-                               status.error_message()));
+      return error(
+          fmt::format("cannot reach a daemon at {} {} TLS; is tensord running there{}? ({})",
+                      address(), endpoint_.tls ? "with" : "without",
+                      endpoint_.tls ? ", and does each side trust the other's certificate" : "",
+                      status.error_message()));
     case ErrorCode::kDeadlineExceeded:
       return error(fmt::format("the daemon at {} did not answer in time", address()));
     case ErrorCode::kDataLoss:

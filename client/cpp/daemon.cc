@@ -30,7 +30,10 @@ DaemonInfo Daemon::Info() const {
                      .default_lease = std::chrono::milliseconds(response.default_lease_ms())};
   for (const v1::DeviceInfo& device : response.devices()) {
     info.devices.push_back({device.name(), device.description(), device.memory_limit_bytes(),
-                            device.memory_used_bytes(), device.is_default()});
+                            std::nullopt, device.is_default()});
+    if (device.has_memory_used_bytes()) {
+      info.devices.back().memory_used_bytes = device.memory_used_bytes();
+    }
   }
   for (const v1::PassedOver& passed : response.passed_over()) {
     info.passed_over.push_back({passed.name(), passed.reason()});

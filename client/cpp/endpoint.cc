@@ -2,14 +2,12 @@
 
 #include <arpa/inet.h>
 #include <strings.h>
-#include <unistd.h>
+#include <sys/un.h>
 
 #include <algorithm>
-#include <array>
 #include <charconv>
-#include <fstream>
-#include <sstream>
 
+#include "client/cpp/credentials.h"
 #include "client/cpp/reject.h"
 #include "client/cpp/text.h"
 
@@ -18,23 +16,9 @@ namespace {
 
 constexpr char kDefaultAddress[] = "127.0.0.1:7447";
 
-// Empty if it cannot be read.
-std::string ReadFile(const std::filesystem::path& path) {
-  std::ostringstream text;
-  text << std::ifstream(path).rdbuf();
-  return text.str();
-}
-
-std::filesystem::path TokenFile(const std::string& address) {
-  std::filesystem::path state = Environment("XDG_STATE_HOME");
-  if (state.empty()) state = Environment("HOME") + "/.local/state";
-  std::array<char, 256> hostname{};
-  gethostname(hostname.data(), hostname.size() - 1);
-  return state / "tensord" / hostname.data() / (address + ".token");
-}
-
 [[noreturn]] void RejectAddress(const std::string& address) {
-  Reject(ErrorKind::kOther, "the address {:?} is not HOST:PORT, such as {} or [::1]:7447", address,
+  Reject(ErrorKind::kOther,
+         "the address {:?} is not HOST:PORT, such as {} or [::1]:7447, or unix:/PATH", address,
          kDefaultAddress);
 }
 
@@ -48,7 +32,23 @@ uint16_t ParsePort(const std::string& address, size_t colon) {
   return port;
 }
 
+// With its links resolved, so that a token meant for one socket cannot be led to another.
+void LocateSocket(const std::string& given, Endpoint& endpoint) {
+  std::error_code error;
+  const std::string path = std::filesystem::weakly_canonical(given.substr(given.find('/')), error);
+  if (error) Reject(ErrorKind::kOther, "the address {:?}: {}", given, error.message());
+  if (path.size() >= sizeof(sockaddr_un::sun_path) ||
+      path.find_first_of(" %?#,") != std::string::npos) {
+    Reject(ErrorKind::kOther,
+           "a socket's path has up to 107 bytes, and no space or %?#, unlike {:?}", path);
+  }
+  endpoint.address = endpoint.target = "unix:" + path;
+  endpoint.host = "localhost";
+  endpoint.loopback = true;
+}
+
 void Locate(const std::string& given, Endpoint& endpoint) {
+  if (given.starts_with("unix:/")) return LocateSocket(given, endpoint);
   const size_t colon = given.rfind(':');
   const uint16_t port = ParsePort(given, colon);
   std::string host = endpoint.host = given.substr(0, colon);
@@ -83,26 +83,13 @@ Endpoint::Endpoint(const ConnectOptions& options, const Config& config) {
   } catch (const Error& error) {
     config.Blame("address", error.what());
   }
+  const std::string configured = address;
   std::string given = options.address;
   if (given.empty()) given = Environment("TENSORD_ADDRESS");
   if (!given.empty()) Locate(Trim(given), *this);
-
-  if (!options.ca_file.empty()) {
-    if (options.plaintext) Reject(ErrorKind::kOther, "give a CA file or plaintext, not both");
-    root_certificates = ReadFile(options.ca_file);
-    if (root_certificates.find("-----BEGIN ") == std::string::npos) {
-      Reject(ErrorKind::kFile, "cannot read PEM certificates from {:?}", options.ca_file.string());
-    }
-  }
-  tls = !options.plaintext && (!loopback || !root_certificates.empty());
-
-  token = Trim(options.token);
-  if (token.empty()) token = Trim(Environment("TENSORD_TOKEN"));
-  if (token.empty() && loopback) token = Trim(ReadFile(TokenFile(address)));
-  // gRPC stops the process over any other byte in a header.
-  if (!std::ranges::all_of(token, [](char c) { return c >= ' ' && c <= '~'; })) {
-    Reject(ErrorKind::kOther, "the token may hold printable ASCII characters only");
-  }
+  // The file's credentials are for the daemon that it names.
+  const bool is_another = !config.address.empty() && address != configured;
+  FindCredentials(options, is_another ? Config() : config, *this);
 }
 
 }  // namespace tensord::client

@@ -2,7 +2,12 @@
 
 #include <arpa/inet.h>
 #include <fmt/format.h>
+#include <sys/un.h>
 
+#include <algorithm>
+#include <filesystem>
+
+#include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
 
 namespace tensord::app {
@@ -27,6 +32,21 @@ std::optional<Address> Address::Parse(std::string_view text) {
   return Address{v6 ? fmt::format("[{}]", spelled) : spelled, port};
 }
 
-std::string Address::ToString() const { return fmt::format("{}:{}", host, port); }
+std::optional<Address> Address::ParseSocket(std::string_view text) {
+  if (!text.starts_with("unix:/") || text.ends_with('/')) return std::nullopt;
+  std::error_code error;
+  const std::string path = std::filesystem::weakly_canonical(text.substr(text.find('/')), error);
+  // These would mean something else in a URI, or in the line that says that the daemon is ready.
+  if (error || path.size() >= sizeof(sockaddr_un::sun_path) ||
+      path.find_first_of(" %?#,") != std::string::npos ||
+      std::ranges::any_of(path, absl::ascii_iscntrl)) {
+    return std::nullopt;
+  }
+  return Address{.socket = path};
+}
+
+std::string Address::ToString() const {
+  return is_socket() ? "unix:" + socket : fmt::format("{}:{}", host, port);
+}
 
 }  // namespace tensord::app

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <CLI/CLI.hpp>
+#include <algorithm>
 #include <cstdlib>
 #include <map>
 
@@ -16,6 +17,8 @@ namespace tensord::app {
 namespace {
 
 constexpr int kUsageError = 2;
+constexpr std::string_view kReloaded[] = {"token", "admin-tokens", "tls-cert", "tls-key",
+                                          "tls-client-ca"};
 
 std::string Variable(std::string_view name) {
   return "TENSORD_" + absl::AsciiStrToUpper(absl::StrReplaceAll(std::string(name), {{"-", "_"}}));
@@ -59,10 +62,13 @@ absl::Status CheckSafety(const Config& config) {
   if (config.tls_cert.empty() != config.tls_key.empty()) {
     return absl::InvalidArgumentError("--tls-cert and --tls-key go together");
   }
+  if (!config.tls_client_ca.empty() && config.tls_cert.empty()) {
+    return absl::InvalidArgumentError("--tls-client-ca needs --tls-cert and --tls-key");
+  }
   if (config.plaintext && !config.tls_cert.empty()) {
     return absl::InvalidArgumentError("--plaintext and --tls-cert contradict each other");
   }
-  if (!config.listen.is_loopback() && config.tls_cert.empty() && !config.plaintext) {
+  if (!config.listen.is_local() && config.tls_cert.empty() && !config.plaintext) {
     return absl::InvalidArgumentError(fmt::format(
         "{} is reachable from other machines, and tokens would cross the network in the clear: "
         "give --tls-cert and --tls-key, or say --plaintext",
@@ -80,7 +86,7 @@ absl::StatusOr<Config> Resolve(const std::string& path, const Choices& overrides
   absl::Status status = Apply(Settings(), given->daemon, file_alone);
   for (const auto& [name, choice] : overrides) given->daemon[name] = choice;
 
-  Config config;
+  Config config = {.path = path, .overrides = overrides, .choices = given->daemon};
   status.Update(Apply(Settings(), given->daemon, config));
   config.tenants.try_emplace(kDefaultTenant);
   for (const auto& [name, choices] : given->tenants) {
@@ -144,6 +150,30 @@ std::variant<Config, int> LoadConfig(int argc, char** argv) {
   }
   config->list_ops = list_ops;
   return *std::move(config);
+}
+
+absl::StatusOr<Config> ReloadConfig(const Config& first) {
+  auto config = Resolve(first.path, first.overrides);
+  if (config.ok() && (config->tls_cert.empty() != first.tls_cert.empty() ||
+                      config->tls_client_ca.empty() != first.tls_client_ca.empty())) {
+    return absl::InvalidArgumentError(
+        "adding or removing tls-cert or tls-client-ca takes a restart");
+  }
+  return config;
+}
+
+std::vector<std::string_view> ChangesThatNeedRestart(const Config& first, const Config& now) {
+  std::vector<std::string_view> names;
+  for (const Setting& setting : Settings()) {
+    const auto text = [&](const Config& config) -> std::string_view {
+      const auto found = config.choices.find(setting.name);
+      return found == config.choices.end() ? setting.fallback : found->second.text;
+    };
+    if (text(first) != text(now) && std::ranges::count(kReloaded, setting.name) == 0) {
+      names.push_back(setting.name);
+    }
+  }
+  return names;
 }
 
 }  // namespace tensord::app

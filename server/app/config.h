@@ -33,7 +33,14 @@ struct TenantConfig : runtime::Tenant::Terms {
 };
 
 struct Config {
+  // What a reload starts from: the file's path, and the flags and variables.
+  std::string path;
+  Choices overrides;
+  // Those, and the file's.
+  Choices choices;
+
   Address listen;
+  int socket_mode = 0;
   Address metrics_listen;
   // Each "auto", "cpu", "cuda[:N]" or "vulkan[:N]".
   std::vector<std::string> devices;
@@ -57,6 +64,7 @@ struct Config {
   std::map<std::string, TenantConfig> tenants;
   std::string tls_cert;
   std::string tls_key;
+  std::string tls_client_ca;
   std::string log_level;
   bool plaintext = false;
   bool no_optimize = false;
@@ -66,5 +74,10 @@ struct Config {
 
 // The settings, or the code to exit with once help or an error has been printed.
 std::variant<Config, int> LoadConfig(int argc, char** argv);
+
+// Reads the file again. Refuses to turn TLS, or its check of clients, on or off.
+absl::StatusOr<Config> ReloadConfig(const Config& first);
+// The names of the settings that differ, and that a reload does not apply.
+std::vector<std::string_view> ChangesThatNeedRestart(const Config& first, const Config& now);
 
 }  // namespace tensord::app

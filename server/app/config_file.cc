@@ -124,8 +124,11 @@ absl::Status ReadTenants(const toml::key& key, const toml::node& node, ConfigFil
 }  // namespace
 
 absl::StatusOr<ConfigFile> ReadConfigFile(const std::string& path) {
-  if (std::error_code error; std::filesystem::is_directory(path, error)) {
-    return absl::InvalidArgumentError(path + ": expected a TOML file, not a directory");
+  // A reload would find a pipe empty, and remove every tenant.
+  std::error_code ignored;
+  if (const auto kind = std::filesystem::status(path, ignored);
+      is_directory(kind) || is_fifo(kind)) {
+    return absl::InvalidArgumentError(path + ": expected a TOML file, not a directory or a pipe");
   }
   toml::table table;
   try {

@@ -6,8 +6,8 @@
 
 namespace tensord::app {
 
-// Serves until SIGTERM or SIGINT, or until a device is lost; then drains and exits. Returns only if
-// it cannot start.
+// Serves until SIGTERM or SIGINT, or until a device is lost; then drains and exits. Reloads on
+// SIGHUP. Returns only if it cannot start.
 absl::Status Serve(const Config& config, const Backends& backends);
 
 }  // namespace tensord::app

@@ -48,6 +48,32 @@ absl::Status Endpoint(const std::string& text, Config& config) {
   return absl::OkStatus();
 }
 
+absl::Status Listener(const std::string& text, Config& config) {
+  if (!text.starts_with("unix:")) return Endpoint<&Config::listen>(text, config);
+  const auto address = Address::ParseSocket(text);
+  if (!address) {
+    return Expected("unix: and a file's absolute path, of up to 107 bytes, with no space or %?#,");
+  }
+  config.listen = *address;
+  return absl::OkStatus();
+}
+
+absl::Status SocketMode(const std::string& text, Config& config) {
+  for (const int mode : {0600, 0660, 0666}) {
+    config.socket_mode = mode;
+    if (text == fmt::format("{:o}", mode) || text == fmt::format("0{:o}", mode)) {
+      return absl::OkStatus();
+    }
+  }
+  return Expected("600 for this user, 660 for the group too, or 666 for all");
+}
+
+// An empty one, as from a variable that a script forgot to set, would turn the protection off.
+template <auto kField>
+absl::Status PemPath(const std::string& text, Config& config) {
+  return text.empty() ? Expected("the path of a PEM file") : Text<kField>(text, config);
+}
+
 template <auto kField>
 absl::Status Bytes(const std::string& text, auto& config) {
   double number = 0;
@@ -147,8 +173,9 @@ absl::Status LogLevel(const std::string& text, Config& config) {
 }
 
 constexpr Setting kSettings[] = {
-    {"listen", "HOST:PORT", "127.0.0.1:7447", "Where to serve gRPC; port 0 picks one",
-     Endpoint<&Config::listen>},
+    {"listen", "HOST:PORT", "127.0.0.1:7447",
+     "Where to serve gRPC; port 0 picks one, and unix:PATH is a socket", Listener},
+    {"socket-mode", "N", "600", "Who may connect to that socket: 600, 660 or 666", SocketMode},
     {"metrics-listen", "HOST:PORT", "127.0.0.1:9447", "Where to serve /metrics",
      Endpoint<&Config::metrics_listen>},
     {"device", "LIST", "auto", "auto, cpu, cuda[:N] or vulkan[:N]", Devices},
@@ -179,8 +206,10 @@ constexpr Setting kSettings[] = {
     {"token", "TOKEN", "", "The operator's token", Token, true},
     {"admin-tokens", "LIST", "", "The hashes of more such tokens", Hashes<&Config::admin_tokens>,
      true},
-    {"tls-cert", "FILE", "", "The certificate chain, in PEM", Text<&Config::tls_cert>},
-    {"tls-key", "FILE", "", "Its private key, in PEM", Text<&Config::tls_key>},
+    {"tls-cert", "FILE", "", "The certificate chain, in PEM", PemPath<&Config::tls_cert>},
+    {"tls-key", "FILE", "", "Its private key, in PEM", PemPath<&Config::tls_key>},
+    {"tls-client-ca", "FILE", "", "Clients need a certificate from one of these, in PEM",
+     PemPath<&Config::tls_client_ca>},
     {"plaintext", "", "false", "Serve beyond loopback without TLS", Switch<&Config::plaintext>},
     {"no-optimize", "", "false", "Run every primitive as its own kernel, for debugging",
      Switch<&Config::no_optimize>},

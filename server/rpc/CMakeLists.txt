@@ -3,7 +3,7 @@ tensord_add_proto_library(tensord_standard_proto
 
 add_library(tensord_rpc STATIC
   backend.cc batch_stream.cc catalog.cc decode.cc download.cc encode.cc gate.cc metrics.cc
-  reflection.cc server.cc service.cc statistics.cc upload.cc)
+  reflection.cc server.cc service.cc statistics.cc tls.cc upload.cc)
 target_compile_definitions(tensord_rpc PUBLIC TENSORD_VERSION="${PROJECT_VERSION}")
 target_link_libraries(tensord_rpc
   PUBLIC tensord_runtime

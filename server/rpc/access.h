@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <string>
 #include <string_view>
 
 #include "server/runtime/tenant.h"
@@ -22,6 +23,15 @@ TokenHash HashToken(std::string_view token);
 struct Grant {
   TokenHash token;
   Caller caller;
+};
+
+// PEM text.
+struct Certificates {
+  // Empty for plaintext.
+  std::string chain;
+  std::string key;
+  // Empty if clients need no certificate.
+  std::string client_ca;
 };
 
 }  // namespace tensord::rpc

@@ -78,12 +78,16 @@ absl::StatusOr<Gate::Ticket> Gate::Enter(const grpc::CallbackServerContext& cont
     return absl::UnauthenticatedError("wrong token: it is not one that this daemon has");
   }
   if (is_awaited && !refusal_.ok()) return refusal_;
+  grpc_call_ref(call);
   const auto entry =
       running_.insert(running_.end(), {*grant, call, is_awaited, std::move(on_drain)});
-  return Ticket(&entry->grant.caller, [this, entry](const Caller* /*caller*/) {
-    const std::lock_guard leaving(mutex_);
-    running_.erase(entry);
-    left_.notify_all();
+  return Ticket(&entry->grant.caller, [this, entry, call](const Caller* /*caller*/) {
+    {
+      const std::lock_guard leaving(mutex_);
+      running_.erase(entry);
+      left_.notify_all();
+    }
+    grpc_call_unref(call);
   });
 }
 

@@ -19,7 +19,7 @@ namespace tensord::rpc {
 // must wait for and which a revocation must end. Thread-safe.
 class Gate {
  public:
-  // The call counts as running for as long as this lives, which is no longer than its context.
+  // The call counts as running for as long as this lives.
   using Ticket = std::shared_ptr<const Caller>;
 
   using OnDrain = std::function<void(const absl::Status& why)>;

@@ -5,6 +5,7 @@
 
 #include "absl/synchronization/mutex.h"
 #include "server/rpc/service.h"
+#include "server/rpc/tls.h"
 
 namespace tensord::rpc {
 namespace {
@@ -15,13 +16,6 @@ constexpr int kPingMs = 30'000;
 constexpr int kWindowBytes = 8 << 20;
 // How long calls that no drain waits for, such as a health watch, get to end by themselves.
 constexpr auto kFarewell = std::chrono::milliseconds(100);
-
-std::shared_ptr<grpc::ServerCredentials> Credentials(const Server::Options& options) {
-  if (options.tls_certificate.empty()) return grpc::InsecureServerCredentials();
-  grpc::SslServerCredentialsOptions tls;
-  tls.pem_key_cert_pairs.push_back({options.tls_key, options.tls_certificate});
-  return grpc::SslServerCredentials(tls);
-}
 
 void Configure(grpc::ServerBuilder& builder) {
   builder.SetMaxReceiveMessageSize(kMaxMessageBytes);
@@ -54,15 +48,18 @@ class GrpcServer final : public Server {
     grpc::EnableDefaultHealthCheckService(true);
     grpc::ServerBuilder builder;
     Configure(builder);
-    builder.AddListeningPort(options.address, Credentials(options), &port_);
+    if (!options.certificates.chain.empty()) {
+      tls_ = std::make_shared<TlsCredentials>(options.certificates);
+    }
+    builder.AddListeningPort(options.address, tls_ ? tls_ : grpc::InsecureServerCredentials(),
+                             &port_);
     builder.RegisterService(service_.get());
     builder.RegisterCallbackGenericService(reflection_.get());
     server_ = builder.BuildAndStart();
     if (server_ == nullptr) {
-      return absl::UnavailableError(fmt::format(
-          "cannot listen on {}: the port is busy, or the address is not this machine's{}",
-          options.address,
-          options.tls_certificate.empty() ? "" : ", or the TLS certificate and key are no pair"));
+      return absl::UnavailableError(
+          fmt::format("cannot listen on {}: it is busy, or the address is not this machine's",
+                      options.address));
     }
     server_->GetHealthCheckService()->SetServingStatus("tensord.v1.TensorService", true);
     const auto metrics_port = metrics_.Serve(options.metrics_address);
@@ -72,6 +69,11 @@ class GrpcServer final : public Server {
 
   int port() const override { return port_; }
   int metrics_port() const override { return metrics_port_; }
+
+  void SetAccess(std::vector<Grant> grants, const Certificates& certificates) override {
+    if (tls_) tls_->Replace(certificates);
+    gate_.SetGrants(std::move(grants));
+  }
 
   bool Drain(const absl::Status& why, std::chrono::milliseconds patience) override {
     server_->GetHealthCheckService()->Shutdown();
@@ -86,6 +88,7 @@ class GrpcServer final : public Server {
   Backend backend_;
   std::unique_ptr<grpc::Service> service_;
   std::unique_ptr<grpc::CallbackGenericService> reflection_;
+  std::shared_ptr<TlsCredentials> tls_;
   std::unique_ptr<grpc::Server> server_;
   int port_ = 0;
   int metrics_port_ = 0;

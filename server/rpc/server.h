@@ -15,13 +15,11 @@ namespace tensord::rpc {
 class Server {
  public:
   struct Options {
-    // HOST:PORT, with a numeric host. Port 0 picks one.
+    // HOST:PORT, with a numeric host. Port 0 picks one. The first may be unix:PATH.
     std::string address;
     std::string metrics_address;
     std::vector<Grant> grants;
-    // PEM text. With none, it serves plaintext.
-    std::string tls_certificate;
-    std::string tls_key;
+    Certificates certificates;
     bool optimize = true;
   };
 
@@ -32,6 +30,9 @@ class Server {
 
   virtual int port() const = 0;
   virtual int metrics_port() const = 0;
+
+  // Ends the calls of the tokens that are gone. Each certificate must be empty if it was at first.
+  virtual void SetAccess(std::vector<Grant> grants, const Certificates& certificates) = 0;
 
   // Reports "not serving", refuses new work with `why` and waits for the rest. False if time ran
   // out.

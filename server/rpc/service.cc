@@ -93,7 +93,7 @@ class TensorService final : public ServiceBase {
       call.response.set_lease_ms(opened->lease.count());
       call.response.set_device(opened->device);
       call.response.set_auto_gpu(opened->auto_gpu);
-      DescribeDevices(call.response);
+      DescribeDevices(*call.ticket, call.response);
       DescribeLimits(*call.response.mutable_limits());
     }
     call.End(opened.status());
@@ -150,7 +150,7 @@ class TensorService final : public ServiceBase {
     call.response.set_default_lease_ms(runtime_.options().default_lease.count());
     call.response.set_auto_is_default(runtime_.machine().auto_is_default());
     DescribeLimits(*call.response.mutable_limits());
-    DescribeDevices(call.response);
+    DescribeDevices(*call.ticket, call.response);
     for (const auto& [name, reason] : runtime_.machine().passed_over()) {
       v1::PassedOver& passed = *call.response.add_passed_over();
       passed.set_name(name);
@@ -166,9 +166,13 @@ class TensorService final : public ServiceBase {
     }
     runtime::Session* session = call.Join(runtime_, request.session());
     if (session == nullptr) return;
-    call.response = request.session().empty()
-                        ? TotalStatistics(runtime_)
-                        : SessionStatistics(runtime_.machine(), *session, request.reset());
+    if (!request.session().empty()) {
+      call.response = SessionStatistics(runtime_.machine(), *session, request.reset());
+    } else if (call.ticket->is_admin) {
+      call.response = TotalStatistics(runtime_);
+    } else {
+      call.response = TenantStatistics(runtime_, call.ticket->tenant);
+    }
     call.End(absl::OkStatus());
   }
 
@@ -186,13 +190,13 @@ class TensorService final : public ServiceBase {
   }
 
   template <typename Response>
-  void DescribeDevices(Response& response) const {
+  void DescribeDevices(const Caller& caller, Response& response) const {
     for (const runtime::Engine& engine : runtime_.machine().engines()) {
       v1::DeviceInfo& device = *response.add_devices();
       device.set_name(engine.info().name);
       device.set_description(engine.info().description);
       device.set_memory_limit_bytes(engine.pool().limit_bytes());
-      device.set_memory_used_bytes(engine.pool().used_bytes());
+      if (caller.is_admin) device.set_memory_used_bytes(engine.pool().used_bytes());
       device.set_is_default(engine.is_default());
     }
   }

@@ -26,6 +26,15 @@ void AddPatterns(std::span<const oracle::Outlook> outlooks, v1::GetStatsResponse
   }
 }
 
+std::vector<oracle::Outlook> ConsultOracles(
+    std::span<const std::shared_ptr<runtime::Session>> sessions) {
+  std::vector<oracle::Outlook> outlooks;
+  for (const auto& session : sessions) {
+    if (const auto outlook = session->ConsultOracle()) outlooks.push_back(*outlook);
+  }
+  return outlooks;
+}
+
 // Consulting an oracle brings its counters up to date, so `usage` is read after `outlooks`.
 v1::GetStatsResponse EncodeUsage(const runtime::Machine& machine, const runtime::Usage& usage,
                                  std::span<const oracle::Outlook> outlooks) {
@@ -44,8 +53,17 @@ v1::GetStatsResponse EncodeUsage(const runtime::Machine& machine, const runtime:
 }  // namespace
 
 v1::GetStatsResponse TotalStatistics(const runtime::Runtime& runtime) {
-  const std::vector<oracle::Outlook> outlooks = runtime.ConsultOracles();
+  const std::vector<oracle::Outlook> outlooks = ConsultOracles(runtime.SessionsOf(nullptr));
   return EncodeUsage(runtime.machine(), {runtime.stats(), runtime.work()}, outlooks);
+}
+
+v1::GetStatsResponse TenantStatistics(const runtime::Runtime& runtime,
+                                      const runtime::Tenant& tenant) {
+  const auto sessions = runtime.SessionsOf(&tenant);
+  const std::vector<oracle::Outlook> outlooks = ConsultOracles(sessions);
+  runtime::Usage usage = tenant.account()->Read();
+  usage.counters["sessions"] = std::ssize(sessions);
+  return EncodeUsage(runtime.machine(), usage, outlooks);
 }
 
 v1::GetStatsResponse SessionStatistics(const runtime::Machine& machine, runtime::Session& session,

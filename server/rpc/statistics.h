@@ -8,6 +8,8 @@ namespace tensord::rpc {
 
 v1::GetStatsResponse TotalStatistics(const runtime::Runtime& runtime);
 // With `reset`, its counts then start again from 0.
+v1::GetStatsResponse TenantStatistics(const runtime::Runtime& runtime,
+                                      const runtime::Tenant& tenant);
 v1::GetStatsResponse SessionStatistics(const runtime::Machine& machine, runtime::Session& session,
                                        bool reset);
 

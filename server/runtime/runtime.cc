@@ -56,7 +56,19 @@ Tenant& Runtime::Enrol(const std::string& name, const Tenant::Terms& terms) {
   const std::lock_guard lock(mutex_);
   Tenant& tenant = tenants_.try_emplace(name, name, totals_).first->second;
   tenant.SetTerms(terms);
+  seats_.Enrol(tenant);
   return tenant;
+}
+
+void Runtime::Expel(const Tenant& tenant) {
+  const std::lock_guard lock(mutex_);
+  seats_.Expel(tenant);
+  absl::erase_if(leases_, [&](const auto& entry) {
+    Session& session = *entry.second.session;
+    if (&session.tenant() != &tenant) return false;
+    session.Close([] {});
+    return true;
+  });
 }
 
 std::vector<const Tenant*> Runtime::tenants() const {
@@ -78,18 +90,15 @@ absl::StatusOr<Runtime::Opened> Runtime::Open(Tenant& tenant, std::chrono::milli
   const std::lock_guard lock(mutex_);
   const auto home = machine_.Choose(device);
   if (!home.ok()) return home.status();
-  if (std::ssize(leases_) >= options_.max_sessions) {
-    return absl::ResourceExhaustedError(
-        fmt::format("{} sessions are open, which is the limit; close some, or raise --max-sessions",
-                    leases_.size()));
-  }
+  const auto seat = seats_.Take(tenant);
+  if (!seat.ok()) return seat.status();
   auto session =
       std::make_shared<Session>(Setting{machine_, *home, tf32}, *workers_, poller_, tenant,
                                 options_.predictor ? options_.predictor() : nullptr);
   Opened opened = {RandomSecret(), lease, session->device()};
   const kernels::DeviceInfo& automatic = machine_[machine_.AutomaticFor(*home)].info();
   if (automatic.is_accelerator) opened.auto_gpu = automatic.name;
-  leases_.emplace(opened.id, Lease{std::move(session), lease, 0, Clock::now() + lease});
+  leases_.emplace(opened.id, Lease{std::move(session), lease, 0, Clock::now() + lease, *seat});
   return opened;
 }
 
@@ -139,17 +148,13 @@ Stats Runtime::stats() const {
   return stats;
 }
 
-std::vector<oracle::Outlook> Runtime::ConsultOracles() const {
+std::vector<std::shared_ptr<Session>> Runtime::SessionsOf(const Tenant* tenant) const {
   std::vector<std::shared_ptr<Session>> sessions;
-  {
-    const std::lock_guard lock(mutex_);
-    for (const auto& [id, lease] : leases_) sessions.push_back(lease.session);
+  const std::lock_guard lock(mutex_);
+  for (const auto& [id, lease] : leases_) {
+    if (tenant == nullptr || &lease.session->tenant() == tenant) sessions.push_back(lease.session);
   }
-  std::vector<oracle::Outlook> outlooks;
-  for (const auto& session : sessions) {
-    if (const auto outlook = session->ConsultOracle()) outlooks.push_back(*outlook);
-  }
-  return outlooks;
+  return sessions;
 }
 
 void Runtime::KeepHouse() {

@@ -13,6 +13,7 @@
 #include "absl/status/statusor.h"
 #include "kernels/thread_pool.h"
 #include "server/runtime/machine.h"
+#include "server/runtime/seats.h"
 #include "server/runtime/session.h"
 #include "server/runtime/tenant.h"
 
@@ -49,7 +50,9 @@ class Runtime {
 
   // Finds the tenant or adds it, and sets its terms.
   Tenant& Enrol(const std::string& name, const Tenant::Terms& terms);
-  // By name.
+  // Closes its sessions, and opens none for it until it is enrolled again.
+  void Expel(const Tenant& tenant);
+  // By name, the expelled too.
   std::vector<const Tenant*> tenants() const;
 
   // A lease of 0 takes the default. The device is a wish, as Machine::Choose takes it.
@@ -66,8 +69,8 @@ class Runtime {
   // The totals of all sessions, past and present.
   Stats stats() const;
   std::vector<Work> work() const { return totals_->Read().devices; }
-  // Session::ConsultOracle, of each that is open.
-  std::vector<oracle::Outlook> ConsultOracles() const;
+  // The open ones: a tenant's, or with none everybody's.
+  std::vector<std::shared_ptr<Session>> SessionsOf(const Tenant* tenant) const;
 
  private:
   struct Lease {
@@ -75,6 +78,7 @@ class Runtime {
     std::chrono::milliseconds length;
     int holders = 0;
     Clock::time_point end;
+    Seats::Seat seat;
   };
 
   using Leases = absl::flat_hash_map<std::string, Lease>;
@@ -93,6 +97,7 @@ class Runtime {
   Poller poller_;
 
   mutable std::mutex mutex_;
+  Seats seats_{options_.max_sessions};
   Leases leases_;
   std::condition_variable wake_;
   bool stopping_ = false;

@@ -228,6 +228,27 @@ def start_daemon(launch):
 
 
 @pytest.fixture
+def complaint(bin_dir, tmp_path):
+    """Runs a daemon that must not start, and gives what it says."""
+
+    def run(*flags, **env):
+        ports = {"TENSORD_LISTEN": "127.0.0.1:0", "TENSORD_METRICS_LISTEN": "127.0.0.1:0"}
+        done = subprocess.run(
+            [bin_dir / "tensord", "--exit-with-stdin", *flags],
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            timeout=30,
+            cwd=tmp_path,
+            env={**os.environ, **ports, **env},
+        )
+        assert done.returncode > 0 and done.stdout == ""
+        return done.stderr
+
+    return run
+
+
+@pytest.fixture
 def session(daemon):
     """A new session on the shared daemon, which is the default session during the test."""
     with tensord.connect(daemon.address, token=daemon.token) as opened:

@@ -7,6 +7,7 @@ import tomllib
 from collections.abc import Callable
 from pathlib import Path
 
+from ._credentials import FILES
 from ._devices import device_name
 from ._dtypes import DType, DTypeLike, as_dtype, bfloat16, float16, float32, float64
 from ._endpoint import Endpoint
@@ -31,10 +32,16 @@ def _check_device(given: str) -> None:
         )
 
 
+def _check_path(given: str) -> None:
+    if not given.strip():
+        raise InvalidValueError("the value is empty; leave the key out for the default")
+
+
 _CHECKS: dict[str, Callable[[str], object]] = {
     "address": Endpoint,
     "device": _check_device,
     "dtype": default_float,
+    **dict.fromkeys(FILES, _check_path),
 }
 
 
@@ -58,6 +65,8 @@ class Config(dict[str, str]):
                 _CHECKS[key](value)
             except InvalidValueError as error:
                 raise self.blame(key, error) from None
+            if key in FILES:
+                value = os.path.join(os.path.dirname(self._path), os.path.expanduser(value.strip()))
             self[key] = value
 
     def blame(self, key: str, problem: object) -> InvalidValueError:

@@ -10,6 +10,7 @@ from google.protobuf.message import Message
 
 from . import _protocol as pb
 from . import _wire
+from ._credentials import Credentials
 from ._dtypes import TensorType
 from ._endpoint import Endpoint
 from ._errors import (
@@ -58,9 +59,7 @@ class Connection:
     def __init__(
         self,
         endpoint: Endpoint,
-        token: str | None,
-        plaintext: bool,
-        ca: str | os.PathLike[str] | None,
+        credentials: Credentials,
         lease_ms: int,
         device: str,
         tf32: bool,
@@ -70,13 +69,13 @@ class Connection:
         self.lost: SessionLostError | None = None  # Why the session ended, once it has.
         self.is_down = False  # An attempt to reconnect has failed, and more are being made.
         self.when_lost: list[Callable[[], None]] = []  # Called on any thread; they take no lock.
-        token, self._token_refusal = endpoint.find_token(token)
+        self._token_refusal = credentials.refusal
         self.metadata = (
-            ("authorization", f"Bearer {token}".strip()),
+            ("authorization", f"Bearer {credentials.token}".strip()),
             ("tensord-route", os.urandom(8).hex()),
         )
-        self._tls = endpoint.uses_tls(plaintext, ca)
-        self.channel = endpoint.open_channel(self._tls, ca)
+        self._tls = credentials.tls is not None
+        self.channel = endpoint.open_channel(credentials.tls)
         self.shield = Shield(self.check)
         self.when_lost.append(self.shield.stop)
         try:
@@ -212,12 +211,15 @@ class Connection:
             return self.lose(f"its lease ran out, or {daemon} restarted")
         if code == grpc.StatusCode.UNAUTHENTICATED:
             if self.session:
-                return self.lose(f"{daemon} no longer takes its token, as after a restart")
+                return self.lose(
+                    f"{daemon} no longer takes its token, as after a restart or a reload"
+                )
             return AuthenticationError(f"{daemon} {self._token_refusal}")
         if code in _UNREACHABLE:
             # gRPC nests its causes, and the last is the one that tells.
             cause = details.rpartition(self.address + ": ")[2][:160]
-            mode = "with a TLS certificate that is trusted here" if self._tls else "without TLS"
+            trust = "with TLS, and does each side trust the other's certificate"
+            mode = trust if self._tls else "without TLS"
             return UnavailableError(f"cannot reach {daemon} ({cause}); is it running, {mode}?")
         return from_daemon(pb.Error(code=code.value[0], message=details))
 

@@ -17,7 +17,8 @@ class Device(str):
 
     description: str
     memory_limit_bytes: int
-    memory_used_bytes: int  # By all sessions, as of the latest `connect` or `devices()`.
+    # By all tenants, as of the latest `connect` or `devices()`. Only an admin is told.
+    memory_used_bytes: int | None
 
     @property
     def kind(self) -> str:
@@ -67,7 +68,8 @@ class Devices(dict[str, Device]):
         self[name] = device = Device(name)
         device.description = description
         device.memory_limit_bytes = memory.memory_limit_bytes
-        device.memory_used_bytes = memory.memory_used_bytes
+        is_told = memory.HasField("memory_used_bytes")
+        device.memory_used_bytes = memory.memory_used_bytes if is_told else None
 
 
 def can_meet(device: str, other: str) -> bool:

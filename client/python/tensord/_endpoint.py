@@ -1,14 +1,12 @@
-"""Where the daemon is, which token it gets, and how the channel to it is secured."""
+"""Where the daemon is, and the channel to it."""
 
 import ipaddress
 import os
 import re
-import socket
-from pathlib import Path
 
 import grpc
 
-from ._errors import AuthenticationError, InvalidTypeError, InvalidValueError
+from ._errors import InvalidValueError
 
 DEFAULT_PORT = 7447
 
@@ -32,10 +30,19 @@ _CHANNEL_OPTIONS: list[tuple[str, int | str]] = [
 
 class Endpoint:
     def __init__(self, text: str) -> None:
-        match = _ADDRESS.fullmatch(str(text).strip().lower())
+        given = str(text).strip()
+        if given.startswith("unix:/"):
+            self._locate_socket(given.removeprefix("unix:"))
+        else:
+            self._locate_host(given)
+
+    def _locate_host(self, text: str) -> None:
+        match = _ADDRESS.fullmatch(text.lower())
         self._port = int(match["port"] or DEFAULT_PORT) if match else 0
         if not match or not 0 < self._port < 65536 or match[0].isdigit():
-            raise InvalidValueError(f"the address must be HOST:PORT or [IPV6]:PORT, not {text!r}")
+            raise InvalidValueError(
+                f"the address must be HOST:PORT, [IPV6]:PORT or unix:/PATH, not {text!r}"
+            )
         if _DEVICE.fullmatch(match[0]):
             raise InvalidValueError(f"{text!r} is a device, not an address: pass it as device=")
         self._name = match["ipv6"] or match["name"]
@@ -44,59 +51,27 @@ class Endpoint:
         try:
             ip = ipaddress.ip_address(host)
         except ValueError:
-            self._scheme, self.loopback = "dns:///", False
+            self._scheme, self.is_local = "dns:///", False
         else:
-            self._scheme, self.loopback, host = f"ipv{ip.version}:", ip.is_loopback, str(ip)
+            self._scheme, self.is_local, host = f"ipv{ip.version}:", ip.is_loopback, str(ip)
         self.address = f"[{host}]:{self._port}" if ":" in host else f"{host}:{self._port}"
 
-    def find_token(self, given: str | None) -> tuple[str, str]:
-        """The token, which is empty if there is none, and what to say if the daemon refuses it."""
-        if given is not None and not isinstance(given, str):
-            raise InvalidTypeError(f"the token must be a str, not {type(given).__name__}")
-        if given:
-            token, source = given, "that was passed to connect"
-        elif token := os.environ.get("TENSORD_TOKEN", ""):
-            source = "in TENSORD_TOKEN"
-        elif not self.loopback:
-            return "", "needs a token: pass token= or set TENSORD_TOKEN"
-        else:
-            state = os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state")
-            path = Path(state, "tensord", socket.gethostname(), f"{self.address}.token")
-            try:
-                token, source = path.read_text("latin-1"), f"in {path}"
-            except OSError as error:
-                return "", (
-                    f"needs a token: pass token= or set TENSORD_TOKEN ({path}: {error.strerror})"
-                )
-        token = token.strip()
-        if not (token.isascii() and token.isprintable()):
-            raise AuthenticationError(f"the token {source} is not printable ASCII")
-        return token, f"refused the token {source}; use the one that it was started with"
+    def _locate_socket(self, given: str) -> None:
+        # With its links resolved, so that a token meant for one socket cannot be led to another.
+        path = os.path.realpath(given) if given.isprintable() else given
+        if len(os.fsencode(path)) > 107 or not path.isprintable() or set(path) & set(" %?#,"):
+            raise InvalidValueError(
+                f"a socket's path has up to 107 bytes, and no space or %?#, unlike {path!r}"
+            )
+        self._name, self._scheme, self.is_local = "localhost", "", True
+        self.address = f"unix:{path}"
 
-    def uses_tls(self, plaintext: bool, ca: object) -> bool:
-        if plaintext and ca is not None:
-            raise InvalidValueError("plaintext=True and ca= contradict each other; pass one")
-        return ca is not None or not (plaintext or self.loopback)
-
-    def open_channel(self, tls: bool, ca: str | os.PathLike[str] | None) -> grpc.Channel:
+    def open_channel(self, tls: grpc.ChannelCredentials | None) -> grpc.Channel:
         options = _CHANNEL_OPTIONS.copy()
-        if self.loopback:
+        if self.is_local:
             options.append(("grpc.enable_http_proxy", 0))
-        if not tls:
+        if tls is None:
             return grpc.insecure_channel(self._scheme + self.address, options)
         if self._name == "localhost":
             options.append(("grpc.ssl_target_name_override", self._name))
-        credentials = grpc.ssl_channel_credentials(None if ca is None else _read_certificates(ca))
-        return grpc.secure_channel(self._scheme + self.address, credentials, options)
-
-
-def _read_certificates(path: str | os.PathLike[str]) -> bytes:
-    try:
-        pem = Path(path).read_bytes()
-    except OSError as error:
-        raise InvalidValueError(
-            f"cannot read the CA file {str(path)!r}: {error.strerror}"
-        ) from None
-    if b"-----BEGIN CERTIFICATE-----" not in pem:
-        raise InvalidValueError(f"the CA file {str(path)!r} holds no PEM certificate")
-    return pem
+        return grpc.secure_channel(self._scheme + self.address, tls, options)

@@ -147,8 +147,11 @@ def connect(
     dtype: DTypeLike | None = None,
     *,
     token: str | None = None,
+    token_file: str | os.PathLike[str] | None = None,
     plaintext: bool = False,
     ca: str | os.PathLike[str] | None = None,
+    client_cert: str | os.PathLike[str] | None = None,
+    client_key: str | os.PathLike[str] | None = None,
     lease: float | None = None,
     optimize: bool = True,
     tf32: bool = False,
@@ -156,19 +159,37 @@ def connect(
     """Opens a session, which is the default one until it closes or another opens.
 
     Args:
-        address: HOST:PORT. By default TENSORD_ADDRESS, the config file's, or else 127.0.0.1:7447.
+        address: HOST:PORT or unix:PATH. By default TENSORD_ADDRESS, the config file's, or else
+            127.0.0.1:7447.
         device: "auto" lets the daemon run each step on a GPU or the CPU. Any other name pins the
             work: "cpu", "cuda:1", or "cuda" for the least loaded of that kind. By default the
             config file's, or else the daemon's.
         dtype: The default floating dtype. By default the config file's, or else float32.
-        token: By default TENSORD_TOKEN, or else the one that a daemon on loopback wrote.
-        plaintext: Allows an address beyond loopback without TLS, which exposes the token.
+        token: By default TENSORD_TOKEN, the token file's, or else the one that a local daemon made.
+        token_file: A file that holds the token. By default TENSORD_TOKEN_FILE, or else the config
+            file's; so too for the next three, by TENSORD_CA and so on.
         ca: A PEM file of the certificates to trust, in place of the system's. Implies TLS.
+        client_cert: A PEM file of the certificate to show a daemon that asks. Implies TLS.
+        client_key: A PEM file of its private key.
+        plaintext: Uses no TLS, which beyond loopback exposes the token.
         lease: How many seconds the arrays outlive a lost connection. By default, the daemon's.
         optimize: False runs every primitive as its own kernel, for debugging.
         tf32: Lets a GPU round the operands of float32 products to 10 bits of mantissa.
     """
-    return _open(address, device, dtype, optimize, tf32, token, plaintext, ca, lease)
+    return _open(
+        address,
+        device,
+        dtype,
+        optimize,
+        tf32,
+        lease,
+        token=token,
+        token_file=token_file,
+        plaintext=plaintext,
+        ca=ca,
+        client_cert=client_cert,
+        client_key=client_key,
+    )
 
 
 def local(
@@ -185,7 +206,14 @@ def local(
     daemon = PrivateDaemon(flags)
     try:
         session = _open(
-            daemon.address, device, dtype, optimize, tf32, daemon.token, ignoring=("address",)
+            daemon.address,
+            device,
+            dtype,
+            optimize,
+            tf32,
+            ignoring=("address",),
+            token=daemon.token,
+            plaintext=True,
         )
     except BaseException:
         daemon.stop()
@@ -200,11 +228,9 @@ def _open(
     dtype: DTypeLike | None,
     optimize: bool,
     tf32: bool,
-    token: str | None,
-    plaintext: bool = False,
-    ca: str | os.PathLike[str] | None = None,
     lease: float | None = None,
     ignoring: tuple[str, ...] = (),
+    **access: Any,
 ) -> Session:
     global _has_connected
     if _forked:
@@ -217,16 +243,17 @@ def _open(
     from ._batch_stream import BatchStream
     from ._config import Config, default_float
     from ._connection import Connection
+    from ._credentials import Credentials
     from ._endpoint import Endpoint
 
     config = Config(ignoring)
     address = address or os.environ.get("TENSORD_ADDRESS") or config.get("address", "127.0.0.1")
     floats = default_float(config.get("dtype", "float32") if dtype is None else dtype)
     name = device_name(config.get("device", "") if device is None else device)
+    endpoint = Endpoint(address)
+    credentials = Credentials(endpoint, config, **access)
     try:
-        connection = Connection(
-            Endpoint(address), token, plaintext, ca, round((lease or 0) * 1000), name, tf32
-        )
+        connection = Connection(endpoint, credentials, round((lease or 0) * 1000), name, tf32)
     except InvalidValueError as error:
         # Only the daemon knows whether it has the file's device, and its refusal names that.
         if device is None and f'device "{name}"' in str(error):

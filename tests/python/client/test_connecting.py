@@ -8,6 +8,7 @@ import pytest
 from client_helpers import run_python
 
 import tensord
+from tensord._credentials import Credentials
 from tensord._endpoint import Endpoint
 
 
@@ -102,9 +103,10 @@ def test_bad_options_are_named(daemon, options, words):
 @pytest.mark.parametrize("address", ["gpu.example:7447", "192.0.2.1", "[2001:db8::1]:1", "0.0.0.0"])
 def test_beyond_loopback_tls_is_the_default_and_no_token_file_is_read(address):
     endpoint = Endpoint(address)  # Opens no connection.
-    assert endpoint.uses_tls(plaintext=False, ca=None)
-    assert not endpoint.uses_tls(plaintext=True, ca=None)
-    assert endpoint.find_token(None) == ("", "needs a token: pass token= or set TENSORD_TOKEN")
+    assert Credentials(endpoint, {}, plaintext=True).tls is None
+    found = Credentials(endpoint, {})
+    assert found.tls is not None and found.token == ""
+    assert found.refusal == "needs a token: pass token= or token_file=, or set TENSORD_TOKEN"
 
 
 def test_loopback_uses_no_proxy(daemon, closed_address):

@@ -5,6 +5,7 @@ import re
 import urllib.request
 
 import numpy as np
+from google.protobuf import empty_pb2, unknown_fields
 
 from .wire import pb, wait_until
 
@@ -71,6 +72,15 @@ def assert_works(session):
 def field(number, text):
     """A short string as a field of a message."""
     return bytes([number << 3 | 2, len(text)]) + text.encode()
+
+
+def values_at(message, *path):
+    """The length-delimited values at a path of field numbers."""
+    if not path:
+        return [bytes(message)]
+    fields = unknown_fields.UnknownFieldSet(empty_pb2.Empty.FromString(message))
+    inner = [each.data for each in fields if each.field_number == path[0]]
+    return [value for part in inner for value in values_at(part, *path[1:])]
 
 
 def health(client, service=""):

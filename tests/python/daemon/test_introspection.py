@@ -4,9 +4,9 @@ import re
 import subprocess
 
 import numpy as np
-from google.protobuf import descriptor_pb2, descriptor_pool, empty_pb2, json_format, unknown_fields
+from google.protobuf import descriptor_pb2, descriptor_pool, json_format
 
-from .helpers import SERVING, field, health, reflect, scrape
+from .helpers import SERVING, field, health, reflect, scrape, values_at
 from .wire import SERVICE, Code, Handle, code_of, make_op, pb, refused
 
 METRICS = {
@@ -70,15 +70,6 @@ def test_health_knows_the_service(client):
     assert health(client) == health(client, SERVICE.full_name) == SERVING
     with refused(Code.NOT_FOUND):
         health(client, "another.Service")
-
-
-def values_at(message, *path):
-    """The length-delimited values at a path of field numbers."""
-    if not path:
-        return [bytes(message)]
-    fields = unknown_fields.UnknownFieldSet(empty_pb2.Empty.FromString(message))
-    inner = [each.data for each in fields if each.field_number == path[0]]
-    return [value for part in inner for value in values_at(part, *path[1:])]
 
 
 def test_reflection_is_enough_to_call_the_daemon(client):

@@ -1,32 +1,10 @@
 """Flags, the environment and the file; and the ways in which a daemon declines to start."""
 
 import os
-import subprocess
 
 import pytest
 
 from .wire import MIB, pb
-
-
-@pytest.fixture
-def complaint(bin_dir, tmp_path):
-    """Runs a daemon that must not start, and gives what it says."""
-
-    def run(*flags, **env):
-        ports = {"TENSORD_LISTEN": "127.0.0.1:0", "TENSORD_METRICS_LISTEN": "127.0.0.1:0"}
-        done = subprocess.run(
-            [bin_dir / "tensord", "--exit-with-stdin", *flags],
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            text=True,
-            timeout=30,
-            cwd=tmp_path,
-            env={**os.environ, **ports, **env},
-        )
-        assert done.returncode > 0 and done.stdout == ""
-        return done.stderr
-
-    return run
 
 
 def settings_of(client):

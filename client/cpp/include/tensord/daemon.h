@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -17,13 +18,21 @@ class Connection;
 }
 
 struct ConnectOptions {
-  // HOST:PORT. By default TENSORD_ADDRESS, or the config file's, or else 127.0.0.1:7447.
+  // HOST:PORT or unix:PATH. By default TENSORD_ADDRESS, or the config file's, or else
+  // 127.0.0.1:7447.
   std::string address = {};
-  // By default TENSORD_TOKEN, or else the one that this user's daemon on a loopback address made.
+  // With neither this nor a token file: TENSORD_TOKEN, the default token file, or else the one that
+  // this user's daemon on this machine made.
   std::string token = {};
-  // Use TLS and trust these certificates. Without them, loopback is plaintext, and any other
+  // By default, each of these four is what its variable names (TENSORD_TOKEN_FILE, TENSORD_CA,
+  // TENSORD_CLIENT_CERT, TENSORD_CLIENT_KEY), or else the config file's.
+  std::filesystem::path token_file = {};
+  // Use TLS and trust these certificates. Without them, this machine is plaintext, and any other
   // address uses TLS with the system's roots.
   std::filesystem::path ca_file = {};
+  // Use TLS and show this certificate, to a daemon that asks for one.
+  std::filesystem::path client_cert_file = {};
+  std::filesystem::path client_key_file = {};
   // Use no TLS even past loopback, where others can read the token.
   bool plaintext = false;
   // For opening a session, and for each call of `Daemon`.
@@ -34,7 +43,8 @@ struct DeviceInfo {
   std::string name;
   std::string description;
   uint64_t memory_limit_bytes = 0;
-  uint64_t memory_used_bytes = 0;
+  // By all tenants, so only an admin is told.
+  std::optional<uint64_t> memory_used_bytes;
   // A session that names no device may work on this one.
   bool is_default = false;
 };

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <map>
+#include <memory>
+
+#include "absl/status/statusor.h"
+#include "server/runtime/tenant.h"
+
+namespace tensord::runtime {
+
+// Shares out the limit on open sessions. Half of it is kept for the tenants in equal parts, and the
+// rest goes to whoever comes first. Use it under a lock; a seat may be dropped without one.
+class Seats {
+ public:
+  using Seat = std::shared_ptr<const void>;
+
+  explicit Seats(int limit) : limit_(limit) {}
+
+  void Enrol(const Tenant& tenant);
+  // It gets no more, and those that it has no longer count.
+  void Expel(const Tenant& tenant) { stubs_.erase(&tenant); }
+
+  absl::StatusOr<Seat> Take(const Tenant& tenant) const;
+
+ private:
+  const int limit_;
+  // A tenant's seats are copies of its stub.
+  std::map<const Tenant*, Seat> stubs_;
+};
+
+}  // namespace tensord::runtime
