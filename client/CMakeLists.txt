@@ -39,6 +39,7 @@ add_library(tensord_client STATIC
   cpp/lost_work.cc
   cpp/nn.cc
   cpp/optim.cc
+  cpp/outage.cc
   cpp/pipeline.cc
   cpp/program_store.cc
   cpp/raw_call.cc
@@ -75,6 +76,7 @@ add_executable(tensorctl
   cli/main.cc
   cli/run.cc
   cli/script.cc
+  cli/signals.cc
   cli/terminal.cc
   cli/token.cc)
 target_include_directories(tensorctl PRIVATE ${PROJECT_SOURCE_DIR})

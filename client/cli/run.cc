@@ -7,6 +7,7 @@
 #include "client/cli/bindings.h"
 #include "client/cli/commands.h"
 #include "client/cli/script.h"
+#include "client/cli/signals.h"
 #include "client/cli/terminal.h"
 
 namespace tensord::cli {
@@ -133,6 +134,7 @@ void Run(const Options& options, const BatchOptions& batch_options) {
     throw UsageError(fmt::format("--in {:?} needs a file; only explain takes a type", source.name));
   }
   Session session(options.connect, batch_options.session);
+  const CloseOnSignal closer(session);
   const std::map<std::string, Tensor> values = Execute(session, job);
 
   std::map<std::string, Array> arrays;

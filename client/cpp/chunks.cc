@@ -5,6 +5,8 @@
 
 #include <algorithm>
 #include <array>
+#include <charconv>
+#include <utility>
 
 #include "client/cpp/wire.h"
 
@@ -58,50 +60,87 @@ TensorType ParseType(const RawCall& call, grpc::ByteBuffer& message) {
 
 }  // namespace
 
-Uploader::Uploader(const Connection& connection, Fate& fate, const v1::UploadHeader& header,
-                   Deadline deadline)
-    : call_(connection, &fate, "Upload", header.reserve() ? Deadline::max() : deadline),
-      open_(call_.Write(SerializeHeader(header), false, deadline)) {
-  if (!header.reserve() || (open_ && call_.ReadHeader("tensord-reserved", deadline))) return;
-  call_.Finish();
-  ThrowMalformed("no reservation for an upload");
+void Uploader::Open(Deadline deadline) {
+  header_.set_attempt(header_.attempt() + 1);
+  call_.emplace(link_.connection, &link_.fate, "Upload",
+                header_.reserve() ? Deadline::max() : deadline);
+  open_ = call_->Write(SerializeHeader(header_), false, deadline);
+  if (!open_ || (header_.attempt() == 1 && !header_.reserve())) return;
+  const std::optional<std::string> count = call_->ReadHeader("tensord-received", deadline);
+  open_ = count.has_value();
+  if (open_) std::from_chars(count->data(), count->data() + count->size(), received_);
 }
 
-void Uploader::Send(std::span<const std::byte> from, const Progress& progress) {
-  for (size_t done = 0; open_ && done < from.size();) {
-    const auto chunk = from.subspan(done, std::min(kChunkBytes, from.size() - done));
-    done += chunk.size();
-    open_ = call_.Write(SerializeChunk(chunk), done == from.size());
-    if (open_ && progress) progress(done, from.size());
-  }
-  v1::UploadResponse response;
-  call_.FinishWith(response);
+void Uploader::Reserve(Deadline deadline) {
+  header_.set_reserve(true);
+  const auto attempt = [&] {
+    Open(deadline);
+    if (open_) return;
+    call_->Finish();
+    ThrowMalformed("no reservation for an upload");
+  };
+  Patience patience = link_.NewPatience();
+  link_.Repeat(attempt, patience, deadline);
 }
 
-void Download(const Connection& connection, Fate& fate, const v1::DownloadRequest& request,
-              std::span<std::byte> to, Deadline deadline, const Progress& progress) {
-  RawCall call(connection, &fate, "Download", deadline);
-  call.Write(Serialize(request), true);
-  size_t done = 0;
-  for (grpc::ByteBuffer message; call.Read(message);) {
-    if (const std::optional<size_t> size = ParseChunk(message, to.subspan(done))) {
-      done += *size;
-      if (progress) progress(done, to.size());
-    } else {
-      ParseType(call, message);
+void Uploader::Send(std::span<const std::byte> from, Deadline deadline, const Progress& progress) {
+  Patience patience = header_.reserve() ? link_.EndlessPatience() : link_.NewPatience();
+  bool is_opened = header_.reserve();
+  const auto attempt = [&] {
+    const size_t before = received_;
+    if (!std::exchange(is_opened, false)) Open(deadline);
+    if (received_ > from.size()) ThrowMalformed("more bytes received than an upload has");
+    if (received_ > before) patience.Renew();
+    // With nothing left, an empty chunk ends the call.
+    for (size_t done = received_; open_;) {
+      const auto chunk = from.subspan(done, std::min(kChunkBytes, from.size() - done));
+      done += chunk.size();
+      open_ = call_->Write(SerializeChunk(chunk), done == from.size());
+      if (open_ && progress) progress(done, from.size());
+      if (done == from.size()) break;
     }
-  }
-  call.Finish();
-  if (done != to.size()) ThrowMalformed("too few bytes for a tensor");
+    v1::UploadResponse response;
+    call_->FinishWith(response);
+  };
+  link_.Repeat(attempt, patience, deadline);
 }
 
-TensorType DownloadType(const Connection& connection, Fate& fate,
-                        const v1::DownloadRequest& request, Deadline deadline) {
-  RawCall call(connection, &fate, "Download", deadline);
-  call.Write(Serialize(request), true);
-  if (grpc::ByteBuffer first; call.Read(first)) return ParseType(call, first);
-  call.Finish();
-  ThrowMalformed("no answer");
+void Download(Link& link, v1::DownloadRequest request, std::span<std::byte> to, Deadline deadline,
+              const Progress& progress) {
+  Patience patience = link.NewPatience();
+  const auto attempt = [&] {
+    RawCall call(link.connection, &link.fate, "Download", deadline);
+    call.Write(Serialize(request), true);
+    for (grpc::ByteBuffer message; call.Read(message);) {
+      if (const std::optional<size_t> size = ParseChunk(message, to.subspan(request.offset()))) {
+        request.set_offset(request.offset() + *size);
+        if (progress) progress(request.offset(), to.size());
+        patience.Renew();
+      } else {
+        ParseType(call, message);
+      }
+    }
+    call.Finish();
+  };
+  link.Repeat(attempt, patience, deadline);
+  if (request.offset() != to.size()) ThrowMalformed("too few bytes for a tensor");
+}
+
+TensorType DownloadType(Link& link, const v1::DownloadRequest& request, Deadline deadline) {
+  TensorType type;
+  const auto attempt = [&] {
+    RawCall call(link.connection, &link.fate, "Download", deadline);
+    call.Write(Serialize(request), true);
+    grpc::ByteBuffer first;
+    if (!call.Read(first)) {
+      call.Finish();
+      ThrowMalformed("no answer");
+    }
+    type = ParseType(call, first);
+  };
+  Patience patience = link.NewPatience();
+  link.Repeat(attempt, patience, deadline);
+  return type;
 }
 
 }  // namespace tensord::client

@@ -1,32 +1,43 @@
-// The Upload and Download calls. Each byte is copied once between gRPC's buffers and the caller's.
+// The Upload and Download calls, which go on where a cut left them. Each byte is copied once
+// between gRPC's buffers and the caller's.
 #pragma once
 
+#include <optional>
 #include <span>
 
+#include "client/cpp/link.h"
 #include "client/cpp/raw_call.h"
 #include "tensord/types.h"
 
 namespace tensord::client {
 
-// An upload in two halves, which may run on different threads.
+// An upload in two halves, which may run on different threads. If either throws, the daemon may be
+// waiting for the rest until it is told to cancel.
 class Uploader {
  public:
-  // With `reserve`, returns once the handle is live, and the deadline is for that wait alone.
-  Uploader(const Connection& connection, Fate& fate, const v1::UploadHeader& header,
-           Deadline deadline);
+  Uploader(Link& link, v1::UploadHeader header) : link_(link), header_(std::move(header)) {}
 
-  // Call it once, with at least one byte.
-  void Send(std::span<const std::byte> from, const Progress& progress);
+  // Optional. Returns once the handle is live; `Send` then waits out any outage, since batches may
+  // be waiting for it.
+  void Reserve(Deadline deadline);
+  // Call it once.
+  void Send(std::span<const std::byte> from, Deadline deadline, const Progress& progress);
 
  private:
-  RawCall call_;
-  bool open_;
+  // Starts the next attempt, and learns where it must begin.
+  void Open(Deadline deadline);
+
+  Link& link_;
+  v1::UploadHeader header_;
+  std::optional<RawCall> call_;
+  bool open_ = false;
+  // By the daemon, when it last said.
+  size_t received_ = 0;
 };
 
-void Download(const Connection& connection, Fate& fate, const v1::DownloadRequest& request,
-              std::span<std::byte> to, Deadline deadline, const Progress& progress);
+void Download(Link& link, v1::DownloadRequest request, std::span<std::byte> to, Deadline deadline,
+              const Progress& progress);
 // Throws what that would for a value that failed, and otherwise hangs up before the elements.
-TensorType DownloadType(const Connection& connection, Fate& fate,
-                        const v1::DownloadRequest& request, Deadline deadline);
+TensorType DownloadType(Link& link, const v1::DownloadRequest& request, Deadline deadline);
 
 }  // namespace tensord::client

@@ -59,6 +59,24 @@ std::string MethodPath(std::string_view method) {
   return fmt::format("/tensord.v1.TensorService/{}", method);
 }
 
+bool IsDrain(const grpc::Status& status) {
+  return status.error_message() == "the daemon is shutting down";
+}
+
+bool IsCut(const grpc::Status& status) {
+  switch (status.error_code()) {
+    case grpc::UNAVAILABLE:
+      return !IsDrain(status);
+    case grpc::UNKNOWN:
+    case grpc::CANCELLED:
+      return true;
+    case grpc::INTERNAL:
+      return status.error_message().find("RST_STREAM") != std::string::npos;
+    default:
+      return false;
+  }
+}
+
 Connection::Connection(const ConnectOptions& options, const Config& config)
     : endpoint_(options, config),
       route_(fmt::format("{:016x}", RandomSeed())),
@@ -70,7 +88,8 @@ void Connection::Identify(grpc::ClientContext& context) const {
 }
 
 Error Connection::ToError(const grpc::Status& status) const {
-  const auto code = static_cast<ErrorCode>(status.error_code());
+  const auto code =
+      IsCut(status) ? ErrorCode::kUnavailable : static_cast<ErrorCode>(status.error_code());
   const auto error = [&](const std::string& message) {
     return Error(code, ErrorKind::kOther, message);
   };
@@ -82,6 +101,9 @@ Error Connection::ToError(const grpc::Status& status) const {
       return error(fmt::format("the daemon at {} {}; set TENSORD_TOKEN to its token", address(),
                                endpoint_.token.empty() ? "needs a token" : "refused the token"));
     case ErrorCode::kUnavailable:
+      if (IsDrain(status)) {
+        return error(fmt::format("the daemon at {} is shutting down", address()));
+      }
       return error(
           fmt::format("cannot reach a daemon at {} {} TLS; is tensord running there{}? ({})",
                       address(), endpoint_.tls ? "with" : "without",

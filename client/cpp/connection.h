@@ -31,6 +31,10 @@ std::chrono::system_clock::time_point ToSystemTime(Deadline deadline);
 // Such as "/tensord.v1.TensorService/GetInfo".
 std::string MethodPath(std::string_view method);
 
+bool IsDrain(const grpc::Status& status);
+// Whether the connection failed, rather than the daemon having its say.
+bool IsCut(const grpc::Status& status);
+
 // A channel to one daemon, and its unary calls. Thread-safe.
 class Connection {
  public:

@@ -16,11 +16,16 @@ Fate::Watch::~Watch() {
 }
 
 void Fate::Seal(const Error& error) {
+  SealGently(error);
+  const std::lock_guard lock(mutex_);
+  for (grpc::ClientContext* call : calls_) call->TryCancel();
+}
+
+void Fate::SealGently(const Error& error) {
   const std::lock_guard lock(mutex_);
   if (sealed_) return;
   error_ = error;
   sealed_ = true;
-  for (grpc::ClientContext* call : calls_) call->TryCancel();
 }
 
 Error Fate::Judge(const Error& error) {

@@ -28,8 +28,10 @@ class Fate {
     grpc::ClientContext& call_;
   };
 
-  // Only the first error counts.
+  // Only the first error counts. Cancels the calls under way.
   void Seal(const Error& error);
+  // The same, but lets them finish.
+  void SealGently(const Error& error);
   // Seals with an error of a kind that ends a session. Returns what to throw: the session's end if
   // it has come, since that is the cause of whatever follows.
   Error Judge(const Error& error);

@@ -1,5 +1,7 @@
 #include "client/cpp/link.h"
 
+#include <thread>
+
 #include "client/cpp/reject.h"
 #include "client/cpp/text.h"
 
@@ -7,6 +9,8 @@ namespace tensord::client {
 namespace {
 
 constexpr std::chrono::seconds kCloseTimeout(2);
+constexpr int kCloseTries = 8;
+constexpr std::chrono::milliseconds kClosePause(50);
 
 DType DefaultFloat(const SessionOptions& options, const Config& config) {
   const DType dtype = options.dtype.value_or(config.dtype.value_or(DType::kFloat32));
@@ -20,6 +24,9 @@ DType DefaultFloat(const SessionOptions& options, const Config& config) {
 v1::OpenSessionResponse OpenSession(const Connection& connection, const SessionOptions& options,
                                     const Config& config, Deadline deadline) {
   if (options.lease.count() < 0) Reject(ErrorKind::kValue, "the lease is negative");
+  if (options.reconnect_timeout.count() <= 0) {
+    Reject(ErrorKind::kValue, "the reconnect timeout must be positive");
+  }
   const bool from_file = options.device.empty() && !config.device.empty();
   const std::string device = Normalize(from_file ? config.device : options.device);
   try {
@@ -49,13 +56,37 @@ Link::Link(const ConnectOptions& connect, const SessionOptions& options, const C
       connection(connect, config),
       opened(OpenSession(connection, options, config, After(connect.connect_timeout))) {}
 
+void Link::Repeat(const std::function<void()>& attempt, Patience& patience,
+                  Deadline deadline) const {
+  for (std::optional<Error> cause = outage.cause();;) {
+    fate.Check();
+    if (cause) {
+      patience.Pause(*cause, deadline);
+      if (Clock::now() >= deadline) throw connection.Timeout();
+      cause = outage.cause();
+      if (cause) continue;
+    }
+    try {
+      return attempt();
+    } catch (const Cut& cut) {
+      cause = cut;
+    }
+  }
+}
+
+// A daemon that cannot be told soon frees the session when its lease ends.
 void Link::CloseSession() const noexcept {
-  try {
-    v1::CloseSessionRequest request;
-    request.set_session(id());
-    connection.Call<v1::CloseSessionResponse>("CloseSession", request, After(kCloseTimeout));
-  } catch (const Error&) {
-    // A daemon that cannot be told frees the session when its lease ends.
+  v1::CloseSessionRequest request;
+  request.set_session(id());
+  for (int tries = 0; tries < kCloseTries; ++tries) {
+    try {
+      connection.Call<v1::CloseSessionResponse>("CloseSession", request, After(kCloseTimeout));
+      return;
+    } catch (const Cut&) {
+      std::this_thread::sleep_for(kClosePause);
+    } catch (const Error&) {
+      return;
+    }
   }
 }
 

@@ -2,12 +2,14 @@
 
 #include <atomic>
 #include <cstdint>
+#include <functional>
 #include <string>
 #include <string_view>
 
 #include "client/cpp/config.h"
 #include "client/cpp/connection.h"
 #include "client/cpp/fate.h"
+#include "client/cpp/outage.h"
 #include "tensord/session.h"
 
 namespace tensord::client {
@@ -24,10 +26,22 @@ struct Link {
     return After(timeout ? timeout : options.timeout);
   }
 
+  Patience NewPatience() const { return {outage, options.reconnect_timeout}; }
+  // For what must get through as long as the session lasts.
+  Patience EndlessPatience() const { return {outage, std::chrono::milliseconds::max()}; }
+
+  // Until no `Cut` breaks it.
+  void Repeat(const std::function<void()>& attempt, Patience& patience, Deadline deadline) const;
+
+  // It is repeated after a cut, so the daemon may get it twice.
   template <typename Response>
   Response Call(std::string_view method, const google::protobuf::MessageLite& request,
-                Deadline deadline) {
-    return connection.Call<Response>(method, request, deadline, &fate);
+                Deadline deadline, std::optional<Patience> patience = {}) {
+    if (!patience) patience.emplace(NewPatience());
+    Response response;
+    Repeat([&] { response = connection.Call<Response>(method, request, deadline, &fate); },
+           *patience, deadline);
+    return response;
   }
 
   // Tells the daemon, whatever the fate.
@@ -39,6 +53,7 @@ struct Link {
   const Connection connection;
   const v1::OpenSessionResponse opened;
   Fate fate;
+  Outage outage;
   std::atomic<uint64_t> round_trips = 0;
 };
 

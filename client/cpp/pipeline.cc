@@ -15,8 +15,11 @@ using Request = v1::ExecuteStreamRequest;
 using Response = v1::ExecuteStreamResponse;
 
 constexpr std::chrono::milliseconds kTick(200);
-// After this long unpolled, the call may have dropped without our knowing.
-constexpr std::chrono::milliseconds kStale(1);
+constexpr std::chrono::milliseconds kFirstRetryPause(5);
+constexpr std::chrono::milliseconds kLongestRetryPause(250);
+// Each batch acknowledges the answers so far. With none to send, this many bytes of them get a
+// message of their own.
+constexpr size_t kAcknowledgeBytes = size_t{1} << 20;
 
 // The first word of a lost device in an answer, if it has any.
 const v1::Error* FindDeviceLoss(const Response& response) {
@@ -69,6 +72,8 @@ struct Pipeline::Call {
   bool finishing = false;
 
   enum { kStarting, kNamingSession, kOpen } stage = kStarting;
+  // It knows which batches the daemon has.
+  bool resumed = false;
   bool broken = false;
   bool read_to_end = false;
 };
@@ -95,12 +100,7 @@ void Pipeline::Close() {
 }
 
 uint64_t Pipeline::Send(std::shared_ptr<Exchange> exchange, bool attended) {
-  Lock lock(mutex_);
-  // A batch written to a dead call would cost the session, where reopening costs nothing.
-  if (unanswered_.empty() && Clock::now() - last_poll_ > kStale) {
-    ReadNext();
-    while (call_ != nullptr && Poll(lock, {})) continue;
-  }
+  const Lock lock(mutex_);
   exchange->batch().set_sequence(++last_sequence_);
   if (link_.fate.sealed()) return last_sequence_;
   unanswered_.push_back(std::move(exchange));
@@ -126,17 +126,18 @@ size_t Pipeline::CountUnanswered(uint32_t stream) const {
 template <typename Condition>
 void Pipeline::AwaitUntil(Condition done, Deadline deadline) {
   Lock lock(mutex_);
-  const uint64_t failed_opens = failed_opens_;
-  const auto hopeless = [&] { return link_.fate.sealed() || failed_opens_ != failed_opens; };
+  Patience patience = link_.NewPatience();
+  bool in_time = true;
+  bool patient = true;
   ++waiters_;
-  for (bool in_time = true; in_time && !done() && !hopeless();) {
-    if (call_ == nullptr) Open();
+  while (in_time && patient && !done() && !link_.fate.sealed()) {
     in_time = Poll(lock, deadline) || Clock::now() < deadline;
+    patient = !patience.HasRunOut();
   }
   if (--waiters_ == 0 && !unanswered_.empty()) wake_.notify_one();
   if (done()) return;
   link_.fate.Check();
-  throw failed_opens_ != failed_opens ? *open_error_ : link_.connection.Timeout();
+  throw patient ? link_.connection.Timeout() : patience.error();
 }
 
 const Pipeline::News* Pipeline::NewsOf(const Frontier& batches, uint64_t seen) const {
@@ -193,6 +194,7 @@ void Pipeline::AwaitFewerThan(size_t unanswered, uint32_t stream, Deadline deadl
 
 void Pipeline::Open() {
   call_ = std::make_unique<Call>();
+  call_->resumed = ++attempts_ == 1;
   link_.connection.Identify(call_->context);
   call_->stream = grpc::TemplatedGenericStub<Request, Response>(link_.connection.channel())
                       .PrepareCall(&call_->context, MethodPath("ExecuteStream"), events_.get());
@@ -202,9 +204,15 @@ void Pipeline::Open() {
 }
 
 void Pipeline::WriteNext() {
-  if (call_ == nullptr || call_->writing || call_->broken || written_ == unanswered_.size()) return;
+  if (call_ == nullptr || call_->writing || call_->broken || !call_->resumed) return;
+  const bool has_batch = written_ < unanswered_.size();
+  if (!has_batch && unacknowledged_bytes_ < kAcknowledgeBytes) return;
+  Request empty;
+  Request& request = has_batch ? unanswered_[written_++]->request : empty;
+  request.set_received(received_);
+  unacknowledged_bytes_ = 0;
   call_->writing = true;
-  call_->stream->Write(unanswered_[written_++]->request, &call_->writing);
+  call_->stream->Write(request, &call_->writing);
   ReadNext();
 }
 
@@ -222,6 +230,11 @@ bool Pipeline::Poll(Lock& lock, Deadline deadline) {
     polled_.wait_until(lock, deadline);
     return false;
   }
+  if (call_ == nullptr && !link_.fate.sealed() && Clock::now() >= next_attempt_) Open();
+  if (call_ == nullptr || !call_->resumed) {
+    deadline =
+        std::min(deadline, call_ == nullptr ? next_attempt_ : Clock::now() + Patience::kTick);
+  }
   polling_ = true;
   lock.unlock();
   void* tag = nullptr;
@@ -230,7 +243,6 @@ bool Pipeline::Poll(Lock& lock, Deadline deadline) {
       events_->AsyncNext(&tag, &ok, ToSystemTime(deadline)) == grpc::CompletionQueue::GOT_EVENT;
   lock.lock();
   polling_ = false;
-  last_poll_ = Clock::now();
   if (event) {
     *static_cast<bool*>(tag) = false;
     if (tag == &call_->writing) OnWritten(ok);
@@ -247,6 +259,8 @@ void Pipeline::OnWritten(bool ok) {
   if (call_->stage == Call::kStarting) {
     Request first;
     first.set_session(link_.id());
+    first.set_attempt(attempts_);
+    first.set_received(received_);
     call_->stage = Call::kNamingSession;
     call_->writing = true;
     call_->stream->Write(first, &call_->writing);
@@ -262,10 +276,23 @@ void Pipeline::OnRead(bool ok) {
     call_->stream->Finish(&call_->status, &call_->finishing);
     return;
   }
-  if (!link_.fate.sealed()) {
-    call_->response.has_progress() ? OnProgress(call_->response.progress()) : OnAnswer();
+  if (link_.fate.sealed()) return ReadNext();
+  if (call_->response.has_resumed()) {
+    OnResumed(call_->response.resumed().sequence());
+  } else if (call_->response.has_progress()) {
+    OnProgress(call_->response.progress());
+  } else {
+    OnAnswer();
   }
+  WriteNext();
   if (written_ > 0 || call_->broken || link_.fate.sealed()) ReadNext();
+}
+
+void Pipeline::OnResumed(uint64_t last_read) {
+  written_ = std::ranges::count_if(
+      unanswered_, [&](const auto& exchange) { return exchange->sequence() <= last_read; });
+  call_->resumed = true;
+  link_.outage.End();
 }
 
 void Pipeline::OnProgress(const v1::Progress& message) {
@@ -290,6 +317,8 @@ void Pipeline::OnAnswer() {
     return link_.fate.Seal({ErrorCode::kInternal, ErrorKind::kSessionLost,
                             "session lost: the daemon answered out of turn"});
   }
+  ++received_;
+  unacknowledged_bytes_ += call_->response.ByteSizeLong();
   Exchange& exchange = **found;
   exchange.response.Swap(&call_->response);
   hooks_.answered(exchange);
@@ -305,26 +334,32 @@ void Pipeline::OnEnded() {
   if (error.code() == ErrorCode::kUnauthenticated) {
     link_.fate.Seal({error.code(), ErrorKind::kSessionLost,
                      "session lost: the daemon no longer takes its token, as after a restart"});
-  } else if (written_ > 0) {
-    link_.fate.Seal({ErrorCode::kUnavailable, ErrorKind::kSessionLost,
-                     "session lost: the connection to " + link_.connection.address() +
-                         " ended with a batch unanswered (" + call->status.error_message() + ")"});
-  } else if (call->stage != Call::kOpen) {
-    open_error_ = error;
-    ++failed_opens_;
+  } else if (IsCut(call->status) || call->status.ok()) {
+    link_.outage.Begin(error);
+    pause_ = call->resumed
+                 ? Clock::duration()
+                 : std::min<Clock::duration>(2 * pause_ + kFirstRetryPause, kLongestRetryPause);
+    next_attempt_ = Clock::now() + pause_;
+    wake_.notify_one();
+  } else {
+    // A drain lets the transfers under way finish.
+    link_.fate.SealGently(
+        {error.code(), ErrorKind::kSessionLost, std::string("session lost: ") + error.what()});
   }
 }
 
 void Pipeline::RunInBackground() {
   Lock lock(mutex_);
-  const auto unattended = [&] { return call_ != nullptr && waiters_ == 0 && !link_.fate.sealed(); };
+  const auto unattended = [&] { return waiters_ == 0 && !link_.fate.sealed(); };
+  const auto is_open = [&] {
+    return call_ != nullptr && call_->stage == Call::kOpen && call_->resumed;
+  };
   while (!link_.fate.sealed()) {
-    if (unattended() && (!unanswered_.empty() || call_->stage != Call::kOpen)) {
+    if (unattended() && (!unanswered_.empty() || !is_open())) {
       Poll(lock, Clock::now() + kTick);
     } else if (wake_.wait_for(lock, kTick) == std::cv_status::timeout) {
       if (unanswered_.empty()) ReadNext();
       while (unattended() && Poll(lock, {})) continue;
-      if (call_ == nullptr && !link_.fate.sealed()) Open();
       lock.unlock();
       hooks_.tick();
       lock.lock();

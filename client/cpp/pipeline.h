@@ -7,7 +7,6 @@
 #include <map>
 #include <memory>
 #include <mutex>
-#include <optional>
 #include <set>
 #include <string>
 #include <thread>
@@ -50,8 +49,10 @@ struct Exchange {
 // which keep that order only within a stream. Thread-safe.
 //
 // A thread that waits polls gRPC itself, so that a round trip costs no hand-off; other waiters
-// sleep until it has news. A background thread polls only while nobody waits. It also notices an
-// idle call that has dropped, and reopens it.
+// sleep until it has news. A background thread polls only while nobody waits.
+//
+// If the call breaks, whoever polls opens one that takes over: the daemon repeats the answers that
+// were lost, and the client the batches.
 class Pipeline {
  public:
   struct Hooks {
@@ -105,6 +106,7 @@ class Pipeline {
   bool Poll(Lock& lock, Deadline deadline);
   void OnWritten(bool ok);
   void OnRead(bool ok);
+  void OnResumed(uint64_t last_read);
   void OnProgress(const v1::Progress& message);
   void OnAnswer();
   void OnEnded();
@@ -118,7 +120,7 @@ class Pipeline {
   std::condition_variable wake_;
   // Null between a drop and the next try.
   std::unique_ptr<Call> call_;
-  // Oldest first. The first `written_` have been handed to gRPC.
+  // Oldest first. The first `written_` are with the daemon, or have been handed to gRPC.
   std::deque<std::shared_ptr<Exchange>> unanswered_;
   size_t written_ = 0;
   uint64_t last_sequence_ = 0;
@@ -128,9 +130,12 @@ class Pipeline {
   uint64_t last_serial_ = 0;
   int waiters_ = 0;
   bool polling_ = false;
-  Clock::time_point last_poll_ = Clock::now();
-  uint64_t failed_opens_ = 0;
-  std::optional<Error> open_error_;
+  uint64_t attempts_ = 0;
+  Clock::duration pause_{};
+  Clock::time_point next_attempt_;
+  // Answers, over all attempts, and the bytes of those that the daemon has not been told of.
+  uint64_t received_ = 0;
+  size_t unacknowledged_bytes_ = 0;
   std::thread background_;
 };
 

@@ -3,6 +3,7 @@
 #include <grpcpp/channel.h>
 #include <grpcpp/support/proto_buffer_reader.h>
 
+#include "client/cpp/outage.h"
 #include "client/cpp/wire.h"
 
 namespace tensord::client {
@@ -50,14 +51,20 @@ bool RawCall::Read(grpc::ByteBuffer& message) {
   return Wait();
 }
 
-bool RawCall::ReadHeader(const char* key, Deadline patience) {
+std::optional<std::string> RawCall::ReadHeader(const char* key, Deadline patience) {
   stream_->ReadInitialMetadata(this);
-  return Wait(patience) && context_.GetServerInitialMetadata().contains(key);
+  if (!Wait(patience)) return std::nullopt;
+  const auto found = context_.GetServerInitialMetadata().find(key);
+  if (found == context_.GetServerInitialMetadata().end()) return std::nullopt;
+  return std::string(found->second.data(), found->second.size());
 }
 
 void RawCall::Finish() {
   const grpc::Status status = End();
-  if (!status.ok()) Throw(connection_.ToError(status));
+  if (status.ok()) return;
+  if (IsCut(status) && (fate_ == nullptr || !fate_->sealed()))
+    throw Cut(connection_.ToError(status));
+  Throw(connection_.ToError(status));
 }
 
 void RawCall::FinishWith(MessageLite& response) {

@@ -4,6 +4,7 @@
 
 #include <memory>
 #include <optional>
+#include <string>
 #include <string_view>
 
 #include "client/cpp/connection.h"
@@ -23,9 +24,10 @@ class RawCall {
   // These return false once the call has ended; `Finish` says why. Past `patience` they throw.
   bool Write(const grpc::ByteBuffer& message, bool last, Deadline patience = Deadline::max());
   bool Read(grpc::ByteBuffer& message);
-  // Waits for the daemon's initial metadata, and returns whether it has this key.
-  bool ReadHeader(const char* key, Deadline patience);
+  // Waits for the daemon's initial metadata, and returns the value of this key.
+  std::optional<std::string> ReadHeader(const char* key, Deadline patience);
 
+  // These throw a `Cut` if that is what ended the call.
   void Finish();
   void FinishWith(google::protobuf::MessageLite& response);
   [[noreturn]] void Throw(const Error& error) const;

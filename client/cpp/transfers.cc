@@ -1,5 +1,6 @@
 #include "client/cpp/transfers.h"
 
+#include <algorithm>
 #include <numeric>
 
 #include "client/cpp/chunks.h"
@@ -24,6 +25,7 @@ void Transfers::Close() {
     lane.uploads.Stop();
     lane.futures.Stop();
   }
+  cancellations_.Stop();
 }
 
 void Transfers::Upload(uint32_t stream, const std::shared_ptr<Value>& value,
@@ -37,8 +39,9 @@ void Transfers::Upload(uint32_t stream, const std::shared_ptr<Value>& value,
     const Deadline deadline = link_.DeadlineFor(options.timeout);
     recorder_.AddUpload(stream, *value);
     const auto attempt = [&] {
-      Uploader(link_.connection, link_.fate, HeaderFor(*value), deadline)
-          .Send(bytes, options.progress);
+      const v1::UploadHeader header = HeaderFor(*value);
+      OrCancel(header.id(), value,
+               [&] { Uploader(link_, header).Send(bytes, deadline, options.progress); });
     };
     WithMemory(attempt, deadline);
   }
@@ -54,19 +57,23 @@ void Transfers::UploadAsync(uint32_t stream, const std::shared_ptr<Value>& value
   const Deadline deadline = link_.DeadlineFor(options.timeout);
   recorder_.AddUpload(stream, *value);
   AwaitBacklog(lane.uploads, kMaxUploadBacklog, deadline);
-  v1::UploadHeader header = HeaderFor(*value);
-  header.set_reserve(true);
+  uint64_t id = 0;
   std::shared_ptr<Uploader> uploader;
   const auto reserve = [&] {
-    uploader = std::make_shared<Uploader>(link_.connection, link_.fate, header, deadline);
+    const v1::UploadHeader header = HeaderFor(*value);
+    id = header.id();
+    uploader = std::make_shared<Uploader>(link_, header);
+    OrCancel(id, value, [&] { uploader->Reserve(deadline); });
   };
   WithMemory(reserve, deadline);
 
   // It holds the value, so that the handle outlasts the call.
-  auto send = [this, &lane, value, uploader = std::move(uploader), progress = options.progress,
+  auto send = [this, &lane, id, value, uploader = std::move(uploader), progress = options.progress,
                array = std::make_shared<Array>(std::move(array))]() mutable {
     try {
-      std::exchange(uploader, nullptr)->Send(array->bytes(), progress);
+      OrCancel(id, value, [&] {
+        std::exchange(uploader, nullptr)->Send(array->bytes(), Deadline::max(), progress);
+      });
       bytes_uploaded_ += array->bytes().size();
     } catch (...) {
       const std::lock_guard lock(mutex_);
@@ -82,14 +89,14 @@ void Transfers::Read(uint64_t handle, const v1::Output* output, std::span<std::b
     CopyElements(output->tensor(), to);
   } else {
     ++link_.round_trips;
-    Download(link_.connection, link_.fate, RequestFor(handle), to, deadline, progress);
+    Download(link_, RequestFor(handle), to, deadline, progress);
   }
   bytes_downloaded_ += to.size();
 }
 
 TensorType Transfers::Describe(uint64_t handle, Deadline deadline) {
   ++link_.round_trips;
-  return DownloadType(link_.connection, link_.fate, RequestFor(handle), deadline);
+  return DownloadType(link_, RequestFor(handle), deadline);
 }
 
 void Transfers::AwaitRoomForFuture(uint32_t stream, Deadline deadline) {
@@ -131,13 +138,35 @@ std::vector<uint32_t> Transfers::AllStreams() const {
   return streams;
 }
 
-v1::UploadHeader Transfers::HeaderFor(const Value& value) const {
+v1::UploadHeader Transfers::HeaderFor(const Value& value) {
   v1::UploadHeader header;
   header.set_session(link_.id());
+  header.set_id(++last_upload_id_);
   header.set_handle(value.handle);
   header.set_device(*value.device);
   SetType(value.type, *header.mutable_type());
   return header;
+}
+
+void Transfers::OrCancel(uint64_t id, const std::shared_ptr<Value>& value,
+                         const std::function<void()>& half) {
+  try {
+    half();
+  } catch (...) {
+    // It holds the value, whose release must not overtake an upload that is still to arrive.
+    cancellations_.Post([this, id, value] {
+      v1::CancelUploadRequest request;
+      request.set_session(link_.id());
+      request.set_id(id);
+      try {
+        link_.Call<v1::CancelUploadResponse>("CancelUpload", request, Deadline::max(),
+                                             link_.EndlessPatience());
+      } catch (const Error&) {
+        // The session is ending, and the upload with it.
+      }
+    });
+    throw;
+  }
 }
 
 v1::DownloadRequest Transfers::RequestFor(uint64_t handle) const {
@@ -156,12 +185,17 @@ void Transfers::WithMemory(const std::function<void()>& attempt, Deadline deadli
   }
   link_.round_trips += 2;
   Await(AllStreams(), deadline);
+  AwaitEnded(cancellations_, cancellations_.posted(), deadline);
   recorder_.Await(recorder_.FlushAll(), deadline);
   attempt();
 }
 
 void Transfers::AwaitEnded(const Worker& worker, size_t weight, Deadline deadline) const {
-  if (!worker.AwaitEnded(weight, deadline)) throw link_.connection.Timeout();
+  Patience patience = link_.NewPatience();
+  while (!worker.AwaitEnded(weight, std::min(deadline, Clock::now() + Patience::kTick))) {
+    if (Clock::now() >= deadline) throw link_.connection.Timeout();
+    if (patience.HasRunOut()) throw patience.error();
+  }
 }
 
 void Transfers::AwaitBacklog(const Worker& worker, size_t most, Deadline deadline) {

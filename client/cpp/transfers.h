@@ -60,7 +60,11 @@ class Transfers {
     std::exception_ptr failure;
   };
 
-  v1::UploadHeader HeaderFor(const Value& value) const;
+  // With a new id.
+  v1::UploadHeader HeaderFor(const Value& value);
+  // Runs a half of the upload with this id, and cancels the upload if that throws.
+  void OrCancel(uint64_t id, const std::shared_ptr<Value>& value,
+                const std::function<void()>& half);
   v1::DownloadRequest RequestFor(uint64_t handle) const;
   // If memory runs out, tries again once the work under way has given back what it can.
   void WithMemory(const std::function<void()>& attempt, Deadline deadline);
@@ -71,8 +75,11 @@ class Transfers {
   Recorder& recorder_;
   std::atomic<uint64_t> bytes_uploaded_ = 0;
   std::atomic<uint64_t> bytes_downloaded_ = 0;
+  std::atomic<uint64_t> last_upload_id_ = 0;
   std::mutex mutex_;
-  // By stream number. Last, since their threads use the rest.
+  // These come last, since their threads use the rest.
+  Worker cancellations_;
+  // By stream number.
   std::vector<Lane> lanes_;
 };
 

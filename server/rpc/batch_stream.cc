@@ -1,35 +1,30 @@
-#include <algorithm>
-#include <bitset>
-#include <list>
 #include <memory>
 #include <mutex>
 #include <optional>
 #include <utility>
 
 #include "server/rpc/encode.h"
+#include "server/rpc/outbox.h"
 #include "server/rpc/raw.h"
 #include "server/rpc/streams.h"
-#include "server/runtime/limits.h"
 
 namespace tensord::rpc {
 namespace {
 
-// Batches that have been read and not yet answered, for each stream that has been used. Past this,
-// flow control holds the client back.
-constexpr size_t kWindow = 4;
-
-using Streams = std::bitset<runtime::kMaxStreams>;
-
-// Reads batches, hands them to the session, and writes each stream's answers in order. A batch that
-// has been read runs even if the call is lost, but its loops do not: they might never end.
-class BatchStream final : public BatchReactor, public std::enable_shared_from_this<BatchStream> {
+// Reads batches, hands them to the session, and writes what the outbox has. A batch that has been
+// read runs even if the call is lost. Its loops, which might never end, do so only if another call
+// can resume this one: they end with the session.
+class BatchStream final : public BatchReactor,
+                          public Outbox::Carrier,
+                          public std::enable_shared_from_this<BatchStream> {
  public:
-  explicit BatchStream(const Backend& backend) : backend_(backend) {}
+  BatchStream(const Backend& backend, const grpc::CallbackServerContext& context)
+      : backend_(backend), context_(context) {}
 
-  void Start(const grpc::CallbackServerContext& context) {
+  void Start() {
     self_ = shared_from_this();
     const std::lock_guard lock(mutex_);
-    auto ticket = backend_.gate.Admit(context, [weak = weak_from_this()](const absl::Status& why) {
+    auto ticket = backend_.gate.Admit(context_, [weak = weak_from_this()](const absl::Status& why) {
       if (const auto self = weak.lock()) self->End(why);
     });
     if (ticket.ok()) {
@@ -41,15 +36,6 @@ class BatchStream final : public BatchReactor, public std::enable_shared_from_th
   }
 
  private:
-  struct Answer {
-    uint32_t stream = 0;
-    v1::ExecuteStreamResponse message;
-    grpc::ByteBuffer bytes;
-    bool ready = false;
-    // The latest, until it is written.
-    std::optional<grpc::ByteBuffer> progress;
-  };
-
   void OnReadDone(bool ok) override {
     const auto self = shared_from_this();
     const absl::Status status = ok ? Accept() : absl::OkStatus();
@@ -65,82 +51,88 @@ class BatchStream final : public BatchReactor, public std::enable_shared_from_th
     const bool parsed = Parse(message_, request);
     message_.Clear();
     if (!parsed) return absl::InvalidArgumentError("not an ExecuteStreamRequest");
-    if (held_.session == nullptr) {
-      auto held = backend_.runtime.Hold(ticket_->tenant, request.session());
-      if (!held.ok()) return held.status();
-      const std::lock_guard lock(mutex_);
-      held_ = *std::move(held);
-      if (ending_) held_.lease.reset();
-    }
-    if (absl::Status ended = held_.session->ended(); !ended.ok()) return ended;
-    if (!request.has_batch()) return absl::OkStatus();
-    if (Answer* answer = Reserve(request.batch().stream())) {
-      const auto done = [self = shared_from_this(), answer](const absl::Status& refusal) {
-        self->Complete(*answer, refusal);
-      };
-      const v1::Batch& batch = request.batch();
-      if (batch.sequence() == 0) {
-        done(absl::InvalidArgumentError("a batch on a stream needs a sequence number, from 1 up"));
-      } else {
-        backend_.Execute(*held_.session, batch, *answer->message.mutable_result(), done,
-                         SenderOf(batch, *answer));
-      }
-    }
-    return absl::OkStatus();
+    absl::Status status =
+        outbox_ == nullptr ? Join(request) : outbox_->Acknowledge(attempt_, request.received());
+    if (status.ok()) status = held_.session->ended();
+    if (status.ok() && request.has_batch()) Execute(request.batch());
+    return status;
   }
 
-  runtime::Sender SenderOf(const v1::Batch& batch, Answer& answer) {
-    runtime::Sender sender = {.gone = gone_};
+  absl::Status Join(const v1::ExecuteStreamRequest& first) {
+    auto held = backend_.runtime.Hold(ticket_->tenant, first.session());
+    if (!held.ok()) return held.status();
+    auto outbox =
+        first.attempt() == 0 ? std::make_shared<Outbox>() : held->session->Annex<Outbox>();
+    absl::Status status = outbox->Attach(weak_from_this(), first.attempt(), first.received());
+    if (!status.ok()) return status;
+    const std::lock_guard lock(mutex_);
+    held_ = *std::move(held);
+    outbox_ = std::move(outbox);
+    attempt_ = first.attempt();
+    if (ending_) held_.lease.reset();
+    return status;
+  }
+
+  void Execute(const v1::Batch& batch) {
+    const std::lock_guard in_order(outbox_->turn());
+    Outbox::Answer* answer = Reserve(batch);
+    if (answer == nullptr) return;
+    const auto done = [outbox = outbox_, answer](const absl::Status& refusal) {
+      outbox->Complete(*answer, refusal);
+    };
+    if (!answer->refusal.ok()) return done(answer->refusal);
+    backend_.Execute(*held_.session, batch, *answer->message.mutable_result(), done,
+                     SenderOf(batch, *answer));
+  }
+
+  runtime::Sender SenderOf(const v1::Batch& batch, Outbox::Answer& answer) {
+    runtime::Sender sender = {.gone = attempt_ == 0 ? gone_ : nullptr};
     if (!batch.progress()) return sender;
-    sender.watch = [this, &answer, sequence = batch.sequence()](const auto& progress) {
+    sender.watch = [outbox = outbox_, &answer, sequence = batch.sequence()](const auto& progress) {
       v1::ExecuteStreamResponse message;
       message.mutable_progress()->set_sequence(sequence);
       Encode(progress, *message.mutable_progress());
-      const std::lock_guard lock(mutex_);
-      if (!broken_) answer.progress = Serialize(message);
-      Advance();
+      outbox->Report(answer, message);
     };
     return sender;
   }
 
   // Null once the stream is ending.
-  Answer* Reserve(uint32_t stream) {
+  Outbox::Answer* Reserve(const v1::Batch& batch) {
     const std::lock_guard lock(mutex_);
-    if (ending_) return nullptr;
-    // A batch with a number past the limit is refused, in order with stream 0.
-    if (stream >= runtime::kMaxStreams) stream = 0;
-    used_.set(stream);
-    return &answers_.emplace_back(Answer{stream});
+    return ending_ ? nullptr : outbox_->Reserve(attempt_, batch);
   }
 
-  void Complete(Answer& answer, const absl::Status& refusal) {
-    if (!refusal.ok()) Encode({refusal}, *answer.message.mutable_refusal());
-    answer.bytes = Serialize(answer.message);
+  void OnNews() override {
     const std::lock_guard lock(mutex_);
-    answer.ready = true;
+    Advance();
+  }
+
+  void OnTakenOver(const absl::Status& why) override {
+    const std::lock_guard lock(mutex_);
+    // A write to a client that has vanished would last until the pings notice.
+    if (writing_) context_.TryCancel();
+    Lose(why);
     Advance();
   }
 
   void OnWriteDone(bool ok) override {
     const std::lock_guard lock(mutex_);
-    const auto written = *std::exchange(writing_, std::nullopt);
-    if (!std::exchange(writing_progress_, std::nullopt)) answers_.erase(written);
-    if (!ok) {
-      broken_ = true;
-      Lose();
-    }
+    writing_.reset();
+    if (!ok) Lose(absl::CancelledError());
     Advance();
   }
 
   void OnCancel() override {
     const std::lock_guard lock(mutex_);
-    Lose();
+    Lose(absl::CancelledError());
     Advance();
   }
 
   // The lease starts now, not once the batches are done: that may be never.
-  void Lose() {
-    ending_ = absl::CancelledError();
+  void Lose(const absl::Status& why) {
+    if (finished_) return;
+    ending_ = why;
     held_.lease.reset();
     *gone_ = true;
   }
@@ -151,29 +143,19 @@ class BatchStream final : public BatchReactor, public std::enable_shared_from_th
     Advance();
   }
 
-  // The first that has progress, or is ready with none of its stream before it.
-  std::list<Answer>::iterator NextToWrite() {
-    Streams held_up;
-    return std::ranges::find_if(answers_, [&](const Answer& answer) {
-      if (!answer.ready) held_up.set(answer.stream);
-      return answer.progress || !held_up[answer.stream];
-    });
-  }
-
   // Starts whatever can start. Called with the mutex held.
   void Advance() {
     if (finished_) return;
-    if (broken_) answers_.remove_if(std::mem_fn(&Answer::ready));
-    if (const auto next = NextToWrite(); !writing_ && next != answers_.end()) {
-      writing_ = next;
-      writing_progress_ = std::exchange(next->progress, std::nullopt);
-      StartWrite(writing_progress_ ? &*writing_progress_ : &next->bytes);
+    const bool carries = outbox_ != nullptr && !*gone_;
+    if (carries && !writing_) {
+      writing_ = outbox_->Next(attempt_);
+      if (writing_) StartWrite(&*writing_);
     }
-    if (!ending_ && !reading_ && answers_.size() < kWindow * std::max<size_t>(used_.count(), 1)) {
+    if (!ending_ && !reading_ && (!carries || outbox_->HasRoom(writing_ ? 1 : 0))) {
       reading_ = true;
       StartRead(&message_);
     }
-    if (ending_ && answers_.empty()) {
+    if (ending_ && !writing_ && (!carries || outbox_->empty())) {
       finished_ = true;
       Finish(ToGrpc(*ending_));
     }
@@ -186,6 +168,8 @@ class BatchStream final : public BatchReactor, public std::enable_shared_from_th
   }
 
   const Backend& backend_;
+  // Until the call is finished.
+  const grpc::CallbackServerContext& context_;
   std::shared_ptr<BatchStream> self_;
   Gate::Ticket ticket_;
   // For the read that is under way.
@@ -193,14 +177,12 @@ class BatchStream final : public BatchReactor, public std::enable_shared_from_th
   const runtime::CancelFlag gone_ = std::make_shared<std::atomic<bool>>(false);
 
   std::mutex mutex_;
-  // Only a read sets its session, so a read may use that without the mutex.
+  // Only a read sets the session and these two, so a read may use them without the mutex.
   runtime::Runtime::Held held_;
-  Streams used_;
-  std::list<Answer> answers_;
-  std::optional<std::list<Answer>::iterator> writing_;
-  std::optional<grpc::ByteBuffer> writing_progress_;
+  std::shared_ptr<Outbox> outbox_;
+  uint64_t attempt_ = 0;
+  std::optional<grpc::ByteBuffer> writing_;
   bool reading_ = false;
-  bool broken_ = false;
   bool finished_ = false;
   // Set once no more batches are taken: the status to finish with.
   std::optional<absl::Status> ending_;
@@ -209,8 +191,8 @@ class BatchStream final : public BatchReactor, public std::enable_shared_from_th
 }  // namespace
 
 BatchReactor* StartBatchStream(const Backend& backend, const grpc::CallbackServerContext& context) {
-  const auto stream = std::make_shared<BatchStream>(backend);
-  stream->Start(context);
+  const auto stream = std::make_shared<BatchStream>(backend, context);
+  stream->Start();
   return stream.get();
 }
 

@@ -1,3 +1,4 @@
+#include <fmt/format.h>
 #include <google/protobuf/io/coded_stream.h>
 
 #include <algorithm>
@@ -22,6 +23,14 @@ bool LacksMemory(const absl::StatusOr<runtime::BatchResult>& result) {
   return cause != nullptr && absl::IsResourceExhausted((*cause)->status);
 }
 
+absl::Status CheckOffset(uint64_t offset, const ir::TensorType& type) {
+  if (std::cmp_less_equal(offset, type.bytes()) && offset % SizeOf(type.dtype) == 0) {
+    return absl::OkStatus();
+  }
+  return absl::InvalidArgumentError(
+      fmt::format("no element of {} starts at byte {}", ir::ToString(type), offset));
+}
+
 // It holds the tensor itself, so releasing or updating the handle meanwhile changes nothing.
 class Download final : public grpc::ServerWriteReactor<grpc::ByteBuffer> {
  public:
@@ -36,6 +45,7 @@ class Download final : public grpc::ServerWriteReactor<grpc::ByteBuffer> {
     auto held = backend_.runtime.Hold(ticket_->tenant, request.session());
     if (!held.ok()) return End(held.status());
     held_ = *std::move(held);
+    offset_ = request.offset();
     Ask({request.handle(), runtime::Batch::Want::kTensor});
   }
 
@@ -61,8 +71,11 @@ class Download final : public grpc::ServerWriteReactor<grpc::ByteBuffer> {
     if (!result.ok()) return End(result.status());
     v1::DownloadResponse first;
     if (auto* tensor = std::get_if<runtime::Tensor>(&result->outputs[0].value)) {
+      if (absl::Status status = CheckOffset(offset_, tensor->type); !status.ok())
+        return End(status);
       Encode(tensor->type, *first.mutable_type());
       reader_.emplace(held_.session->StartReading(std::move(*tensor)));
+      reader_->Skip(static_cast<int64_t>(offset_));
     } else {
       Encode(*std::get<runtime::CausePtr>(result->outputs[0].value), *first.mutable_error());
     }
@@ -111,6 +124,7 @@ class Download final : public grpc::ServerWriteReactor<grpc::ByteBuffer> {
   const Backend& backend_;
   Gate::Ticket ticket_;
   runtime::Runtime::Held held_;
+  uint64_t offset_ = 0;
   std::optional<runtime::TensorReader> reader_;
   grpc::ByteBuffer message_;
   std::optional<Chunk> next_;

@@ -6,6 +6,7 @@
 #include "server/rpc/catalog.h"
 #include "server/rpc/decode.h"
 #include "server/rpc/encode.h"
+#include "server/rpc/intake.h"
 #include "server/rpc/statistics.h"
 #include "server/rpc/streams.h"
 #include "server/rpc/unary.h"
@@ -24,6 +25,7 @@ using ServiceBase =
                 v1::TensorService::WithRawCallbackMethod_ExecuteStream,
                 v1::TensorService::WithRawCallbackMethod_CancelLoops,
                 v1::TensorService::WithRawCallbackMethod_Upload,
+                v1::TensorService::WithRawCallbackMethod_CancelUpload,
                 v1::TensorService::WithRawCallbackMethod_Download,
                 v1::TensorService::WithRawCallbackMethod_Infer,
                 v1::TensorService::WithRawCallbackMethod_Explain,
@@ -49,6 +51,9 @@ class TensorService final : public ServiceBase {
   }
   Reactor* CancelLoops(Context* context, const Bytes* in, Bytes* out) override {
     return Serve<v1::CancelLoopsRequest, v1::CancelLoopsResponse>(*context, *in, *out);
+  }
+  Reactor* CancelUpload(Context* context, const Bytes* in, Bytes* out) override {
+    return Serve<v1::CancelUploadRequest, v1::CancelUploadResponse>(*context, *in, *out);
   }
   Reactor* Infer(Context* context, const Bytes* in, Bytes* out) override {
     return Serve<v1::InferRequest, v1::InferResponse>(*context, *in, *out);
@@ -118,6 +123,12 @@ class TensorService final : public ServiceBase {
     const auto held = runtime_.Hold(call.ticket->tenant, request.session());
     call.End(held.ok() ? held->session->CancelLoops(request.stream(), request.sequence())
                        : held.status());
+  }
+
+  void Answer(const v1::CancelUploadRequest& request, Call<v1::CancelUploadResponse>& call) {
+    const auto held = runtime_.Hold(call.ticket->tenant, request.session());
+    if (held.ok()) held->session->Annex<Intakes>()->Cancel(held->session, request.id());
+    call.End(held.status());
   }
 
   static void Answer(const v1::InferRequest& request, Call<v1::InferResponse>& call) {

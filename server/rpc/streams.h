@@ -4,6 +4,7 @@
 // does not parse from the end of the stream.
 #pragma once
 
+#include <fmt/format.h>
 #include <grpcpp/support/byte_buffer.h>
 #include <grpcpp/support/server_callback.h>
 
@@ -13,6 +14,11 @@
 namespace tensord::rpc {
 
 using BatchReactor = grpc::ServerBidiReactor<grpc::ByteBuffer, grpc::ByteBuffer>;
+
+// What ends a resumable call that is not the latest.
+inline absl::Status TakenOver(uint64_t attempt) {
+  return absl::AbortedError(fmt::format("attempt {} has taken over", attempt));
+}
 
 BatchReactor* StartBatchStream(const Backend& backend, const grpc::CallbackServerContext& context);
 grpc::ServerReadReactor<grpc::ByteBuffer>* StartUpload(const Backend& backend,

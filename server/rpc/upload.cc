@@ -2,16 +2,15 @@
 #include <grpcpp/support/proto_buffer_reader.h>
 
 #include <memory>
-#include <optional>
 #include <span>
+#include <string>
 #include <utility>
 #include <vector>
 
-#include "server/rpc/decode.h"
 #include "server/rpc/encode.h"
+#include "server/rpc/intake.h"
 #include "server/rpc/raw.h"
 #include "server/rpc/streams.h"
-#include "server/runtime/transfer.h"
 
 namespace tensord::rpc {
 namespace {
@@ -31,39 +30,37 @@ class Upload final : public grpc::ServerReadReactor<grpc::ByteBuffer> {
   void Continue(const absl::Status& status) { status.ok() ? StartRead(&message_) : End(status); }
 
   void OnReadDone(bool ok) override {
-    if (!ok) return End(writer_ ? absl::OkStatus() : NoHeader());
-    const kernels::Fence previous = copied_;
-    const absl::Status status = writer_ ? TakeChunk() : TakeHeader();
+    if (!ok) return End(intake_ ? absl::OkStatus() : NoHeader());
+    const absl::StatusOr<kernels::Fence> previous = intake_ ? TakeChunk() : TakeHeader();
     message_.Clear();
-    if (!status.ok()) return End(status);
-    previous.Then([this, previous] { Continue(previous.status()); });
+    if (!previous.ok()) return End(previous.status());
+    previous->Then([this, previous = *previous] { Continue(previous.status()); });
   }
 
-  absl::Status TakeHeader() {
+  absl::StatusOr<kernels::Fence> TakeHeader() {
     v1::UploadRequest request;
     if (!Parse(message_, request) || !request.has_header()) return NoHeader();
     const v1::UploadHeader& header = request.header();
     auto held = backend_.runtime.Hold(ticket_->tenant, header.session());
     if (!held.ok()) return held.status();
     held_ = *std::move(held);
-    const auto type = Decode(header.type());
-    if (!type.ok()) return type.status();
-    auto writer = held_.session->StartWriting(*type, header.device());
-    if (!writer.ok()) return writer.status();
-    auto reservation = held_.session->Reserve(header.handle());
-    if (!reservation.ok()) return reservation.status();
-    writer_ = *std::move(writer);
-    reservation_ = *std::move(reservation);
-    announced_ = header.reserve();
-    if (announced_) {
-      context_.AddInitialMetadata("tensord-reserved", "1");
-      StartSendInitialMetadata();
-    }
-    return absl::OkStatus();
+    runtime::Session& session = *held_.session;
+    const bool resumable = header.id() != 0;
+    auto intake = resumable ? session.Annex<Intakes>()->FindOrStart(session, header)
+                            : Intake::Start(session, header);
+    if (!intake.ok()) return intake.status();
+    intake_ = *std::move(intake);
+    attempt_ = header.attempt();
+    const auto position = intake_->Claim(attempt_, context_);
+    if (!position.ok()) return position.status();
+    if (header.reserve()) context_.AddInitialMetadata("tensord-reserved", "1");
+    if (resumable) context_.AddInitialMetadata("tensord-received", std::to_string(position->bytes));
+    if (header.reserve() || resumable) StartSendInitialMetadata();
+    return position->copied;
   }
 
   // Copies straight from gRPC's buffers.
-  absl::Status TakeChunk() {
+  absl::StatusOr<kernels::Fence> TakeChunk() {
     if (absl::Status ended = held_.session->ended(); !ended.ok()) return ended;
     grpc::ProtoBufferReader reader(&message_);
     google::protobuf::io::CodedInputStream input(&reader);
@@ -77,20 +74,14 @@ class Upload final : public grpc::ServerReadReactor<grpc::ByteBuffer> {
     for (int size = 0; input.GetDirectBufferPointer(&data, &size); input.Skip(size)) {
       parts.emplace_back(static_cast<const std::byte*>(data), size);
     }
-    const auto copied = writer_->Append(parts);
-    if (copied.ok()) copied_ = *copied;
-    return copied.status();
+    return intake_->Append(attempt_, parts);
   }
 
   // With no error, at the end of the chunks.
   void End(const absl::Status& status) {
-    if (!writer_) return Finish(ToGrpc(status));
-    kernels::Fence(copied_).Then([this, outcome = status]() mutable {
-      outcome.Update(copied_.status());
-      auto tensor = outcome.ok() ? std::move(*writer_).Finish() : outcome;
-      writer_.reset();
-      Finish(ToGrpc(held_.session->Fulfil(std::move(reservation_), std::move(tensor), announced_)));
-    });
+    if (!intake_) return Finish(ToGrpc(status));
+    const kernels::Fence outcome = intake_->Leave(held_.session, context_, status);
+    outcome.Then([this, outcome] { Finish(ToGrpc(outcome.status())); });
   }
 
   static absl::Status NoHeader() {
@@ -103,11 +94,8 @@ class Upload final : public grpc::ServerReadReactor<grpc::ByteBuffer> {
   grpc::CallbackServerContext& context_;
   Gate::Ticket ticket_;
   runtime::Runtime::Held held_;
-  std::optional<runtime::TensorWriter> writer_;
-  runtime::Session::Reservation reservation_;
-  bool announced_ = false;
-  // Of the last chunk.
-  kernels::Fence copied_;
+  std::shared_ptr<Intake> intake_;
+  uint64_t attempt_ = 0;
   grpc::ByteBuffer message_;
 };
 

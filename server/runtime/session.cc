@@ -273,9 +273,11 @@ void Session::Close(std::function<void()> done) {
   busy_->when_idle = std::move(done);
   // Freeing a million tensors is work for a worker.
   workers_.Post([self = shared_from_this(), busy = std::move(busy_),
+                 annexes = std::exchange(annexes_, {}),
                  handles = std::exchange(handles_, HandleTable(account_))]() mutable {
     self->AbandonUploads();
     self->ConsultOracle();
+    annexes.clear();
     handles = HandleTable(nullptr);
     busy.reset();
   });

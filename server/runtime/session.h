@@ -3,10 +3,12 @@
 #include <array>
 #include <atomic>
 #include <functional>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <optional>
 #include <string_view>
+#include <typeindex>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
@@ -80,6 +82,17 @@ class Session : public std::enable_shared_from_this<Session> {
   // Why it takes no more work, once it does not: it was closed, or a device was lost.
   absl::Status ended() const;
 
+  // Its one T, made at the first call and dropped when it closes: what a transport keeps between a
+  // client's calls.
+  template <typename T>
+  std::shared_ptr<T> Annex() {
+    const std::lock_guard lock(mutex_);
+    std::shared_ptr<void> passing;
+    std::shared_ptr<void>& annex = closed_ ? passing : annexes_[typeid(T)];
+    if (annex == nullptr) annex = std::make_shared<T>();
+    return std::static_pointer_cast<T>(annex);
+  }
+
   // Nothing if it has none. Brings the oracle's counters up to date, which may take a moment.
   std::optional<oracle::Outlook> ConsultOracle();
 
@@ -130,6 +143,7 @@ class Session : public std::enable_shared_from_this<Session> {
   uint64_t last_sequence_ = 0;
   absl::flat_hash_map<uint32_t, std::shared_ptr<Track>> tracks_;
   absl::flat_hash_set<std::shared_ptr<Cell>> reserved_;
+  std::map<std::type_index, std::shared_ptr<void>> annexes_;
   std::shared_ptr<Busy> busy_ = std::make_shared<Busy>();
 };
 

@@ -51,6 +51,8 @@ class TensorWriter {
                                             const std::shared_ptr<Account>& account,
                                             const ir::TensorType& type);
 
+  int64_t bytes_written() const { return written_; }
+  int64_t bytes_left() const { return tensor_.type.bytes() - written_; }
   // The next bytes, which may be reused as soon as this returns.
   absl::StatusOr<kernels::Fence> Append(std::span<const std::span<const std::byte>> parts);
   // Fails unless every byte has come.
@@ -75,6 +77,7 @@ class TensorReader {
         tensor_(std::move(tensor)) {}
 
   int64_t bytes_left() const { return tensor_.type.bytes() - read_; }
+  void Skip(int64_t bytes) { read_ += bytes; }
   // The next bytes, in row-major order. They are there once the fence succeeds. Unless the tensor
   // is dense, this is slow and takes whole elements.
   kernels::Fence Read(std::span<std::byte> to);

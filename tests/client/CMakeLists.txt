@@ -28,3 +28,8 @@ target_link_libraries(client_test
 add_dependencies(client_test tensord)
 add_test(NAME client_test COMMAND client_test)
 set_tests_properties(client_test PROPERTIES TIMEOUT 600)
+
+# For tests/python/sharing/test_resuming.py.
+add_executable(counter_client counter.cc)
+target_compile_options(counter_client PRIVATE -O0)
+target_link_libraries(counter_client PRIVATE tensord::client)

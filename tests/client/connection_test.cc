@@ -139,21 +139,20 @@ TEST(ConnectionTest, AHandleFromBeforeARestartIsLost) {
     Session other(second.connect());
     const Tensor same_handle = other.Upload(Floats{2});
     same_handle.Eval();
-    // Until the client has reconnected, the daemon is merely unreachable.
-    EXPECT_TRUE(Eventually(
-        [&] { return ErrorOf([&] { x.Download(); }).value().kind() == ErrorKind::kSessionLost; }));
     EXPECT_ERROR(x.Download(), ErrorKind::kSessionLost, "session lost");
   }
 }
 
 TEST(ConnectionTest, ADeathWithABatchUnansweredIsReported) {
   DaemonProcess daemon;
-  Session session(daemon.connect());
+  Session session(daemon.connect(), {.reconnect_timeout = 50ms});
   session.Eval();
   daemon.Pause();
   std::future<void> future = Ones(session, {}).EvalAsync();
   daemon.Kill();
-  EXPECT_ERROR(future.get(), ErrorKind::kSessionLost, "unanswered");
+  EXPECT_ERROR(future.get(), ErrorCode::kUnavailable, "after trying for 0.05 s");
+  EXPECT_ERROR(Session(daemon.connect(), {.reconnect_timeout = 0ms}), ErrorKind::kValue,
+               "positive");
 }
 
 TEST(ConnectionTest, AnIdleStreamThatDropsIsReopenedWithinTheLease) {

@@ -2,31 +2,37 @@
 
 from __future__ import annotations
 
-import contextlib
+import itertools
 import math
 import queue
 import threading
 import time
 from collections import OrderedDict
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import grpc
 
 from . import _protocol as pb
 from . import _wire
 from ._connection import SERVICE, Connection
-from ._errors import DATA_LOSS, Error
+from ._errors import DATA_LOSS
 from ._failures import LostWrites
 from ._lane import MAX_FAILURES, Failure, Lane
 from ._latch import Latch
 from ._loop_progress import Loops, Watch, follow
 from ._origins import Origins
+from ._outage import is_cut, is_drain
 
-RECONNECT_SECONDS = 3.0
-RETRY_PAUSE_SECONDS = 0.05
-CANCEL_SECONDS = 2.0
+FIRST_PAUSE_SECONDS = 0.005
+LONGEST_PAUSE_SECONDS = 0.25
+# Each batch acknowledges the answers so far. With none to send, this many bytes of them get a
+# message of their own.
+ACKNOWLEDGE_BYTES = 1 << 20
 MAX_FAILED_OPS = 1 << 14  # Whose lines are kept, for the arrays that still hold their errors.
+
+# A call's messages, each in parts, and None at their end.
+Requests: TypeAlias = queue.SimpleQueue[list[bytes] | None]
 
 
 class Ticket:
@@ -53,15 +59,23 @@ class Ticket:
         self.uploaded_bytes = lane.uploaded_bytes
         self.awaits = lane.awaits
         self.answered = Latch()
+        self.has_succeeded = False
 
     def wait(self, lanes: Sequence[Lane] = ()) -> None:
         """Ctrl-C stops the loops that it waits for, and all those of its own lane and `lanes`."""
-        self._connection.check()
         if self._batches.watches:
             self._batches.follow_loops(self, lanes)
         else:
-            self.answered.wait()
-        self._connection.check()  # Closing a session answers its batches, with failures.
+            self._connection.wait(self.answered)
+        if not self.has_succeeded:
+            self._connection.check()  # A session's end answers its batches.
+
+    def request(self, received: int) -> list[bytes]:
+        batch = _wire.field_in_parts(
+            2, [_wire.position(self.sequence, self.lane.number), *self.parts]
+        )
+        batch.append(_wire.received(received))
+        return batch
 
     def result(self) -> Sequence[pb.Output]:
         """The batch's outputs, unless one of them is an error. Call it after `wait`."""
@@ -74,7 +88,8 @@ class Ticket:
 class BatchStream:
     """Send from one thread at a time.
 
-    A thread of its own takes the answers, and reopens the call if it drops while idle.
+    A thread of its own takes the answers. If the call breaks, it opens one that takes over: the
+    daemon repeats the answers that were lost, and the client the batches.
     """
 
     def __init__(self, connection: Connection) -> None:
@@ -84,31 +99,21 @@ class BatchStream:
         self.watches: dict[Ticket, Watch] = {}  # Of the unanswered batches that have loops.
         self.lost_writes = LostWrites(connection.decode)
         self._lock = threading.Lock()  # Orders sending against the call's end.
-        # None while it is down.
-        self._requests: queue.SimpleQueue[list[bytes] | None] | None = None
+        self._received = 0  # Answers, over all calls.
+        self._requests: Requests | None = self._first_message(1)  # None until a call has resumed.
         self._tickets: dict[int, Ticket] = {}  # The unanswered, by sequence number.
         self._failed_ops: OrderedDict[tuple[int, int], str] = OrderedDict()
         connection.when_lost.append(self._wake_all)
-        connection.shield.run(lambda _: self._open())
+        reader = threading.Thread(
+            target=self._serve, args=(self._requests,), name="tensord", daemon=True
+        )
+        connection.shield.run(lambda _: reader.start())
 
     def unanswered(self, lane: Lane | None = None) -> list[Ticket]:
         """Those of one lane or of all, oldest first."""
         if not self._tickets:
             return []
         return [one for one in self._tickets.copy().values() if lane in (None, one.lane)]
-
-    def ensure_open(self) -> None:
-        """Raises, with nothing lost, unless a batch can be sent."""
-        self.connection.check()
-        if self._requests is None:
-            self.connection.call(
-                "KeepAlive",
-                self.connection.session_field,
-                pb.KeepAliveResponse,
-                wait_for_ready=True,
-                timeout=RECONNECT_SECONDS,
-            )
-            self.connection.shield.run(lambda _: self._open())
 
     def send(
         self,
@@ -121,16 +126,17 @@ class BatchStream:
         ticket = Ticket(self, lane, batch, self.sent + 1, parts, origins)
         if loops:
             parts.append(_wire.PROGRESS)
-        request = _wire.field_in_parts(2, [_wire.position(ticket.sequence, lane.number), *parts])
+        request = ticket.request(self._received)
         with self._lock:
-            if self._requests is None:
-                raise self._lose_batch()
             watch = Watch(loops) if loops else None
             self.sent += 1
             self._tickets[self.sent] = ticket
             if watch is not None:
                 self.watches[ticket] = watch
-            self._requests.put(request)
+            if self._requests is not None:
+                self._requests.put(request)
+        if self.connection.lost:  # Perhaps just too early to wake this one.
+            self._wake_all()
         return ticket
 
     def follow_loops(self, ticket: Ticket, lanes: Sequence[Lane]) -> None:
@@ -142,64 +148,91 @@ class BatchStream:
                 last |= {lane: max(at, last.get(lane, 0)) for lane, at in other.awaits.items()}
                 if watch := self.watches.get(other):
                     watches[other] = watch
+        patience = self.connection.patience()
         try:
-            follow(ticket.answered, list(reversed(watches.values())))
+            follow(ticket.answered, list(reversed(watches.values())), patience.has_run_out)
         except BaseException:
             for lane, sequence in {one.lane: one.sequence for one in reversed(watches)}.items():
                 self._cancel_loops(lane, sequence)
             for stopped in watches:  # Their last news would reach the next wait.
                 self.watches.pop(stopped, None)
             raise
+        if not ticket.answered.is_open:
+            raise patience.error()
 
     def _cancel_loops(self, lane: Lane, sequence: int) -> None:
         request = pb.CancelLoopsRequest(
             session=self.connection.session, stream=lane.number, sequence=sequence
         ).SerializeToString()
-        with contextlib.suppress(Error):  # A daemon that loses its client stops them anyway.
-            self.connection.call(
-                "CancelLoops", request, pb.CancelLoopsResponse, timeout=CANCEL_SECONDS
-            )
+        self.connection.tell("CancelLoops", request)
 
-    def _open(self) -> None:
-        connection = self.connection
-        with self._lock, connection.translating():
-            if self._requests is not None:
+    def _first_message(self, attempt: int) -> Requests:
+        first = pb.ExecuteStreamRequest(
+            session=self.connection.session, attempt=attempt, received=self._received
+        )
+        requests: Requests = queue.SimpleQueue()
+        requests.put([first.SerializeToString()])
+        return requests
+
+    def _serve(self, requests: Requests) -> None:
+        connection, pause = self.connection, 0.0
+        for next_attempt in itertools.count(2):
+            try:
+                self._carry(requests)
+            except grpc.RpcError as failure:
+                self._judge(failure)
+            except ValueError:  # The channel was closed.
+                pass
+            with self._lock:
+                had_resumed, self._requests = self._requests is not None, None
+            requests.put(None)
+            if connection.lost:
                 return
-            requests: queue.SimpleQueue[list[bytes] | None] = queue.SimpleQueue()
-            requests.put([connection.session_field])
-            invoke: Any = connection.channel.stream_stream(SERVICE + "ExecuteStream")
-            # Joined only when gRPC is ready, so that a batch which waits is held once.
-            call = invoke(map(b"".join, iter(requests.get, None)), metadata=connection.metadata)
-            self._requests = requests
-        threading.Thread(target=self._read, args=(call,), name="tensord", daemon=True).start()
+            pause = 0 if had_resumed else 2 * pause + FIRST_PAUSE_SECONDS
+            time.sleep(pause := min(pause, LONGEST_PAUSE_SECONDS))
+            requests = self._first_message(next_attempt)
 
-    def _read(self, call: Any) -> None:
-        try:
-            for answer in call:
-                self._take(pb.ExecuteStreamResponse.FromString(answer))
-        except grpc.RpcError as failure:
-            self.connection.translate(failure)  # Notes whether the session is lost.
-        except ValueError:  # The channel was closed.
-            pass
+    def _carry(self, requests: Requests) -> None:
+        connection, unacknowledged = self.connection, 0
+        invoke: Any = connection.channel.stream_stream(SERVICE + "ExecuteStream")
+        # Joined only when gRPC is ready, so that a batch which waits is held once.
+        messages = map(b"".join, iter(requests.get, None))
+        for message in invoke(messages, metadata=connection.metadata):
+            response = pb.ExecuteStreamResponse.FromString(message)
+            if response.HasField("result"):
+                self._received += 1
+                self._take(response)
+                unacknowledged += len(message)
+                if unacknowledged >= ACKNOWLEDGE_BYTES:
+                    requests.put([_wire.received(self._received)])
+                    unacknowledged = 0
+            elif response.HasField("resumed"):
+                self._resume(requests, response.resumed.sequence)
+            else:
+                running = self._tickets.get(response.progress.sequence)
+                if running and (watch := self.watches.get(running)):
+                    watch.take(response.progress)
+
+    def _resume(self, requests: Requests, last_read: int) -> None:
         with self._lock:
-            if self._requests is not None:
-                self._requests.put(None)
-            self._requests = None
-            if self._tickets:
-                self._lose_batch()
-        while self._requests is None and not self.connection.lost:
-            time.sleep(RETRY_PAUSE_SECONDS)
-            with contextlib.suppress(Error):
-                self.ensure_open()
-            self.connection.is_down = self._requests is None
-        self.connection.is_down = False
+            for ticket in self.unanswered():
+                if ticket.sequence > last_read:
+                    requests.put(ticket.request(self._received))
+            self._requests = requests
+        self.connection.outage.end()
+
+    def _judge(self, failure: grpc.RpcError) -> None:
+        """Only after a cut is another call worth trying."""
+        connection = self.connection
+        error = connection.translate(failure)
+        if is_cut(failure):
+            connection.outage.begin(error)
+        elif is_drain(failure):
+            connection.lose(str(error))
+        else:
+            connection.lose(f"the daemon at {connection.address} ended its stream ({error})")
 
     def _take(self, answer: pb.ExecuteStreamResponse) -> None:
-        if answer.HasField("progress"):
-            running = self._tickets.get(answer.progress.sequence)
-            if running and (watch := self.watches.get(running)):
-                watch.take(answer.progress)
-            return
         result, decode = answer.result, self.connection.decode
         ticket = self._tickets.get(result.sequence)
         if ticket is None:  # The session is lost, and nobody waits.
@@ -220,6 +253,7 @@ class BatchStream:
             if output.HasField("error"):
                 self._name_origin(output.error)
         ticket.outputs = result.outputs
+        ticket.has_succeeded = self.last_failed != ticket.sequence
         self._wake(result.sequence)
 
     def _name_origin(self, error: pb.Error) -> None:
@@ -243,7 +277,3 @@ class BatchStream:
     def _wake_all(self) -> None:
         for sequence in self._tickets.copy():
             self._wake(sequence)
-
-    def _lose_batch(self) -> Error:
-        address = self.connection.address
-        return self.connection.lose(f"the connection to {address} dropped with work under way")

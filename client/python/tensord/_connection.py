@@ -1,7 +1,11 @@
 """One session's calls to the daemon. No gRPC error gets past this layer."""
 
 import contextlib
+import functools
+import math
 import os
+import threading
+import time
 from collections.abc import Callable, Iterator
 from typing import Any, Protocol, TypeVar
 
@@ -11,7 +15,6 @@ from google.protobuf.message import Message
 from . import _protocol as pb
 from . import _wire
 from ._credentials import Credentials
-from ._dtypes import TensorType
 from ._endpoint import Endpoint
 from ._errors import (
     CLOSED,
@@ -24,19 +27,21 @@ from ._errors import (
     copy_of,
     from_daemon,
 )
-from ._lane import Value
+from ._latch import Latch
+from ._outage import TICK_SECONDS, Outage, Patience, is_cut, is_drain
+from ._private_daemon import PrivateDaemon
 from ._progress import Progress
 from ._shield import IsAwaited, Shield
 
 SERVICE = "/tensord.v1.TensorService/"
-CHUNK_BYTES = 1 << 20
 CONNECT_SECONDS = 10.0
 CLOSE_SECONDS = 2.0
-
-_RESERVED = ("tensord-reserved", "1")
-_UNREACHABLE = (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.DEADLINE_EXCEEDED)
+CLOSE_TRIES = 8
+CLOSE_PAUSE_SECONDS = 0.05
+TELL_SECONDS = 2.0
 
 Response = TypeVar("Response", bound=Message)
+Result = TypeVar("Result")
 
 
 class Source(Protocol):
@@ -63,11 +68,13 @@ class Connection:
         lease_ms: int,
         device: str,
         tf32: bool,
+        reconnect_timeout: float,
     ) -> None:
         self.address = endpoint.address
         self.session = ""
         self.lost: SessionLostError | None = None  # Why the session ended, once it has.
-        self.is_down = False  # An attempt to reconnect has failed, and more are being made.
+        self.outage = Outage(reconnect_timeout)
+        self.private_daemon: PrivateDaemon | None = None
         self.when_lost: list[Callable[[], None]] = []  # Called on any thread; they take no lock.
         self._token_refusal = credentials.refusal
         self.metadata = (
@@ -112,95 +119,105 @@ class Connection:
         )
 
     def close(self) -> None:
+        """Tries only briefly: the lease frees what this does not."""
+        tries = 1 if self.lost else CLOSE_TRIES
         self.end(SessionLostError(CLOSED))
-        with contextlib.suppress(grpc.RpcError):  # The lease frees what this does not.
-            close: Any = self.channel.unary_unary(SERVICE + "CloseSession")
-            close(self.session_field, metadata=self.metadata, timeout=CLOSE_SECONDS)
+        close: Any = self.channel.unary_unary(SERVICE + "CloseSession")
+        for tries_left in reversed(range(tries)):
+            try:
+                close(self.session_field, metadata=self.metadata, timeout=CLOSE_SECONDS)
+            except grpc.RpcError as failure:
+                if tries_left and is_cut(failure):
+                    time.sleep(CLOSE_PAUSE_SECONDS)
+                    continue
+            break
         self.channel.close()
 
     def call(
         self, method: str, request: bytes, response: type[Response], **options: Any
     ) -> Response:
-        def ask(_: IsAwaited) -> Response:
-            with self.translating():
-                invoke: Any = self.channel.unary_unary(SERVICE + method)
-                return response.FromString(invoke(request, metadata=self.metadata, **options))
+        """It is repeated after a cut, so the daemon may get it twice."""
 
-        return self.shield.run(ask)
+        def ask() -> Response:
+            return response.FromString(self._invoke(method, request, **options))
 
-    def upload(self, value: Value, data: Source, progress: Progress) -> None:
-        """Even after Ctrl-C it holds the value, whose release must not overtake the call."""
+        return self.shield.run(lambda awaited: self.repeat(ask, self.patience(), awaited))
 
-        unreadable: list[Exception] = []
+    def tell(self, method: str, request: bytes, holding: object = None) -> None:
+        """Sees a call through however long the daemon is away, but waits for it only briefly."""
+        told, held = Latch(), [holding]
 
-        def requests(is_awaited: IsAwaited) -> Iterator[bytes]:
-            yield self._upload_header(value.handle, value.type)
+        def run() -> None:
+            with contextlib.suppress(Error):
+                self.repeat(lambda: self._invoke(method, request), self.patience(math.inf))
+            held.clear()
+            told.open()
+
+        def start(_: IsAwaited) -> None:  # Ctrl-C in here could leave the thread stuck.
+            threading.Thread(target=run, name="tensord-tell", daemon=True).start()
+
+        with contextlib.suppress(Error):
+            self.shield.run(start)
+            told.wait(0 if self.outage.cause else TELL_SECONDS)
+
+    def repeat(
+        self, attempt: Callable[[], Result], patience: Patience, awaited: IsAwaited = lambda: True
+    ) -> Result:
+        """Until no cut breaks it. It is not shielded, so keep it off the main thread."""
+        cause = self.outage.cause
+        while True:
+            self.check()
+            if cause is not None:
+                if not awaited():
+                    raise copy_of(cause)
+                patience.pause(cause)
+            if cause := self.outage.cause:
+                continue
             try:
-                for chunk in _chunks(data):
-                    if not is_awaited():
-                        return
-                    yield chunk
-                    progress.done += len(chunk)
-            except Exception as error:  # gRPC would log it, and raise one of its own.
-                unreadable.append(error)
-
-        def send(is_awaited: IsAwaited) -> None:
-            try:
-                with self.translating():
-                    invoke: Any = self.channel.stream_unary(SERVICE + "Upload")
-                    invoke(requests(is_awaited), metadata=self.metadata)
-            except Error:
-                if unreadable:
-                    raise unreadable.pop() from None
+                return attempt()
+            except grpc.RpcError as failure:
+                cause = self.translate(failure)
+                if self.lost or not (self.session and is_cut(failure)):
+                    break
+            except ValueError:
+                self.check()  # gRPC's answer to a call on a channel that another thread closed.
                 raise
+        raise copy_of(cause)
 
-        self.shield.run(send, progress)
+    def wait(self, latch: Latch) -> None:
+        """For something that needs the daemon, unless that stays out of reach."""
+        if not latch.wait(TICK_SECONDS):
+            patience = self.patience()
+            while not latch.wait(TICK_SECONDS):
+                patience.tick()
 
-    def upload_reserving(
-        self,
-        handle: _wire.Handle,
-        type: TensorType,
-        data: memoryview,
-        on_reserved: Callable[[], None],
-        await_turn: Callable[[], None],
-    ) -> None:
-        """Calls `on_reserved` once batches may use the handle, and `await_turn` before any byte.
+    def patience(self, timeout: float | None = None) -> Patience:
+        return Patience(self.outage, timeout)
 
-        It is not shielded, so keep it off the main thread.
-        """
-
-        def requests() -> Iterator[bytes]:
-            yield self._upload_header(handle, type, reserve=True)
-            await_turn()
-            yield from _chunks(data)
-
-        with self.translating():
-            invoke: Any = self.channel.stream_unary(SERVICE + "Upload")
-            call = invoke.future(requests(), metadata=self.metadata)
-        if _RESERVED in (call.initial_metadata() or ()):
-            on_reserved()
-        if call.code() != grpc.StatusCode.OK:
-            raise self.translate(call)
+    def start_upload(self, requests: Iterator[bytes]) -> Any:
+        invoke: Any = self.channel.stream_unary(SERVICE + "Upload")
+        return invoke.future(requests, metadata=self.metadata)
 
     def download(self, handle: _wire.Handle, into: Sink, progress: Progress) -> None:
-        self.shield.run(lambda awaited: self._download(handle, into, progress, awaited), progress)
+        request = pb.DownloadRequest(session=self.session, handle=_wire.handle_number(handle))
+
+        def receive(awaited: IsAwaited) -> None:
+            def is_wanted() -> bool:
+                return awaited() and not progress.abandoned
+
+            patience = self.patience()
+            attempt = functools.partial(
+                self._download, request, into, progress, patience, is_wanted
+            )
+            self.repeat(attempt, patience, is_wanted)
+
+        self.shield.run(receive, progress)
 
     def decode(self, error: pb.Error, context: str = "") -> Error:
         """The exception for an error in a message. A lost device also ends the session."""
         if error.code == DATA_LOSS:
             return self._lose_device(error.message)
         return from_daemon(error, context)
-
-    @contextlib.contextmanager
-    def translating(self) -> Iterator[None]:
-        self.check()
-        try:
-            yield
-        except grpc.RpcError as failure:
-            raise self.translate(failure) from None
-        except ValueError:
-            self.check()  # gRPC's answer to a call on a channel that another thread closed.
-            raise
 
     def translate(self, failure: grpc.RpcError) -> Error:
         code, details = failure.code(), failure.details() or ""
@@ -215,7 +232,11 @@ class Connection:
                     f"{daemon} no longer takes its token, as after a restart or a reload"
                 )
             return AuthenticationError(f"{daemon} {self._token_refusal}")
-        if code in _UNREACHABLE:
+        if is_drain(failure):
+            return UnavailableError(f"{daemon} is shutting down")
+        if self.private_daemon is not None and (status := self.private_daemon.exit_status()):
+            return self.lose(f"its private daemon {status}")
+        if is_cut(failure) or code == grpc.StatusCode.DEADLINE_EXCEEDED:
             # gRPC nests its causes, and the last is the one that tells.
             cause = details.rpartition(self.address + ": ")[2][:160]
             trust = "with TLS, and does each side trust the other's certificate"
@@ -223,32 +244,41 @@ class Connection:
             return UnavailableError(f"cannot reach {daemon} ({cause}); is it running, {mode}?")
         return from_daemon(pb.Error(code=code.value[0], message=details))
 
+    def _invoke(self, method: str, request: bytes, **options: Any) -> bytes:
+        invoke: Any = self.channel.unary_unary(SERVICE + method)
+        answer: bytes = invoke(request, metadata=self.metadata, **options)
+        return answer
+
     def _download(
-        self, handle: _wire.Handle, into: Sink, progress: Progress, is_awaited: IsAwaited
+        self,
+        request: pb.DownloadRequest,
+        into: Sink,
+        progress: Progress,
+        patience: Patience,
+        is_wanted: IsAwaited,
     ) -> None:
-        request = pb.DownloadRequest(session=self.session, handle=_wire.handle_number(handle))
-        filled = 0
+        """From the request's offset, which it advances."""
         # Once glibc has freed a block this large, it keeps the pages of gRPC's buffers between
         # chunks. Faulting them in each time would halve the speed. The block is never touched.
         bytes(16 << 20)
-        with self.translating():
-            invoke: Any = self.channel.unary_stream(SERVICE + "Download")
-            call = invoke(request.SerializeToString(), metadata=self.metadata)
-            try:
-                for message in call:
-                    if progress.abandoned or not is_awaited():
-                        return
-                    chunk = _wire.chunk_of(message)
-                    if chunk is not None:
-                        into[filled : filled + len(chunk)] = chunk
-                        filled += len(chunk)
-                        progress.done += len(chunk)
-                    elif (part := pb.DownloadResponse.FromString(message)).HasField("error"):
-                        raise self.decode(part.error)
-            finally:
-                call.cancel()
-        if filled != len(into):
-            raise Error(f"the daemon sent {filled} of a tensor's {len(into)} bytes")
+        invoke: Any = self.channel.unary_stream(SERVICE + "Download")
+        call = invoke(request.SerializeToString(), metadata=self.metadata)
+        try:
+            for message in call:
+                if not is_wanted():
+                    return
+                chunk = _wire.chunk_of(message)
+                if chunk is not None:
+                    into[request.offset : request.offset + len(chunk)] = chunk
+                    request.offset += len(chunk)
+                    progress.done += len(chunk)
+                    patience.renew()
+                elif (part := pb.DownloadResponse.FromString(message)).HasField("error"):
+                    raise self.decode(part.error)
+        finally:
+            call.cancel()
+        if request.offset != len(into):
+            raise Error(f"the daemon sent {request.offset} of a tensor's {len(into)} bytes")
 
     def _lose_device(self, cause: str) -> Error:
         return self.end(
@@ -257,20 +287,3 @@ class Connection:
                 "connect again once it has restarted, and remake the arrays"
             )
         )
-
-    def _upload_header(
-        self, handle: _wire.Handle, type: TensorType, reserve: bool = False
-    ) -> bytes:
-        header = pb.UploadHeader(
-            session=self.session,
-            handle=_wire.handle_number(handle),
-            type=type.to_message(),
-            device=type.device,
-            reserve=reserve,
-        )
-        return pb.UploadRequest(header=header).SerializeToString()
-
-
-def _chunks(data: Source) -> Iterator[bytes]:
-    for start in range(0, len(data), CHUNK_BYTES):
-        yield _wire.field(1, data[start : start + CHUNK_BYTES])

@@ -122,11 +122,11 @@ class _LoopBar(Progress):
         return f"{self._title} {', '.join(parts)}"
 
 
-def follow(answered: Latch, watches: Sequence[Watch]) -> None:
+def follow(answered: Latch, watches: Sequence[Watch], is_hopeless: Callable[[], bool]) -> None:
     """Waits, and meanwhile passes on the news of `watches`, which are oldest first."""
     is_answered = False
     with _LoopBar(watches) as shown:
-        while not is_answered:
+        while not (is_answered or is_hopeless()):
             is_answered = answered.wait(REDRAW_SECONDS)
             for watch in watches:
                 watch.tell()

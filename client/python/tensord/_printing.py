@@ -70,7 +70,7 @@ def _failed_write(x: Array) -> str:
 def _values(x: Array, separator: str, prefix: str) -> str:
     recorder = x._recorder
     recorder.connection.check()
-    if recorder.connection.is_down:  # A read would wait for the daemon to return.
+    if recorder.connection.outage.is_lasting:  # A read would wait for the daemon to return.
         raise UnavailableError(f"cannot reach the daemon at {recorder.connection.address}")
     options = np.get_printoptions()
     layout: dict[str, Any] = {"separator": separator, "prefix": prefix, "suffix": prefix and ","}

@@ -41,6 +41,13 @@ class PrivateDaemon:
             )
         self.address = ready[1].decode()
 
+    def exit_status(self) -> str:
+        """Empty while it runs."""
+        code = self._process.poll()
+        if code is None:
+            return ""
+        return f"was killed by signal {-code}" if code < 0 else f"exited with status {code}"
+
     def disown(self) -> None:
         """The daemon exits once no process holds its standard input."""
         assert self._process.stdin is not None

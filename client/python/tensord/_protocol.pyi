@@ -425,14 +425,28 @@ class ExecuteResponse(Message):
 class ExecuteStreamRequest(Message):
     session: str
     batch: Batch
-    def __init__(self, *, session: str = ..., batch: Batch = ...) -> None: ...
+    attempt: int
+    received: int
+    def __init__(
+        self, *, session: str = ..., batch: Batch = ..., attempt: int = ..., received: int = ...
+    ) -> None: ...
+
+class Resumed(Message):
+    sequence: int
+    def __init__(self, *, sequence: int = ...) -> None: ...
 
 class ExecuteStreamResponse(Message):
     result: BatchResult
     refusal: Error
     progress: Progress
+    resumed: Resumed
     def __init__(
-        self, *, result: BatchResult = ..., refusal: Error = ..., progress: Progress = ...
+        self,
+        *,
+        result: BatchResult = ...,
+        refusal: Error = ...,
+        progress: Progress = ...,
+        resumed: Resumed = ...,
     ) -> None: ...
 
 class CancelLoopsRequest(Message):
@@ -450,6 +464,8 @@ class UploadHeader(Message):
     type: TensorType
     device: str
     reserve: bool
+    id: int
+    attempt: int
     def __init__(
         self,
         *,
@@ -458,6 +474,8 @@ class UploadHeader(Message):
         type: TensorType = ...,
         device: str = ...,
         reserve: bool = ...,
+        id: int = ...,
+        attempt: int = ...,
     ) -> None: ...
 
 class UploadRequest(Message):
@@ -468,10 +486,19 @@ class UploadRequest(Message):
 class UploadResponse(Message):
     def __init__(self) -> None: ...
 
+class CancelUploadRequest(Message):
+    session: str
+    id: int
+    def __init__(self, *, session: str = ..., id: int = ...) -> None: ...
+
+class CancelUploadResponse(Message):
+    def __init__(self) -> None: ...
+
 class DownloadRequest(Message):
     session: str
     handle: int
-    def __init__(self, *, session: str = ..., handle: int = ...) -> None: ...
+    offset: int
+    def __init__(self, *, session: str = ..., handle: int = ..., offset: int = ...) -> None: ...
 
 class DownloadResponse(Message):
     chunk: bytes

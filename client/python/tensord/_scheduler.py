@@ -163,7 +163,7 @@ class Scheduler:
 
     def admit_upload(self, lane: Lane, size: int) -> None:
         """Call before an upload outside a batch, so that uploads cannot outrun the work on them."""
-        self._batches.ensure_open()
+        self.connection.check()
         dead = lane.released.copy()
         for other in self.lanes:
             if not other.borrowed.isdisjoint(dead):  # The lane's arrays are read there.
@@ -254,7 +254,7 @@ class Scheduler:
             if lane.pending:
                 self.flush(lane)
         for transfer in transfers:
-            transfer.ended.wait()
+            self.connection.wait(transfer.ended)
         if self._releases(lanes[0]):
             self.flush(lanes[0])
         for ticket in self._batches.unanswered():
@@ -339,7 +339,7 @@ class Scheduler:
     def _submit(self, lane: Lane, outputs: bytes = b"") -> Ticket:
         """Sends all that is recorded. Ctrl-C at any point neither drops nor repeats an op."""
         batches = self._batches
-        batches.ensure_open()
+        self.connection.check()
         batch = lane.batch
         lane.batch += 1
         releases = self._releases(lane)

@@ -27,6 +27,8 @@ if TYPE_CHECKING:
 
     from ._array import Array
 
+RECONNECT_SECONDS = 30.0
+
 _FORKED = (
     "gRPC does not survive fork(), and the parent had connected; "
     "use multiprocessing's 'spawn' start method, or connect only after forking"
@@ -46,7 +48,6 @@ class Session:
         self._recorder = recorder
         self._scheduler = recorder.scheduler
         self._thread = threading.current_thread()
-        self._daemon: PrivateDaemon | None = None
         _open_sessions.append(self)
 
     @property
@@ -119,8 +120,8 @@ class Session:
             return
         self._connection.close()
         self._recorder.transfers.await_end()
-        if self._daemon is not None:
-            self._daemon.stop()
+        if daemon := self._connection.private_daemon:
+            daemon.stop()
         failures = [one for lane in self._scheduler.lanes for one in lane.failures if one.writer]
         if failures:
             warnings.warn(str(failures[0].error), RuntimeWarning, stacklevel=2)
@@ -153,6 +154,7 @@ def connect(
     client_cert: str | os.PathLike[str] | None = None,
     client_key: str | os.PathLike[str] | None = None,
     lease: float | None = None,
+    reconnect_timeout: float = RECONNECT_SECONDS,
     optimize: bool = True,
     tf32: bool = False,
 ) -> Session:
@@ -173,6 +175,8 @@ def connect(
         client_key: A PEM file of its private key.
         plaintext: Uses no TLS, which beyond loopback exposes the token.
         lease: How many seconds the arrays outlive a lost connection. By default, the daemon's.
+        reconnect_timeout: For how many seconds a wait bears with a daemon that it cannot reach,
+            before it raises UnavailableError. It may be math.inf.
         optimize: False runs every primitive as its own kernel, for debugging.
         tf32: Lets a GPU round the operands of float32 products to 10 bits of mantissa.
     """
@@ -183,6 +187,7 @@ def connect(
         optimize,
         tf32,
         lease,
+        reconnect_timeout,
         token=token,
         token_file=token_file,
         plaintext=plaintext,
@@ -218,7 +223,7 @@ def local(
     except BaseException:
         daemon.stop()
         raise
-    session._daemon = daemon
+    session._connection.private_daemon = daemon
     return session
 
 
@@ -229,6 +234,7 @@ def _open(
     optimize: bool,
     tf32: bool,
     lease: float | None = None,
+    reconnect_timeout: float = RECONNECT_SECONDS,
     ignoring: tuple[str, ...] = (),
     **access: Any,
 ) -> Session:
@@ -237,6 +243,10 @@ def _open(
         raise Error(_FORKED)
     if lease is not None and not (isinstance(lease, (int, float)) and 0.001 <= lease < 2**53):
         raise InvalidValueError(f"lease must be a positive number of seconds, not {lease!r}")
+    if not (isinstance(reconnect_timeout, (int, float)) and reconnect_timeout > 0):
+        raise InvalidValueError(
+            f"reconnect_timeout must be a positive number of seconds, not {reconnect_timeout!r}"
+        )
     tf32 = as_bool("tf32", tf32)
     _has_connected = True
     # gRPC loads only now: it would add a quarter to the time of `import tensord`.
@@ -253,7 +263,8 @@ def _open(
     endpoint = Endpoint(address)
     credentials = Credentials(endpoint, config, **access)
     try:
-        connection = Connection(endpoint, credentials, round((lease or 0) * 1000), name, tf32)
+        lease_ms = round((lease or 0) * 1000)
+        connection = Connection(endpoint, credentials, lease_ms, name, tf32, reconnect_timeout)
     except InvalidValueError as error:
         # Only the daemon knows whether it has the file's device, and its refusal names that.
         if device is None and f'device "{name}"' in str(error):
@@ -326,8 +337,8 @@ def _disown_after_fork() -> None:
             SessionLostError(f"this session belongs to the parent process: {_FORKED}")
         )
         session._scheduler.lock = threading.RLock()  # Its holder was not forked.
-        if session._daemon is not None:
-            session._daemon.disown()
+        if daemon := session._connection.private_daemon:
+            daemon.disown()
     _open_sessions.clear()
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -18,6 +19,7 @@ from ._latch import Latch
 from ._progress import Progress
 from ._scheduler import Reader, Scheduler
 from ._shield import IsAwaited
+from ._upload import Upload
 
 if TYPE_CHECKING:
     from ._array import Array
@@ -40,6 +42,7 @@ class Transfers:
         self.bytes_downloaded = 0
         self._scheduler = scheduler
         self._connection = scheduler.connection
+        self._upload_ids = itertools.count(1)
         self._max_fetch_bytes = scheduler.connection.opened.limits.max_fetch_bytes
         self._max_outputs = scheduler.connection.opened.limits.max_outputs_per_batch
 
@@ -53,7 +56,7 @@ class Transfers:
             return trace.constant(lambda: self.upload(trace.root, type, data, progress))
         self._scheduler.make_room(lane)
         value = Value(lane, type)
-        self._define(value, lambda: self._connection.upload(value, data, progress))
+        self._define(value, lambda: self._new_upload(value, data).send(progress))
         self.bytes_uploaded += type.nbytes
         return value
 
@@ -142,6 +145,9 @@ class Transfers:
             for transfer in lane.transfers:
                 transfer.thread.join(deadline - time.monotonic())
 
+    def _new_upload(self, value: Value, data: Source) -> Upload:
+        return Upload(self._connection, next(self._upload_ids), value, data)
+
     def _define(self, value: Value, upload: Callable[[], None]) -> None:
         """An upload overtakes the batches, and may need the memory that they are to free."""
         scheduler = self._scheduler
@@ -160,14 +166,12 @@ class Transfers:
 
     def _start_upload(self, value: Value, data: memoryview) -> None:
         """Returns once the handle is reserved."""
-        lane, handle, type = value.lane, value.handle, value.type
-        unreserved = [value]  # Even after Ctrl-C, its release must not overtake the reservation.
+        lane, upload = value.lane, self._new_upload(value, data)
         refusals: list[Error] = []
         earlier, answered, ended = lane.uploads.under_way(), Latch(), Latch()
 
         def on_reserved() -> None:
-            if unreserved:
-                unreserved.clear()
+            if not answered.is_open:
                 answered.open()
 
         def await_turn() -> None:
@@ -177,9 +181,9 @@ class Transfers:
 
         def run() -> None:
             try:
-                self._connection.upload_reserving(handle, type, data, on_reserved, await_turn)
+                upload.send_reserving(on_reserved, await_turn)
             except Error as error:
-                if unreserved:
+                if not answered.is_open:
                     refusals.append(copy_of(error))
                 else:
                     lane.failures.append(Failure(copy_of(error, "an upload failed: ")))
@@ -187,7 +191,7 @@ class Transfers:
                 on_reserved()
                 ended.open()
 
-        self._start(lane.uploads, run, type.nbytes, ended)
+        self._start(lane.uploads, run, value.type.nbytes, ended)
         answered.wait()
         if refusals:
             raise copy_of(refusals[0])
@@ -209,7 +213,7 @@ class Transfers:
             if len(busy) < MAX_TRANSFERS and total <= MAX_TRANSFER_BYTES:
                 return
             self._scheduler.round_trips += 1
-            busy[0].ended.wait()
+            self._connection.wait(busy[0].ended)
 
 
 class _Bystander(Reader):

@@ -205,6 +205,11 @@ def position(sequence: int, stream: int) -> bytes:
     return b"\x08" + varint(sequence) + (b"\x48" + varint(stream) if stream else b"")
 
 
+def received(count: int) -> bytes:
+    """`ExecuteStreamRequest.received`."""
+    return b"\x20" + varint(count)
+
+
 def fetch(handle: Handle) -> bytes:
     return b"\x20" + handle
 

@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 import pytest
-from client_helpers import connect, eventually
+from client_helpers import connect
 
 import tensord
 
@@ -86,15 +86,13 @@ def test_a_closed_session(session, use, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-def test_a_daemon_that_goes_down(start_daemon, tmp_path, monkeypatch):
-    monkeypatch.setattr("tensord._batch_stream.RECONNECT_SECONDS", 0.02)
+def test_a_daemon_that_goes_down(start_daemon, tmp_path):
     daemon = start_daemon()
-    with connect(daemon) as session:
+    with connect(daemon, reconnect_timeout=0.02):
         x = tensord.ones(1)
         tensord.eval(x)
         daemon.process.kill()
         daemon.process.wait()
-        eventually(lambda: session._connection.is_down)
         for use in USES.values():
             assert_refused(partial(use, x, tmp_path), ConnectionError, "is it running")
     assert_refused(lambda: connect(daemon), ConnectionError, f"{daemon.address}.*is it running")

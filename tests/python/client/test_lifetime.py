@@ -121,11 +121,11 @@ def slow_work():
     return x
 
 
-def test_a_daemon_that_dies_during_a_wait_is_session_lost(start_daemon):
+def test_a_daemon_that_dies_during_a_wait_is_out_of_reach(start_daemon):
     daemon = start_daemon()
-    with connect(daemon):
+    with connect(daemon, reconnect_timeout=0.1):
         threading.Timer(0.2, daemon.process.kill).start()
-        with pytest.raises(tensord.SessionLostError, match="session lost"):
+        with pytest.raises(tensord.UnavailableError, match="is it running"):
             tensord.eval(slow_work())
     daemon.process.wait()
 
@@ -227,13 +227,14 @@ def test_interrupted_transfers_stall_nothing_and_leave_nothing(daemon):
 @pytest.mark.long
 def test_a_frozen_daemon_is_no_hang(start_daemon):
     daemon = start_daemon()
-    with connect(daemon):
+    with connect(daemon, reconnect_timeout=1):
         psutil.Process(daemon.process.pid).suspend()
         try:
-            with pytest.raises(tensord.SessionLostError, match="dropped"):
+            with pytest.raises(tensord.UnavailableError, match="cannot reach"):
                 float(tensord.ones(1))
         finally:
             psutil.Process(daemon.process.pid).resume()
+        assert float(tensord.ones(1)) == 1
 
 
 @pytest.mark.parametrize("opening", ["tensord.connect()", "tensord.local()"])
@@ -314,7 +315,7 @@ def test_pings_keep_a_proxy_from_cutting(daemon):
 def test_work_recorded_during_an_outage_runs_after_it(daemon):
     with (
         contextlib.closing(Proxy(daemon)) as proxy,
-        tensord.connect(proxy.address, token=daemon.token),
+        tensord.connect(proxy.address, token=daemon.token, reconnect_timeout=1),
     ):
         x = tensord.asarray([5])
         tensord.eval(x)

@@ -166,8 +166,8 @@ def test_a_long_run_of_an_automaton_is_a_loop(start_daemon, kind):
 
 
 @pytest.mark.parametrize("is_killed", [False, True])
-def test_an_endless_loop_ends_with_its_client(start_daemon, is_killed):
-    daemon = start_daemon()
+def test_an_endless_loop_ends_with_its_client_or_its_lease(start_daemon, is_killed):
+    daemon = start_daemon("--lease", "500ms" if is_killed else "10m")
     script = """
         x = tensord.while_loop(lambda x: True, lambda x: x + 1, tensord.zeros(1 << 18), timeout=60)
         tensord.default_session().flush()

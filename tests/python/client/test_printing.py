@@ -109,13 +109,12 @@ def test_a_closed_session_is_shown(session, show):
 
 
 def test_a_daemon_that_is_down_is_shown_and_waited_for_only_once(start_daemon, monkeypatch):
+    monkeypatch.setattr("tensord._outage.LASTING_SECONDS", 0.05)
     daemon = start_daemon()
-    with connect(daemon) as session:
-        monkeypatch.setattr("tensord._batch_stream.RECONNECT_SECONDS", 0.05)
+    with connect(daemon, reconnect_timeout=3600) as session:
         x = tensord.ones(3)
         tensord.eval(x)
         daemon.process.kill()
         daemon.process.wait()
-        eventually(lambda: session._connection.is_down)
-        monkeypatch.setattr("tensord._batch_stream.RECONNECT_SECONDS", 3600)
+        eventually(lambda: session._connection.outage.is_lasting)
         assert repr(x).startswith("Array(<UnavailableError: cannot reach the daemon")

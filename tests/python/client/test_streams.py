@@ -11,7 +11,7 @@ import pytest
 from client_helpers import assert_same, connect, counted, eventually, run_python
 
 import tensord
-from tensord import _connection
+from tensord import _connection, _upload
 
 LARGE = 2**20  # As float32, too many elements for a batch or its answer.
 PATIENCE = 20
@@ -45,7 +45,7 @@ class Gate:
 
 @pytest.fixture
 def held_uploads(monkeypatch):
-    return Gate(monkeypatch, _connection, "_chunks")
+    return Gate(monkeypatch, _upload, "_chunks")
 
 
 @pytest.fixture
@@ -363,8 +363,8 @@ def test_a_pipeline_fits_in_little_memory(start_daemon):
 
 
 def test_an_upload_that_breaks_off_fails_its_array_and_the_next_sync(session, monkeypatch):
-    chunks = _connection._chunks
-    monkeypatch.setattr(_connection, "_chunks", lambda data: chunks(data[:-4]))
+    chunks = _upload._chunks
+    monkeypatch.setattr(_upload, "_chunks", lambda data, start: chunks(data[:-4], start))
     stream = tensord.create_stream()
     x = stream.upload_async(filled(1))
     with pytest.raises(tensord.Error, match="an upload failed"):

@@ -33,10 +33,12 @@ struct SessionOptions {
   std::string device = {};
   // For floats whose dtype nothing names. By default the config file's, or else float32.
   std::optional<DType> dtype = {};
-  // For every wait that names none. By default a wait ends only if the daemon stops responding.
+  // For every wait that names none. By default a wait ends only if the daemon is out of reach.
   std::optional<std::chrono::milliseconds> timeout = {};
   // How long the daemon keeps the tensors once the connection is lost; 0 takes its default.
   std::chrono::milliseconds lease = {};
+  // How long a wait bears with a daemon that it cannot reach, before it throws kUnavailable.
+  std::chrono::milliseconds reconnect_timeout = std::chrono::seconds(30);
   // Run every primitive as its own kernel, for debugging.
   bool unoptimized = false;
   // Lets a GPU round the operands of float32 products to 10 bits of mantissa, for speed.
