@@ -44,6 +44,8 @@ Value RangeKernel::Read(DType dtype) const {
 Value RangeKernel::Write() const {
   const auto write = [&](Value x) { return Overwrite(Describe(x.type(), 1), Inputs(x)); };
   if (job.sizes[0] > 0 && (first_.rank() == 1 || first_.node().row_major)) return write(first_);
+  // With nothing to check either, a GPU's launch would have no blocks.
+  if (job.sizes[0] == 0 && job.ranges == 0) return Update(first_, first_, WholeOf(first_));
   // The old value must outlast a failure of the copy that puts it in order. No kernel is launched
   // for an empty output, so an empty buffer's checks run on a byte of their own.
   const Value written =

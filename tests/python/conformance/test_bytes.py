@@ -326,6 +326,12 @@ def test_buffers_of_any_shape_and_layout(sdk):
     check(mem.memset(tensord.zeros((), dtype="uint8"), 0, 7, 1), np.uint8(7))
 
 
+@pytest.mark.sanitize
+def test_no_ranges_of_no_bytes_launch_nothing(sdk):
+    check(mem.memset(b"", np.zeros(0, int), 1, 0), letters(0))
+    assert sdk.stats()["kernel_launches"] == 0
+
+
 @pytest.mark.parametrize("flags", [(), ("--no-optimize",)], ids=["in place", "copied"])
 def test_no_bytes_and_no_ranges(start_client, flags):
     daemon = start_client(*flags).daemon
