@@ -47,7 +47,7 @@ absl::StatusOr<std::unique_ptr<rpc::Server>> Listen(const Config& config, runtim
                                                     const rpc::Server::Options& options) {
   if (!config.listen.is_socket()) return rpc::Server::Start(runtime, options);
   absl::StatusOr<std::unique_ptr<rpc::Server>> server;
-  const absl::Status status = ListenOnSocket(config.listen.socket, config.socket_mode, [&] {
+  absl::Status status = ListenOnSocket(config.listen.socket, config.socket_mode, [&] {
     server = rpc::Server::Start(runtime, options);
     return server.status();
   });

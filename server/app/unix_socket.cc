@@ -48,7 +48,7 @@ absl::Status ListenOnSocket(const std::string& path, int mode,
 
   // So that it is never open to more users than it should be.
   const mode_t mask = umask(0077);
-  const absl::Status status = listen();
+  absl::Status status = listen();
   umask(mask);
   if (status.ok() && chmod(path.c_str(), mode) != 0) return refuse(LastError());
   return status;

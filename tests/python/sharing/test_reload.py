@@ -1,7 +1,9 @@
 """SIGHUP."""
 
-from pathlib import Path
+from concurrent.futures import ThreadPoolExecutor
+from threading import Event
 
+import grpc
 import numpy as np
 import pytest
 from daemon.helpers import Feed, Stream, assert_works, field
@@ -55,6 +57,36 @@ def test_a_revoked_tokens_calls_end_and_its_tenants_other_calls_go_on(start_shar
     with refused(Code.UNAUTHENTICATED):
         old.open()
     assert_works(session)
+
+
+def test_calls_that_race_with_revocations_are_right_or_refused_and_leave_nothing(start_shared):
+    shared = start_shared(alice={}, bob={})
+    alice, done = shared.client("alice"), Event()
+
+    def work():
+        for _ in range(100_000):
+            if done.is_set():
+                return
+            try:
+                with alice.open() as session, Stream(session):
+                    assert session.download(session.upload(np.arange(3))).tolist() == [0, 1, 2]
+                    assert_works(session)
+            except grpc.RpcError as error:
+                assert error.code() in (Code.UNAUTHENTICATED, Code.NOT_FOUND), error.details()
+
+    with ThreadPoolExecutor() as pool, Stream(shared.client("bob").open()) as bystander:
+        workers = [pool.submit(work) for _ in range(3)]
+        try:
+            for tenants in [{"alice": {}, "bob": {}}, {"bob": {}}] * 20:
+                shared.write_config(**tenants)
+                shared.reload()
+        finally:
+            done.set()
+        for worker in workers:
+            worker.result()
+        assert bystander.exchange(pb.Batch(sequence=2)).result.sequence == 2
+    admin = shared.client("default")
+    wait_until(lambda: {"sessions": 1, "live_bytes": 0}.items() <= admin.stats().items())
 
 
 def test_a_token_that_moves_to_another_tenant_keeps_nothing(start_shared):
@@ -126,7 +158,7 @@ def test_a_setting_that_a_reload_does_not_apply_is_named(start_shared):
 
 def test_the_operators_token_follows_the_file(start_shared, tmp_path):
     shared = start_shared(env={"TENSORD_TOKEN": None, "XDG_STATE_HOME": tmp_path})
-    (file,) = Path(tmp_path).rglob("*.token")
+    (file,) = tmp_path.rglob("*.token")
     made = holder_of(shared, file.read_text().strip())
     shared.reload()
     assert_works(made.open())
