@@ -8,6 +8,7 @@ import threading
 import time
 from contextlib import ExitStack
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import psutil
@@ -181,6 +182,17 @@ def test_a_drain_is_not_waited_out(start_counter, start_daemon):
     daemon.process.wait()
     error = counter.ask("add")
     assert error.startswith("session lost") and "shutting down" in error
+
+
+def test_a_revoked_token_is_not_tried_again(start_counter, start_shared):
+    shared = start_shared(alice={})
+    counter = start_counter(
+        SimpleNamespace(address=shared.address, token=shared.tokens["alice"]), timeout_ms=10**9
+    )
+    shared.write_config(alice={"tokens": []})
+    shared.reload()
+    error = counter.ask("add")
+    assert error.startswith("session lost") and "token" in error
 
 
 def test_a_restart_during_a_wait_is_session_lost(start_counter, start_daemon):
