@@ -182,6 +182,8 @@ class Explainer {
         return fmt::format("{} is on the GPU", names_[choice.operand]);
       case Choice::Reason::kWithGradients:
         return "attention's gradients are on the GPU, and must round as it does";
+      case Choice::Reason::kHostIsFull:
+        return "the host is short of memory";
       case Choice::Reason::kCompared:
         return Comparison(choice);
       case Choice::Reason::kLoopOnGpu:

@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <cmath>
 #include <iterator>
+#include <limits>
 #include <utility>
 #include <vector>
 
@@ -125,7 +126,7 @@ class Placer {
     const Estimate totals = TotalsOfGpuSteps(static_cast<double>(circumstances_.iterations));
     for (Step& step : steps_) {
       if (!IsOpen(step)) continue;
-      step.choice.reason = Reason::kLoopOnGpu;
+      if (step.choice.reason != Reason::kHostIsFull) step.choice.reason = Reason::kLoopOnGpu;
       if (!needs_gpu) SetByTotals(step, totals, Reason::kWholeLoop);
     }
   }
@@ -154,9 +155,21 @@ class Placer {
     return needs_gpu;
   }
 
+  // For all that the steps make, none of which is taken to be freed. Some inputs have yet to be
+  // stored, so they count too.
+  double HostRoom() const {
+    if (!circumstances_.host_room) return std::numeric_limits<double>::infinity();
+    auto room = static_cast<double>(*circumstances_.host_room);
+    for (BufferId id = 0; IsInput(id); ++id) {
+      if (buffers_[id].on_host) room -= static_cast<double>(uses_[id].bytes);
+    }
+    return room;
+  }
+
   // Goes through the steps in order, and asks of each that has a choice whether it takes the host.
   template <typename Chooser>
   void Sweep(Chooser takes_host) {
+    double room = HostRoom();
     for (size_t position = 0; position < steps_.size(); ++position) {
       Step& step = steps_[position];
       const auto away =
@@ -173,9 +186,12 @@ class Placer {
         step.choice.operand = *away;
       } else if (statistics_on_gpu_ && FindsStatistics(step)) {
         step.choice.reason = Reason::kWithGradients;
+      } else if (static_cast<double>(step.type.bytes()) > room) {
+        step.choice.reason = Reason::kHostIsFull;
       } else {
         step.on_host = takes_host(position);
       }
+      if (step.on_host) room -= static_cast<double>(step.type.bytes());
       buffers_[step.output].on_host = IsOnHost(step);
     }
   }
@@ -328,7 +344,7 @@ void MoveHostStepsAhead(Plan& plan) {
 
 std::string Circumstances::Key() const {
   ir::KeyWriter key;
-  key.Add(iterations, waits);
+  key.Add(iterations, waits, host_room.has_value(), host_room.value_or(0));
   key.AddList(inputs);
   return std::move(key).Finish();
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
 
@@ -35,6 +36,8 @@ struct Circumstances {
   int64_t iterations = 1;
   // The host looks at a result between each two of those.
   bool waits = false;
+  // The bytes that the host has free, if those are few.
+  std::optional<int64_t> host_room;
 
   std::string Key() const;
 };

@@ -88,8 +88,9 @@ struct Choice {
     kPinned,
     kReadsFromGpu,   // `operand` is there.
     kWithGradients,  // It finds attention's statistics for gradients on the GPU.
-    kCompared,       // By its own estimates.
-    kLoopOnGpu,      // Some of the loop's data is there.
+    kHostIsFull,
+    kCompared,   // By its own estimates.
+    kLoopOnGpu,  // Some of the loop's data is there.
     // The estimates of these two are totals: of the steps that would have gone to the GPU, and of
     // one iteration.
     kNotWorthTheTrip,

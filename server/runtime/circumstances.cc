@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <optional>
 
 namespace tensord::runtime {
 namespace {
@@ -15,6 +16,18 @@ constexpr int64_t kUnknownIterations = 64;
 
 static_assert(plan::kSmallBytes == kSmallCopyBytes);
 
+// Rounded down, so that few plans serve as the host fills up.
+std::optional<int64_t> HostRoomFor(const Machine& machine, const graph::Graph& graph) {
+  constexpr int64_t kPlenty = 1 << 30;
+  if (machine.costs().empty()) return std::nullopt;
+  const int64_t room = machine[machine.host()].pool().free_bytes();
+  for (graph::NodeId id = 0; room < kPlenty && id < graph.size(); ++id) {
+    if (!machine.traits()[graph[id].device].is_automatic) continue;
+    return std::bit_floor(static_cast<uint64_t>(room));
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 Presence PresenceOf(const Buffer& buffer) {
@@ -26,7 +39,8 @@ Presence PresenceOf(const Buffer& buffer) {
 }
 
 plan::Circumstances CircumstancesOf(const Machine& machine, const Lowering& lowering) {
-  plan::Circumstances circumstances = {machine.costs()};
+  plan::Circumstances circumstances = {.costs = machine.costs(),
+                                       .host_room = HostRoomFor(machine, lowering.graph)};
   circumstances.inputs.resize(lowering.inputs.size());
   for (size_t slot = 0; slot < lowering.inputs.size(); ++slot) {
     const auto& [handle, node, source] = lowering.inputs[slot];
@@ -40,7 +54,8 @@ plan::Circumstances CircumstancesOf(const Machine& machine, const Lowering& lowe
 
 plan::Circumstances CircumstancesOf(const Machine& machine, const graph::Subgraph& subgraph,
                                     std::span<const Presence> arguments, int64_t repeats) {
-  plan::Circumstances circumstances = {machine.costs()};
+  plan::Circumstances circumstances = {.costs = machine.costs(),
+                                       .host_room = HostRoomFor(machine, subgraph.graph)};
   circumstances.inputs.reserve(subgraph.parameters.size());
   bool is_automatic = false;
   auto argument = arguments.begin();

@@ -25,8 +25,8 @@ MID_SIZED = (
     "cpu-launch=0,cpu-memory=1e15,cpu-products=2e11,gpu-launch=1us,gpu-memory=1e15,"
     "gpu-products=1e15,gpu-wait=10us,bus-latency=0,bus-bandwidth=3e9"
 )
-# The GPU starts any kernel a little sooner, and is ahead until a few hundred bytes must cross.
-SPLITTING = "cpu-launch=1us,gpu-launch=0.9us,gpu-wait=0,bus-latency=0,bus-bandwidth=1e9"
+# The GPU starts any kernel a little sooner, and is ahead until a few bytes must cross.
+SPLITTING = "cpu-launch=1us,gpu-launch=0.9us,gpu-wait=0,bus-latency=0,bus-bandwidth=3e8"
 SQUARE = np.arange(SIDE * SIDE, dtype=np.float32).reshape(SIDE, SIDE)
 SMALL = np.linspace(-1, 1, 100, dtype=np.float32)
 
@@ -206,6 +206,19 @@ def test_a_spilled_tensor_counts_as_on_the_gpu(start_auto):
         assert places(session.explain(fetch=[session.op("abs", handle)])) == ["cuda:0"]
 
 
+def test_work_that_the_host_has_no_room_for_goes_to_the_gpu(start_auto):
+    rig, session = start_auto("gpu-launch=1s", "--host-memory", "4MiB")
+    matrices = shuffles(3)
+    for place in ["cpu", "cuda:0"]:
+        plan = session.explain(fetch=[chain(session, SQUARE, matrices)])
+        assert places(plan) == [place] * 3
+        result = session.get(chain(session, SQUARE, matrices))
+        np.testing.assert_array_equal(result, product(SQUARE, matrices))
+        if place == "cpu":
+            rig.open("cpu").upload(np.zeros(4 << 20, np.uint8))
+    assert reasons(plan)[0] == "the host is short of memory"
+
+
 @pytest.mark.parametrize(("count", "place"), [(2, "cpu"), (20, "cuda:0")])
 def test_the_iterations_of_a_loop_share_its_crossing(start_auto, count, place):
     rig, session = start_auto(MID_SIZED + ",gpu-wait=40us")
@@ -297,6 +310,7 @@ def test_random_products_on_both_sides_agree_with_numpy(start_auto):
 
 
 @pytest.mark.long
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
 @pytest.mark.parametrize("start", range(0, 40, 10))
 def test_random_programs_on_both_sides_agree_with_numpy(start_auto, start):
     rig, _ = start_auto(SPLITTING)
