@@ -9,7 +9,7 @@ PYTEST := $(PYTHON) -m pytest -q --numprocesses logical --maxprocesses 8 --dist 
 export TENSORD_BIN_DIR := $(BIN)
 
 .PHONY: build demo serve test test-long test-sanitizers bench gpu-bundle lint format generate clean
-.PHONY: configure build-all build-sanitized sanitize-cpp sanitize-daemon
+.PHONY: bench-prefetch configure build-all build-sanitized sanitize-cpp sanitize-daemon
 
 build: configure
 	cmake --build $(BUILD) --target tensord tensorctl oracle_replay nearest_neighbors train_mlp
@@ -47,6 +47,14 @@ build-sanitized:
 
 bench: build-all .venv/bench-ready
 	$(PYTHON) -m bench $(ROWS)
+
+# Trains the memory oracle's LSTM, and compares it with the table on the stand-in driver.
+bench-prefetch: export PATH := $(BIN):$(PATH)
+bench-prefetch: configure .venv/ready
+	cmake --build $(BUILD) --target tensord oracle_replay fake_cuda
+	$(PYTHON) examples/train_predictor.py --out $(BUILD)/predictor.safetensors
+	LD_LIBRARY_PATH=$(BUILD)/fake-cuda PYTHONPATH=examples \
+	  $(PYTHON) -m bench.prefetch $(BUILD)/predictor.safetensors
 
 gpu-bundle: configure .venv/ready
 	tools/install-packages bundle

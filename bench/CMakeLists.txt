@@ -29,6 +29,9 @@ add_executable(bench_life native/life.cc)
 target_compile_options(bench_life PRIVATE -O3 -march=native)
 target_link_libraries(bench_life PRIVATE bench_worker)
 
+add_executable(bench_oracle native/oracle.cc)
+target_link_libraries(bench_oracle PRIVATE tensord_runtime fmt::fmt)
+
 add_custom_target(benchmarks)
 add_dependencies(benchmarks tensord bench_sdk bench_gpu bench_grpc_client bench_grpc_server
-                 bench_memory bench_life)
+                 bench_memory bench_life bench_oracle)

@@ -38,7 +38,9 @@ def amount(reading: Reading, outcome: Outcome) -> str:
         return f"{reading / 2**20:.0f} MiB"
     if outcome.unit == "count":
         return f"{reading:g}"
-    if reading < 1e-3:
+    if reading < 1e-6:
+        time = f"{reading * 1e9:.0f} ns"
+    elif reading < 1e-3:
         time = f"{reading * 1e6:.{1 if reading < 1e-5 else 0}f} µs"
     else:
         time = f"{reading * 1e3:.{2 if reading < 0.01 else 1}f} ms"

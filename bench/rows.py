@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 
-from . import client_costs, footprint
+from . import client_costs, footprint, oracle_cost
 from . import contenders as who
 from .byte_kernels import BYTES, ByteWork
 from .contenders import Contender
@@ -133,6 +133,11 @@ def ahead_of_jax(title: str, work: str, factor: int, tensord: Contender, *jax: C
 
 def cell_updates(work: Life, least_rate: float | None) -> Volume:
     return Volume(work.side**2 * work.steps / 1e9, "G cells/s", least_rate)
+
+
+def _oracle(title: str, state: str) -> Gauge:
+    measure = partial(oracle_cost.access_seconds, state)
+    return Gauge(title, measure, "seconds", "under 100 ns", "the bound", 100e-9)
 
 
 def _life(circuit: str, work: str) -> Race:
@@ -345,6 +350,8 @@ if life.PUBLISHED and life.PUBLISHED.exists():
 
 GRID_ROWS = grid_rows(who.TENSORD_ARRAYS, who.SCIPY, who.SCIPY_STACKED)
 MEMORY_ROWS: dict[str, Race | Gauge] = {
+    "oracle": _oracle("What the memory oracle adds to an access", "roomy"),
+    "oracle-spilling": _oracle("The same, once the session has spilled", "spilling"),
     **byte_rows(BYTES, lambda _: who.sdk(), who.GLIBC, who.NUMPY),
     "loop-fill": _replaced_loop("fill"),
     "loop-copy": _replaced_loop("copy"),

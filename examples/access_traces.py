@@ -34,12 +34,16 @@ def uniform(random: Generator, count: int) -> Iterator[int]:
         yield int(random.integers(count))
 
 
+def with_strays(walk: Iterator[int], share: float, random: Generator, count: int) -> Iterator[int]:
+    elsewhere = uniform(random, count)
+    while True:
+        yield next(elsewhere if random.random() < share else walk)
+
+
 def strays(random: Generator, count: int) -> Iterator[int]:
     """A scan, a stride or a chain, with 2% to 10% of random accesses in between."""
     walk = [scan, stride, chain][random.integers(3)](random, count)
-    share, elsewhere = random.uniform(0.02, 0.1), uniform(random, count)
-    while True:
-        yield next(elsewhere if random.random() < share else walk)
+    return with_strays(walk, random.uniform(0.02, 0.1), random, count)
 
 
 def runs(random: Generator, count: int) -> Iterator[int]:
@@ -51,11 +55,15 @@ def runs(random: Generator, count: int) -> Iterator[int]:
 
 
 def lanes(random: Generator, count: int) -> Iterator[int]:
-    """Two to four scans in turns, each around its own part of the tensors."""
+    """Two to four scans in turns, each with its own part of the tensors, step and direction."""
     parts = int(random.integers(2, 5))
     shares = np.cumsum([0, *random.uniform(1, 2, parts)])
     ends = (shares / shares[-1] * count).round().astype(int)
-    walks = [itertools.cycle(range(start, end)) for start, end in itertools.pairwise(ends)]
+    walks = []
+    for part in random.permutation(parts):
+        span, step = range(ends[part], ends[part + 1]), int(random.choice([1, 1, 2, 3]))
+        order = [position for first in range(step) for position in span[first::step]]
+        walks.append(itertools.cycle(order[:: random.choice([1, -1])]))
     return map(next, itertools.cycle(walks))
 
 

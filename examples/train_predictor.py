@@ -6,7 +6,6 @@ the odds of each proposal. It never sees a handle, or which kind of trace it is 
 """
 
 import argparse
-import json
 import subprocess
 import sys
 from pathlib import Path
@@ -97,16 +96,25 @@ def train(model: Predictor, pieces: Lesson, epochs: int) -> None:
         print(f"epoch {number:2}  loss {float(epoch()):.4f}", flush=True)
 
 
+def foreseen(trace: str, path: Path) -> list[float]:
+    """The share of next accesses that the table has right, and two ways to choose among rules."""
+    lesson = lesson_of(trace)
+    proposed, came_true = lesson.proposed[:, ::AHEAD], lesson.came_true[:, ::AHEAD]
+    odds = np.loadtxt(replay(trace, "odds", str(path)).splitlines())[: len(proposed), ::AHEAD]
+    hit_rates = np.zeros(proposed.shape)
+    for now in range(1, len(hit_rates)):
+        hit_rates[now] = 7 / 8 * hit_rates[now - 1] + came_true[now - 1] / 8
+    choices = [np.where(proposed, merit, -np.inf).argmax(1) for merit in (hit_rates, odds)]
+    return [came_true[np.arange(len(came_true)), rule].mean() for rule in (0, *choices)]
+
+
 def examine(path: Path) -> None:
-    print(f"Accesses foreseen, on held-out traces:\n{'':8}  {'table':>6}  {'LSTM':>6}")
+    print("Next accesses foreseen on held-out traces: by the table, by the rule with the best")
+    print(f"recent hit rate, and by the LSTM.\n{'':8}{'table':>8}{'recent':>8}{'LSTM':>8}")
     for walk in TRAINED_ON + NEVER_TRAINED_ON:
-        traces = [make_trace(walk, 100, LENGTH, number, held_out=True) for number in range(4)]
-        shares = [
-            sum(json.loads(replay(trace, "score", predictor))["hits"] for trace in traces)
-            / (len(traces) * LENGTH)
-            for predictor in ("table", str(path))
-        ]
-        print(f"{walk.__name__:8}", *(f"{share:6.1%}" for share in shares), sep="  ")
+        traces = [make_trace(walk, 100, LENGTH, number, held_out=True) for number in range(3)]
+        shares = np.mean([foreseen(trace, path) for trace in traces], axis=0)
+        print(f"{walk.__name__:8}", *(f"{share:8.1%}" for share in shares), sep="")
 
 
 def main() -> None:

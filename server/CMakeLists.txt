@@ -41,7 +41,7 @@ target_link_libraries(tensord_plan PUBLIC tensord_graph absl::flat_hash_set)
 
 add_library(tensord_oracle STATIC
   oracle/history.cc oracle/oracle.cc oracle/pattern.cc oracle/roster.cc oracle/table_predictor.cc
-  oracle/trust.cc)
+  oracle/thrift.cc oracle/trust.cc)
 target_include_directories(tensord_oracle PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(tensord_oracle PUBLIC absl::algorithm_container absl::btree absl::flat_hash_map)
 

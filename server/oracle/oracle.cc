@@ -38,6 +38,7 @@ void Oracle::Forget(Handle handle) {
 void Oracle::EndBatch(Tally& tally) {
   ++batch_;
   if (party_.empty()) return;
+  tally.moved = true;
   Score(tally);
   Remember();
   for (const Handle handle : std::exchange(dying_, {})) Forget(handle);

@@ -29,6 +29,8 @@ struct Tally {
   // The cold reads for which a guess stood, and those that it had right.
   int64_t predictions = 0;
   int64_t hits = 0;
+  // There was a cold read, so the advice is new.
+  bool moved = false;
 };
 
 struct Outlook {

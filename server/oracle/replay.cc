@@ -23,7 +23,7 @@ constexpr std::string_view kUsage = R"(Usage: oracle_replay COMMAND < TRACE
 
 A trace has a line for each batch: 7 reads that handle, -7 releases it, and +7 makes it.
 
-  score table|FILE  The oracle's counts with that predictor, and the seconds that it took
+  score table|FILE  The oracle's counts with that predictor, its last pattern, and its seconds
   slates            For each access: its handle, the cues, and each rule's proposals
   odds FILE         For each access: the network's log-odds for those proposals
 )";
@@ -109,9 +109,11 @@ absl::Status PrintScore(const Trace& trace, const std::string& predictor) {
     advised += oracle.Advice().size();
   }
   const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - start;
-  fmt::print(R"({{"accesses": {}, "predictions": {}, "hits": {}, "advised": {}, "seconds": {}}})"
+  fmt::print(R"({{"accesses": {}, "predictions": {}, "hits": {}, "advised": {}, )"
+             R"("pattern": "{}", "seconds": {}}})"
              "\n",
-             total.accesses, total.predictions, total.hits, advised, taken.count());
+             total.accesses, total.predictions, total.hits, advised,
+             NameOf(oracle.outlook().pattern), taken.count());
   return absl::OkStatus();
 }
 

@@ -15,6 +15,14 @@ int Stride(const History& history) {
   return 0;
 }
 
+// The latest step against the stride, or 0. A walk that runs off the end takes it again.
+int WayBack(const History& history, int stride) {
+  for (int age = 0; age < history.size(); ++age) {
+    if (history.Ago(age).step * stride < 0) return history.Ago(age).step;
+  }
+  return 0;
+}
+
 class TablePredictor final : public Predictor {
  public:
   std::vector<Handle> Predict(const History& history, int count) override {
@@ -25,6 +33,7 @@ class TablePredictor final : public Predictor {
     for (Handle at = history.Ago(0).handle; std::ssize(guesses) < count; at = guesses.back()) {
       std::optional<Handle> next = table_first ? history.SuccessorOf(at) : std::nullopt;
       if (!next) next = history.roster().Walk(at, stride);
+      if (!next) next = history.roster().Walk(at, WayBack(history, stride));
       if (!next) break;
       guesses.push_back(*next);
     }

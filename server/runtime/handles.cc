@@ -71,6 +71,7 @@ class HandleTable::Renamer {
     for (int op = 0; op < std::ssize(batch.ops); ++op) {
       if (status = RenameOp(batch.ops[op]); !status.ok()) return Blame(batch, op, status)->status;
     }
+    scope_.named_by_ops = scope_.names.size();
     for (Batch::Output& output : batch.outputs) Use(output.handle);
     if (status = Release(batch.release); !status.ok()) return status;
     return std::move(scope_);

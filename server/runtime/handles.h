@@ -38,6 +38,8 @@ struct Scope {
   void DropCells();
 
   std::vector<Name> names;
+  // Those after so many are only read back or described.
+  size_t named_by_ops = 0;
   // It releases something that it reads, and so may want to overwrite that.
   bool consumes = false;
   bool uses_programs = false;

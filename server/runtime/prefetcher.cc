@@ -13,10 +13,11 @@ namespace {
 using Happening = oracle::Event::Kind;
 
 // While nothing has spilled there is no hurry, so the analysis waits for this many events.
-constexpr size_t kLazyJournal = 2048;
+constexpr size_t kLazyJournal = 8000;
 // An analysis that is this far behind misses reads.
 constexpr size_t kFullJournal = 1 << 18;
-constexpr size_t kFreshJournal = 64;
+// Two cache lines.
+constexpr size_t kEventsAhead = 8;
 constexpr size_t kMaxErrands = 256;
 // Polling outlasts the pauses of a loop. After a longer one, waking a thread costs nothing much.
 constexpr auto kLinger = std::chrono::milliseconds(10);
@@ -31,7 +32,8 @@ bool Prefetcher::Record(const Batch& batch, const Scope& scope, const kernels::F
   const std::lock_guard lock(journal_mutex_);
   auto& [events, holds] = journal_;
   const size_t before = events.size();
-  for (const auto& [handle, kind, cell] : scope.names) {
+  // Reading a tensor back needs no load, so it is no access.
+  for (const auto& [handle, kind, cell] : std::span(scope.names).first(scope.named_by_ops)) {
     if (kind == Scope::Name::Kind::kKept && cell->program == nullptr) {
       events.push_back({Happening::kBirth, handle});
     } else if (kind == Scope::Name::Kind::kImported && before < kFullJournal) {
@@ -41,6 +43,8 @@ bool Prefetcher::Record(const Batch& batch, const Scope& scope, const kernels::F
   for (const Handle handle : batch.release) events.push_back({Happening::kDeath, handle});
   if (events.size() == before) return false;
   events.push_back({Happening::kEndOfBatch});
+  // The next batch would otherwise wait for its cache line.
+  __builtin_prefetch(events.data() + std::min(events.size() + kEventsAhead, events.capacity()), 1);
   if (has_spilled_ && !behind.passed()) holds.push_back({before, behind});
   return StartsPolling();
 }
@@ -84,26 +88,26 @@ oracle::Outlook Prefetcher::Consult() {
 bool Prefetcher::CatchUp() {
   const bool has_news = has_news_.load(std::memory_order_relaxed);
   if (has_news) {
-    auto [events, holds] = TakeJournal();
+    TakeJournal();
+    auto& [events, holds] = taken_;
     Journal::Hold last = {0};
     for (Journal::Hold& hold : holds) {
       Digest(std::span(events).first(hold.position).subspan(last.position), last.until);
       last = std::move(hold);
     }
     Digest(std::span(events).subspan(last.position), last.until);
+    events.clear();
+    holds.clear();
+    if (events.capacity() > 2 * kLazyJournal) taken_ = {};
   }
   RunErrand();
   return has_news;
 }
 
-// Leaves one with room, so that a request need not allocate.
-Prefetcher::Journal Prefetcher::TakeJournal() {
-  Journal fresh;
-  fresh.events.reserve(kFreshJournal);
-  fresh.holds.reserve(1);
+void Prefetcher::TakeJournal() {
   const std::lock_guard lock(journal_mutex_);
   has_news_.store(false, std::memory_order_relaxed);
-  return std::exchange(journal_, std::move(fresh));
+  std::swap(journal_, taken_);
 }
 
 void Prefetcher::Digest(std::span<const oracle::Event> events, kernels::Fence after) {
@@ -112,7 +116,8 @@ void Prefetcher::Digest(std::span<const oracle::Event> events, kernels::Fence af
   account_.Add(Counter::kOracleAccesses, tally.accesses);
   account_.Add(Counter::kOraclePredictions, tally.predictions);
   account_.Add(Counter::kOracleHits, tally.hits);
-  if (!HasSpilled() || errands_.size() == kMaxErrands) return;
+  // Old advice would be loaded again each time that a batch had pushed it out.
+  if (!tally.moved || !HasSpilled() || errands_.size() == kMaxErrands) return;
   std::vector<Handle> advice = oracle_.Advice();
   if (!advice.empty()) errands_.push_back({std::move(after), std::move(advice)});
 }
@@ -121,7 +126,8 @@ void Prefetcher::RunErrand() {
   const auto due = std::find_if(errands_.rbegin(), errands_.rend(),
                                 [](const Errand& errand) { return errand.after.passed(); });
   if (due == errands_.rend()) return;
-  const Pause pause = Prefetch(due->advice);
+  due->allowed = due->allowed || thrift_.Allows(account_.Get(Counter::kWastedPrefetches));
+  const Pause pause = due->allowed ? Prefetch(due->advice) : std::nullopt;
   if (pause) due->after = *pause;
   errands_.erase(errands_.begin(), (pause ? std::next(due) : due).base());
 }
@@ -135,7 +141,9 @@ Pause Prefetcher::Prefetch(std::span<const Handle> advice) {
     Residency& residency = *buffer->residency();
     const int64_t share = residency.pool().limit_bytes() / (bytes == 0 ? 2 : 4);
     if (bytes += buffer->bytes(); bytes > share) break;
+    const bool was_spilled = buffer->is_spilled();
     if (Pause pause = residency.Guess(*buffer)) return pause;
+    if (was_spilled && !buffer->is_spilled()) thrift_.CountLoad();
   }
   return std::nullopt;
 }

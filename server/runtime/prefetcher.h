@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "server/oracle/oracle.h"
+#include "server/oracle/thrift.h"
 #include "server/runtime/account.h"
 #include "server/runtime/handles.h"
 
@@ -51,6 +52,8 @@ class Prefetcher {
   struct Errand {
     kernels::Fence after;
     std::vector<Handle> advice;
+    // Thrift is asked once, however often the errand pauses.
+    bool allowed = false;
   };
 
   bool HasSpilled();
@@ -58,7 +61,7 @@ class Prefetcher {
   bool StartsPolling();
   // The rest want the lock of the analysis.
   bool CatchUp();
-  Journal TakeJournal();
+  void TakeJournal();
   void Digest(std::span<const oracle::Event> events, kernels::Fence after);
   void RunErrand();
   Pause Prefetch(std::span<const Handle> advice);
@@ -75,7 +78,10 @@ class Prefetcher {
   std::atomic<bool> has_news_ = false;
 
   alignas(64) std::mutex analysis_mutex_;
+  // The two journals trade places, so that a request neither allocates nor touches a fresh page.
+  Journal taken_;
   oracle::Oracle oracle_;
+  oracle::Thrift thrift_;
   Clock::time_point last_news_;
   // A later one that is due outdates the earlier.
   std::vector<Errand> errands_;

@@ -7,6 +7,8 @@
 #include <numeric>
 #include <random>
 
+#include "server/oracle/thrift.h"
+
 namespace tensord::oracle {
 namespace {
 
@@ -95,6 +97,17 @@ TEST(Oracle, AdvisesTheNextFewInOrderAcrossTheWrap) {
   client.Scan(0, 30 + 28);
   const Handles& list = client.list;
   EXPECT_EQ(client.oracle.Advice(), (Handles{list[28], list[29], list[0], list[1]}));
+}
+
+TEST(Oracle, AStrideStartsOverAsItLastDid) {
+  Oracle oracle(MakeTablePredictor());
+  for (Handle handle = 1; handle <= 100; ++handle) {
+    oracle.Digest(std::array{Event{Kind::kBirth, handle}, Event{Kind::kEndOfBatch}});
+  }
+  for (Handle i = 0; i < 28; ++i) {
+    oracle.Digest(std::array{Event{Kind::kRead, 1 + 7 * i % 100}, Event{Kind::kEndOfBatch}});
+  }
+  EXPECT_EQ(oracle.Advice(), (Handles{97, 4, 11, 18}));
 }
 
 TEST(Oracle, NeverAdvisesATensorThatIsGone) {
@@ -210,6 +223,22 @@ TEST(Trust, RestsLongerEachTimeItIsMisledUntilALongRun) {
   EXPECT_EQ(hits_to_recover(), 16);
   EXPECT_EQ(hits_to_recover(), 32);
   EXPECT_EQ(hits_to_recover(), 8);
+}
+
+TEST(Thrift, RestsLongerWhileLoadsAreWastedAndForgivesAtOnce) {
+  Thrift thrift;
+  int64_t wasted = 0;
+  const auto rest_after_wasting = [&](int of_32) {
+    for (int i = 0; i < 32; ++i) thrift.CountLoad();
+    wasted += of_32;
+    int rest = 0;
+    while (!thrift.Allows(wasted)) ++rest;
+    return rest;
+  };
+  EXPECT_EQ(rest_after_wasting(16), 0);
+  for (const int rest : {16, 64, 256, 1024, 1024}) EXPECT_EQ(rest_after_wasting(17), rest);
+  EXPECT_EQ(rest_after_wasting(0), 0);
+  EXPECT_EQ(rest_after_wasting(32), 16);
 }
 
 // Positions in a list, for one round.

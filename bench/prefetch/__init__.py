@@ -1,0 +1,1 @@
+"""The memory oracle's predictors, compared on the same traces."""
