@@ -37,6 +37,7 @@ add_library(tensord_client STATIC
   cpp/logic/rules.cc
   cpp/loops.cc
   cpp/lost_work.cc
+  cpp/names.cc
   cpp/nn.cc
   cpp/optim.cc
   cpp/outage.cc
@@ -74,6 +75,8 @@ add_executable(tensorctl
   cli/bindings.cc
   cli/inspect.cc
   cli/main.cc
+  cli/names.cc
+  cli/results.cc
   cli/run.cc
   cli/script.cc
   cli/signals.cc

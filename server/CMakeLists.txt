@@ -1,4 +1,4 @@
-# Dependencies run one way: app -> rpc -> runtime -> {ops, plan} -> graph -> ir.
+# Dependencies run one way: app -> rpc -> names -> runtime -> {ops, plan} -> graph -> ir.
 
 add_library(tensord_graph STATIC
   graph/complex.cc graph/compute.cc graph/error.cc graph/graph.cc graph/literal.cc graph/locate.cc
@@ -64,9 +64,17 @@ add_library(tensord_runtime STATIC
   runtime/seats.cc runtime/strand.cc runtime/transfer.cc runtime/verdicts.cc
   runtime/buffer.cc runtime/eviction.cc runtime/lookahead.cc runtime/mover.cc runtime/provision.cc
   runtime/queues.cc runtime/residency.cc runtime/step_run.cc runtime/excerpt.cc
-  runtime/circumstances.cc runtime/fallback_log.cc runtime/poller.cc runtime/prefetcher.cc)
+  runtime/circumstances.cc runtime/bundle.cc runtime/pinning.cc
+  runtime/fallback_log.cc runtime/poller.cc runtime/prefetcher.cc)
 target_link_libraries(tensord_runtime PUBLIC tensord_ops tensord_oracle tensord_plan tensord_device absl::btree
   PRIVATE spdlog::spdlog)
+
+add_library(tensord_names STATIC
+  names/label.cc names/persistence.cc names/registry.cc names/shelf.cc names/state_directory.cc
+  names/state_file.cc names/version.cc)
+target_link_libraries(tensord_names
+  PUBLIC tensord_runtime
+  PRIVATE nlohmann_json::nlohmann_json OpenSSL::Crypto spdlog::spdlog)
 
 add_subdirectory(rpc)
 

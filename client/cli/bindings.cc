@@ -64,13 +64,12 @@ TensorType ParseType(const std::string& text) {
       fmt::format("{:?} is neither a file nor a type such as float32[4,8]: {}", text, why));
 }
 
-Sink ParseSink(const std::string& text) {
-  const size_t equals = text.find('=');
-  Sink sink = {.name = text.substr(0, equals)};
-  if (equals == std::string::npos) return sink;
-  const auto [path, key] = SplitKey(ExpandHome(text.substr(equals + 1)), IsWritable);
+// `typed` is how a message shows it.
+Sink SinkTo(const std::string& name, const std::string& file, const std::string& typed) {
+  Sink sink = {.name = name};
+  const auto [path, key] = SplitKey(ExpandHome(file), IsWritable);
   const auto fail = [&](std::string_view why) {
-    throw UsageError(fmt::format("--out {:?}: {}", text, why));
+    throw UsageError(fmt::format("{}: {}", typed, why));
   };
   if (!IsWritable(path)) fail("the file's name must end in .npy or .safetensors");
   if (IsNpy(path) && !key.empty()) fail("a .npy file has no keys");
@@ -79,6 +78,12 @@ Sink ParseSink(const std::string& text) {
   sink.path = path;
   if (!IsNpy(path)) sink.key = key.empty() ? sink.name : key;
   return sink;
+}
+
+Sink ParseSink(const std::string& text) {
+  const size_t equals = text.find('=');
+  if (equals == std::string::npos) return {text};
+  return SinkTo(text.substr(0, equals), text.substr(equals + 1), fmt::format("--out {:?}", text));
 }
 
 // The same for every spelling of one file.
@@ -91,31 +96,47 @@ Source Source::Parse(const std::string& text) {
   if (equals == std::string::npos || equals == 0 || equals + 1 == text.size()) {
     throw UsageError(fmt::format("--in takes NAME=FILE, but got {:?}", text));
   }
-  Source source = {.name = text.substr(0, equals)};
-  const auto [path, key] = SplitKey(ExpandHome(text.substr(equals + 1)), Exists);
+  const std::string name = text.substr(0, equals);
+  const std::string file = text.substr(equals + 1);
+  const std::string path = SplitKey(ExpandHome(file), Exists).first;
   if (!Exists(path) && path.ends_with(']') && path.find('[') != std::string::npos) {
-    source.type = ParseType(path);
-    return source;
+    return {name, ParseType(path)};
   }
+  return Open(name, file);
+}
+
+Source Source::Open(const std::string& name, const std::string& file) {
+  Source source = {.name = name};
+  const auto [path, key] = SplitKey(ExpandHome(file), Exists);
   source.file.emplace(path);
   source.key = key.empty() && source.file->names().size() > 1 ? source.name : key;
   source.type = source.file->type(source.key);
   return source;
 }
 
+Sink Sink::To(const std::string& name, const std::string& file) {
+  return SinkTo(name, file, fmt::format("{:?}", file));
+}
+
 std::vector<Sink> Sink::Parse(const std::vector<std::string>& texts) {
   std::vector<Sink> sinks;
+  sinks.reserve(texts.size());
+  for (const std::string& text : texts) sinks.push_back(ParseSink(text));
+  RequireDistinct(sinks, texts);
+  return sinks;
+}
+
+void Sink::RequireDistinct(const std::vector<Sink>& sinks, const std::vector<std::string>& texts) {
   std::set<std::pair<fs::path, std::string>> taken;
-  for (const std::string& text : texts) {
-    const Sink& sink = sinks.emplace_back(ParseSink(text));
+  for (size_t i = 0; i < sinks.size(); ++i) {
+    const Sink& sink = sinks[i];
     if (!sink.path.empty() && !taken.emplace(Identity(sink.path), sink.key).second) {
       throw UsageError(fmt::format(
           "--out {:?} would overwrite another --out; only a safetensors file holds several, "
           "under different keys",
-          text));
+          texts[i]));
     }
   }
-  return sinks;
 }
 
 void WriteFiles(const std::vector<Sink>& sinks, const NamedArrays& results) {

@@ -31,6 +31,15 @@ struct BatchOptions {
   bool graphviz = false;
 };
 
+struct NameOptions {
+  std::string name;
+  std::string owner;
+  // Each is FILE or FILE:KEY.
+  std::vector<std::string> inputs;
+  std::vector<std::string> outputs;
+  PublishOptions publish;
+};
+
 void ShowInfo(const Options& options);
 // All of them, if the name is empty.
 void ShowOps(const Options& options, const std::string& name);
@@ -40,5 +49,11 @@ void MakeToken(const Options& options, const std::string& path);
 
 void Explain(const Options& options, const BatchOptions& batch);
 void Run(const Options& options, const BatchOptions& batch);
+
+void ListNames(const Options& options);
+void PutName(const Options& options, const SessionOptions& settings, const NameOptions& named);
+void GetName(const Options& options, const SessionOptions& settings, const NameOptions& named);
+void CallName(const Options& options, const SessionOptions& settings, const NameOptions& named);
+void RemoveName(const Options& options, const std::string& name);
 
 }  // namespace tensord::cli

@@ -88,9 +88,47 @@ void AddBatchOptions(CLI::App& command, BatchOptions& batch) {
                    "Run every primitive as its own kernel");
 }
 
+template <typename AddCommand>
+void AddNameCommands(AddCommand add_command, const Options& options, SessionOptions& session,
+                     NameOptions& named) {
+  const auto add_named = [&](const char* name, const char* help, std::function<void()> action) {
+    CLI::App* command = add_command(name, help, std::move(action));
+    command->add_option("NAME", named.name, "Any text")->required()->type_name("");
+    return command;
+  };
+  add_command("ls", "List your published names, and all shared ones", [&] { ListNames(options); });
+  CLI::App* put =
+      add_named("put", "Publish a tensor from a file", [&] { PutName(options, session, named); });
+  put->add_option("FILE[:KEY]", named.inputs, "A .npy or safetensors file")
+      ->required()
+      ->expected(1)
+      ->type_name("");
+  put->add_flag("--persist", named.publish.persist, "Keep it on the daemon's disk too");
+  put->add_flag("--shared", named.publish.shared, "Let other tenants look it up");
+  put->add_flag("--pin", named.publish.pin, "Keep it on its GPU, however full that is");
+  put->add_option("--device", session.device, "Such as auto, cuda:1 or cpu")->type_name("NAME");
+  CLI::App* get = add_named("get", "Save or print a published tensor",
+                            [&] { GetName(options, session, named); });
+  get->add_option("FILE[:KEY]", named.outputs, "A .npy or safetensors file")
+      ->expected(1)
+      ->type_name("");
+  CLI::App* call = add_named("call", "Call a published program on files",
+                             [&] { CallName(options, session, named); });
+  call->add_option("FILE[:KEY]", named.inputs, "Its arguments, in order")->type_name("");
+  call->add_option("--out", named.outputs, "Saves the next result, in place of printing it")
+      ->type_name("FILE[:KEY]")
+      ->allow_extra_args(false);
+  for (CLI::App* reader : {get, call}) {
+    reader->add_option("--owner", named.owner, "Another tenant, which shares it")
+        ->type_name("TENANT");
+  }
+  add_named("rm", "Delete a published name", [&] { RemoveName(options, named.name); });
+}
+
 int Main(int argc, char** argv) {
   Options options;
   BatchOptions batch;
+  NameOptions named;
   std::string op_name;
   std::string token_path;
 
@@ -117,6 +155,7 @@ int Main(int argc, char** argv) {
   explain->footer("An input may also be a type alone, as in --in 'x=float32[4,8]'.");
   AddBatchOptions(*add_command("run", "Run a batch over files", [&] { Run(options, batch); }),
                   batch);
+  AddNameCommands(add_command, options, batch.session, named);
   CLI::App* token = add_command("token", "Make a token, and its line for the daemon's config",
                                 [&] { MakeToken(options, token_path); });
   token->add_option("--out", token_path, "Write the token to this new file")->type_name("FILE");

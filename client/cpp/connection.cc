@@ -56,7 +56,8 @@ std::chrono::system_clock::time_point ToSystemTime(Deadline deadline) {
 }
 
 std::string MethodPath(std::string_view method) {
-  return fmt::format("/tensord.v1.TensorService/{}", method);
+  const bool has_service = method.find('/') != std::string_view::npos;
+  return fmt::format("/tensord.v1.{}{}", has_service ? "" : "TensorService/", method);
 }
 
 bool IsDrain(const grpc::Status& status) {

@@ -28,7 +28,7 @@ Deadline After(std::optional<std::chrono::milliseconds> timeout);
 // On the clock that gRPC takes.
 std::chrono::system_clock::time_point ToSystemTime(Deadline deadline);
 
-// Such as "/tensord.v1.TensorService/GetInfo".
+// Such as "/tensord.v1.TensorService/GetInfo". Another service's method is "NameService/Lookup".
 std::string MethodPath(std::string_view method);
 
 bool IsDrain(const grpc::Status& status);

@@ -7,6 +7,7 @@
 
 #include <cstdio>
 #include <cstdlib>
+#include <optional>
 #include <thread>
 
 #include "absl/strings/match.h"
@@ -18,6 +19,7 @@
 #include "server/app/unix_socket.h"
 #include "server/graph/error.h"
 #include "server/oracle/lstm.h"
+#include "server/rpc/program_codec.h"
 #include "server/rpc/server.h"
 
 #ifdef __SANITIZE_ADDRESS__
@@ -44,11 +46,12 @@ absl::StatusOr<oracle::PredictorFactory> ChoosePredictor(const std::string& name
 }
 
 absl::StatusOr<std::unique_ptr<rpc::Server>> Listen(const Config& config, runtime::Runtime& runtime,
+                                                    names::Registry& names,
                                                     const rpc::Server::Options& options) {
-  if (!config.listen.is_socket()) return rpc::Server::Start(runtime, options);
+  if (!config.listen.is_socket()) return rpc::Server::Start(runtime, names, options);
   absl::StatusOr<std::unique_ptr<rpc::Server>> server;
   absl::Status status = ListenOnSocket(config.listen.socket, config.socket_mode, [&] {
-    server = rpc::Server::Start(runtime, options);
+    server = rpc::Server::Start(runtime, names, options);
     return server.status();
   });
   if (!status.ok()) return status;
@@ -107,6 +110,13 @@ absl::Status Serve(const Config& config, const Backends& backends) {
   const auto predictor = ChoosePredictor(config.predictor);
   if (!predictor.ok()) return predictor.status();
 
+  std::optional<names::StateDirectory> state;
+  if (!config.state_dir.empty()) {
+    auto opened = names::StateDirectory::Open(config.state_dir);
+    if (!opened.ok()) return opened.status();
+    state.emplace(*std::move(opened));
+  }
+
   auto workers =
       std::make_unique<kernels::ThreadPool>(config.threads > 0 ? config.threads : UsableCores());
   auto hardware = OpenDevices(config, backends, *workers);
@@ -114,10 +124,12 @@ absl::Status Serve(const Config& config, const Backends& backends) {
   runtime::Runtime runtime({config.lease, config.max_sessions, *predictor}, std::move(workers),
                            *std::move(hardware));
   OwnToken token;
-  options.grants = EnrolTenants(config, token, runtime);
+  names::Registry names(runtime, std::move(state), rpc::WireProgramCodec());
+  options.grants = EnrolTenants(config, token, runtime, names);
+  names.Settle();
   const runtime::Machine& machine = runtime.machine();
   machine.lost().Then(AskToStop);
-  const auto started = Listen(config, runtime, options);
+  const auto started = Listen(config, runtime, names, options);
   if (!started.ok()) return started.status();
   rpc::Server& server = **started;
   const Address bound = {config.listen.host, server.port(), config.listen.socket};
@@ -130,7 +142,7 @@ absl::Status Serve(const Config& config, const Backends& backends) {
   std::fflush(stdout);
 
   while (AwaitRequest(config.exit_with_stdin) == Request::kReload) {
-    Reload(config, token, runtime, server);
+    Reload(config, token, runtime, names, server);
   }
   const bool drained = machine.lost().passed() ? AnnounceLoss(server, machine.lost().status())
                                                : Drain(server, config.drain);

@@ -196,7 +196,7 @@ constexpr Setting kSettings[] = {
      Duration<&Config::lease, 1>},
     {"drain", "TIME", "25s", "How long running work may take after SIGTERM",
      Duration<&Config::drain, 0>},
-    {"state-dir", "DIR", "", "The daemon's own files; a token that it makes goes to DIR/token too",
+    {"state-dir", "DIR", "", "The daemon's own files: persistent names, and a token that it makes",
      Text<&Config::state_dir>},
     {"kernel-cache", "DIR", "",
      "Where compiled GPU kernels are kept, or off; by default in the state directory or ~/.cache",

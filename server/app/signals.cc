@@ -34,6 +34,8 @@ void CatchSignals() {
   std::signal(SIGINT, OnStopSignal);
   std::signal(SIGHUP, OnReloadSignal);
   std::signal(SIGPIPE, SIG_IGN);
+  // A limit on the size of files then fails the write, as a full disk does.
+  std::signal(SIGXFSZ, SIG_IGN);
 }
 
 void AskToStop() { eventfd_write(stop_event, 1); }

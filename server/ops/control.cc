@@ -58,7 +58,9 @@ std::shared_ptr<const graph::Subgraph> Trace(graph::Graph& graph, const Program&
 std::shared_ptr<const graph::Subgraph> Recall(TraceCache& traces, graph::Graph& graph,
                                               const Program& program, const Values& arguments) {
   ir::KeyWriter writer;
-  writer.Add(program.identity(), graph.target.device);
+  // Sessions with other settings may share a published program.
+  writer.Add(program.identity(), graph.target.device, graph.settings.tf32,
+             graph.settings.automatic);
   for (const Value argument : arguments) {
     writer.Add(argument.dtype());
     writer.AddList(argument.shape());

@@ -36,6 +36,9 @@ class Program {
   // The programs that it names have been looked up. A flaw in it is kept for those who use it.
   explicit Program(Text text);
 
+  // Its operands and results are positions in a list of the parameters and then all ops' results.
+  const Text& text() const { return text_; }
+  const absl::Status& flaw() const { return flaw_; }
   // No other program ever has it.
   uint64_t identity() const { return identity_; }
   // Whether it holds a random op with no seed.
@@ -59,7 +62,6 @@ class Program {
   absl::Status Add(size_t position, graph::Graph& graph, const Surroundings& surroundings,
                    graph::Values& values) const;
 
-  // Its handles have become positions in a list of the parameters and then all results.
   Text text_;
   const uint64_t identity_;
   std::vector<const RegisteredOp*> ops_;

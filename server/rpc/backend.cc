@@ -6,9 +6,16 @@
 
 namespace tensord::rpc {
 
-absl::StatusOr<runtime::Batch> Backend::Decode(const v1::Batch& batch, Elements elements) const {
+absl::StatusOr<runtime::Batch> Backend::Decode(const v1::Batch& batch, Elements elements,
+                                               const runtime::Tenant& tenant) const {
   auto decoded = rpc::Decode(batch, elements);
-  if (decoded.ok() && !optimize) decoded->optimize = false;
+  if (!decoded.ok()) return decoded;
+  if (!optimize) decoded->optimize = false;
+  for (const v1::NameLookup& lookup : batch.lookups()) {
+    const auto version = names.Find(tenant, lookup.owner(), lookup.name());
+    decoded->lookups.push_back(
+        {lookup.handle(), version.ok() ? (*version)->bundle : version.status()});
+  }
   return decoded;
 }
 
@@ -28,7 +35,7 @@ void Backend::Execute(runtime::Session& session, const v1::Batch& batch, v1::Bat
     Encode(*std::move(outcome), as_values, result);
     done(absl::OkStatus());
   };
-  auto decoded = Decode(batch, Elements::kRequired);
+  auto decoded = Decode(batch, Elements::kRequired, session.tenant());
   if (!decoded.ok()) return finish(decoded.status());
   session.Execute(*std::move(decoded), std::move(finish), std::move(sender));
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "server/names/registry.h"
 #include "server/rpc/decode.h"
 #include "server/rpc/gate.h"
 #include "server/rpc/metrics.h"
@@ -10,7 +11,9 @@ namespace tensord::rpc {
 
 // What the calls share. It outlives them all.
 struct Backend {
-  absl::StatusOr<runtime::Batch> Decode(const v1::Batch& batch, Elements elements) const;
+  // Its names mean what they do to `tenant`.
+  absl::StatusOr<runtime::Batch> Decode(const v1::Batch& batch, Elements elements,
+                                        const runtime::Tenant& tenant) const;
 
   // Runs a batch and counts it. `result` is filled before `done` is called; an error means that the
   // batch was refused whole. `batch` is not needed once this returns.
@@ -18,6 +21,7 @@ struct Backend {
                runtime::Done<absl::Status> done, runtime::Sender sender) const;
 
   runtime::Runtime& runtime;
+  names::Registry& names;
   Gate& gate;
   Metrics& metrics;
   bool optimize;

@@ -150,6 +150,8 @@ absl::StatusOr<Batch> Decode(const v1::Batch& batch, Elements elements) {
   absl::Status status = CheckLimit(batch.ops_size(), runtime::kMaxOpsPerBatch, "ops in a batch");
   status.Update(CheckLimit(batch.inputs_size(), runtime::kMaxOpsPerBatch, "inputs in a batch"));
   status.Update(CheckLimit(batch.programs_size(), runtime::kMaxOpsPerBatch, "programs in a batch"));
+  status.Update(
+      CheckLimit(batch.lookups_size(), runtime::kMaxLookupsPerBatch, "lookups in a batch"));
   status.Update(CheckLimit(batch.fetch_size() + batch.describe_size(), runtime::kMaxOutputsPerBatch,
                            "outputs in a batch"));
   if (!status.ok()) return status;

@@ -12,7 +12,7 @@ absl::StatusOr<ir::TensorType> Decode(const v1::TensorType& type);
 runtime::Batch::Op Decode(const v1::Op& op);
 
 enum class Elements : uint8_t { kRequired, kIgnored };
-// Fails only if the batch is too large to look at.
+// All but its lookups. Fails only if the batch is too large to look at.
 absl::StatusOr<runtime::Batch> Decode(const v1::Batch& batch, Elements elements);
 
 }  // namespace tensord::rpc

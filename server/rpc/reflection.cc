@@ -11,6 +11,7 @@
 #include "server/rpc/service.h"
 #include "standard/health.pb.h"
 #include "standard/reflection.pb.h"
+#include "tensord/v1/names.pb.h"
 #include "tensord/v1/service.pb.h"
 
 namespace tensord::rpc {
@@ -43,6 +44,7 @@ void SendFile(const FileDescriptor* file, reflection::Response& response) {
 
 reflection::Response Answer(const reflection::Request& request) {
   const std::array served = {v1::ExecuteRequest::descriptor()->file(),
+                             v1::PublishRequest::descriptor()->file(),
                              grpc::health::v1::HealthCheckRequest::descriptor()->file()};
   const auto& pool = *google::protobuf::DescriptorPool::generated_pool();
   reflection::Response response;

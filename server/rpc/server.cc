@@ -35,10 +35,11 @@ void Configure(grpc::ServerBuilder& builder) {
 
 class GrpcServer final : public Server {
  public:
-  GrpcServer(runtime::Runtime& runtime, const Options& options)
+  GrpcServer(runtime::Runtime& runtime, names::Registry& names, const Options& options)
       : metrics_(runtime),
-        backend_{runtime, gate_, metrics_, options.optimize},
+        backend_{runtime, names, gate_, metrics_, options.optimize},
         service_(CreateTensorService(backend_)),
+        name_service_(CreateNameService(backend_)),
         reflection_(CreateReflectionService(gate_)) {}
 
   absl::Status Listen(const Options& options) {
@@ -54,6 +55,7 @@ class GrpcServer final : public Server {
     builder.AddListeningPort(options.address, tls_ ? tls_ : grpc::InsecureServerCredentials(),
                              &port_);
     builder.RegisterService(service_.get());
+    builder.RegisterService(name_service_.get());
     builder.RegisterCallbackGenericService(reflection_.get());
     server_ = builder.BuildAndStart();
     if (server_ == nullptr) {
@@ -87,6 +89,7 @@ class GrpcServer final : public Server {
   Metrics metrics_;
   Backend backend_;
   std::unique_ptr<grpc::Service> service_;
+  std::unique_ptr<grpc::Service> name_service_;
   std::unique_ptr<grpc::CallbackGenericService> reflection_;
   std::shared_ptr<TlsCredentials> tls_;
   std::unique_ptr<grpc::Server> server_;
@@ -97,8 +100,9 @@ class GrpcServer final : public Server {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Server>> Server::Start(runtime::Runtime& runtime,
+                                                      names::Registry& names,
                                                       const Options& options) {
-  auto server = std::make_unique<GrpcServer>(runtime, options);
+  auto server = std::make_unique<GrpcServer>(runtime, names, options);
   if (absl::Status status = server->Listen(options); !status.ok()) return status;
   return server;
 }

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "server/names/registry.h"
 #include "server/rpc/access.h"
 #include "server/runtime/runtime.h"
 
@@ -23,8 +24,9 @@ class Server {
     bool optimize = true;
   };
 
-  // The runtime must outlive the server.
+  // The runtime and the names must outlive the server.
   static absl::StatusOr<std::unique_ptr<Server>> Start(runtime::Runtime& runtime,
+                                                       names::Registry& names,
                                                        const Options& options);
   virtual ~Server() = default;
 

@@ -140,7 +140,7 @@ class TensorService final : public ServiceBase {
   void Answer(const v1::ExplainRequest& request, Call<v1::ExplainResponse>& call) {
     runtime::Session* session = call.Join(runtime_, request.session());
     if (session == nullptr) return;
-    auto batch = backend_.Decode(request.batch(), Elements::kIgnored);
+    auto batch = backend_.Decode(request.batch(), Elements::kIgnored, session->tenant());
     if (!batch.ok()) return call.End(batch.status());
     session->Explain(*std::move(batch), [&call](auto explanation) {
       if (explanation.ok()) {

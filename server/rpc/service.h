@@ -11,6 +11,7 @@ namespace tensord::rpc {
 inline constexpr int kMaxMessageBytes = 32 << 20;
 
 std::unique_ptr<grpc::Service> CreateTensorService(const Backend& backend);
+std::unique_ptr<grpc::Service> CreateNameService(const Backend& backend);
 
 // Takes every call that no other service does: answers reflection, and refuses the rest.
 std::unique_ptr<grpc::CallbackGenericService> CreateReflectionService(Gate& gate);

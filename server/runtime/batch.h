@@ -10,6 +10,7 @@
 
 #include "absl/status/status.h"
 #include "server/ops/program.h"
+#include "server/runtime/bundle.h"
 #include "server/runtime/tensor.h"
 
 namespace tensord::runtime {
@@ -31,6 +32,11 @@ struct Batch {
     ops::Program::Text text;
   };
 
+  struct Lookup {
+    Handle handle = 0;
+    absl::StatusOr<BundlePtr> found;
+  };
+
   enum class Want : uint8_t {
     kType,
     kElements,  // As bytes, if they fit in kMaxFetchBytes; otherwise as kType.
@@ -47,6 +53,7 @@ struct Batch {
   uint64_t sequence = 0;
   // With none, it waits for nothing but what it reads.
   std::optional<uint32_t> stream = 0;
+  std::vector<Lookup> lookups;
   std::vector<Program> programs;
   std::vector<Input> inputs;
   std::vector<Op> ops;

@@ -1,5 +1,6 @@
 #include "server/runtime/buffer.h"
 
+#include <mutex>
 #include <utility>
 
 #include "server/runtime/residency.h"
@@ -8,8 +9,8 @@ namespace tensord::runtime {
 
 Buffer::Buffer(Replica replica, int64_t bytes, std::shared_ptr<Account> owner, const Origin& origin)
     : bytes_(bytes),
-      owner_(std::move(owner)),
       residency_(origin.residency),
+      owner_(std::move(owner)),
       spilled_(origin.is_spilled),
       blank_(origin.is_blank) {
   owner_->Add(Counter::kAllocations);
@@ -25,6 +26,15 @@ Buffer::Buffer(Replica replica, int64_t bytes, std::shared_ptr<Account> owner, c
 Buffer::~Buffer() {
   if (residency_ != nullptr) residency_->Forget(*this);
   owner_->Add(Counter::kLiveBytes, -bytes_);
+}
+
+void Buffer::ChargeTo(std::shared_ptr<Account> account) {
+  if (account == owner_) return;
+  owner_->Add(Counter::kLiveBytes, -bytes_);
+  account->Add(Counter::kLiveBytes, bytes_);
+  std::unique_lock<std::mutex> lock;
+  if (residency_ != nullptr) lock = std::unique_lock(residency_->mutex_);
+  owner_.swap(account);
 }
 
 Buffer::Whereabouts Buffer::whereabouts() const {

@@ -49,6 +49,9 @@ class Buffer {
   int64_t bytes() const { return bytes_; }
   Residency* residency() const { return residency_; }
 
+  // It has been published, so nothing may overwrite it.
+  bool is_frozen() const { return frozen_; }
+
   // These may be out of date as soon as they return. A replica that is on its way counts.
   Whereabouts whereabouts() const;
   bool is_away() const { return place_ == Place::kAway; }
@@ -66,17 +69,32 @@ class Buffer {
   std::atomic<int64_t> excerpt_credit = 0;
 
  private:
+  friend class BufferClaim;
   friend class Residency;
+
+  using Accounts = std::list<std::shared_ptr<Account>>;
+  // Who may be charged for it. The oldest come first.
+  struct Claims {
+    std::shared_ptr<Account> maker;
+    Accounts publishers = {};
+    Accounts readers = {};
+  };
 
   // On the accelerator, it is either staying, or leaving as soon as its room is wanted.
   enum class Place : uint8_t { kAway, kStaying, kLeaving };
 
+  // Whatever the account's quota. One call at a time.
+  void ChargeTo(std::shared_ptr<Account> account);
+
   const int64_t bytes_;
-  const std::shared_ptr<Account> owner_;
   Residency* const residency_;
   std::atomic<Appointment> next_;
+  std::atomic<bool> frozen_ = false;
+  std::unique_ptr<Claims> claims_;
 
   // With a residency, the rest change only under its lock.
+  std::shared_ptr<Account> owner_;
+  int pins_ = 0;
   Replica host_;
   Replica device_;
   std::atomic<Place> place_ = Place::kAway;
@@ -91,7 +109,7 @@ class Buffer {
 // Whether nobody else can read it.
 inline bool IsSoleHolder(const std::shared_ptr<Buffer>& buffer) {
   // Counting after a copy orders our writes after the reads of whoever let go last.
-  return std::shared_ptr(buffer).use_count() == 2;
+  return std::shared_ptr(buffer).use_count() == 2 && !buffer->is_frozen();
 }
 
 }  // namespace tensord::runtime

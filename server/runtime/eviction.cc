@@ -60,7 +60,7 @@ int64_t Residency::Evict(int64_t bytes, std::span<const Need> needs, const Outlo
   for (Buffer* buffer : staying_) {
     int64_t rank = outlook.Rank(buffer->appointment());
     if (rank == Outlook::kUnknown && buffer->owner_->is_away) ++rank;
-    if (rank <= horizon || needed.contains(buffer)) continue;
+    if (rank <= horizon || buffer->pins_ > 0 || needed.contains(buffer)) continue;
     candidates.push_back({rank, -std::ssize(candidates), buffer});
   }
   const size_t most_staying = staying_.size() - staying_.size() / kLeastVictimsDivisor;

@@ -36,6 +36,28 @@ std::shared_ptr<const ops::Program> Charge(ops::Program::Text text,
           }};
 }
 
+CausePtr NotATensor(Handle handle) {
+  return std::make_shared<Cause>(Cause{graph::MakeError(
+      graph::ErrorKind::kType, fmt::format("handle {} names a program, not a tensor", handle))});
+}
+
+// A failure serves as a tensor's and as a program's.
+absl::StatusOr<Cell> CellFor(const Batch::Lookup& lookup, const std::shared_ptr<Account>& account) {
+  if (const absl::Status& failure = lookup.found.status(); !failure.ok()) {
+    return Cell{{},
+                std::make_shared<Cause>(Cause{failure}),
+                std::make_shared<ops::Program>(ops::Program::Text{.malformed = failure})};
+  }
+  const auto claimed = Claim(**lookup.found, account, Role::kReader);
+  if (!claimed.ok()) return claimed.status();
+  const BundlePtr& bundle = *claimed;
+  if (bundle->program == nullptr) return Cell{{}, bundle->tensors[0]};
+  return Cell{{},
+              NotATensor(lookup.handle),
+              {bundle, bundle->program.get()},
+              bundle->tensors.empty() ? nullptr : bundle.get()};
+}
+
 }  // namespace
 
 Pause Scope::AwaitImports() {
@@ -60,6 +82,10 @@ class HandleTable::Renamer {
     absl::Status status;
     numbers_.reserve(batch.inputs.size() + batch.ops.size());
     scope_.names.reserve(batch.inputs.size() + batch.ops.size() + 2);
+    for (Batch::Lookup& lookup : std::exchange(batch.lookups, {})) {
+      if (status = DefineLookup(lookup); !status.ok())
+        return graph::WithContext(status, "a lookup");
+    }
     for (Batch::Program& program : batch.programs) {
       if (status = DefineProgram(program); !status.ok())
         return graph::WithContext(status, "a program");
@@ -78,31 +104,69 @@ class HandleTable::Renamer {
   }
 
  private:
+  absl::Status DefineLookup(Batch::Lookup& lookup) {
+    auto cell = CellFor(lookup, table_.account_);
+    absl::Status status = cell.ok() ? Define(lookup.handle) : cell.status();
+    if (status.ok()) scope_.names.back().cell = std::make_shared<Cell>(*std::move(cell));
+    return status;
+  }
+
   absl::Status DefineProgram(Batch::Program& program) {
     for (Batch::Op& op : program.text.statements) {
       op.malformed.Update(CheckSize(op));
-      FindPrograms(op);
+      if (FindPrograms(op) != nullptr) op.malformed.Update(OnlyForCalls());
     }
-    const Cause misuse = {
-        graph::MakeError(graph::ErrorKind::kType,
-                         fmt::format("handle {} names a program, not a tensor", program.handle))};
+    CausePtr misuse = NotATensor(program.handle);
     if (absl::Status status = Define(program.handle); !status.ok()) return status;
-    scope_.names.back().cell = std::make_shared<Cell>(Cell{
-        {}, std::make_shared<Cause>(misuse), Charge(std::move(program.text), table_.account_)});
+    scope_.names.back().cell = std::make_shared<Cell>(
+        Cell{{}, std::move(misuse), Charge(std::move(program.text), table_.account_)});
     return absl::OkStatus();
   }
 
-  void FindPrograms(Batch::Op& op) {
+  // Gives the cell of one that has bound tensors, if it names any.
+  const Cell* FindPrograms(Batch::Op& op) {
+    const Cell* closure = nullptr;
     for (auto& [name, attribute] : op.attributes) {
       auto* named = std::get_if<ops::NamedProgram>(&attribute);
       if (named == nullptr) continue;
       scope_.uses_programs = true;
-      if (const Cell* cell = CellOf(named->handle)) named->program = cell->program;
+      if (const Cell* cell = CellOf(named->handle)) {
+        named->program = cell->program;
+        if (cell->bound != nullptr) closure = cell;
+      }
       if (named->program != nullptr) continue;
       op.malformed.Update(absl::NotFoundError(
           fmt::format("handle {} names no program: it was released, or none was defined under it",
                       named->handle)));
     }
+    return closure;
+  }
+
+  static absl::Status OnlyForCalls() {
+    return graph::MakeError(graph::ErrorKind::kType,
+                            "a published program with bound tensors serves only a call in a batch");
+  }
+
+  // Adds the tensors to the op's operands, as imports that no handle names.
+  absl::Status Bind(Batch::Op& op, const Cell& closure) {
+    const auto& [tensors, device, program, bytes] = *closure.bound;
+    const size_t unbound = program->text().parameters.size() - tensors.size();
+    if (op.name != "call") op.malformed.Update(OnlyForCalls());
+    if (op.operands.size() != unbound) {
+      op.malformed.Update(graph::MakeError(
+          graph::ErrorKind::kType, fmt::format("{} takes {} arguments, but got {}",
+                                               program->title(), unbound, op.operands.size())));
+    }
+    if (!op.malformed.ok()) return absl::OkStatus();
+    if (op.device.empty() && device != "auto") op.device = device;
+    const auto [first, is_new] = first_bound_.emplace(closure.bound, scope_.names.size());
+    for (size_t i = 0; i < tensors.size(); ++i) {
+      op.operands.emplace_back(Handle{first->second + i});
+      if (!is_new) continue;
+      scope_.names.push_back({0, Kind::kImported, std::make_shared<Cell>(Cell{{}, tensors[i]})});
+    }
+    return CheckLimit(bound_operands_ += tensors.size(), kMaxBoundOperandsPerBatch,
+                      "bound operands in a batch");
   }
 
   const Cell* CellOf(Handle handle) const {
@@ -122,10 +186,11 @@ class HandleTable::Renamer {
   absl::Status RenameOp(Batch::Op& op) {
     absl::Status status = CheckSize(op);
     if (!status.ok()) return status;
-    FindPrograms(op);
+    const Cell* closure = FindPrograms(op);
     for (auto& operand : op.operands) {
       if (auto* handle = std::get_if<Handle>(&operand)) Use(*handle);
     }
+    if (closure != nullptr) status = Bind(op, *closure);
     for (Handle& result : op.results) status.Update(Define(result));
     return status;
   }
@@ -173,6 +238,8 @@ class HandleTable::Renamer {
   const HandleTable& table_;
   absl::flat_hash_map<Handle, size_t> numbers_;
   size_t kept_ = 0;
+  absl::flat_hash_map<const Bundle*, size_t> first_bound_;
+  size_t bound_operands_ = 0;
   Scope scope_;
 };
 
@@ -204,6 +271,11 @@ std::shared_ptr<Buffer> HandleTable::BufferOf(Handle handle) const {
   if (found == cells_.end() || !found->second->filled.passed()) return nullptr;
   const auto* tensor = std::get_if<Tensor>(&found->second->entry);
   return tensor != nullptr ? tensor->storage.buffer : nullptr;
+}
+
+std::shared_ptr<const ops::Program> HandleTable::ProgramOf(Handle handle) const {
+  const auto found = cells_.find(handle);
+  return found != cells_.end() ? found->second->program : nullptr;
 }
 
 absl::Status HandleTable::CheckNew(Handle handle) const {

@@ -19,6 +19,8 @@ struct Cell {
   Entry entry;
   // If it names one, its entry is the error of taking it for a tensor.
   std::shared_ptr<const ops::Program> program;
+  // The tensors that come with a published program, if any do. They last as long as `program`.
+  const Bundle* bound = nullptr;
 };
 
 // The handles of one batch, numbered in the order in which it first names them.
@@ -53,8 +55,8 @@ class HandleTable {
   explicit HandleTable(std::shared_ptr<Account> account) : account_(std::move(account)) {}
 
   // Replaces the handles in the batch's inputs, ops and outputs by their numbers in the scope,
-  // takes its programs, and looks up those that it names. Changes nothing here, and fails if the
-  // batch must be refused whole.
+  // takes its lookups and programs, and looks up those that it names. Changes nothing here, and
+  // fails if the batch must be refused whole.
   absl::StatusOr<Scope> Rename(Batch& batch) const;
   // Applies that batch's releases, and adds its kept handles, to be filled by the time of `filled`.
   void Commit(const Batch& batch, Scope& scope, const kernels::Fence& filled);
@@ -66,6 +68,8 @@ class HandleTable {
 
   // Null unless the handle names a tensor that is complete.
   std::shared_ptr<Buffer> BufferOf(Handle handle) const;
+  // Null unless it names one.
+  std::shared_ptr<const ops::Program> ProgramOf(Handle handle) const;
   int64_t size() const { return std::ssize(cells_); }
 
  private:

@@ -15,6 +15,9 @@ namespace tensord::runtime {
 inline constexpr int kMaxOpsPerBatch = 1 << 16;
 inline constexpr int kMaxOperandsPerOp = 4096;
 inline constexpr int kMaxOutputsPerBatch = 4096;
+inline constexpr int kMaxLookupsPerBatch = 4096;
+// Of the calls of published programs in one batch: as many as a message could spell out.
+inline constexpr int64_t kMaxBoundOperandsPerBatch = 1 << 22;
 inline constexpr uint32_t kMaxStreams = 32;
 inline constexpr int64_t kMaxHandlesPerSession = 1 << 20;
 inline constexpr int64_t kMaxProgramBytesPerSession = 256 << 20;

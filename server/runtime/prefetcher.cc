@@ -36,7 +36,7 @@ bool Prefetcher::Record(const Batch& batch, const Scope& scope, const kernels::F
   for (const auto& [handle, kind, cell] : std::span(scope.names).first(scope.named_by_ops)) {
     if (kind == Scope::Name::Kind::kKept && cell->program == nullptr) {
       events.push_back({Happening::kBirth, handle});
-    } else if (kind == Scope::Name::Kind::kImported && before < kFullJournal) {
+    } else if (kind == Scope::Name::Kind::kImported && handle != 0 && before < kFullJournal) {
       events.push_back({Happening::kRead, handle});
     }
   }

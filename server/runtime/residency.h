@@ -80,6 +80,13 @@ class Residency {
   // The same for one that a later batch may read. After a pause, call it again.
   Pause Guess(Buffer& buffer);
 
+  // A pinned buffer is never evicted. Those take at most half of the memory, not counting the
+  // `leaving` ones, which are each about to be unpinned once.
+  absl::Status Pin(Buffer& buffer, std::span<const Buffer* const> leaving);
+  void Unpin(Buffer& buffer);
+  // Loads one, for a caller whose turn has come. After a pause that succeeds, call it again.
+  absl::StatusOr<Pause> Bring(Buffer& buffer);
+
   // Its block on the queue's side, which is then not dropped. Null if it has none, or another's
   // copy is still filling it.
   BlockPtr BlockAtHand(const Buffer& buffer, const Queue& queue) const;
@@ -127,6 +134,7 @@ class Residency {
   // The least recently used first.
   std::list<Buffer*> staying_;
   int64_t staying_bytes_ = 0;
+  int64_t pinned_bytes_ = 0;
   // The first to go first.
   std::list<Buffer*> leaving_;
   std::list<Turn*> line_;

@@ -218,6 +218,11 @@ void Session::Explain(Batch batch, Done<absl::StatusOr<plan::Explanation>> done)
   if (idle) strand->Start();
 }
 
+std::shared_ptr<const ops::Program> Session::ProgramOf(Handle handle) {
+  const std::lock_guard lock(mutex_);
+  return handles_.ProgramOf(handle);
+}
+
 absl::StatusOr<TensorWriter> Session::StartWriting(const ir::TensorType& type,
                                                    std::string_view device) {
   const auto id = machine_.Find(device, setting_.home);

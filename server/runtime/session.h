@@ -67,6 +67,9 @@ class Session : public std::enable_shared_from_this<Session> {
   absl::Status CancelLoops(uint32_t stream, uint64_t sequence);
   void Explain(Batch batch, Done<absl::StatusOr<plan::Explanation>> done);
 
+  // Null unless the handle names one.
+  std::shared_ptr<const ops::Program> ProgramOf(Handle handle);
+
   // On the session's device, if none is named.
   absl::StatusOr<TensorWriter> StartWriting(const ir::TensorType& type, std::string_view device);
   TensorReader StartReading(Tensor tensor);

@@ -14,6 +14,7 @@ add_executable(client_test
   grid_test.cc
   logic_test.cc
   main.cc
+  names_test.cc
   ops_test.cc
   program_test.cc
   session_test.cc

@@ -61,9 +61,11 @@ from ._loops import loop as loop
 from ._loops import report as report
 from ._loops import scan as scan
 from ._loops import while_loop as while_loop
+from ._names import NameInfo as NameInfo
 from ._numpy_names import *  # noqa: F403
 from ._ops import *  # noqa: F403
 from ._progress import show_progress as show_progress
+from ._published_function import PublishedFunction as PublishedFunction
 from ._session import Session as Session
 from ._session import connect as connect
 from ._session import create_stream as create_stream

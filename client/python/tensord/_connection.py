@@ -245,7 +245,7 @@ class Connection:
         return from_daemon(pb.Error(code=code.value[0], message=details))
 
     def _invoke(self, method: str, request: bytes, **options: Any) -> bytes:
-        invoke: Any = self.channel.unary_unary(SERVICE + method)
+        invoke: Any = self.channel.unary_unary(_path(method))
         answer: bytes = invoke(request, metadata=self.metadata, **options)
         return answer
 
@@ -287,3 +287,8 @@ class Connection:
                 "connect again once it has restarted, and remake the arrays"
             )
         )
+
+
+def _path(method: str) -> str:
+    """Of a method of TensorService, or of one such as "NameService/Lookup"."""
+    return f"/tensord.v1.{method}" if "/" in method else SERVICE + method

@@ -18,6 +18,7 @@ __all__ = [
     "InvalidTypeError",
     "InvalidValueError",
     "LinAlgError",
+    "NameNotFoundError",
     "ResourceExhaustedError",
     "SessionLostError",
     "TraceError",
@@ -51,6 +52,10 @@ class IntegerOverflowError(Error, OverflowError):
 
 class LinAlgError(Error, np.linalg.LinAlgError):
     """A matrix is singular or not positive definite, or its decomposition did not converge."""
+
+
+class NameNotFoundError(Error, LookupError):
+    """Nothing that this tenant may see is published under a name."""
 
 
 class FileFormatError(Error, ValueError):
@@ -108,7 +113,7 @@ ESCAPED = (
     "or on another thread; return it, in a tuple, list, dict or dataclass, or write it in place "
     "to an array made outside"
 )
-DATA_LOSS = 15  # The gRPC code for that.
+NOT_FOUND, DATA_LOSS = 5, 15  # gRPC's codes.
 
 _BY_KIND: dict[int, type[Error]] = {
     pb.ERROR_KIND_VALUE: InvalidValueError,

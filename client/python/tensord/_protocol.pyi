@@ -159,6 +159,12 @@ class Program(Message):
         results: Sequence[int] = ...,
     ) -> None: ...
 
+class NameLookup(Message):
+    handle: int
+    name: str
+    owner: str
+    def __init__(self, *, handle: int = ..., name: str = ..., owner: str = ...) -> None: ...
+
 class Batch(Message):
     sequence: int
     inputs: Sequence[Input]
@@ -171,6 +177,7 @@ class Batch(Message):
     stream: int
     programs: Sequence[Program]
     progress: bool
+    lookups: Sequence[NameLookup]
     def __init__(
         self,
         *,
@@ -185,6 +192,7 @@ class Batch(Message):
         stream: int = ...,
         programs: Sequence[Program] = ...,
         progress: bool = ...,
+        lookups: Sequence[NameLookup] = ...,
     ) -> None: ...
 
 class Progress(Message):
@@ -238,6 +246,103 @@ class BatchResult(Message):
         failures: Sequence[Failure] = ...,
         outputs: Sequence[Output] = ...,
     ) -> None: ...
+
+class ProgramSignature(Message):
+    parameters: Sequence[TensorType]
+    results: Sequence[TensorType]
+    bound: int
+    draws: bool
+    def __init__(
+        self,
+        *,
+        parameters: Sequence[TensorType] = ...,
+        results: Sequence[TensorType] = ...,
+        bound: int = ...,
+        draws: bool = ...,
+    ) -> None: ...
+
+class NameInfo(Message):
+    owner: str
+    name: str
+    version: int
+    published_unix_ms: int
+    shared: bool
+    persistent: bool
+    pinned: bool
+    device: str
+    bytes: int
+    tensor: TensorType
+    program: ProgramSignature
+    error: Error
+    def __init__(
+        self,
+        *,
+        owner: str = ...,
+        name: str = ...,
+        version: int = ...,
+        published_unix_ms: int = ...,
+        shared: bool = ...,
+        persistent: bool = ...,
+        pinned: bool = ...,
+        device: str = ...,
+        bytes: int = ...,
+        tensor: TensorType = ...,
+        program: ProgramSignature = ...,
+        error: Error = ...,
+    ) -> None: ...
+
+class PublishRequest(Message):
+    session: str
+    name: str
+    handle: int
+    bound: Sequence[int]
+    persist: bool
+    shared: bool
+    pin: bool
+    def __init__(
+        self,
+        *,
+        session: str = ...,
+        name: str = ...,
+        handle: int = ...,
+        bound: Sequence[int] = ...,
+        persist: bool = ...,
+        shared: bool = ...,
+        pin: bool = ...,
+    ) -> None: ...
+
+class PublishResponse(Message):
+    info: NameInfo
+    error: Error
+    def __init__(self, *, info: NameInfo = ..., error: Error = ...) -> None: ...
+
+class LookupRequest(Message):
+    session: str
+    lookup: NameLookup
+    def __init__(self, *, session: str = ..., lookup: NameLookup = ...) -> None: ...
+
+class LookupResponse(Message):
+    info: NameInfo
+    error: Error
+    def __init__(self, *, info: NameInfo = ..., error: Error = ...) -> None: ...
+
+class ListNamesRequest(Message):
+    after_owner: str
+    after_name: str
+    def __init__(self, *, after_owner: str = ..., after_name: str = ...) -> None: ...
+
+class ListNamesResponse(Message):
+    names: Sequence[NameInfo]
+    has_more: bool
+    def __init__(self, *, names: Sequence[NameInfo] = ..., has_more: bool = ...) -> None: ...
+
+class UnpublishRequest(Message):
+    name: str
+    def __init__(self, *, name: str = ...) -> None: ...
+
+class UnpublishResponse(Message):
+    error: Error
+    def __init__(self, *, error: Error = ...) -> None: ...
 
 OPERAND_KIND_UNSPECIFIED: int
 OPERAND_KIND_PROMOTED: int

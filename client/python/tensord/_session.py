@@ -23,9 +23,11 @@ from ._stats import Stats, stats_of
 from ._stream import Stream, download_on, upload_on
 
 if TYPE_CHECKING:
+    from collections.abc import Callable, Sequence
     from concurrent.futures import Future
 
-    from ._array import Array
+    from ._array import Array, ArrayLike
+    from ._names import NameInfo
 
 RECONNECT_SECONDS = 30.0
 
@@ -92,6 +94,51 @@ class Session:
     def sync(self) -> None:
         """`Stream.sync` for every stream, the default one and closed ones included."""
         self._scheduler.sync(self._scheduler.lanes)
+
+    def publish(
+        self,
+        name: str,
+        x: ArrayLike | Callable[..., Any],
+        persist: bool = False,
+        shared: bool = False,
+        *,
+        pin: bool = False,
+        arguments: Sequence[Any] | None = None,
+    ) -> NameInfo:
+        """Keeps x on the daemon as the next version of `name`, beyond this session.
+
+        Args:
+            name: Up to 255 bytes of any text but control characters.
+            x: An array, as it is now; or a function, with the arrays that it captures.
+            persist: It is on the daemon's disk when this returns, and outlives a restart.
+            shared: Other tenants may look it up.
+            pin: Its arrays stay on their GPU, however full that is.
+            arguments: For a function: like those of its calls, which must have the same types.
+        """
+        from . import _names  # It needs arrays, which need sessions.
+
+        return _names.publish(self._recorder, name, x, persist, shared, pin, arguments)
+
+    def lookup(self, name: str, *, owner: str | None = None) -> Any:
+        """The current version of a name: an Array or a `PublishedFunction`. Nothing is copied.
+
+        A write to the array changes only that array. `owner` is another tenant, which shares it.
+        """
+        from . import _names
+
+        return _names.lookup(self._recorder, name, owner)
+
+    def names(self) -> list[NameInfo]:
+        """All that this tenant has published and that others share, by owner and name."""
+        from . import _names
+
+        return _names.list_all(self._recorder)
+
+    def unpublish(self, name: str) -> None:
+        """Deletes one of this tenant's names, and its file. Those who looked it up keep theirs."""
+        from . import _names
+
+        _names.unpublish(self._recorder, name)
 
     def stats(self) -> Stats:
         """The session's counters, once the work recorded so far has run. Not itself counted."""

@@ -75,7 +75,11 @@ def test_health_knows_the_service(client):
 def test_reflection_is_enough_to_call_the_daemon(client):
     for version in ("v1", "v1alpha"):
         services = values_at(reflect(client, field(7, "*"), version), 6, 1, 1)
-        assert {*services} == {SERVICE.full_name.encode(), b"grpc.health.v1.Health"}
+        assert {*services} == {
+            SERVICE.full_name.encode(),
+            b"tensord.v1.NameService",
+            b"grpc.health.v1.Health",
+        }
     for request in (field(4, f"{SERVICE.full_name}.Execute"), field(3, SERVICE.file.name)):
         files = map(
             descriptor_pb2.FileDescriptorProto.FromString, values_at(reflect(client, request), 4, 1)

@@ -7,8 +7,10 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
+#include "tensord/names.h"
 #include "tensord/statistics.h"
 
 namespace tensord {
@@ -88,6 +90,9 @@ class Daemon {
   std::vector<OpInfo> Ops() const;
   // The totals over all sessions.
   Statistics Stats() const;
+  // As those of `Session`.
+  std::vector<NameInfo> Names() const;
+  void Unpublish(std::string_view name) const;
 
  private:
   std::shared_ptr<const client::Connection> connection_;

@@ -16,6 +16,7 @@
 #include "tensord/array.h"
 #include "tensord/batch.h"
 #include "tensord/daemon.h"
+#include "tensord/names.h"
 #include "tensord/stream.h"
 #include "tensord/tensor.h"
 #include "tensord/types.h"
@@ -116,6 +117,21 @@ class Session {
   // must all be parameters. It does not wait: the ops that use it report its flaws.
   Program Define(const Batch& body, const std::vector<Batch::Ref>& results,
                  std::string_view name = "a program");
+
+  // Keeps the tensor on the daemon as the next version of `name`, beyond this session.
+  NameInfo Publish(std::string_view name, const Tensor& tensor, const PublishOptions& options = {});
+  // The same for a function, with the tensors that it captures. It is traced once, and its calls
+  // must have the types of `arguments`.
+  NameInfo PublishProgram(std::string_view name, const TensorFunction& function,
+                          std::vector<Tensor> arguments, const PublishOptions& options = {});
+  // The current version of a name, which is not copied. `owner` is another tenant, which shares it.
+  // They throw kNotFound if there is none.
+  Tensor Lookup(std::string_view name, std::string_view owner = {});
+  PublishedProgram LookupProgram(std::string_view name, std::string_view owner = {});
+  // All that this tenant has published and that others share, by owner and name.
+  std::vector<NameInfo> Names();
+  // Deletes one of this tenant's names, and its file. Those who looked it up keep what they have.
+  void Unpublish(std::string_view name);
 
   // Sends what the current stream has recorded, and does not wait.
   void Flush();

@@ -7,6 +7,7 @@
 #include "tensord/error.h"
 #include "tensord/files.h"
 #include "tensord/logic.h"
+#include "tensord/names.h"
 #include "tensord/nn.h"
 #include "tensord/operators.h"
 #include "tensord/ops.h"

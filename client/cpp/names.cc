@@ -1,0 +1,205 @@
+#include "tensord/names.h"
+
+#include <nlohmann/json.hpp>
+
+#include "client/cpp/core.h"
+#include "client/cpp/reject.h"
+#include "client/cpp/trace.h"
+#include "client/cpp/wire.h"
+#include "tensord/session.h"
+#include "tensord/v1/names.pb.h"
+
+namespace tensord {
+namespace client {
+namespace {
+
+// The daemon adds a call's bound tensors to its batch, and limits their number there.
+constexpr size_t kMostBoundTensorsUnsent = 64;
+
+// Protobuf takes only UTF-8.
+std::string AsUtf8(std::string_view text) {
+  try {
+    static_cast<void>(nlohmann::json(text).dump());
+  } catch (const nlohmann::json::type_error&) {
+    Reject(ErrorKind::kValue, "a name must be UTF-8, but got {:?}", text);
+  }
+  return std::string(text);
+}
+
+template <typename Response>
+Response UnlessError(Response response) {
+  if (response.has_error()) throw FromWire(response.error());
+  return response;
+}
+
+NameInfo ToNameInfo(const v1::NameInfo& message) {
+  NameInfo info = {.owner = message.owner(),
+                   .name = message.name(),
+                   .version = message.version(),
+                   .published = std::chrono::system_clock::time_point(
+                       std::chrono::milliseconds(message.published_unix_ms())),
+                   .shared = message.shared(),
+                   .persistent = message.persistent(),
+                   .pinned = message.pinned(),
+                   .device = message.device(),
+                   .bytes = message.bytes(),
+                   .error = message.error().message()};
+  if (message.has_tensor()) info.tensor = TypeOf(message.tensor());
+  if (!message.has_program()) return info;
+  const v1::ProgramSignature& signature = message.program();
+  ProgramSignature& program = info.program.emplace();
+  for (const auto& type : signature.parameters()) program.parameters.push_back(TypeOf(type));
+  for (const auto& type : signature.results()) program.results.push_back(TypeOf(type));
+  program.bound = signature.bound();
+  program.draws = signature.draws();
+  return info;
+}
+
+// The batches that make the values have been answered.
+NameInfo PublishValue(Core& core, std::string_view name, const Value& value,
+                      const std::vector<Tensor>& bound, const PublishOptions& options) {
+  v1::PublishRequest request;
+  request.set_session(core.link().id());
+  request.set_name(AsUtf8(name));
+  request.set_handle(value.handle);
+  for (const Tensor& tensor : bound) request.add_bound(core.ValueOf(tensor)->handle);
+  request.set_persist(options.persist);
+  request.set_shared(options.shared);
+  request.set_pin(options.pin);
+  ++core.link().round_trips;
+  const Deadline deadline = core.link().DeadlineFor(options.timeout);
+  return ToNameInfo(
+      UnlessError(core.link().Call<v1::PublishResponse>("NameService/Publish", request, deadline))
+          .info());
+}
+
+std::pair<std::shared_ptr<Value>, NameInfo> LookUpValue(Core& core, std::string_view name,
+                                                        std::string_view owner) {
+  Trace::Forbid("look up a name");
+  v1::LookupRequest request;
+  request.set_session(core.link().id());
+  request.mutable_lookup()->set_name(AsUtf8(name));
+  request.mutable_lookup()->set_owner(AsUtf8(owner));
+  auto value =
+      std::make_shared<Value>(core, core.handles().Reserve(1), TensorType{}, core.devices().own());
+  request.mutable_lookup()->set_handle(value->handle);
+  core.recorder().AddUpload(core.current_stream(), *value);
+  ++core.link().round_trips;
+  const auto response = UnlessError(core.link().Call<v1::LookupResponse>(
+      "NameService/Lookup", request, core.link().DeadlineFor()));
+  return {std::move(value), ToNameInfo(response.info())};
+}
+
+std::vector<NameInfo> ListAllNames(const Connection& connection, Deadline deadline, Fate* fate) {
+  std::vector<NameInfo> names;
+  v1::ListNamesRequest request;
+  while (true) {
+    const auto page =
+        connection.Call<v1::ListNamesResponse>("NameService/ListNames", request, deadline, fate);
+    for (const v1::NameInfo& info : page.names()) names.push_back(ToNameInfo(info));
+    if (!page.has_more() || page.names().empty()) return names;
+    request.set_after_owner(names.back().owner);
+    request.set_after_name(names.back().name);
+  }
+}
+
+void UnpublishName(const Connection& connection, std::string_view name, Deadline deadline,
+                   Fate* fate) {
+  v1::UnpublishRequest request;
+  request.set_name(AsUtf8(name));
+  UnlessError(
+      connection.Call<v1::UnpublishResponse>("NameService/Unpublish", request, deadline, fate));
+}
+
+}  // namespace
+}  // namespace client
+
+NameInfo Session::Publish(std::string_view name, const Tensor& tensor,
+                          const PublishOptions& options) {
+  client::Trace::Forbid("publish");
+  Eval({tensor}, {.timeout = options.timeout});
+  return client::PublishValue(core(), name, *core().ValueOf(tensor), {}, options);
+}
+
+NameInfo Session::PublishProgram(std::string_view name, const TensorFunction& function,
+                                 std::vector<Tensor> arguments, const PublishOptions& options) {
+  client::Trace::Forbid("publish");
+  client::Trace trace("PublishProgram", std::source_location::current());
+  for (Tensor& argument : arguments) trace.Substitute({"", &argument, false});
+  trace.Run([&] {
+    for (const Tensor& result : function(arguments)) trace.AddResult(result);
+  });
+  trace.DropReports();
+  arguments.clear();
+  const client::Traced traced = trace.Finish();
+  const auto program = core().ProgramsIn({{"program", traced.program}})[0];
+  Eval(traced.captured, {.timeout = options.timeout});
+  client::Recorder& recorder = core().recorder();
+  recorder.Await(recorder.Flush(program->origin->stream),
+                 core().link().DeadlineFor(options.timeout));
+  return client::PublishValue(core(), name, *program, traced.captured, options);
+}
+
+Tensor Session::Lookup(std::string_view name, std::string_view owner) {
+  const auto [value, info] = client::LookUpValue(core(), name, owner);
+  if (!info.tensor) client::Reject(ErrorKind::kType, "{:?} is a program, not a tensor", name);
+  value->type = *info.tensor;
+  value->device = &core().devices().Get(info.device);
+  return client::Value::Wrap(value);
+}
+
+PublishedProgram Session::LookupProgram(std::string_view name, std::string_view owner) {
+  auto [value, info] = client::LookUpValue(core(), name, owner);
+  if (!info.program) client::Reject(ErrorKind::kType, "{:?} is a tensor, not a program", name);
+  return {client::Value::WrapProgram(value), std::move(info)};
+}
+
+std::vector<NameInfo> Session::Names() {
+  client::Link& link = core().link();
+  ++link.round_trips;
+  return client::ListAllNames(link.connection, link.DeadlineFor(), &link.fate);
+}
+
+void Session::Unpublish(std::string_view name) {
+  client::Link& link = core().link();
+  ++link.round_trips;
+  client::UnpublishName(link.connection, name, link.DeadlineFor(), &link.fate);
+}
+
+std::vector<NameInfo> Daemon::Names() const {
+  return client::ListAllNames(*connection_, client::After(timeout_), nullptr);
+}
+
+void Daemon::Unpublish(std::string_view name) const {
+  client::UnpublishName(*connection_, name, client::After(timeout_), nullptr);
+}
+
+std::vector<Tensor> PublishedProgram::operator()(const std::vector<Tensor>& arguments) const {
+  client::Trace::Forbid("call a published program");
+  const auto& [parameters, results, bound, draws] = *info_.program;
+  if (arguments.size() != parameters.size()) {
+    client::Reject(ErrorKind::kType, "{:?} takes {} arguments, but got {}", info_.name,
+                   parameters.size(), arguments.size());
+  }
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    const TensorType& given = arguments[i].type();
+    if (given == parameters[i]) continue;
+    client::Reject(given.dtype == parameters[i].dtype ? ErrorKind::kValue : ErrorKind::kType,
+                   "argument {} of {:?} must be {}, but got {}", i, info_.name,
+                   ToString(parameters[i]), ToString(given));
+  }
+
+  client::Core& core = *client::Value::Of(program_).core;
+  const std::vector<Operand> operands(arguments.begin(), arguments.end());
+  const std::string& device =
+      core.Place(info_.name, operands, info_.device == client::kAuto ? "" : info_.device);
+  std::vector<client::PlacedType> placed;
+  placed.reserve(results.size());
+  for (const TensorType& type : results) placed.push_back({type, &device});
+  std::vector<Tensor> tensors = core.Emit({"call", operands, {{"program", program_}}, device},
+                                          std::move(placed), {.draws = draws});
+  if (bound > client::kMostBoundTensorsUnsent) core.recorder().Flush(core.current_stream());
+  return tensors;
+}
+
+}  // namespace tensord
