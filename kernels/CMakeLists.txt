@@ -4,7 +4,8 @@ target_include_directories(tensord_ir PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(tensord_ir PUBLIC absl::flat_hash_map absl::inlined_vector absl::statusor fmt::fmt)
 
 add_library(tensord_device STATIC
-  correlation.cc decision_diagram.cc disk_cache.cc fence.cc lookup_tables.cc thread_pool.cc)
+  correlation.cc decision_diagram.cc disk_cache.cc fair_queue.cc fence.cc lookup_tables.cc
+  thread_pool.cc)
 target_link_libraries(tensord_device
   PUBLIC tensord_ir absl::flat_hash_map absl::function_ref Threads::Threads
   PRIVATE absl::strings OpenSSL::Crypto spdlog::spdlog)

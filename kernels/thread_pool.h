@@ -1,49 +1,53 @@
 #pragma once
 
-#include <atomic>
-#include <condition_variable>
+#include <chrono>
 #include <cstdint>
-#include <deque>
 #include <functional>
-#include <mutex>
-#include <thread>
-#include <vector>
+#include <memory>
 
 #include "absl/functional/function_ref.h"
 
 namespace tensord::kernels {
 
+class Share;
+
 // The daemon's compute threads. Batches and the pieces of CPU kernels share them, so the daemon
-// never asks for more cores than it was given. Thread-safe.
+// keeps to the cores that it was given. A thread computes only while it has one of the pool's
+// seats, which a FairQueue hands out. Thread-safe.
 class ThreadPool {
  public:
-  explicit ThreadPool(int threads);
+  explicit ThreadPool(int seats);
   // Runs what is still queued first.
   ~ThreadPool();
 
-  int size() const { return static_cast<int>(threads_.size()); }
+  int size() const { return size_; }
 
-  void Post(std::function<void()> task);
-  // Whether no task waits for a thread.
-  bool is_clear() const { return queued_ == 0; }
+  // A share's tasks start in order. With none, the task goes to the pool's own.
+  void Post(std::function<void()> task, std::shared_ptr<Share> share = nullptr);
+  // Whether nobody wants a seat.
+  bool is_clear() const;
 
-  // Calls `body` once with each number below `count`, on this thread and on any that are idle.
-  // Safe to call from a task: it never waits for a thread to become free.
+  // Calls `body` once with each number below `count`, on this thread and on any that get a seat,
+  // which are charged to the calling task's share. It yields between the calls, and never waits for
+  // a helper to start.
   void ParallelFor(int64_t count, absl::FunctionRef<void(int64_t)> body);
 
- private:
-  void Enqueue(std::function<void()> task);
-  void Work();
+  // A long task calls this often, holding no lock. If more deserving work waits, the thread gives
+  // up its seat and sleeps until it has one again. On a thread that is not the pool's it does
+  // nothing.
+  void Yield();
+  // How long this thread has slept so, in all.
+  static std::chrono::nanoseconds TimeYielded();
 
-  std::mutex mutex_;
-  std::condition_variable wake_;
-  std::deque<std::function<void()>> tasks_;
-  bool stopping_ = false;
-  // For a thread that spins without the lock: the length of the queue, and the posted tasks that
-  // are queued or running. Help with a loop is not posted.
-  std::atomic<size_t> queued_ = 0;
-  std::atomic<int> unfinished_ = 0;
-  std::vector<std::thread> threads_;
+  // Call it a few times a second. It finds a seat for work that tasks which never yield are holding
+  // up, and ends the idle threads that stood in for those that yielded.
+  void Review();
+
+ private:
+  class State;
+
+  const int size_;
+  const std::unique_ptr<State> state_;
 };
 
 }  // namespace tensord::kernels

@@ -64,8 +64,9 @@ add_library(tensord_runtime STATIC
   runtime/seats.cc runtime/strand.cc runtime/transfer.cc runtime/verdicts.cc
   runtime/buffer.cc runtime/eviction.cc runtime/lookahead.cc runtime/mover.cc runtime/provision.cc
   runtime/queues.cc runtime/residency.cc runtime/step_run.cc runtime/excerpt.cc
-  runtime/circumstances.cc runtime/bundle.cc runtime/pinning.cc
-  runtime/fallback_log.cc runtime/poller.cc runtime/prefetcher.cc)
+  runtime/circumstances.cc runtime/bundle.cc runtime/pinning.cc runtime/pacer.cc
+  runtime/revocation.cc runtime/rota.cc runtime/fallback_log.cc runtime/poller.cc
+  runtime/prefetcher.cc)
 target_link_libraries(tensord_runtime PUBLIC tensord_ops tensord_oracle tensord_plan tensord_device absl::btree
   PRIVATE spdlog::spdlog)
 

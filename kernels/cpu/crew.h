@@ -23,7 +23,7 @@ class Crew {
   // A task may call this too.
   void ForEach(int64_t tasks, absl::FunctionRef<void(int64_t)> body) {
     pool_.ParallelFor(tasks, [&](int64_t task) {
-      if (ShouldGoOn()) body(task);
+      if (IsSound()) body(task);
     });
   }
 
@@ -32,10 +32,11 @@ class Crew {
     ForEach(CeilDiv(total, size), [&](int64_t task) { body(Part(task, size, total)); });
   }
 
-  // A long task asks this as it goes.
+  // A long task asks this as it goes. Others' work may run meanwhile, so it must hold nothing that
+  // another thread waits for.
   bool ShouldGoOn() {
-    if (!failed_) Report(interruption_());
-    return !failed_;
+    pool_.Yield();
+    return IsSound();
   }
 
   void Report(const absl::Status& status) {
@@ -49,6 +50,11 @@ class Crew {
   const absl::Status& status() const { return status_; }
 
  private:
+  bool IsSound() {
+    if (!failed_) Report(interruption_());
+    return !failed_;
+  }
+
   ThreadPool& pool_;
   Interruption interruption_;
   std::atomic<bool> failed_ = false;

@@ -29,14 +29,16 @@ struct BlasLayout {
 
 // For integers, and for products too small to repay a library call.
 template <typename T>
-absl::Status PlainGemm(const Gemm& gemm) {
+absl::Status PlainGemm(const Gemm& gemm, Crew& crew) {
   using Sum = std::conditional_t<std::floating_point<T>, double, decltype(Wrapping(T{}))>;
   constexpr int64_t kWidth = 256;
+  constexpr int64_t kLongRow = 4096;
   const auto* a = static_cast<const T*>(gemm.a.data);
   const auto* b = static_cast<const T*>(gemm.b.data);
   for (int64_t first = 0; first < gemm.n; first += kWidth) {
     const int64_t width = std::min(kWidth, gemm.n - first);
     for (int64_t i = 0; i < gemm.m; ++i) {
+      if (gemm.k * width >= kLongRow && !crew.ShouldGoOn()) return absl::OkStatus();
       Sum sums[kWidth];
       std::fill_n(sums, width, 0);
       for (int64_t p = 0; p < gemm.k; ++p) {
@@ -62,8 +64,8 @@ bool RunAsDots(const Gemm& gemm, ir::DType dtype) {
   return true;
 }
 
-absl::Status ShortFloat32Gemm(const Gemm& gemm) {
-  if (IsTiny(gemm)) return PlainGemm<float>(gemm);
+absl::Status ShortFloat32Gemm(const Gemm& gemm, Crew& crew) {
+  if (IsTiny(gemm)) return PlainGemm<float>(gemm, crew);
   if (RunAsDots(gemm, ir::DType::kFloat32)) return absl::OkStatus();
   const BlasLayout a(gemm.a, gemm.m, gemm.k);
   const BlasLayout b(gemm.b, gemm.k, gemm.n);
@@ -79,9 +81,9 @@ absl::Status ShortFloat32Gemm(const Gemm& gemm) {
 
 // A float32 running sum of millions of terms is off by a percent, so a long k is cut into pieces
 // that add up in double.
-absl::Status Float32Gemm(const Gemm& gemm) {
+absl::Status Float32Gemm(const Gemm& gemm, Crew& crew) {
   constexpr int64_t kPiece = 4096;
-  if (gemm.k <= kPiece) return ShortFloat32Gemm(gemm);
+  if (gemm.k <= kPiece) return ShortFloat32Gemm(gemm, crew);
   const auto each_result = [&](auto visit) {
     for (int64_t i = 0; i < gemm.m; ++i) {
       float* row = static_cast<float*>(gemm.c.data) + i * gemm.c.row_stride;
@@ -89,23 +91,24 @@ absl::Status Float32Gemm(const Gemm& gemm) {
     }
   };
   std::vector<double> sums(gemm.m * gemm.n);
-  for (int64_t first = 0; first < gemm.k; first += kPiece) {
+  for (int64_t first = 0; first < gemm.k && crew.ShouldGoOn(); first += kPiece) {
     Gemm piece = gemm;
     piece.k = std::min(kPiece, gemm.k - first);
     piece.a.data = static_cast<float*>(gemm.a.data) + first * gemm.a.column_stride;
     piece.b.data = static_cast<float*>(gemm.b.data) + first * gemm.b.row_stride;
-    if (absl::Status status = ShortFloat32Gemm(piece); !status.ok()) return status;
+    if (absl::Status status = ShortFloat32Gemm(piece, crew); !status.ok()) return status;
     each_result([&](float result, int64_t at) { sums[at] += result; });
   }
   each_result([&](float& result, int64_t at) { result = static_cast<float>(sums[at]); });
   return absl::OkStatus();
 }
 
-absl::Status Float64Gemm(const Gemm& gemm) {
+absl::Status Float64Gemm(const Gemm& gemm, Crew& crew) {
   const BlasLayout a(gemm.a, gemm.m, gemm.k);
   const BlasLayout b(gemm.b, gemm.k, gemm.n);
   const int64_t largest = std::max({gemm.k, a.leading, b.leading, gemm.c.row_stride});
-  if (IsTiny(gemm) || largest > std::numeric_limits<blasint>::max()) return PlainGemm<double>(gemm);
+  if (IsTiny(gemm) || largest > std::numeric_limits<blasint>::max())
+    return PlainGemm<double>(gemm, crew);
   if (RunAsDots(gemm, ir::DType::kFloat64)) return absl::OkStatus();
   cblas_dgemm(CblasRowMajor, a.transposed ? CblasTrans : CblasNoTrans,
               b.transposed ? CblasTrans : CblasNoTrans, gemm.m, gemm.n, gemm.k, 1,

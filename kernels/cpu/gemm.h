@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "absl/status/status.h"
+#include "kernels/cpu/crew.h"
 #include "kernels/ir/dtype.h"
 
 namespace tensord::kernels::cpu {
@@ -25,7 +26,8 @@ struct Gemm {
   Matrix c;
 };
 
-using GemmFunction = absl::Status (*)(const Gemm& gemm);
+// It asks the crew whether to go on wherever a break changes no bits.
+using GemmFunction = absl::Status (*)(const Gemm& gemm, Crew& crew);
 
 GemmFunction FindGemm(ir::DType dtype);
 

@@ -109,7 +109,8 @@ class MatmulProgram final : public CpuProgram {
         const int64_t column = i % across * block.columns;
         crew.Report(
             gemm_({std::min(block.rows, m - row), std::min(block.columns, n - column), k,
-                   a.At(matrix, row, 0), b.At(matrix, 0, column), c.At(matrix, row, column)}));
+                   a.At(matrix, row, 0), b.At(matrix, 0, column), c.At(matrix, row, column)},
+                  crew));
       }
     });
   }

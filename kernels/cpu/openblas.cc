@@ -53,8 +53,11 @@ void xerbla_(const char* /*routine*/, const blasint* /*argument*/, size_t /*leng
 PackingBufferLease::PackingBufferLease() { has_lease = true; }
 
 PackingBufferLease::~PackingBufferLease() {
+  GiveBack();
   has_lease = false;
-  blas_memory_free(std::exchange(leased_buffer, nullptr));
 }
+
+// Under a lease, freeing trades the buffer for the one that the thread keeps.
+void PackingBufferLease::GiveBack() { blas_memory_free(nullptr); }
 
 }  // namespace tensord::kernels::cpu

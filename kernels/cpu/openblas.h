@@ -14,6 +14,9 @@ class PackingBufferLease {
   PackingBufferLease(const PackingBufferLease&) = delete;
   PackingBufferLease& operator=(const PackingBufferLease&) = delete;
   ~PackingBufferLease();
+
+  // Until the next call. OpenBLAS has only so many, so a thread must not yield with one.
+  static void GiveBack();
 };
 
 }  // namespace tensord::kernels::cpu

@@ -64,7 +64,8 @@ class Download final : public grpc::ServerWriteReactor<grpc::ByteBuffer> {
             return Ask({output.handle, runtime::Batch::Want::kStrided});
           }
           Begin(std::move(result));
-        });
+        },
+        {cancelled_});
   }
 
   void Begin(absl::StatusOr<runtime::BatchResult> result) {
@@ -118,13 +119,17 @@ class Download final : public grpc::ServerWriteReactor<grpc::ByteBuffer> {
     Finish(ToGrpc(status));
   }
 
-  void OnCancel() override { held_.lease.reset(); }
+  void OnCancel() override {
+    held_.lease.reset();
+    cancelled_.Signal();
+  }
   void OnDone() override { delete this; }
 
   const Backend& backend_;
   Gate::Ticket ticket_;
   runtime::Runtime::Held held_;
   uint64_t offset_ = 0;
+  const kernels::Fence cancelled_ = kernels::Fence::Pending();
   std::optional<runtime::TensorReader> reader_;
   grpc::ByteBuffer message_;
   std::optional<Chunk> next_;

@@ -142,13 +142,16 @@ class TensorService final : public ServiceBase {
     if (session == nullptr) return;
     auto batch = backend_.Decode(request.batch(), Elements::kIgnored, session->tenant());
     if (!batch.ok()) return call.End(batch.status());
-    session->Explain(*std::move(batch), [&call](auto explanation) {
-      if (explanation.ok()) {
-        call.response.set_text(std::move(explanation->text));
-        call.response.set_graphviz(std::move(explanation->graphviz));
-      }
-      call.End(explanation.status());
-    });
+    session->Explain(
+        *std::move(batch),
+        [&call](auto explanation) {
+          if (explanation.ok()) {
+            call.response.set_text(std::move(explanation->text));
+            call.response.set_graphviz(std::move(explanation->graphviz));
+          }
+          call.End(explanation.status());
+        },
+        call.cancelled);
   }
 
   static void Answer(const v1::ListOpsRequest& /*request*/, Call<v1::ListOpsResponse>& call) {

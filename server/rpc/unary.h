@@ -47,12 +47,13 @@ class Call final : public Reactor {
 
   Gate::Ticket ticket;
   Response response;
-  const runtime::CancelFlag cancelled = std::make_shared<std::atomic<bool>>(false);
+  // Passes if the call is cancelled, lost or past its deadline.
+  const kernels::Fence cancelled = kernels::Fence::Pending();
 
  private:
   void OnCancel() override {
-    *cancelled = true;
     held_.lease.reset();
+    cancelled.Signal();
   }
   void OnDone() override { delete this; }
 

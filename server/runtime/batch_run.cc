@@ -138,9 +138,10 @@ Pause BatchRun::RunSteps() {
   const Clock::time_point start = Clock::now();
   Pause pause;
   for (Clock::time_point now = start; !pause && !execution_->done();) {
+    const Clock::duration yielded = kernels::ThreadPool::TimeYielded();
     pause = execution_->RunStep();
     const Clock::time_point before = std::exchange(now, Clock::now());
-    queues_.EndStep(now - before);
+    queues_.EndStep(now - before - (kernels::ThreadPool::TimeYielded() - yielded));
     if (!pause && !execution_->done() && now - start > kFullTurn) pause = kernels::Fence();
   }
   queues_.BookWork();

@@ -28,6 +28,8 @@ class BatchRun {
            Predecessors predecessors, Audience audience);
 
   Pause Advance(Task::Turn turn);
+  // Until then it has only waited.
+  bool has_begun() const { return planning_since_ != Clock::time_point(); }
   // It has made its last call to the lanes' streams, and only waits.
   bool in_flight() const { return reading_ && lowering_.is_last() && queues_.all_submitted(); }
   // Once it has finished.

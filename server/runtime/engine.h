@@ -12,6 +12,7 @@
 #include "kernels/thread_pool.h"
 #include "server/runtime/account.h"
 #include "server/runtime/buffer_pool.h"
+#include "server/runtime/pacer.h"
 #include "server/runtime/residency.h"
 
 namespace tensord::runtime {
@@ -44,8 +45,9 @@ class Engine {
   bool is_default() const { return installation_.is_default; }
   BufferPool& pool() { return pool_; }
   const BufferPool& pool() const { return pool_; }
-  // Null for the host.
+  // Both are null for the host.
   Residency* residency() const { return residency_.get(); }
+  Pacer* pacer() const { return pacer_.get(); }
   // For an accelerator. The host's pool must last until StopSpilling.
   void SpillTo(Engine& host) {
     residency_ = std::make_unique<Residency>(device(), pool_, host.pool_);
@@ -72,6 +74,7 @@ class Engine {
   kernels::ThreadPool& compilers_;
   BufferPool pool_;
   std::unique_ptr<Residency> residency_;
+  const std::unique_ptr<Pacer> pacer_ = info_.is_accelerator ? std::make_unique<Pacer>() : nullptr;
   kernels::LruCache<const Compilation> kernels_;
 
   std::mutex mutex_;

@@ -52,7 +52,7 @@ Pause Execution::RunStep() {
   const Step& step = plan_.steps[next_];
   if (step_run_.under_way()) return AdvanceStep(step);
   if (step.call) return invocation_ ? AdvanceCall(step) : StartCall(step);
-  if (Pause pause = step.on_host ? std::nullopt : queues_[step.device].Throttle()) return pause;
+  if (Pause pause = step.on_host ? std::nullopt : queues_.Throttle(step.device)) return pause;
   // There is no way back once the old value is overwritten.
   if (Pause pause = step.restores() ? Settle() : std::nullopt) return pause;
   if (Pause pause = guarded_ > 0 ? TryToCommit(step) : std::nullopt) return pause;

@@ -31,9 +31,10 @@ void ChargeForLeg(Lane& lane, Clock::time_point submitted, bool has_kernels) {
 
 }  // namespace
 
-Lane::Lane(Engine& engine, std::shared_ptr<Account> account, size_t position)
+Lane::Lane(Engine& engine, const Tenant& tenant, std::shared_ptr<Account> account, size_t position)
     : engine(engine),
       stream(engine.device().CreateStream(kernels::Purpose::kCompute)),
+      tenant(tenant),
       account(std::move(account)),
       position(position) {}
 
@@ -174,8 +175,17 @@ Pause Queue::Throttle() {
   return submitted_.empty() ? kernels::Fence() : *submitted_.front().fence;
 }
 
+Pause Queue::AwaitTurn() {
+  if (!runs_behind_ || pass_ != nullptr) return std::nullopt;
+  if (next_pass_ == nullptr) next_pass_ = lane_.engine.pacer()->Ask(lane_.tenant, &lane_);
+  if (!next_pass_->admitted.passed()) return next_pass_->admitted;
+  pass_ = std::move(next_pass_);
+  return std::nullopt;
+}
+
 void Queue::Submit() {
   SendWrites();
+  Pacer::Pass pass = std::move(pass_);
   Collect();
   const bool has_kernels = runs_behind_ && (leg_.launches > 0 || !submitted_.empty());
   if (!reads_.empty() && !(has_kernels && IsLarge(reads_))) SendReads();
@@ -184,9 +194,14 @@ void Queue::Submit() {
   const kernels::Fence finished = lane_.stream->Submit();
   if (!runs_behind_) return status_.Update(finished.status());
   if (!leg_.fence) leg_.fence = kernels::Fence::Pending();
+  // A step that had to wait for memory has given up its pass.
+  if (pass == nullptr && leg_.launches > 0)
+    pass = lane_.engine.pacer()->Demand(lane_.tenant, &lane_);
   // Not left to this batch's thread, which may be waiting for that very memory.
   finished.Then([finished, fence = *leg_.fence, used = std::move(leg_.used), &lane = lane_,
-                 submitted, has_kernels = leg_.launches > 0, status = status_]() mutable {
+                 submitted, has_kernels = leg_.launches > 0, status = status_,
+                 pass = std::move(pass)]() mutable {
+    pass.reset();
     ChargeForLeg(lane, submitted, has_kernels);
     used.clear();
     lane.engine.pool().Stir();

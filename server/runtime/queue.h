@@ -17,10 +17,11 @@ namespace tensord::runtime {
 
 // A compute stream of one device, and who pays for the work on it.
 struct Lane {
-  Lane(Engine& engine, std::shared_ptr<Account> account, size_t position);
+  Lane(Engine& engine, const Tenant& tenant, std::shared_ptr<Account> account, size_t position);
 
   Engine& engine;
   std::unique_ptr<kernels::Stream> stream;
+  const Tenant& tenant;
   const std::shared_ptr<Account> account;
   // The engine's, among the machine's.
   const size_t position;
@@ -76,6 +77,8 @@ class Queue {
   // Keeps the host at most two legs ahead. That bounds the memory that retired buffers hold and the
   // work that cannot be cancelled, and a driver's queue never fills and blocks a worker.
   Pause Throttle();
+  // Waits until an accelerator's pacer lets the tenant start a leg, unless one is open.
+  Pause AwaitTurn();
   void Submit();
   // For an accelerator, and only if the leg has at least so many launches.
   void EndLeg(int launches);
@@ -118,6 +121,9 @@ class Queue {
   Work work_;
   bool step_has_launched_ = false;
   Leg leg_;
+  // For that leg, and the one that it waits for.
+  Pacer::Pass pass_;
+  Pacer::Pass next_pass_;
   int64_t legs_ = 0;
   // Oldest first.
   std::vector<Leg> submitted_;

@@ -18,7 +18,7 @@ Lane& Lanes::operator[](Engine& engine) {
   }
   size_t position = 0;
   while (&machine_.engines()[position] != &engine) ++position;
-  return lanes_.emplace_back(engine, account_, position);
+  return lanes_.emplace_back(engine, tenant_, account_, position);
 }
 
 Queue& Queues::Of(Engine& engine) {
@@ -100,6 +100,15 @@ int64_t Queues::Transfer(const Buffer& from, int64_t from_byte, graph::DeviceId 
     lanes_.account().Add(Counter::kBytesBetweenDevices, bytes);
   }
   return bytes;
+}
+
+// Those whom it waits for may in turn wait for its memory, or for its pass on another device.
+Pause Queues::Throttle(graph::DeviceId device) {
+  Queue& queue = (*this)[device];
+  if (Pause pause = queue.Throttle()) return pause;
+  Pause turn = queue.AwaitTurn();
+  if (turn) StartAccelerators();
+  return turn;
 }
 
 void Queues::EndStep(Clock::duration duration) {

@@ -12,8 +12,8 @@ namespace tensord::runtime {
 // The compute streams of one of a session's streams, made when first needed.
 class Lanes {
  public:
-  Lanes(Machine& machine, std::shared_ptr<Account> account)
-      : machine_(machine), account_(std::move(account)) {}
+  Lanes(Machine& machine, const Tenant& tenant, std::shared_ptr<Account> account)
+      : machine_(machine), tenant_(tenant), account_(std::move(account)) {}
 
   Lane& operator[](Engine& engine);
   Machine& machine() const { return machine_; }
@@ -22,6 +22,7 @@ class Lanes {
 
  private:
   Machine& machine_;
+  const Tenant& tenant_;
   std::shared_ptr<Account> account_;
   std::list<Lane> lanes_;
 };
@@ -54,6 +55,8 @@ class Queues {
   int64_t Transfer(const Buffer& from, int64_t from_byte, graph::DeviceId device,
                    const BlockPtr& to, int64_t to_byte, int64_t bytes);
 
+  // Before a step on the device: waits until it may be given more work.
+  Pause Throttle(graph::DeviceId device);
   void EndStep(Clock::duration duration);
   void BookWork();
 

@@ -170,6 +170,7 @@ void Runtime::KeepHouse() {
     });
     lock.unlock();
     for (const auto& session : expired) session->Close([] {});
+    workers_->Review();
     machine_.Trim(now - kSpareMemoryLife);
     lock.lock();
   }

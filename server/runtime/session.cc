@@ -8,6 +8,7 @@
 #include "server/graph/error.h"
 #include "server/runtime/inspect.h"
 #include "server/runtime/limits.h"
+#include "server/runtime/revocation.h"
 
 namespace tensord::runtime {
 namespace {
@@ -17,9 +18,16 @@ absl::Status NoSuchStream(uint32_t stream) {
       "stream {} is past the limit: a session has streams 0 to {}", stream, kMaxStreams - 1));
 }
 
+absl::Status CallCancelled() { return absl::CancelledError("cancelled"); }
+
+class NothingLeft final : public Task {
+ public:
+  Pause Advance(Turn /*turn*/) override { return std::nullopt; }
+};
+
 }  // namespace
 
-class Session::BatchTask final : public Task {
+class Session::BatchTask final : public RevocableTask {
  public:
   // With the session's mutex held.
   BatchTask(Session& session, std::shared_ptr<Track> track, Batch batch, Scope scope,
@@ -29,6 +37,7 @@ class Session::BatchTask final : public Task {
         track_(std::move(track)),
         batch_(std::move(batch)),
         scope_(std::move(scope)),
+        previous_(track_->last),
         filled_(std::move(filled)),
         done_(std::move(done)),
         sender_(std::move(sender)),
@@ -51,9 +60,22 @@ class Session::BatchTask final : public Task {
 
   bool StepsAside() override { return run_->in_flight(); }
 
+  bool has_begun() const override { return run_->has_begun(); }
+
+  std::unique_ptr<Task> Remains() override {
+    const auto cause = std::make_shared<Cause>(Cause{CallCancelled(), batch_.sequence});
+    return std::make_unique<BatchRemains>(batch_, scope_, cause, previous_, filled_, busy_);
+  }
+
+  void Revoke() override {
+    run_.reset();
+    scope_ = {};
+    done_(CallCancelled());
+  }
+
  private:
   absl::Status Stopped() const {
-    if (sender_.cancelled && *sender_.cancelled) return absl::CancelledError("cancelled");
+    if (sender_.cancelled && sender_.cancelled->passed()) return CallCancelled();
     return session_->ended();
   }
 
@@ -69,13 +91,14 @@ class Session::BatchTask final : public Task {
   std::shared_ptr<Track> track_;
   Batch batch_;
   Scope scope_;
+  kernels::Fence previous_;
   kernels::Fence filled_;
   Done<absl::StatusOr<BatchResult>> done_;
   Sender sender_;
   std::optional<BatchRun> run_;
 };
 
-class Session::ExplainTask final : public Task {
+class Session::ExplainTask final : public RevocableTask {
  public:
   // With the session's mutex held.
   ExplainTask(Session& session, Batch batch, Scope scope,
@@ -93,6 +116,13 @@ class Session::ExplainTask final : public Task {
     scope_ = {};
     done_(std::move(explanation));
     return std::nullopt;
+  }
+
+  bool has_begun() const override { return false; }
+  std::unique_ptr<Task> Remains() override { return std::make_unique<NothingLeft>(); }
+  void Revoke() override {
+    scope_ = {};
+    done_(CallCancelled());
   }
 
  private:
@@ -145,6 +175,7 @@ std::optional<oracle::Outlook> Session::ConsultOracle() {
 
 void Session::Execute(Batch batch, Done<absl::StatusOr<BatchResult>> done, Sender sender) {
   kernels::Fence filled = kernels::Fence::Pending();
+  Revocation revocation(sender.cancelled);
   // Held until the task is in its queue, so that none there waits for one behind it.
   std::unique_lock lock(mutex_);
   auto scope = Admit(batch, filled);
@@ -154,10 +185,11 @@ void Session::Execute(Batch batch, Done<absl::StatusOr<BatchResult>> done, Sende
   }
   const std::shared_ptr<Track> track = TrackFor(batch.stream);
   TellOracle(batch, *scope, track->last);
-  const bool idle = track->strand->Push(
+  const bool idle = track->strand->Push(revocation.Cover(
       std::make_unique<BatchTask>(*this, track, std::move(batch), *std::move(scope),
-                                  std::move(filled), std::move(done), std::move(sender)));
+                                  std::move(filled), std::move(done), std::move(sender))));
   lock.unlock();
+  revocation.Arm();
   if (idle) track->strand->Start();
 }
 
@@ -197,13 +229,14 @@ std::shared_ptr<Session::Track> Session::TrackFor(std::optional<uint32_t> stream
   std::shared_ptr<Track> own;
   std::shared_ptr<Track>& track = stream ? tracks_[*stream] : own;
   if (track == nullptr) {
-    track =
-        std::make_shared<Track>(Track{std::make_shared<Strand>(workers_), {machine_, account_}});
+    track = std::make_shared<Track>(
+        Track{std::make_shared<Strand>(workers_, share_), {machine_, tenant_, account_}});
   }
   return track;
 }
 
-void Session::Explain(Batch batch, Done<absl::StatusOr<plan::Explanation>> done) {
+void Session::Explain(Batch batch, Done<absl::StatusOr<plan::Explanation>> done,
+                      const std::optional<kernels::Fence>& cancelled) {
   std::unique_lock lock(mutex_);
   const absl::Status status = ended();
   auto scope = status.ok() ? handles_.Rename(batch) : status;
@@ -211,10 +244,12 @@ void Session::Explain(Batch batch, Done<absl::StatusOr<plan::Explanation>> done)
     lock.unlock();
     return done(scope.status());
   }
-  const auto strand = std::make_shared<Strand>(workers_);
-  const bool idle = strand->Push(
-      std::make_unique<ExplainTask>(*this, std::move(batch), *std::move(scope), std::move(done)));
+  const auto strand = std::make_shared<Strand>(workers_, share_);
+  Revocation revocation(cancelled);
+  const bool idle = strand->Push(revocation.Cover(
+      std::make_unique<ExplainTask>(*this, std::move(batch), *std::move(scope), std::move(done))));
   lock.unlock();
+  revocation.Arm();
   if (idle) strand->Start();
 }
 

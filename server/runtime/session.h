@@ -36,8 +36,9 @@ using CancelFlag = std::shared_ptr<std::atomic<bool>>;
 
 // The call that brought a batch. Each part may be empty.
 struct Sender {
-  // Fails the ops that have not run.
-  CancelFlag cancelled;
+  // As it passes, a batch that has not begun is answered with CANCELLED at once, and holds nothing
+  // any more. In one that has, the ops that have not run fail.
+  std::optional<kernels::Fence> cancelled;
   // Fails the loops.
   CancelFlag gone;
   // Called on a worker, so it must be brief.
@@ -65,7 +66,8 @@ class Session : public std::enable_shared_from_this<Session> {
   void Execute(Batch batch, Done<absl::StatusOr<BatchResult>> done, Sender sender = {});
   // Those of the stream's numbered batches up to `sequence`, present and to come.
   absl::Status CancelLoops(uint32_t stream, uint64_t sequence);
-  void Explain(Batch batch, Done<absl::StatusOr<plan::Explanation>> done);
+  void Explain(Batch batch, Done<absl::StatusOr<plan::Explanation>> done,
+               const std::optional<kernels::Fence>& cancelled = std::nullopt);
 
   // Null unless the handle names one.
   std::shared_ptr<const ops::Program> ProgramOf(Handle handle);
@@ -135,6 +137,7 @@ class Session : public std::enable_shared_from_this<Session> {
   Poller& poller_;
   Tenant& tenant_;
   const std::shared_ptr<Account> account_;
+  const std::shared_ptr<kernels::Share> share_ = std::make_shared<kernels::Share>(tenant_.share());
   std::optional<Prefetcher> prefetcher_;
   std::atomic<bool> closed_ = false;
 

@@ -26,7 +26,7 @@ void Strand::TakeTurn(Task::Turn turn) {
   } else if (aside_ || !task.StepsAside()) {
     Resume(*pause);
   } else {
-    const auto own = std::make_shared<Strand>(pool_);
+    const auto own = std::make_shared<Strand>(pool_, share_);
     own->aside_ = true;
     own->tasks_.push_back(Pop());
     own->Resume(*pause);
@@ -35,7 +35,7 @@ void Strand::TakeTurn(Task::Turn turn) {
 
 void Strand::Resume(const kernels::Fence& after) {
   if (after.passed()) {
-    pool_.Post([self = shared_from_this()] { self->TakeTurn(Task::Turn::kFull); });
+    pool_.Post([self = shared_from_this()] { self->TakeTurn(Task::Turn::kFull); }, share_);
   } else {
     after.Then([self = shared_from_this()] { self->Start(); });
   }

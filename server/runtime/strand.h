@@ -5,6 +5,7 @@
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <utility>
 
 #include "kernels/fence.h"
 #include "kernels/thread_pool.h"
@@ -33,11 +34,12 @@ class Task {
   virtual bool StepsAside() { return false; }
 };
 
-// Runs tasks one at a time, in order. Between turns it goes to the back of the pool's queue, so
-// strands share the workers, and it holds no thread while it waits. Thread-safe.
+// Runs tasks one at a time, in order. Between turns it goes to the back of its share's line,
+// and it holds no thread while it waits. Thread-safe.
 class Strand : public std::enable_shared_from_this<Strand> {
  public:
-  explicit Strand(kernels::ThreadPool& pool) : pool_(pool) {}
+  Strand(kernels::ThreadPool& pool, std::shared_ptr<kernels::Share> share)
+      : pool_(pool), share_(std::move(share)) {}
 
   // True if the strand was idle. The caller must then Start it, holding no lock: the task may
   // finish before that returns.
@@ -52,6 +54,7 @@ class Strand : public std::enable_shared_from_this<Strand> {
   void Resume(const kernels::Fence& after);
 
   kernels::ThreadPool& pool_;
+  const std::shared_ptr<kernels::Share> share_;
   // It has one task, which stepped aside from another strand.
   bool aside_ = false;
   std::mutex mutex_;

@@ -7,6 +7,7 @@
 #include <string>
 #include <utility>
 
+#include "kernels/fair_queue.h"
 #include "server/runtime/account.h"
 
 namespace tensord::runtime {
@@ -31,6 +32,8 @@ class Tenant {
   const std::string& name() const { return name_; }
   // The parent of its sessions' accounts.
   const std::shared_ptr<Account>& account() const { return account_; }
+  // The parent of its sessions' shares of the workers.
+  const std::shared_ptr<kernels::Share>& share() const { return share_; }
 
   Terms terms() const {
     const std::lock_guard lock(mutex_);
@@ -39,11 +42,13 @@ class Tenant {
   void SetTerms(const Terms& terms) {
     const std::lock_guard lock(mutex_);
     terms_ = terms;
+    share_->SetWeight(terms.weight);
   }
 
  private:
   const std::string name_;
   const std::shared_ptr<Account> account_;
+  const std::shared_ptr<kernels::Share> share_ = std::make_shared<kernels::Share>();
   mutable std::mutex mutex_;
   Terms terms_;
 };

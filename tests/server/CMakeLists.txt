@@ -8,5 +8,6 @@ target_link_libraries(server_test
   PRIVATE tensord_app tensord_cpu hwy::hwy rapidcheck GTest::gtest_main)
 target_sources(server_test PRIVATE grid_loops_test.cc)
 target_sources(server_test PRIVATE oracle_test.cc)
+target_sources(server_test PRIVATE fair_queue_test.cc rota_test.cc thread_pool_test.cc)
 add_test(NAME server_test COMMAND server_test)
 set_tests_properties(server_test PROPERTIES TIMEOUT 600 ENVIRONMENT "RC_PARAMS=seed=1 max_success=2000")

@@ -28,7 +28,8 @@ std::unique_ptr<Runtime> MakeRuntime(int threads, int64_t memory = kPlenty) {
                                    std::move(hardware));
 }
 
-absl::StatusOr<BatchResult> Execute(Session& session, Batch batch, CancelFlag cancel = nullptr) {
+absl::StatusOr<BatchResult> Execute(Session& session, Batch batch,
+                                    std::optional<kernels::Fence> cancel = std::nullopt) {
   const auto promise = std::make_shared<std::promise<absl::StatusOr<BatchResult>>>();
   auto future = promise->get_future();
   session.Execute(std::move(batch),
@@ -171,10 +172,10 @@ TEST(Session, CancellingStopsAKernelThatWouldRunForDays) {
   const Batch batch = {
       .ops = {Ones(1, 1 << 24), {.name = "sum", .operands = {Handle{1}}, .results = {2}}},
       .release = {1}};
-  const auto cancel = std::make_shared<std::atomic<bool>>(false);
+  const kernels::Fence cancel = kernels::Fence::Pending();
   auto running = std::async(std::launch::async, [&] { return Execute(*session, batch, cancel); });
   while (session->account().Get(Counter::kKernelLaunches) == 0) std::this_thread::yield();
-  *cancel = true;
+  cancel.Signal();
   EXPECT_EQ(running.get()->failures.at(0).cause->status.code(), absl::StatusCode::kCancelled);
 }
 

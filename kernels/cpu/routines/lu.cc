@@ -1,4 +1,5 @@
 // What follows from an LU factorisation: solutions, inverses and determinants.
+#include "kernels/cpu/openblas.h"
 #include "kernels/cpu/routines/lapack.h"
 
 namespace tensord::kernels::cpu {
@@ -88,7 +89,10 @@ class Lu final : public Solver {
   void Substitute(Columns<T> a, const int* pivots, const Problem& problem) const {
     const auto getrs = For<T>(LAPACKE_dgetrs_work, LAPACKE_zgetrs_work);
     for (int64_t first = 0; first < columns_; first += kBand) {
-      if (first > 0 && !problem.crew.ShouldGoOn()) return;
+      if (first > 0) {
+        PackingBufferLease::GiveBack();
+        if (!problem.crew.ShouldGoOn()) return;
+      }
       const auto width = static_cast<int>(std::min(kBand, columns_ - first));
       const Columns<T> b = {band_.In(problem.own), a.rows, width};
       const int64_t offset = problem.index * a.rows * columns_ + first;

@@ -121,8 +121,8 @@ class RoutineProgram final : public CpuProgram {
     std::atomic<int64_t> next = 0;
     crew.ForEach(schedule.workers, [&](int64_t worker) {
       std::byte* own = blocks + worker * solver.own.bytes();
-      const PackingBufferLease lease;
       while (crew.ShouldGoOn()) {
+        const PackingBufferLease lease;
         const int64_t first = next.fetch_add(schedule.share);
         if (first >= failure.index()) return;
         for (int64_t i = first; i < std::min(first + schedule.share, failure.index()); ++i) {
