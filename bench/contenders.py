@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from .process import BIN_DIR, CORES, DAEMON, daemon_on
@@ -25,6 +25,10 @@ class Contender:
     # Started first. The worker finds its address in BENCH_ADDRESS and TENSORD_ADDRESS.
     server: tuple[str, ...] = ()
     environment: Mapping[str, str] = field(default_factory=dict)
+    # Written to the server's directory first, by name.
+    files: Mapping[str, str] = field(default_factory=dict)
+    # What the environment of another user of its server differs in.
+    neighbour: Mapping[str, str] = field(default_factory=dict)
     # The Python module that it needs.
     module: str | None = None
     # Why it cannot run here.
@@ -99,6 +103,7 @@ TORCH_RPC = (
     # Reads the other process's memory, so it works on one host only.
     _remote("PyTorch RPC (CMA)", "torch_rpc", "torch", BENCH_CHANNELS="cma,basic"),
 )
+TORCH_RPC_SHARED = tuple(replace(peer, neighbour={"BENCH_RANK": "2"}) for peer in TORCH_RPC)
 REMOTE_PEERS = (
     *TORCH_RPC,
     _remote("Dask actor", "dask_actor", "distributed"),

@@ -1,7 +1,7 @@
 """Measures a row and judges it."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 from .contenders import Contender
@@ -91,8 +91,10 @@ def run_race(name: str, row: Race, work: Problem, pace: Pace, with_peers: bool =
         if row.tally and contender is row.tensord:
             volume, remark = row.tally(result)
 
-    pace = replace(pace, rounds=min(pace.rounds, row.most_rounds or pace.rounds))
-    readings |= race(row.work, work, contenders, pace, row.starts_together, observe)
+    pace = Pace(min(pace.rounds, row.most_rounds or pace.rounds), row.turn_seconds or pace.seconds)
+    readings |= race(
+        row.work, work, contenders, pace, row.starts_together, observe, row.beside, row.quantile
+    )
 
     def of(some: Iterable[Contender]) -> dict[str, Reading]:
         return {contender.name: readings[contender.name] for contender in some}

@@ -91,11 +91,14 @@ class Process:
         with self._log, self._child:
             self._child.kill()
 
-    def ask(self, line: str) -> str:
+    def tell(self, line: str) -> None:
         try:
             os.write(self._input.fileno(), f"{line}\n".encode())
         except BrokenPipeError:
             raise self._exited() from None
+
+    def ask(self, line: str) -> str:
+        self.tell(line)
         return self.read_line()
 
     def read_line(self) -> str:

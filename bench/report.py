@@ -36,6 +36,8 @@ def amount(reading: Reading, outcome: Outcome) -> str:
         return f"({reading})"
     if outcome.unit == "bytes":
         return f"{reading / 2**20:.0f} MiB"
+    if outcome.unit == "fraction":
+        return f"{reading:.1%}"
     if outcome.unit == "count":
         return f"{reading:g}"
     if reading < 1e-6:

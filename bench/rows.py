@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 
-from . import client_costs, footprint, oracle_cost
+from . import client_costs, footprint, oracle_cost, sharing
 from . import contenders as who
 from .byte_kernels import BYTES, ByteWork
 from .contenders import Contender
@@ -50,6 +50,10 @@ class Race:
     starts_together: bool = False
     # For work of which one call takes seconds.
     most_rounds: int | None = None
+    turn_seconds: float | None = None
+    # The work that a neighbour keeps giving each contender's server.
+    beside: str | None = None
+    quantile: float = 0.5
     # The volume, and words for the table, where only tensord's result tells them.
     tally: Callable[[Array], tuple[Volume | None, str]] | None = None
 
@@ -363,6 +367,27 @@ MEMORY_ROWS: dict[str, Race | Gauge] = {
         volume=Volume(1e-3, "runs/ms", least_rate=1),
     ),
 }
+SHARING_ROWS: dict[str, Race | Gauge] = {
+    "tiny-beside": Race(
+        "A tiny op's p99 beside another tenant's 32 queued products of 2048², Python",
+        "tiny",
+        sharing.with_neighbour(),
+        who.TORCH_RPC_SHARED,
+        targets=(Target("under 0.1x PyTorch RPC", who.TORCH_RPC_SHARED, 0.1),),
+        most_rounds=2,
+        turn_seconds=3,
+        beside="products-32",
+        quantile=0.99,
+    ),
+    "weights": Gauge(
+        "Two busy tenants weighted 2:1: how far their work is from that ratio",
+        sharing.share_error,
+        "fraction",
+        "within 15%",
+        "the bound",
+        0.15,
+    ),
+}
 UNTUNED_ROWS = {work: _untuned(work) for work in UNTUNED}
 ROWS = {
     **CORE_ROWS,
@@ -371,14 +396,24 @@ ROWS = {
     **LOGIC_ROWS,
     **GRID_ROWS,
     **MEMORY_ROWS,
+    **SHARING_ROWS,
     **UNTUNED_ROWS,
 }
 GROUPS = {
-    "default": [*CORE_ROWS, *ARRAY_API_ROWS, *NETWORK_ROWS, *LOGIC_ROWS, *GRID_ROWS, *MEMORY_ROWS],
+    "default": [
+        *CORE_ROWS,
+        *ARRAY_API_ROWS,
+        *NETWORK_ROWS,
+        *LOGIC_ROWS,
+        *GRID_ROWS,
+        *MEMORY_ROWS,
+        *SHARING_ROWS,
+    ],
     "array-api": list(ARRAY_API_ROWS),
     "networks": list(NETWORK_ROWS),
     "logic": list(LOGIC_ROWS),
     "grids": list(GRID_ROWS),
     "memory": list(MEMORY_ROWS),
+    "sharing": list(SHARING_ROWS),
     "untuned": list(UNTUNED_ROWS),
 }

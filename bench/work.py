@@ -100,6 +100,13 @@ def _product(left: Shape, right: Shape, dtype: str = "float32") -> Work:
     return Work([left, right], lambda _, a, b: a @ b, atol=1e-3, dtype=dtype)
 
 
+def _products(count: int) -> Work:
+    """Each takes its left operand from a row further down. The last is compared."""
+    return replace(
+        _product((2047 + count, 2048), (2048, 2048)), formula=lambda _, a, b: a[count - 1 :] @ b
+    )
+
+
 def _reduction(name: str, shape: Shape, axis: int | None) -> Work:
     return Work([shape], lambda lib, x: getattr(lib.xp, name)(x, axis=axis), atol=1e-3)
 
@@ -170,6 +177,8 @@ TUNED = {
     "long": Work([LARGE] * 3, long_expression),
     "softmax": Work([SQUARE], lambda lib, x: lib.softmax(x), atol=0),
     "matmul": _product((2048, 2048), (2048, 2048)),
+    "products-4": _products(4),
+    "products-32": _products(32),
     "top1": _top_ten(1),
     "top32": _top_ten(32),
     "plan": Work([(8, 8), (8, 8), (8,)], lambda _, *x: recurrence(*x, ops=20_000), rtol=2e-4),

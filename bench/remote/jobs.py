@@ -28,6 +28,17 @@ class Client(Protocol):
         """Releases the handles and empties the list."""
 
 
+class Multiplier(Client, Protocol):
+    def products(self, a: Any, b: Any, windows: list[slice]) -> list[Any]:
+        """Queues `a[window] @ b` for each window, and returns the handles once all are complete."""
+
+
+def _products(client: Multiplier, a: Array, b: Array) -> Job:
+    left, right = client.put(a), client.put(b)
+    windows = [slice(first, first + len(b)) for first in range(len(a) - len(b) + 1)]
+    return Job(lambda: client.products(left, right, windows), lambda result: client.get(result[-1]))
+
+
 def _tiny(client: Client, x: Array) -> Job:
     handle = client.put(x)
     return Job(lambda: client.total(handle))
@@ -56,9 +67,11 @@ def _download(client: Client, x: Array) -> Job:
     return Job(lambda: client.get(handle))
 
 
-JOBS: dict[str, Callable[[Client, Array], Job]] = {
+JOBS: dict[str, Callable[..., Job]] = {
     "tiny": _tiny,
     "chain": _chain,
+    "products-4": _products,
+    "products-32": _products,
     "upload": _upload,
     "download": _download,
 }

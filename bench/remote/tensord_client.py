@@ -32,6 +32,11 @@ class Client:
             handle = OPERATORS[name](handle, number)
         return [handle]
 
+    def products(self, a: tensord.Array, b: tensord.Array, windows: list[slice]) -> list[Any]:
+        results = [a[window, :] @ b for window in windows]
+        tensord.eval(*results)
+        return results
+
     def free(self, handles: list[tensord.Array]) -> None:
         handles.clear()
         tensord.eval()

@@ -48,9 +48,14 @@ def _apply(name: str, reference: Any, number: float) -> Any:
     return getattr(torch, name)(reference.local_value(), number)
 
 
+def _product(a: Any, b: Any, window: slice) -> Any:
+    return a.local_value()[window] @ b.local_value()
+
+
 class Client:
     def __init__(self, address: str) -> None:
-        _join_group("client", 1, address)
+        rank = int(os.environ.get("BENCH_RANK", "1"))
+        _join_group(f"client{rank}", rank, address)
 
     def put(self, array: Array) -> Any:
         reference = rpc.remote("server", _identity, (torch.from_numpy(array),))
@@ -65,6 +70,12 @@ class Client:
 
     def chain(self, handle: Any, steps: list[tuple[str, float]]) -> list[Any]:
         return [handle := rpc.remote("server", _apply, (name, handle, n)) for name, n in steps]
+
+    def products(self, a: Any, b: Any, windows: list[slice]) -> list[Any]:
+        results = [rpc.remote("server", _product, (a, b, window)) for window in windows]
+        for result in results:
+            rpc.rpc_sync("server", _size, (result,))
+        return results
 
     def free(self, handles: list[Any]) -> None:
         handles.clear()
