@@ -12,7 +12,7 @@ constexpr int64_t kPieceBytes = 1 << 20;
 
 absl::Status WriteStateFile(runtime::Session& session, const StateFileLayout& layout,
                             std::span<const runtime::Tensor> tensors, std::string_view program,
-                            const std::atomic<bool>& cancelled, DraftFile& draft) {
+                            const kernels::Fence& cancelled, DraftFile& draft) {
   Sha256 checksum;
   auto end = static_cast<int64_t>(layout.start.size() + StateFileLayout::kChecksumBytes);
   const auto append = [&](ByteSpan bytes) -> absl::Status {
@@ -25,7 +25,7 @@ absl::Status WriteStateFile(runtime::Session& session, const StateFileLayout& la
     runtime::TensorReader reader = session.StartReading(tensors[i]);
     while (status.ok() && reader.bytes_left() > 0) {
       piece.resize(std::min(kPieceBytes, reader.bytes_left()));
-      status = cancelled ? absl::CancelledError("cancelled") : reader.Read(piece).Wait();
+      status = cancelled.passed() ? absl::CancelledError("cancelled") : reader.Read(piece).Wait();
       if (status.ok()) status = append(piece);
     }
   }

@@ -2,7 +2,6 @@
 // session is what makes the copies.
 #pragma once
 
-#include <atomic>
 #include <span>
 #include <string_view>
 #include <vector>
@@ -15,7 +14,7 @@ namespace tensord::names {
 // Writes and flushes the whole draft. `program` is empty for a tensor.
 absl::Status WriteStateFile(runtime::Session& session, const StateFileLayout& layout,
                             std::span<const runtime::Tensor> tensors, std::string_view program,
-                            const std::atomic<bool>& cancelled, DraftFile& draft);
+                            const kernels::Fence& cancelled, DraftFile& draft);
 
 // On the session's device, if none is named.
 absl::StatusOr<std::vector<runtime::Tensor>> LoadTensors(runtime::Session& session,

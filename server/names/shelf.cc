@@ -140,10 +140,10 @@ absl::StatusOr<VersionPtr> Shelf::Publish(Submission submission) {
   // The file first, so that two versions are pinned only for a moment.
   std::optional<DraftFile> draft;
   if (status.ok() && submission.persist) {
-    status = Stage(version, old.get(), program.value_or(""), *submission.cancelled, draft);
+    status = Stage(version, old.get(), program.value_or(""), submission.cancelled, draft);
   }
   if (status.ok() && submission.pin) status = PinInPlaceOf(old.get(), version);
-  if (*submission.cancelled) status.Update(absl::CancelledError("cancelled"));
+  if (submission.cancelled.passed()) status.Update(absl::CancelledError("cancelled"));
 
   // A file that stayed would bring the old version back at the next start.
   const bool changes_disk = draft || (old != nullptr && old->file_bytes > 0);
@@ -159,7 +159,7 @@ absl::StatusOr<VersionPtr> Shelf::Publish(Submission submission) {
 }
 
 absl::Status Shelf::Stage(Version& version, const Version* old, std::string_view program,
-                          const std::atomic<bool>& cancelled, std::optional<DraftFile>& draft) {
+                          const kernels::Fence& cancelled, std::optional<DraftFile>& draft) {
   if (directory_ == nullptr) {
     return absl::FailedPreconditionError("the daemon has no --state-dir, so nothing can persist");
   }

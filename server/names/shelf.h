@@ -35,7 +35,7 @@ struct Submission {
   bool persist = false;
   bool shared = false;
   bool pin = false;
-  runtime::CancelFlag cancelled;
+  kernels::Fence cancelled = kernels::Fence::Pending();
 };
 
 // One tenant's names. Any thread may read them, and never waits for a disk. The calls that change
@@ -69,7 +69,7 @@ class Shelf {
   absl::Status Fill(Version& version, std::vector<runtime::Tensor> tensors,
                     std::optional<std::string_view> program);
   absl::Status Stage(Version& version, const Version* old, std::string_view program,
-                     const std::atomic<bool>& cancelled, std::optional<DraftFile>& draft);
+                     const kernels::Fence& cancelled, std::optional<DraftFile>& draft);
   // With null, it deletes the name.
   void Put(const std::string& name, VersionPtr version);
   const Versions& VisibleTo(const runtime::Tenant& reader) const {
