@@ -100,7 +100,7 @@ def test_a_daemon_that_goes_down(start_daemon, tmp_path):
 
 def test_a_wrong_token(daemon):
     with_token = partial(tensord.connect, daemon.address)
-    assert_refused(lambda: with_token(token="wrong"), PermissionError, "use the one that it was")
+    assert_refused(lambda: with_token(token="wrong"), PermissionError, "ask its operator for one")
     assert_refused(lambda: with_token(token=b"bytes"), TypeError, "must be a str")
     assert_refused(with_token, PermissionError, "pass token= or set TENSORD_TOKEN")
 

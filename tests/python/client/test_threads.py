@@ -9,7 +9,7 @@ import pytest
 from client_helpers import assert_same, connect, eventually
 
 import tensord
-from tensord import _connection
+from tensord import _upload
 
 pytestmark = pytest.mark.usefixtures("session")
 
@@ -91,8 +91,8 @@ def test_closing_warns_if_nobody_was_told(daemon, elsewhere):
     "write", [lambda x: x.__iadd__(1), lambda x: x[1:].__imul__(2), tensord.Array.sort]
 )
 def test_a_write_that_waits_for_room_holds_up_no_other_stream(session, monkeypatch, write):
-    go, chunks = threading.Event(), _connection._chunks
-    monkeypatch.setattr(_connection, "_chunks", lambda data: go.wait(10) and chunks(data))
+    go, chunks = threading.Event(), _upload._chunks
+    monkeypatch.setattr(_upload, "_chunks", lambda *where: go.wait(10) and chunks(*where))
 
     def stuck():
         with tensord.create_stream() as stream:
