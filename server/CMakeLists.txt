@@ -66,7 +66,7 @@ add_library(tensord_runtime STATIC
   runtime/queues.cc runtime/residency.cc runtime/step_run.cc runtime/excerpt.cc
   runtime/circumstances.cc runtime/bundle.cc runtime/pinning.cc runtime/pacer.cc
   runtime/revocation.cc runtime/rota.cc runtime/fallback_log.cc runtime/poller.cc
-  runtime/prefetcher.cc)
+  runtime/prefetcher.cc runtime/quota.cc)
 target_link_libraries(tensord_runtime PUBLIC tensord_ops tensord_oracle tensord_plan tensord_device absl::btree
   PRIVATE spdlog::spdlog)
 

@@ -55,6 +55,8 @@ struct Link {
   Fate fate;
   Outage outage;
   std::atomic<uint64_t> round_trips = 0;
+  // Of the calls that must take effect once.
+  std::atomic<uint64_t> last_call_id = 0;
 };
 
 }  // namespace tensord::client

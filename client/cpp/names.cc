@@ -55,21 +55,27 @@ NameInfo ToNameInfo(const v1::NameInfo& message) {
   return info;
 }
 
+template <typename Response, typename Request>
+Response CallOnce(Link& link, std::string_view method, Request& request, Deadline deadline) {
+  request.set_session(link.id());
+  request.set_id(++link.last_call_id);
+  ++link.round_trips;
+  return UnlessError(link.Call<Response>(method, request, deadline));
+}
+
 // The batches that make the values have been answered.
 NameInfo PublishValue(Core& core, std::string_view name, const Value& value,
                       const std::vector<Tensor>& bound, const PublishOptions& options) {
   v1::PublishRequest request;
-  request.set_session(core.link().id());
   request.set_name(AsUtf8(name));
   request.set_handle(value.handle);
   for (const Tensor& tensor : bound) request.add_bound(core.ValueOf(tensor)->handle);
   request.set_persist(options.persist);
   request.set_shared(options.shared);
   request.set_pin(options.pin);
-  ++core.link().round_trips;
   const Deadline deadline = core.link().DeadlineFor(options.timeout);
   return ToNameInfo(
-      UnlessError(core.link().Call<v1::PublishResponse>("NameService/Publish", request, deadline))
+      CallOnce<v1::PublishResponse>(core.link(), "NameService/Publish", request, deadline)
           .info());
 }
 
@@ -77,38 +83,26 @@ std::pair<std::shared_ptr<Value>, NameInfo> LookUpValue(Core& core, std::string_
                                                         std::string_view owner) {
   Trace::Forbid("look up a name");
   v1::LookupRequest request;
-  request.set_session(core.link().id());
   request.mutable_lookup()->set_name(AsUtf8(name));
   request.mutable_lookup()->set_owner(AsUtf8(owner));
   auto value =
       std::make_shared<Value>(core, core.handles().Reserve(1), TensorType{}, core.devices().own());
   request.mutable_lookup()->set_handle(value->handle);
   core.recorder().AddUpload(core.current_stream(), *value);
-  ++core.link().round_trips;
-  const auto response = UnlessError(core.link().Call<v1::LookupResponse>(
-      "NameService/Lookup", request, core.link().DeadlineFor()));
+  const auto response = CallOnce<v1::LookupResponse>(core.link(), "NameService/Lookup", request, core.link().DeadlineFor());
   return {std::move(value), ToNameInfo(response.info())};
 }
 
-std::vector<NameInfo> ListAllNames(const Connection& connection, Deadline deadline, Fate* fate) {
+std::vector<NameInfo> ListAllNames(const auto& ask_for_page) {
   std::vector<NameInfo> names;
   v1::ListNamesRequest request;
   while (true) {
-    const auto page =
-        connection.Call<v1::ListNamesResponse>("NameService/ListNames", request, deadline, fate);
+    const v1::ListNamesResponse page = ask_for_page("NameService/ListNames", request);
     for (const v1::NameInfo& info : page.names()) names.push_back(ToNameInfo(info));
     if (!page.has_more() || page.names().empty()) return names;
     request.set_after_owner(names.back().owner);
     request.set_after_name(names.back().name);
   }
-}
-
-void UnpublishName(const Connection& connection, std::string_view name, Deadline deadline,
-                   Fate* fate) {
-  v1::UnpublishRequest request;
-  request.set_name(AsUtf8(name));
-  UnlessError(
-      connection.Call<v1::UnpublishResponse>("NameService/Unpublish", request, deadline, fate));
 }
 
 }  // namespace
@@ -157,21 +151,26 @@ PublishedProgram Session::LookupProgram(std::string_view name, std::string_view 
 std::vector<NameInfo> Session::Names() {
   client::Link& link = core().link();
   ++link.round_trips;
-  return client::ListAllNames(link.connection, link.DeadlineFor(), &link.fate);
+  return client::ListAllNames([&, deadline = link.DeadlineFor()](auto method, const auto& request) {
+ return link.Call<v1::ListNamesResponse>(method, request, deadline); });
 }
 
 void Session::Unpublish(std::string_view name) {
   client::Link& link = core().link();
-  ++link.round_trips;
-  client::UnpublishName(link.connection, name, link.DeadlineFor(), &link.fate);
+  v1::UnpublishRequest request;
+  request.set_name(client::AsUtf8(name));
+  client::CallOnce<v1::UnpublishResponse>(link, "NameService/Unpublish", request, link.DeadlineFor());
 }
 
 std::vector<NameInfo> Daemon::Names() const {
-  return client::ListAllNames(*connection_, client::After(timeout_), nullptr);
+  return client::ListAllNames([&, deadline = client::After(timeout_)](auto method, const auto& request) {
+ return connection_->Call<v1::ListNamesResponse>(method, request, deadline); });
 }
 
 void Daemon::Unpublish(std::string_view name) const {
-  client::UnpublishName(*connection_, name, client::After(timeout_), nullptr);
+  v1::UnpublishRequest request;
+  request.set_name(client::AsUtf8(name));
+  client::UnlessError(connection_->Call<v1::UnpublishResponse>("NameService/Unpublish", request, client::After(timeout_)));
 }
 
 std::vector<Tensor> PublishedProgram::operator()(const std::vector<Tensor>& arguments) const {

@@ -49,18 +49,6 @@ class Numbering {
   absl::flat_hash_map<Handle, size_t> numbers_;
 };
 
-size_t BytesOf(const Statement& statement) {
-  size_t bytes = sizeof statement + statement.name.size() + statement.device.size() +
-                 statement.operands.size() * sizeof statement.operands[0] +
-                 statement.results.size() * sizeof(Handle);
-  for (const auto& entry : statement.attributes) {
-    bytes += sizeof entry + entry.first.size();
-    if (const auto* list = std::get_if<ir::Dims>(&entry.second)) bytes += 8 * list->size();
-    if (const auto* choice = std::get_if<std::string>(&entry.second)) bytes += choice->size();
-  }
-  return bytes;
-}
-
 absl::StatusOr<std::optional<graph::DeviceId>> DeviceNamed(const graph::Graph& graph,
                                                            const std::string& name) {
   if (name.empty()) return std::nullopt;

@@ -28,6 +28,18 @@ absl::Status Blame(const Statement& statement, size_t position, const absl::Stat
   return graph::WithContext(cause, fmt::format("op {} ({})", position, name));
 }
 
+size_t BytesOf(const Statement& statement) {
+  size_t bytes = sizeof statement + statement.name.size() + statement.device.size() +
+                 statement.operands.size() * sizeof statement.operands[0] +
+                 statement.results.size() * sizeof(Handle);
+  for (const auto& entry : statement.attributes) {
+    bytes += sizeof entry + entry.first.size();
+    if (const auto* list = std::get_if<ir::Dims>(&entry.second)) bytes += 8 * list->size();
+    if (const auto* choice = std::get_if<std::string>(&entry.second)) bytes += choice->size();
+  }
+  return bytes;
+}
+
 std::string PrintableName(const Statement& statement) {
   return FindOp(statement.name).ok() ? statement.name : graph::Quote(statement.name);
 }

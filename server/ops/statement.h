@@ -27,6 +27,8 @@ struct Statement {
   absl::Status malformed;
 };
 
+// The memory that it takes.
+size_t BytesOf(const Statement& statement);
 // The registry's entry for one that is well formed.
 absl::StatusOr<const RegisteredOp*> Resolve(const Statement& statement);
 // Puts its position and its name, as a message may show that, before the error.

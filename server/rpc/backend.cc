@@ -5,6 +5,24 @@
 #include "server/rpc/encode.h"
 
 namespace tensord::rpc {
+namespace {
+
+// The batch has run, so all that can be refused is what it fetched.
+void WithholdIfNoRoom(const runtime::Quota& quota, runtime::BatchResult& result) {
+  using Elements = runtime::BatchResult::Elements;
+  int64_t bytes = 0;
+  for (const auto& output : result.outputs) {
+    if (const auto* elements = std::get_if<Elements>(&output.value)) bytes += elements->type.bytes();
+  }
+  const absl::Status room = quota.CheckRoom(runtime::Counter::kUnreadBytes, bytes);
+  if (room.ok()) return;
+  const auto cause = std::make_shared<runtime::Cause>(runtime::Cause{room});
+  for (auto& output : result.outputs) {
+    if (std::holds_alternative<Elements>(output.value)) output.value = cause;
+  }
+}
+
+}  // namespace
 
 absl::StatusOr<runtime::Batch> Backend::Decode(const v1::Batch& batch, Elements elements,
                                                const runtime::Tenant& tenant) const {
@@ -32,6 +50,7 @@ void Backend::Execute(runtime::Session& session, const v1::Batch& batch, v1::Bat
     metrics.CountBatch(
         outcome->failures.empty() ? Metrics::Outcome::kOk : Metrics::Outcome::kFailed,
         runtime::Clock::now() - arrival, outcome->queued);
+    WithholdIfNoRoom(session.tenant().quota(), *outcome);
     Encode(*std::move(outcome), as_values, result);
     done(absl::OkStatus());
   };

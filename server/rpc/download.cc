@@ -74,6 +74,10 @@ class Download final : public grpc::ServerWriteReactor<grpc::ByteBuffer> {
     if (auto* tensor = std::get_if<runtime::Tensor>(&result->outputs[0].value)) {
       if (absl::Status status = CheckOffset(offset_, tensor->type); !status.ok())
         return End(status);
+      auto charge = runtime::Charge::Take(held_.session->owner(), runtime::Counter::kUnreadBytes,
+                                          std::min(2 * kChunkBytes, tensor->type.bytes()));
+      if (!charge.ok()) return End(charge.status());
+      chunks_ = *std::move(charge);
       Encode(tensor->type, *first.mutable_type());
       reader_.emplace(held_.session->StartReading(std::move(*tensor)));
       reader_->Skip(static_cast<int64_t>(offset_));
@@ -116,6 +120,7 @@ class Download final : public grpc::ServerWriteReactor<grpc::ByteBuffer> {
   void End(const absl::Status& status) {
     // A client that has seen the end may count on updating the tensor in place.
     reader_.reset();
+    chunks_ = {};
     Finish(ToGrpc(status));
   }
 
@@ -131,6 +136,7 @@ class Download final : public grpc::ServerWriteReactor<grpc::ByteBuffer> {
   uint64_t offset_ = 0;
   const kernels::Fence cancelled_ = kernels::Fence::Pending();
   std::optional<runtime::TensorReader> reader_;
+  runtime::Charge chunks_;
   grpc::ByteBuffer message_;
   std::optional<Chunk> next_;
 };

@@ -49,35 +49,52 @@ class NameService final : public NameServiceBase {
   explicit NameService(const Backend& backend) : backend_(backend), names_(backend.names) {}
 
   Reactor* Publish(Context* context, const Bytes* in, Bytes* out) override {
-    return Serve<v1::PublishRequest, v1::PublishResponse>(*context, *in, *out);
+    return ServeOnce<v1::PublishRequest, v1::PublishResponse>(*context, *in, *out);
   }
   Reactor* Lookup(Context* context, const Bytes* in, Bytes* out) override {
-    return Serve<v1::LookupRequest, v1::LookupResponse>(*context, *in, *out);
+    return ServeOnce<v1::LookupRequest, v1::LookupResponse>(*context, *in, *out);
   }
   Reactor* ListNames(Context* context, const Bytes* in, Bytes* out) override {
-    return Serve<v1::ListNamesRequest, v1::ListNamesResponse>(*context, *in, *out);
+    return ServeUnary<v1::ListNamesRequest, v1::ListNamesResponse>(
+        backend_.gate, *context, *in, *out,
+        [this](const auto& request, auto& call) { this->List(request, call); });
   }
   Reactor* Unpublish(Context* context, const Bytes* in, Bytes* out) override {
-    return Serve<v1::UnpublishRequest, v1::UnpublishResponse>(*context, *in, *out);
+    return ServeOnce<v1::UnpublishRequest, v1::UnpublishResponse>(*context, *in, *out);
   }
 
  private:
   template <typename Request, typename Response>
-  Reactor* Serve(Context& context, const Bytes& in, Bytes& out) {
+  Reactor* ServeOnce(Context& context, const Bytes& in, Bytes& out) {
     return ServeUnary<Request, Response>(
-        backend_.gate, context, in, out,
-        [this](const Request& request, Call<Response>& call) { this->Answer(request, call); });
+        backend_.gate, context, in, out, [this](const Request& request, Call<Response>& call) {
+          runtime::Session* session = call.Join(backend_.runtime, request.session());
+          if (session != nullptr) AnswerOnce(request, *session, call);
+        });
   }
 
-  void Answer(const v1::PublishRequest& request, Call<v1::PublishResponse>& call) {
+  template <typename Request, typename Response>
+  void AnswerOnce(const Request& request, runtime::Session& session, Call<Response>& call) {
+    if (request.id() == 0) return Answer(request, session, call);
+    const auto claim = session.Annex<Receipts>()->Claim(request.id());
+    const std::shared_ptr<Receipts::Receipt>& receipt = claim.first;
+    if (claim.second) {
+      call.receipt = receipt;
+      return Answer(request, session, call);
+    }
+    receipt->ended.Then([this, request, &session, &call, receipt] {
+      if (receipt->ended.status().ok()) return call.EndAsBefore(receipt->answer);
+      AnswerOnce(request, session, call);
+    });
+  }
+
+  void Answer(const v1::PublishRequest& request, runtime::Session& session, Call<v1::PublishResponse>& call) {
     absl::Status status = names::CheckName(request.name());
     status.Update(
         runtime::CheckLimit(request.bound_size(), runtime::kMaxOperandsPerOp, "bound tensors"));
     if (!status.ok()) return call.End(status);
-    runtime::Session* session = call.Join(backend_.runtime, request.session());
-    if (session == nullptr) return;
     names::Submission submission = {.name = request.name(),
-                                    .program = session->ProgramOf(request.handle()),
+                                    .program = session.ProgramOf(request.handle()),
                                     .persist = request.persist(),
                                     .shared = request.shared(),
                                     .pin = request.pin(),
@@ -93,7 +110,7 @@ class NameService final : public NameServiceBase {
       return call.End(absl::InvalidArgumentError(fmt::format(
           "handle {} names no program, so nothing can be bound to it", request.handle())));
     }
-    session->Execute(std::move(batch),
+    session.Execute(std::move(batch),
                      [this, &call, submission = std::move(submission)](auto result) mutable {
                        Submit(std::move(submission), std::move(result), call);
                      },
@@ -118,10 +135,8 @@ class NameService final : public NameServiceBase {
                    });
   }
 
-  void Answer(const v1::LookupRequest& request, Call<v1::LookupResponse>& call) {
+  void Answer(const v1::LookupRequest& request, runtime::Session& session, Call<v1::LookupResponse>& call) {
     if (request.session().empty()) return call.End(runtime::SessionLost());
-    runtime::Session* session = call.Join(backend_.runtime, request.session());
-    if (session == nullptr) return;
     const v1::NameLookup& lookup = request.lookup();
     runtime::Batch batch = {.stream = std::nullopt};
     if (const auto version = names_.Find(call.ticket->tenant, lookup.owner(), lookup.name());
@@ -131,10 +146,10 @@ class NameService final : public NameServiceBase {
     } else {
       return EndWithError(call, {version.status()});
     }
-    session->Execute(std::move(batch), [&call](const auto& result) { call.End(result.status()); });
+    session.Execute(std::move(batch), [&call](const auto& result) { call.End(result.status()); });
   }
 
-  void Answer(const v1::ListNamesRequest& request, Call<v1::ListNamesResponse>& call) {
+  void List(const v1::ListNamesRequest& request, Call<v1::ListNamesResponse>& call) {
     size_t bytes = 0;
     const auto add = [&](const names::Version& version) {
       if (bytes >= kNamePageBytes) return false;
@@ -145,10 +160,10 @@ class NameService final : public NameServiceBase {
     };
     call.response.set_has_more(
         !names_.List(call.ticket->tenant, request.after_owner(), request.after_name(), add));
-    call.End(absl::OkStatus());
+    call.EndIfThereIsRoom();
   }
 
-  void Answer(const v1::UnpublishRequest& request, Call<v1::UnpublishResponse>& call) {
+  void Answer(const v1::UnpublishRequest& request, runtime::Session& /*session*/, Call<v1::UnpublishResponse>& call) {
     if (absl::Status name = names::CheckName(request.name()); !name.ok()) return call.End(name);
     names_.Delete(call.ticket->tenant, request.name(), [&call](const absl::Status& status) {
       absl::IsNotFound(status) ? EndWithError(call, {status}) : call.End(status);

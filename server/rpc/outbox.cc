@@ -7,6 +7,7 @@
 
 #include "server/rpc/encode.h"
 #include "server/rpc/raw.h"
+#include "server/rpc/reply.h"
 #include "server/rpc/streams.h"
 
 namespace tensord::rpc {
@@ -15,6 +16,7 @@ namespace {
 // Batches that have been read and not yet answered, for each stream that has been used. Past this,
 // flow control holds the client back.
 constexpr size_t kWindow = 4;
+constexpr uint64_t kMostKeptPastQuota = kWindow * runtime::kMaxStreams;
 
 absl::Status CheckReceived(uint64_t received, uint64_t written) {
   if (received <= written) return absl::OkStatus();
@@ -31,7 +33,7 @@ absl::Status Outbox::Attach(std::weak_ptr<Carrier> carrier, uint64_t attempt, ui
   if (received < kept_.begin()) {
     return absl::OutOfRangeError(
         fmt::format("cannot resume after {} answers: the first {} are forgotten, since they were "
-                    "acknowledged or over {} MiB came after them",
+                    "acknowledged, or those after them took over {} MiB or the tenant's quota",
                     received, kept_.begin(), KeptAnswers::kMaxBytes >> 20));
   }
   kept_.ForgetBefore(received);
@@ -83,7 +85,9 @@ void Outbox::Report(Answer& answer, const v1::ExecuteStreamResponse& progress) {
 
 void Outbox::Complete(Answer& answer, const absl::Status& refusal) {
   if (!refusal.ok()) Encode({refusal}, *answer.message.mutable_refusal());
-  const grpc::ByteBuffer bytes = Serialize(answer.message);
+  const grpc::ByteBuffer bytes = SerializeReply(answer.message, account_);
+  // Clear would keep its memory.
+  v1::ExecuteStreamResponse().Swap(&answer.message);
   std::unique_lock lock(mutex_);
   answer.ready = bytes;
   Notify(std::move(lock));
@@ -116,13 +120,21 @@ std::optional<grpc::ByteBuffer> Outbox::Next(uint64_t attempt) {
   std::optional<grpc::ByteBuffer> bytes = next->ready;
   unwritten_.erase(next);
   ++written_;
-  if (attempt_ != 0) kept_.Add(*bytes);
+  if (attempt_ == 0) return bytes;
+  kept_.Add(*bytes);
+  // Refusals cannot be refused, and a client that acknowledges none would pile them up.
+  if (kept_.end() - kept_.begin() > kMostKeptPastQuota &&
+      !account_->quota()->CheckRoom(runtime::Counter::kUnreadBytes, 1).ok()) {
+    kept_.ForgetBefore(kept_.begin() + 1);
+  }
   return bytes;
 }
 
 bool Outbox::HasRoom(size_t writing) const {
   const std::lock_guard lock(mutex_);
-  return unwritten_.size() + writing < kWindow * std::max<size_t>(used_.count(), 1);
+  const size_t unanswered = unwritten_.size() + writing;
+  if (account_->quota()->is_full()) return unanswered == 0;
+  return unanswered < kWindow * std::max<size_t>(used_.count(), 1);
 }
 
 bool Outbox::empty() const {

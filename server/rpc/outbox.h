@@ -8,10 +8,12 @@
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <utility>
 
 #include "absl/status/statusor.h"
 #include "server/rpc/kept_answers.h"
 #include "server/runtime/limits.h"
+#include "server/runtime/quota.h"
 #include "tensord/v1/service.pb.h"
 
 namespace tensord::rpc {
@@ -41,6 +43,9 @@ class Outbox {
     std::optional<grpc::ByteBuffer> progress;
   };
 
+  // Answers are charged to `account`.
+  explicit Outbox(std::shared_ptr<runtime::Account> account) : account_(std::move(account)) {}
+
   // Takes over from the earlier attempt. The carrier will write what follows the `received`
   // answers.
   absl::Status Attach(std::weak_ptr<Carrier> carrier, uint64_t attempt, uint64_t received);
@@ -68,6 +73,7 @@ class Outbox {
   absl::Status CheckSequence(uint64_t sequence) const;
   void Notify(std::unique_lock<std::mutex> lock);
 
+  const std::shared_ptr<runtime::Account> account_;
   std::mutex turn_;
   mutable std::mutex mutex_;
   std::weak_ptr<Carrier> carrier_;

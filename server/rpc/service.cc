@@ -145,18 +145,17 @@ class TensorService final : public ServiceBase {
     session->Explain(
         *std::move(batch),
         [&call](auto explanation) {
-          if (explanation.ok()) {
-            call.response.set_text(std::move(explanation->text));
-            call.response.set_graphviz(std::move(explanation->graphviz));
-          }
-          call.End(explanation.status());
+          if (!explanation.ok()) return call.End(explanation.status());
+          call.response.set_text(std::move(explanation->text));
+          call.response.set_graphviz(std::move(explanation->graphviz));
+          call.EndIfThereIsRoom();
         },
         call.cancelled);
   }
 
   static void Answer(const v1::ListOpsRequest& /*request*/, Call<v1::ListOpsResponse>& call) {
     call.response = Catalog();
-    call.End(absl::OkStatus());
+    call.EndIfThereIsRoom();
   }
 
   void Answer(const v1::GetInfoRequest& /*request*/, Call<v1::GetInfoResponse>& call) const {

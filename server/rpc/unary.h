@@ -10,6 +10,8 @@
 #include "server/rpc/encode.h"
 #include "server/rpc/gate.h"
 #include "server/rpc/raw.h"
+#include "server/rpc/receipts.h"
+#include "server/rpc/reply.h"
 #include "server/runtime/runtime.h"
 
 namespace tensord::rpc {
@@ -25,8 +27,21 @@ class Call final : public Reactor {
   explicit Call(Bytes& response_bytes) : response_bytes_(response_bytes) {}
 
   void End(const absl::Status& status) {
-    if (status.ok()) response_bytes_ = Serialize(response);
+    if (status.ok()) response_bytes_ = SerializeReply(response, payer());
+    if (receipt != nullptr) {
+      receipt->answer = response_bytes_;
+      receipt->ended.Signal(status);
+    }
     Finish(ToGrpc(status));
+  }
+  // For a large response of a call that has changed nothing.
+  void EndIfThereIsRoom() {
+    End(payer()->quota()->CheckRoom(runtime::Counter::kUnreadBytes,
+                                    static_cast<int64_t>(response.ByteSizeLong())));
+  }
+  void EndAsBefore(const Bytes& answer) {
+    response_bytes_ = answer;
+    Finish(grpc::Status::OK);
   }
   runtime::Done<absl::Status> Ender() {
     return [this](const absl::Status& status) { End(status); };
@@ -47,10 +62,16 @@ class Call final : public Reactor {
 
   Gate::Ticket ticket;
   Response response;
+  // Gets the outcome, if it is set.
+  std::shared_ptr<Receipts::Receipt> receipt;
   // Passes if the call is cancelled, lost or past its deadline.
   const kernels::Fence cancelled = kernels::Fence::Pending();
 
  private:
+  const std::shared_ptr<runtime::Account>& payer() const {
+    return held_.session != nullptr ? held_.session->owner() : ticket->tenant.account();
+  }
+
   void OnCancel() override {
     held_.lease.reset();
     cancelled.Signal();

@@ -8,15 +8,15 @@ namespace {
 // It says what is held now, and so outlasts a reset.
 bool IsGauge(Counter counter) {
   return counter == Counter::kLiveBytes || counter == Counter::kLiveHandles ||
-         counter == Counter::kProgramBytes;
+         counter == Counter::kProgramBytes || counter == Counter::kQueuedBytes || counter == Counter::kUnreadBytes;
 }
 
 }  // namespace
 
 Account::Account(size_t devices) : work_(devices) {}
 
-Account::Account(std::shared_ptr<Account> parent)
-    : parent_(std::move(parent)), work_(parent_->work_.size()) {}
+Account::Account(std::shared_ptr<Account> parent, const Quota* quota)
+    : parent_(std::move(parent)), quota_(quota != nullptr ? quota : parent_->quota_), work_(parent_->work_.size()) {}
 
 void Account::AddWork(size_t device, const Work& work) {
   for (Account* account = this; account != nullptr; account = account->parent_.get()) {

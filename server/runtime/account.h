@@ -12,6 +12,8 @@
 
 namespace tensord::runtime {
 
+class Quota;
+
 enum class Counter : uint8_t {
   kBatches,
   kOps,
@@ -26,6 +28,8 @@ enum class Counter : uint8_t {
   kLiveBytes,
   kLiveHandles,
   kProgramBytes,
+  kQueuedBytes,
+  kUnreadBytes,
   kBytesToDevice,
   kBytesFromDevice,
   kBytesBetweenDevices,
@@ -54,7 +58,7 @@ inline constexpr auto kCounterNames = std::to_array<std::string_view>({
     "plan_cache_hits",   "plan_cache_misses",
     "allocations",       "allocated_bytes",
     "live_bytes",        "live_handles",
-    "program_bytes",     "bytes_to_device",
+    "program_bytes", "queued_bytes", "unread_bytes",    "bytes_to_device",
     "bytes_from_device", "bytes_between_devices",
     "cpu_fallbacks",     "spills",
     "demand_loads",      "prefetches",
@@ -86,7 +90,8 @@ struct Usage {
 class Account {
  public:
   explicit Account(size_t devices = 0);
-  explicit Account(std::shared_ptr<Account> parent);
+  // With no quota of its own, it is under its parent's.
+  explicit Account(std::shared_ptr<Account> parent, const Quota* quota = nullptr);
 
   void Add(Counter counter, int64_t amount = 1) {
     for (Account* account = this; account != nullptr; account = account->parent_.get()) {
@@ -102,6 +107,8 @@ class Account {
 
   void AddWork(size_t device, const Work& work);
 
+  // Null above the tenants.
+  const Quota* quota() const { return quota_; }
   int64_t Get(Counter counter) const { return counts_[static_cast<size_t>(counter)]; }
   // With `reset`, all but what is held now then starts again from 0, in this account alone.
   Usage Read(bool reset = false);
@@ -116,6 +123,7 @@ class Account {
   };
 
   std::shared_ptr<Account> parent_;
+  const Quota* quota_ = nullptr;
   std::array<std::atomic<int64_t>, kCounterNames.size()> counts_{};
   std::vector<WorkSoFar> work_;
 };

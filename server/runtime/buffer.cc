@@ -7,15 +7,14 @@
 
 namespace tensord::runtime {
 
-Buffer::Buffer(Replica replica, int64_t bytes, std::shared_ptr<Account> owner, const Origin& origin)
-    : bytes_(bytes),
+Buffer::Buffer(Replica replica, Charge charge, const Origin& origin)
+    : bytes_(charge.bytes()),
       residency_(origin.residency),
-      owner_(std::move(owner)),
+      charge_(std::move(charge)),
       spilled_(origin.is_spilled),
       blank_(origin.is_blank) {
-  owner_->Add(Counter::kAllocations);
-  owner_->Add(Counter::kAllocatedBytes, bytes_);
-  owner_->Add(Counter::kLiveBytes, bytes_);
+  owner()->Add(Counter::kAllocations);
+  owner()->Add(Counter::kAllocatedBytes, bytes_);
   if (replica.block->is_on_host()) {
     host_ = std::move(replica);
   } else {
@@ -25,16 +24,13 @@ Buffer::Buffer(Replica replica, int64_t bytes, std::shared_ptr<Account> owner, c
 
 Buffer::~Buffer() {
   if (residency_ != nullptr) residency_->Forget(*this);
-  owner_->Add(Counter::kLiveBytes, -bytes_);
 }
 
 void Buffer::ChargeTo(std::shared_ptr<Account> account) {
-  if (account == owner_) return;
-  owner_->Add(Counter::kLiveBytes, -bytes_);
-  account->Add(Counter::kLiveBytes, bytes_);
+  if (account == owner()) return;
   std::unique_lock<std::mutex> lock;
   if (residency_ != nullptr) lock = std::unique_lock(residency_->mutex_);
-  owner_.swap(account);
+  charge_ = Charge(std::move(account), Counter::kLiveBytes, bytes_);
 }
 
 Buffer::Whereabouts Buffer::whereabouts() const {

@@ -8,6 +8,7 @@
 #include "server/runtime/account.h"
 #include "server/runtime/buffer_pool.h"
 #include "server/runtime/outlook.h"
+#include "server/runtime/quota.h"
 
 namespace tensord::runtime {
 
@@ -43,7 +44,8 @@ class Buffer {
     bool is_blank = false;
   };
 
-  Buffer(Replica replica, int64_t bytes, std::shared_ptr<Account> owner, const Origin& origin);
+  // The charge is for its live bytes, and so gives its size.
+  Buffer(Replica replica, Charge charge, const Origin& origin);
   ~Buffer();
 
   int64_t bytes() const { return bytes_; }
@@ -83,6 +85,7 @@ class Buffer {
   // On the accelerator, it is either staying, or leaving as soon as its room is wanted.
   enum class Place : uint8_t { kAway, kStaying, kLeaving };
 
+  const std::shared_ptr<Account>& owner() const { return charge_.account(); }
   // Whatever the account's quota. One call at a time.
   void ChargeTo(std::shared_ptr<Account> account);
 
@@ -93,7 +96,7 @@ class Buffer {
   std::unique_ptr<Claims> claims_;
 
   // With a residency, the rest change only under its lock.
-  std::shared_ptr<Account> owner_;
+  Charge charge_;
   int pins_ = 0;
   Replica host_;
   Replica device_;

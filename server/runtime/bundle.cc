@@ -35,7 +35,7 @@ class BufferClaim {
     const std::lock_guard lock(mutex_);
     std::unique_ptr<Buffer::Claims>& claims = buffer_->claims_;
     if (claims == nullptr)
-      claims = std::make_unique<Buffer::Claims>(Buffer::Claims{buffer_->owner_});
+      claims = std::make_unique<Buffer::Claims>(Buffer::Claims{buffer_->owner()});
     buffer_->frozen_ = true;
     rank_ = role == Role::kPublisher ? &claims->publishers : &claims->readers;
     entry_ = rank_->insert(rank_->end(), std::move(account));
@@ -92,11 +92,9 @@ absl::StatusOr<BundlePtr> Claim(const Bundle& bundle, const std::shared_ptr<Acco
         role == Role::kReader ? "bytes of programs in a session" : "bytes of published programs");
     if (!room.ok()) return room;
   }
-  account->Add(Counter::kProgramBytes, bytes);
-  std::shared_ptr<Bundle> copy(new Bundle(bundle), [account, bytes](const Bundle* ended) {
-    account->Add(Counter::kProgramBytes, -bytes);
-    delete ended;
-  });
+  auto charge = Charge::Take(account, Counter::kProgramBytes, bytes);
+  if (!charge.ok()) return charge.status();
+  std::shared_ptr<Bundle> copy = MakeCharged<Bundle>(*std::move(charge), bundle);
   for (Tensor& tensor : copy->tensors) {
     tensor.storage.buffer = BufferClaim::Make(std::move(tensor.storage.buffer), account, role);
   }

@@ -59,7 +59,7 @@ int64_t Residency::Evict(int64_t bytes, std::span<const Need> needs, const Outlo
   std::vector<Candidate> candidates;
   for (Buffer* buffer : staying_) {
     int64_t rank = outlook.Rank(buffer->appointment());
-    if (rank == Outlook::kUnknown && buffer->owner_->is_away) ++rank;
+    if (rank == Outlook::kUnknown && buffer->owner()->is_away) ++rank;
     if (rank <= horizon || buffer->pins_ > 0 || needed.contains(buffer)) continue;
     candidates.push_back({rank, -std::ssize(candidates), buffer});
   }
@@ -83,8 +83,8 @@ bool Residency::CopyOut(Buffer& buffer) {
   const BlockPtr block = host_pool_.Reserve(buffer.bytes_, PinnerFor(buffer.bytes_));
   if (block == nullptr) return false;
   const int64_t bytes = buffer.blank_ ? 0 : buffer.bytes_;
-  buffer.owner_->Add(Counter::kBytesSpilled, bytes);
-  buffer.host_ = {block, mover_.Move({buffer.device_.block, block, bytes, buffer.owner_, 0,
+  buffer.owner()->Add(Counter::kBytesSpilled, bytes);
+  buffer.host_ = {block, mover_.Move({buffer.device_.block, block, bytes, buffer.owner(), 0,
                                       buffer.device_.ready})};
   return true;
 }

@@ -17,23 +17,18 @@ absl::Status AlreadyLive(Handle handle) {
       fmt::format("handle {} is live already; release it first, or pick another", handle));
 }
 
-absl::Status CheckHandleCount(size_t count) {
-  return CheckLimit(count, kMaxHandlesPerSession, "live handles in a session");
-}
-
 // One for which there is no room is kept as that flaw alone.
-std::shared_ptr<const ops::Program> Charge(ops::Program::Text text,
+std::shared_ptr<const ops::Program> ChargedProgram(ops::Program::Text text,
                                            const std::shared_ptr<Account>& account) {
   const absl::Status room =
       CheckLimit(account->Get(Counter::kProgramBytes) + text.bytes(), kMaxProgramBytesPerSession,
                  "bytes of programs in a session");
-  if (!room.ok()) text = {.malformed = room};
-  const int64_t bytes = text.bytes();
-  account->Add(Counter::kProgramBytes, bytes);
-  return {new ops::Program(std::move(text)), [account, bytes](const ops::Program* program) {
-            account->Add(Counter::kProgramBytes, -bytes);
-            delete program;
-          }};
+  auto charge = room.ok() ? Charge::Take(account, Counter::kProgramBytes, text.bytes()) : room;
+  if (!charge.ok()) {
+    text = {.malformed = charge.status()};
+    charge = Charge(account, Counter::kProgramBytes, text.bytes());
+  }
+  return MakeCharged<ops::Program>(*std::move(charge), std::move(text));
 }
 
 CausePtr NotATensor(Handle handle) {
@@ -119,7 +114,7 @@ class HandleTable::Renamer {
     CausePtr misuse = NotATensor(program.handle);
     if (absl::Status status = Define(program.handle); !status.ok()) return status;
     scope_.names.back().cell = std::make_shared<Cell>(
-        Cell{{}, std::move(misuse), Charge(std::move(program.text), table_.account_)});
+        Cell{{}, std::move(misuse), ChargedProgram(std::move(program.text), table_.account_)});
     return absl::OkStatus();
   }
 
@@ -232,7 +227,7 @@ class HandleTable::Renamer {
       --kept_;
       return true;
     });
-    return CheckHandleCount(table_.cells_.size() - handles.size() + kept_);
+    return table_.CheckGrowth(static_cast<int64_t>(kept_) - std::ssize(handles));
   }
 
   const HandleTable& table_;
@@ -256,7 +251,7 @@ void HandleTable::Commit(const Batch& batch, Scope& scope, const kernels::Fence&
 
 absl::StatusOr<std::shared_ptr<Cell>> HandleTable::Add(Handle handle) {
   absl::Status status = CheckNew(handle);
-  status.Update(CheckHandleCount(cells_.size() + 1));
+  status.Update(CheckGrowth(1));
   if (!status.ok()) return status;
   return cells_[handle] = std::make_shared<Cell>(Cell{kernels::Fence::Pending()});
 }
@@ -276,6 +271,13 @@ std::shared_ptr<Buffer> HandleTable::BufferOf(Handle handle) const {
 std::shared_ptr<const ops::Program> HandleTable::ProgramOf(Handle handle) const {
   const auto found = cells_.find(handle);
   return found != cells_.end() ? found->second->program : nullptr;
+}
+
+absl::Status HandleTable::CheckGrowth(int64_t handles) const {
+  absl::Status room =
+      CheckLimit(size() + handles, kMaxHandlesPerSession, "live handles in a session");
+  room.Update(account_->quota()->CheckRoom(Counter::kLiveHandles, handles * Quota::kHandleBytes));
+  return room;
 }
 
 absl::Status HandleTable::CheckNew(Handle handle) const {

@@ -76,6 +76,7 @@ class HandleTable {
   class Renamer;
 
   absl::Status CheckNew(Handle handle) const;
+  absl::Status CheckGrowth(int64_t handles) const;
 
   std::shared_ptr<Account> account_;
   absl::flat_hash_map<Handle, std::shared_ptr<Cell>> cells_;

@@ -44,7 +44,7 @@ absl::StatusOr<Pause> Residency::Bring(Buffer& buffer) {
   if (room == Room::kSoon) return Pause(change);
   const BlockPtr block = pool_.Reserve(buffer.bytes_);
   if (block == nullptr) return Pause(kernels::Fence());
-  Install(buffer, {block, mover_.Move({buffer.host_.block, block, buffer.bytes_, buffer.owner_})});
+  Install(buffer, {block, mover_.Move({buffer.host_.block, block, buffer.bytes_, buffer.owner()})});
   return Pause(buffer.device_.ready);
 }
 

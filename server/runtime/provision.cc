@@ -37,6 +37,12 @@ void Provision::Open(Queue& queue, bool urgent) {
   refusal_ = status_ = absl::OkStatus();
 }
 
+absl::Status Provision::AddFresh(int64_t bytes) {
+  auto charge = Charge::Take(queue_->lane().account, Counter::kLiveBytes, bytes);
+  if (charge.ok()) fresh.push_back({*std::move(charge)});
+  return charge.status();
+}
+
 void Provision::Close() {
   Release();
   turn_.reset();
@@ -69,7 +75,7 @@ Pause Provision::ReserveOnHost() {
     need.held = *std::move(replica);
   }
   for (Fresh& one : fresh) {
-    auto block = machine_.AllocateOnHost(one.bytes);
+    auto block = machine_.AllocateOnHost(one.bytes());
     if (!block.ok()) return GiveUp(block.status());
     one.block = *std::move(block);
   }
@@ -126,8 +132,8 @@ Pause Provision::MakeRoom() {
     if (need.held.block == nullptr) lacking += CapacityFor(need.bytes);
   }
   for (const Fresh& one : fresh) {
-    total += CapacityFor(one.bytes);
-    lacking += CapacityFor(one.bytes);
+    total += CapacityFor(one.bytes());
+    lacking += CapacityFor(one.bytes());
   }
   too_large_ = total > pool.limit_bytes();
   if (too_large_) {
@@ -176,7 +182,7 @@ bool Provision::Take() {
     complete = block != nullptr;
     loads.emplace_back(&need, std::move(block));
   }
-  for (Fresh& one : fresh) complete = complete && (one.block = take(one.bytes, true)) != nullptr;
+  for (Fresh& one : fresh) complete = complete && (one.block = take(one.bytes(), true)) != nullptr;
   if (!complete) {
     Release();
     return false;

@@ -13,7 +13,9 @@ namespace tensord::runtime {
 class Provision {
  public:
   struct Fresh {
-    int64_t bytes;
+    int64_t bytes() const { return charge.bytes(); }
+
+    Charge charge;
     BlockPtr block;
   };
 
@@ -23,6 +25,8 @@ class Provision {
   // Starts afresh; `needs` and `fresh` are to be filled in. One that is `urgent` needs no room, and
   // does not wait in line.
   void Open(Queue& queue, bool urgent);
+  // Adds to `fresh`, unless the tenant's quota has no room.
+  absl::Status AddFresh(int64_t bytes);
   // Lets go of all. The queue may have used the fresh blocks.
   void Close();
 

@@ -49,6 +49,8 @@ absl::Status Queues::status() const {
 absl::StatusOr<std::shared_ptr<Buffer>> Queues::NewBuffer(graph::DeviceId device, int64_t bytes,
                                                           std::span<const std::byte> contents,
                                                           bool starts_on_host) {
+  auto charge = Charge::Take(lanes_.owner(), Counter::kLiveBytes, bytes);
+  if (!charge.ok()) return charge.status();
   Machine& machine = lanes_.machine();
   Residency* residency = machine[device].residency();
   absl::StatusOr<BlockPtr> block = BlockPtr();
@@ -59,7 +61,7 @@ absl::StatusOr<std::shared_ptr<Buffer>> Queues::NewBuffer(graph::DeviceId device
   Queue& queue = (*this)[on_host ? machine.host() : device];
   queue.Write(contents, *block);
   return std::make_shared<Buffer>(
-      queue.Writing(*std::move(block)), bytes, lanes_.owner(),
+      queue.Writing(*std::move(block)), *std::move(charge),
       Buffer::Origin{residency, residency != nullptr && on_host && !starts_on_host,
                      contents.empty()});
 }

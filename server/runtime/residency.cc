@@ -63,11 +63,11 @@ void Residency::Load(Need& need, BlockPtr block, Queue& queue) {
     queue.Write(from, need.first_byte, need.held.block, 0, bytes);
     need.held = queue.Writing(need.held.block);
   } else {
-    need.held.ready = mover_.Move({from, need.held.block, bytes, buffer.owner_, need.first_byte});
+    need.held.ready = mover_.Move({from, need.held.block, bytes, buffer.owner(), need.first_byte});
   }
   if ((buffer.spilled_ || !buffer.is_away()) && bytes > 0) {
-    buffer.owner_->Add(Counter::kDemandLoads);
-    buffer.owner_->Add(Counter::kBytesLoaded, bytes);
+    buffer.owner()->Add(Counter::kDemandLoads);
+    buffer.owner()->Add(Counter::kBytesLoaded, bytes);
   }
   if (!need.is_excerpt()) Install(buffer, need.held);
 }
@@ -94,7 +94,7 @@ absl::StatusOr<Pause> Residency::Enter(std::span<const Need> needs, Queue& queue
     if (buffer.place_ == Place::kLeaving) Put(buffer, Place::kStaying);
     if (buffer.prefetched_) {
       buffer.prefetched_ = false;
-      buffer.owner_->Add(Counter::kPrefetchHits);
+      buffer.owner()->Add(Counter::kPrefetchHits);
     }
     if (!need.writes) continue;
     buffer.host_ = {};
@@ -135,10 +135,10 @@ Residency::Room Residency::Prefetch(Buffer* buffer, int64_t headroom, const Outl
   const BlockPtr block = pool_.Reserve(buffer->bytes_);
   if (block == nullptr) return Room::kSoon;
   Install(*buffer,
-          {block, mover_.Move({buffer->host_.block, block, buffer->bytes_, buffer->owner_})});
+          {block, mover_.Move({buffer->host_.block, block, buffer->bytes_, buffer->owner()})});
   buffer->prefetched_ = true;
-  buffer->owner_->Add(Counter::kPrefetches);
-  buffer->owner_->Add(Counter::kBytesLoaded, buffer->bytes_);
+  buffer->owner()->Add(Counter::kPrefetches);
+  buffer->owner()->Add(Counter::kBytesLoaded, buffer->bytes_);
   return Room::kNow;
 }
 
@@ -231,7 +231,7 @@ void Residency::Drop(Buffer& buffer) {
   if (buffer.is_away()) return;
   if (buffer.prefetched_) {
     buffer.prefetched_ = false;
-    buffer.owner_->Add(Counter::kWastedPrefetches);
+    buffer.owner()->Add(Counter::kWastedPrefetches);
   }
   Put(buffer, Place::kAway);
   buffer.device_ = {};
@@ -239,7 +239,7 @@ void Residency::Drop(Buffer& buffer) {
 
 void Residency::Spill(Buffer& buffer) {
   if (buffer.is_away()) return;
-  buffer.owner_->Add(Counter::kSpills);
+  buffer.owner()->Add(Counter::kSpills);
   buffer.spilled_ = true;
   Drop(buffer);
 }

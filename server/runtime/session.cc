@@ -20,6 +20,18 @@ absl::Status NoSuchStream(uint32_t stream) {
 
 absl::Status CallCancelled() { return absl::CancelledError("cancelled"); }
 
+// While it waits: with its task, its call and a session that may be its own.
+int64_t QueuedBytesOf(const Batch& batch) {
+  constexpr size_t kCallBytes = 16 << 10;
+  size_t bytes = kCallBytes + batch.outputs.size() * sizeof(Batch::Output) +
+                 batch.release.size() * sizeof(Handle) + batch.lookups.size() * Quota::kHandleBytes;
+  for (const Batch::Input& input : batch.inputs) {
+    bytes += sizeof input + input.data.size() + input.device.size();
+  }
+  for (const Batch::Op& op : batch.ops) bytes += BytesOf(op);
+  return static_cast<int64_t>(bytes);
+}
+
 class NothingLeft final : public Task {
  public:
   Pause Advance(Turn /*turn*/) override { return std::nullopt; }
@@ -30,13 +42,14 @@ class NothingLeft final : public Task {
 class Session::BatchTask final : public RevocableTask {
  public:
   // With the session's mutex held.
-  BatchTask(Session& session, std::shared_ptr<Track> track, Batch batch, Scope scope,
+  BatchTask(Session& session, std::shared_ptr<Track> track, Batch batch, Scope scope, Charge charge,
             kernels::Fence filled, Done<absl::StatusOr<BatchResult>> done, Sender sender)
       : busy_(session.busy_),
         session_(session.shared_from_this()),
         track_(std::move(track)),
         batch_(std::move(batch)),
         scope_(std::move(scope)),
+        charge_(std::move(charge)),
         previous_(track_->last),
         filled_(std::move(filled)),
         done_(std::move(done)),
@@ -53,6 +66,7 @@ class Session::BatchTask final : public RevocableTask {
     // Whoever hears of the end must find the temporaries gone, and be free to overwrite the rest.
     run_.reset();
     scope_ = {};
+    charge_ = {};
     done_(std::move(result));
     filled_.Signal();
     return std::nullopt;
@@ -70,6 +84,7 @@ class Session::BatchTask final : public RevocableTask {
   void Revoke() override {
     run_.reset();
     scope_ = {};
+    charge_ = {};
     done_(CallCancelled());
   }
 
@@ -91,6 +106,7 @@ class Session::BatchTask final : public RevocableTask {
   std::shared_ptr<Track> track_;
   Batch batch_;
   Scope scope_;
+  Charge charge_;
   kernels::Fence previous_;
   kernels::Fence filled_;
   Done<absl::StatusOr<BatchResult>> done_;
@@ -101,12 +117,13 @@ class Session::BatchTask final : public RevocableTask {
 class Session::ExplainTask final : public RevocableTask {
  public:
   // With the session's mutex held.
-  ExplainTask(Session& session, Batch batch, Scope scope,
+  ExplainTask(Session& session, Batch batch, Scope scope, Charge charge,
               Done<absl::StatusOr<plan::Explanation>> done)
       : busy_(session.busy_),
         setting_(session.setting_),
         batch_(std::move(batch)),
         scope_(std::move(scope)),
+        charge_(std::move(charge)),
         done_(std::move(done)) {}
 
   Pause Advance(Turn turn) override {
@@ -130,6 +147,7 @@ class Session::ExplainTask final : public RevocableTask {
   Setting setting_;
   Batch batch_;
   Scope scope_;
+  Charge charge_;
   Done<absl::StatusOr<plan::Explanation>> done_;
 };
 
@@ -151,6 +169,7 @@ Session::Session(const Setting& setting, kernels::ThreadPool& workers, Poller& p
       tenant_(tenant),
       account_(std::make_shared<Account>(tenant.account())) {
   ++machine_[setting_.home].sessions;
+  tenant_.quota().AddSession(*account_);
   if (predictor == nullptr) return;
   prefetcher_.emplace(std::move(predictor), *account_, [this](Handle handle) {
     const std::lock_guard lock(mutex_);
@@ -159,6 +178,7 @@ Session::Session(const Setting& setting, kernels::ThreadPool& workers, Poller& p
 }
 
 Session::~Session() {
+  tenant_.quota().RemoveSession(*account_);
   account_->Add(Counter::kLiveHandles, -handles_.size());
   if (!closed_) --machine_[setting_.home].sessions;
 }
@@ -176,9 +196,10 @@ std::optional<oracle::Outlook> Session::ConsultOracle() {
 void Session::Execute(Batch batch, Done<absl::StatusOr<BatchResult>> done, Sender sender) {
   kernels::Fence filled = kernels::Fence::Pending();
   Revocation revocation(sender.cancelled);
+  auto charge = Charge::Take(account_, Counter::kQueuedBytes, QueuedBytesOf(batch));
   // Held until the task is in its queue, so that none there waits for one behind it.
   std::unique_lock lock(mutex_);
-  auto scope = Admit(batch, filled);
+  auto scope = charge.ok() ? Admit(batch, filled) : charge.status();
   if (!scope.ok()) {
     lock.unlock();
     return done(scope.status());
@@ -186,8 +207,8 @@ void Session::Execute(Batch batch, Done<absl::StatusOr<BatchResult>> done, Sende
   const std::shared_ptr<Track> track = TrackFor(batch.stream);
   TellOracle(batch, *scope, track->last);
   const bool idle = track->strand->Push(revocation.Cover(
-      std::make_unique<BatchTask>(*this, track, std::move(batch), *std::move(scope),
-                                  std::move(filled), std::move(done), std::move(sender))));
+      std::make_unique<BatchTask>(*this, track, std::move(batch), *std::move(scope), *std::move(charge),
+ std::move(filled), std::move(done), std::move(sender))));
   lock.unlock();
   revocation.Arm();
   if (idle) track->strand->Start();
@@ -237,8 +258,10 @@ std::shared_ptr<Session::Track> Session::TrackFor(std::optional<uint32_t> stream
 
 void Session::Explain(Batch batch, Done<absl::StatusOr<plan::Explanation>> done,
                       const std::optional<kernels::Fence>& cancelled) {
+  auto charge = Charge::Take(account_, Counter::kQueuedBytes, QueuedBytesOf(batch));
   std::unique_lock lock(mutex_);
-  const absl::Status status = ended();
+  absl::Status status = ended();
+  status.Update(charge.status());
   auto scope = status.ok() ? handles_.Rename(batch) : status;
   if (!scope.ok()) {
     lock.unlock();
@@ -247,7 +270,7 @@ void Session::Explain(Batch batch, Done<absl::StatusOr<plan::Explanation>> done,
   const auto strand = std::make_shared<Strand>(workers_, share_);
   Revocation revocation(cancelled);
   const bool idle = strand->Push(revocation.Cover(
-      std::make_unique<ExplainTask>(*this, std::move(batch), *std::move(scope), std::move(done))));
+      std::make_unique<ExplainTask>(*this, std::move(batch), *std::move(scope), *std::move(charge), std::move(done))));
   lock.unlock();
   revocation.Arm();
   if (idle) strand->Start();

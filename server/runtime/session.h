@@ -90,11 +90,11 @@ class Session : public std::enable_shared_from_this<Session> {
   // Its one T, made at the first call and dropped when it closes: what a transport keeps between a
   // client's calls.
   template <typename T>
-  std::shared_ptr<T> Annex() {
+  std::shared_ptr<T> Annex(const auto&... arguments) {
     const std::lock_guard lock(mutex_);
     std::shared_ptr<void> passing;
     std::shared_ptr<void>& annex = closed_ ? passing : annexes_[typeid(T)];
-    if (annex == nullptr) annex = std::make_shared<T>();
+    if (annex == nullptr) annex = std::make_shared<T>(arguments...);
     return std::static_pointer_cast<T>(annex);
   }
 
@@ -103,6 +103,7 @@ class Session : public std::enable_shared_from_this<Session> {
 
   Tenant& tenant() const { return tenant_; }
   Account& account() const { return *account_; }
+  const std::shared_ptr<Account>& owner() const { return account_; }
   const std::string& device() const { return machine_.names()[setting_.home]; }
 
  private:

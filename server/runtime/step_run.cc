@@ -88,7 +88,10 @@ Pause StepRun::Attempt() {
     if (compilation->program == nullptr) status_.Update(compilation->done.status());
   }
   if (!status_.ok() || (step_->origin && ShareOrigin())) return std::nullopt;
-  if (!std::exchange(requisitioned_, true)) Requisition();
+  if (!std::exchange(requisitioned_, true)) {
+    Requisition();
+    supplied_ = status_.ok();
+  }
   if (!status_.ok()) return std::nullopt;
 
   if (Pause pause = provision_.Reserve()) return pause;
@@ -115,12 +118,12 @@ void StepRun::Requisition() {
     status_ = slots.status();
     if (slots.ok()) provision_.needs.push_back({*slots, true});
   }
-  if (donor_ == nullptr) provision_.fresh.push_back({step_->type.bytes()});
+  if (donor_ == nullptr) status_.Update(provision_.AddFresh(step_->type.bytes()));
   int64_t scratch_bytes = 0;
   for (const Executable::Kernel& kernel : *kernels_) {
     scratch_bytes = std::max(scratch_bytes, kernel.schedule->scratch_bytes);
   }
-  if (scratch_bytes > 0) provision_.fresh.push_back({scratch_bytes});
+  if (scratch_bytes > 0) status_.Update(provision_.AddFresh(scratch_bytes));
 }
 
 void StepRun::NeedReads(const Step& step) {
@@ -151,9 +154,10 @@ void StepRun::LookAhead() {
 }
 
 // For lack of memory on any accelerator, and for any fault but the device's loss on an automatic
-// one.
+// one. What its requisition was refused, the host would not give it either.
 bool StepRun::FallBack() {
   const bool lacked_memory = !provision_.status().ok();
+  if (requisitioned_ && !supplied_) return false;
   if (!queue_->runs_behind() || absl::IsDataLoss(status_) || !Stopped().ok() ||
       !stage_.queues.status().ok() || !(lacked_memory || is_automatic())) {
     return false;
@@ -193,7 +197,7 @@ absl::Status StepRun::Launch() {
     stage_.lanes.account().Add(Counter::kCpuFallbacks);
     LogFallback(step.node != graph::kNoNode ? graph_[step.node].op_name : "a copy", detour_);
   }
-  if (status.ok()) Deliver(step, donor_ ? nullptr : std::move(fresh[0].block));
+  if (status.ok()) Deliver(step, donor_ ? nullptr : fresh.data());
   refused_ = refused_ || (!status.ok() && queue_->runs_behind());
   if (!absl::IsFailedPrecondition(status)) return status;
   return graph::MakeError(graph::ErrorKind::kLinalg, std::string(status.message()));
@@ -214,11 +218,11 @@ bool StepRun::ShareOrigin() {
 // stream.
 Pause StepRun::Transfer() {
   if (Pause pause = stage_.queues.Drain()) return pause;
-  BlockPtr& target = provision_.fresh[0].block;
+  const BlockPtr& target = provision_.fresh[0].block;
   const int64_t done = *transferred_;
   const int64_t left = step_->type.bytes() - done;
   if (status_ = Stopped(); left == 0 || !status_.ok()) {
-    if (status_.ok()) Deliver(*step_, std::move(target));
+    if (status_.ok()) Deliver(*step_, provision_.fresh.data());
     return std::nullopt;
   }
   const auto [from, offset] = bindings_.Locate(*step_->origin);
@@ -238,11 +242,11 @@ bool StepRun::RunTogether(size_t position) {
     ready = kernel(i).compilation->program != nullptr && steps[i].on_host == step_->on_host;
     if (!ready) break;
     NeedReads(steps[i]);
-    provision_.fresh.push_back({steps[i].type.bytes()});
+    ready = provision_.AddFresh(steps[i].type.bytes()).ok();
     scratch_bytes = std::max(scratch_bytes, kernel(i).schedule->scratch_bytes);
     operands += steps[i].launches[0].operands.size();
   }
-  if (scratch_bytes > 0) provision_.fresh.push_back({scratch_bytes});
+  ready = ready && (scratch_bytes == 0 || provision_.AddFresh(scratch_bytes).ok());
   ready = ready && provision_.TryToReserve() && !provision_.Enter() && provision_.status().ok();
   if (!ready) {
     End();
@@ -265,7 +269,7 @@ bool StepRun::RunTogether(size_t position) {
   launched_ = true;
   const bool started = queue_->Launch(*kernel(0).compilation->program, launches, work).ok();
   for (size_t i = 0; i < steps.size() && started; ++i) {
-    Deliver(steps[i], std::move(provision_.fresh[i].block));
+    Deliver(steps[i], &provision_.fresh[i]);
   }
   End();
   return started;
@@ -308,19 +312,19 @@ kernels::Argument StepRun::Bind(const plan::View& view) const {
   return {&view.strides, view.index_stride, seat.memory, bindings_.OffsetOf(view) - seat.start};
 }
 
-// With no block, the output is the donor.
-void StepRun::Deliver(const Step& step, BlockPtr block) {
+// With nothing fresh, the output is the donor.
+void StepRun::Deliver(const Step& step, Provision::Fresh* fresh) {
   // A special kernel lists no nodes, and is one op.
   for (const plan::Launch& launch : step.launches) {
     queue_->CountOps(std::max<int64_t>(std::ssize(launch.nodes), 1));
   }
   std::shared_ptr<Buffer>& output = bindings_.storage[step.output].buffer;
-  if (block == nullptr) {
+  if (fresh == nullptr) {
     output = std::move(donor_);
     return;
   }
   output = std::make_shared<Buffer>(
-      queue_->Writing(std::move(block)), step.type.bytes(), stage_.lanes.owner(),
+      queue_->Writing(std::move(fresh->block)), std::move(fresh->charge),
       Buffer::Origin{machine_[step.device].residency(), !detour_.ok()});
 }
 

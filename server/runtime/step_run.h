@@ -66,7 +66,7 @@ class StepRun {
   kernels::LaunchArgs Bind(const plan::Launch& launch, const Executable::Kernel& kernel,
                            kernels::Interruption interruption);
   kernels::Argument Bind(const plan::View& view) const;
-  void Deliver(const plan::Step& step, BlockPtr block);
+  void Deliver(const plan::Step& step, Provision::Fresh* fresh);
   void End();
 
   Stage& stage_;
@@ -94,6 +94,7 @@ class StepRun {
   Queue* queue_ = nullptr;
   const Executable::Kernels* kernels_ = nullptr;
   bool requisitioned_ = false;
+  bool supplied_ = false;
   bool looked_ahead_ = false;
   // Its whole buffers do not fit together, so it takes of each only what it touches.
   bool frugal_ = false;

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <limits>
 #include <memory>
 #include <mutex>
 #include <string>
@@ -9,6 +8,7 @@
 
 #include "kernels/fair_queue.h"
 #include "server/runtime/account.h"
+#include "server/runtime/quota.h"
 
 namespace tensord::runtime {
 
@@ -16,7 +16,7 @@ namespace tensord::runtime {
 // runtime. Thread-safe.
 class Tenant {
  public:
-  static constexpr int64_t kNoQuota = std::numeric_limits<int64_t>::max();
+  static constexpr int64_t kNoQuota = Quota::kNone;
 
   // What the operator grants it.
   struct Terms {
@@ -27,11 +27,13 @@ class Tenant {
   };
 
   Tenant(std::string name, std::shared_ptr<Account> totals)
-      : name_(std::move(name)), account_(std::make_shared<Account>(std::move(totals))) {}
+      : name_(std::move(name)), account_(std::make_shared<Account>(std::move(totals), &quota_)) {}
 
   const std::string& name() const { return name_; }
   // The parent of its sessions' accounts.
   const std::shared_ptr<Account>& account() const { return account_; }
+  Quota& quota() { return quota_; }
+  const Quota& quota() const { return quota_; }
   // The parent of its sessions' shares of the workers.
   const std::shared_ptr<kernels::Share>& share() const { return share_; }
 
@@ -42,12 +44,14 @@ class Tenant {
   void SetTerms(const Terms& terms) {
     const std::lock_guard lock(mutex_);
     terms_ = terms;
+    quota_.set_limit(terms.memory_bytes);
     share_->SetWeight(terms.weight);
   }
 
  private:
   const std::string name_;
   const std::shared_ptr<Account> account_;
+  Quota quota_{name_, *account_};
   const std::shared_ptr<kernels::Share> share_ = std::make_shared<kernels::Share>();
   mutable std::mutex mutex_;
   Terms terms_;

@@ -84,11 +84,13 @@ absl::StatusOr<TensorWriter> TensorWriter::Start(Machine& machine, graph::Device
                                                  const ir::TensorType& type) {
   const bool prefers_host =
       machine.traits()[device].is_automatic && type.bytes() <= kMostBytesKeptOnHost;
+  auto charge = Charge::Take(account, Counter::kLiveBytes, type.bytes());
+  if (!charge.ok()) return charge.status();
   auto block = machine.Lodge(device, type.bytes(), prefers_host);
   if (!block.ok()) return block.status();
   Residency* residency = machine[device].residency();
   const Buffer::Origin origin = {residency, residency && (*block)->is_on_host() && !prefers_host};
-  auto buffer = std::make_shared<Buffer>(Replica{*std::move(block)}, type.bytes(), account, origin);
+  auto buffer = std::make_shared<Buffer>(Replica{*std::move(block)}, *std::move(charge), origin);
   return TensorWriter({machine, account, kernels::Purpose::kUpload},
                       {type, ir::DenseStrides(type.shape), {std::move(buffer)}, device});
 }

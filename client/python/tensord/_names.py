@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import datetime
+import itertools
 from collections.abc import Sequence
 from typing import Any, TypeVar
 
@@ -27,6 +28,8 @@ from ._published_function import PublishedFunction, trace_closure
 from ._recorder import Recorder
 
 _Response = TypeVar("_Response", bound=Message)
+# With one, a call that is repeated after a cut takes effect once.
+_call_ids = itertools.count(1)
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
@@ -61,6 +64,7 @@ def publish(
     _refuse_trace("publish")
     request = pb.PublishRequest(
         session=recorder.connection.session,
+        id=next(_call_ids),
         name=_text("a name", name),
         persist=as_bool("persist", persist),
         shared=as_bool("shared", shared),
@@ -91,7 +95,7 @@ def lookup(recorder: Recorder, name: str, owner: str | None) -> Array | Publishe
     recorder.make_room()
     value = Value(recorder.current.lane, tensor_type(recorder.default_float, ()))
     value.batch, wanted.handle = 0, _number(value)
-    request = pb.LookupRequest(session=recorder.connection.session, lookup=wanted)
+    request = pb.LookupRequest(session=recorder.connection.session, id=next(_call_ids), lookup=wanted)
     response = _call(recorder, "Lookup", request, pb.LookupResponse)
     _check_found(recorder, response)
     info = response.info
@@ -114,7 +118,7 @@ def list_all(recorder: Recorder) -> list[NameInfo]:
 
 def unpublish(recorder: Recorder, name: str) -> None:
     _refuse_trace("delete a name")
-    request = pb.UnpublishRequest(name=_text("a name", name))
+    request = pb.UnpublishRequest(session=recorder.connection.session, id=next(_call_ids), name=_text("a name", name))
     _check_found(recorder, _call(recorder, "Unpublish", request, pb.UnpublishResponse))
 
 
