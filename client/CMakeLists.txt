@@ -2,6 +2,7 @@ include(CMakePackageConfigHelpers)
 include(GNUInstallDirs)
 
 add_library(tensord_client STATIC
+  cpp/activity.cc
   cpp/array.cc
   cpp/batch.cc
   cpp/batch_run.cc
@@ -42,6 +43,7 @@ add_library(tensord_client STATIC
   cpp/optim.cc
   cpp/outage.cc
   cpp/pipeline.cc
+  cpp/profile.cc
   cpp/program_store.cc
   cpp/raw_call.cc
   cpp/readback.cc
@@ -72,6 +74,7 @@ target_link_libraries(tensord_client
           OpenSSL::Crypto $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 
 add_executable(tensorctl
+  cli/activity.cc
   cli/bindings.cc
   cli/inspect.cc
   cli/main.cc

@@ -66,7 +66,7 @@ add_library(tensord_runtime STATIC
   runtime/queues.cc runtime/residency.cc runtime/step_run.cc runtime/excerpt.cc
   runtime/circumstances.cc runtime/bundle.cc runtime/pinning.cc runtime/pacer.cc
   runtime/revocation.cc runtime/rota.cc runtime/fallback_log.cc runtime/poller.cc
-  runtime/prefetcher.cc runtime/quota.cc)
+  runtime/prefetcher.cc runtime/profile.cc runtime/quota.cc)
 target_link_libraries(tensord_runtime PUBLIC tensord_ops tensord_oracle tensord_plan tensord_device absl::btree
   PRIVATE spdlog::spdlog)
 
@@ -80,12 +80,13 @@ target_link_libraries(tensord_names
 add_subdirectory(rpc)
 
 add_library(tensord_app STATIC
-  app/address.cc app/config.cc app/daemon.cc app/devices.cc app/host.cc app/settings.cc
-  app/calibration.cc app/token_file.cc
-  app/access.cc app/certificates.cc app/config_file.cc app/signals.cc app/unix_socket.cc)
+  app/access.cc app/address.cc app/calibration.cc app/certificates.cc app/config.cc
+  app/config_file.cc app/daemon.cc app/devices.cc app/host.cc app/logging.cc app/settings.cc
+  app/signals.cc app/token_file.cc app/unix_socket.cc)
 target_link_libraries(tensord_app
   PUBLIC tensord_rpc spdlog::spdlog
-  PRIVATE tensord_lstm CLI11::CLI11 tomlplusplus::tomlplusplus absl::time OpenSSL::SSL)
+  PRIVATE tensord_lstm CLI11::CLI11 tomlplusplus::tomlplusplus absl::time OpenSSL::SSL
+    nlohmann_json::nlohmann_json)
 
 add_executable(tensord main.cc)
 target_link_libraries(tensord PRIVATE tensord_app tensord_cpu $<TARGET_NAME_IF_EXISTS:tensord_cuda>)

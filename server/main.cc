@@ -1,6 +1,5 @@
 // The only place that names concrete back ends.
 #include <fmt/format.h>
-#include <spdlog/sinks/stdout_sinks.h>
 #include <spdlog/spdlog.h>
 
 #include <cstdlib>
@@ -10,6 +9,7 @@
 #include "kernels/cuda/device.h"
 #include "server/app/config.h"
 #include "server/app/daemon.h"
+#include "server/app/logging.h"
 #include "server/rpc/catalog.h"
 
 namespace tensord {
@@ -42,8 +42,7 @@ int main(int argc, char** argv) try {
     fmt::print("{}", tensord::rpc::CatalogAsJson());
     return EXIT_SUCCESS;
   }
-  spdlog::set_default_logger(spdlog::stderr_logger_mt("tensord"));
-  spdlog::set_level(spdlog::level::from_str(config.log_level));
+  tensord::app::StartLogging(config);
   const absl::Status status = tensord::app::Serve(config, tensord::Backends());
   spdlog::error("{}", std::string(status.message()));
   return EXIT_FAILURE;

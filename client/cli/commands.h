@@ -1,6 +1,7 @@
 // tensorctl's commands. Each prints to standard output, or throws.
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <stdexcept>
 #include <string>
@@ -40,12 +41,22 @@ struct NameOptions {
   PublishOptions publish;
 };
 
+struct TopOptions {
+  double interval_seconds = 1;
+  // 0 for once, or on a terminal until it is interrupted.
+  int64_t count = 0;
+};
+
 void ShowInfo(const Options& options);
 // All of them, if the name is empty.
 void ShowOps(const Options& options, const std::string& name);
 void ShowStats(const Options& options);
 // Needs no daemon. With a path, the token goes to that new file and is not printed.
 void MakeToken(const Options& options, const std::string& path);
+
+void ShowTop(const Options& options, const TopOptions& top);
+void ShowSessions(const Options& options);
+void KillSession(const Options& options, uint64_t number);
 
 void Explain(const Options& options, const BatchOptions& batch);
 void Run(const Options& options, const BatchOptions& batch);

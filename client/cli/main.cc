@@ -125,10 +125,28 @@ void AddNameCommands(AddCommand add_command, const Options& options, SessionOpti
   add_named("rm", "Delete a published name", [&] { RemoveName(options, named.name); });
 }
 
+template <typename AddCommand>
+void AddAdminCommands(AddCommand add_command, const Options& options, TopOptions& top, uint64_t& number) {
+  CLI::App* watch = add_command("top", "Watch the tenants, sessions, memory and queues", [&] { ShowTop(options, top); });
+  watch->add_option("--interval", top.interval_seconds, "Between two looks; by default 1")
+      ->check(CLI::Range(0.01, 3600.0).description(""))
+      ->type_name("SECONDS");
+  watch->add_option("--count", top.count, "How many looks; by default one, or on a terminal no end")
+      ->check(CLI::PositiveNumber.description(""))
+      ->type_name("N");
+  add_command("sessions", "List every tenant's sessions", [&] { ShowSessions(options); });
+  add_command("kill", "Close a session, and free what it holds", [&] { KillSession(options, number); })
+      ->add_option("SESSION", number, "Its number in the list")
+      ->required()
+      ->type_name("");
+}
+
 int Main(int argc, char** argv) {
   Options options;
   BatchOptions batch;
   NameOptions named;
+  TopOptions top;
+  uint64_t session_number = 0;
   std::string op_name;
   std::string token_path;
 
@@ -156,6 +174,7 @@ int Main(int argc, char** argv) {
   AddBatchOptions(*add_command("run", "Run a batch over files", [&] { Run(options, batch); }),
                   batch);
   AddNameCommands(add_command, options, batch.session, named);
+  AddAdminCommands(add_command, options, top, session_number);
   CLI::App* token = add_command("token", "Make a token, and its line for the daemon's config",
                                 [&] { MakeToken(options, token_path); });
   token->add_option("--out", token_path, "Write the token to this new file")->type_name("FILE");

@@ -66,6 +66,7 @@ struct Config {
   std::string tls_key;
   std::string tls_client_ca;
   std::string log_level;
+  bool logs_json = false;
   bool plaintext = false;
   bool no_optimize = false;
   bool exit_with_stdin = false;

@@ -172,6 +172,11 @@ absl::Status LogLevel(const std::string& text, Config& config) {
   return Expected("debug, info, warn or error");
 }
 
+absl::Status LogFormat(const std::string& text, Config& config) {
+  config.logs_json = absl::EqualsIgnoreCase(text, "json");
+  return config.logs_json || absl::EqualsIgnoreCase(text, "text") ? absl::OkStatus() : Expected("text or json");
+}
+
 constexpr Setting kSettings[] = {
     {"listen", "HOST:PORT", "127.0.0.1:7447",
      "Where to serve gRPC; port 0 picks one, and unix:PATH is a socket", Listener},
@@ -216,6 +221,7 @@ constexpr Setting kSettings[] = {
     {"exit-with-stdin", "", "false", "Stop when standard input closes, as a private daemon should",
      Switch<&Config::exit_with_stdin>},
     {"log-level", "LEVEL", "info", "debug, info, warn or error", LogLevel},
+    {"log-format", "FORMAT", "text", "text, or json for an object on each line", LogFormat},
 };
 
 constexpr SettingOf<TenantConfig> kTenantSettings[] = {

@@ -131,6 +131,27 @@ class Totals final : public prometheus::Collectable {
     gauge("live_handles", "Handles that are live, in all sessions.", stats["live_handles"]);
     gauge("program_bytes", "Memory that stored programs take.", stats["program_bytes"]);
     gauge("sessions", "Sessions that are open.", stats["sessions"]);
+
+    using Tenant = v1::TenantActivity;
+    const v1::GetActivityResponse activity = Activity(runtime_);
+    const auto by_tenant = [&](MetricType type, const char* name, const char* help, auto value) {
+      add(type, name, help, "tenant", SeriesOf(activity.tenants(), &Tenant::name, value));
+    };
+    const auto load = [](auto field) {
+      return [field](const Tenant& tenant) { return std::invoke(field, tenant.load()); };
+    };
+    constexpr MetricType kGauge = MetricType::Gauge;
+    by_tenant(kGauge, "tenant_memory_bytes", "All that counts against a tenant's quota.",
+              load(&v1::Load::memory_bytes));
+    by_tenant(kGauge, "tenant_memory_quota_bytes", "That quota, or 0 for none.", &Tenant::quota_bytes);
+    by_tenant(kGauge, "tenant_weight", "A tenant's weight.", &Tenant::weight);
+    by_tenant(kGauge, "tenant_sessions", "A tenant's open sessions.", &Tenant::sessions);
+    by_tenant(kGauge, "tenant_queued_batches", "A tenant's batches that are waiting or running.",
+              load(&v1::Load::queued_batches));
+    by_tenant(kCounter, "tenant_batches_total", "A tenant's batches that have run.",
+              load(&v1::Load::batches));
+    by_tenant(kCounter, "tenant_busy_seconds_total", "A tenant's time in kernels, on all devices.",
+              load(&v1::Load::busy_seconds));
     return families;
   }
 

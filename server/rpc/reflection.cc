@@ -11,7 +11,9 @@
 #include "server/rpc/service.h"
 #include "standard/health.pb.h"
 #include "standard/reflection.pb.h"
+#include "tensord/v1/admin.pb.h"
 #include "tensord/v1/names.pb.h"
+#include "tensord/v1/profile.pb.h"
 #include "tensord/v1/service.pb.h"
 
 namespace tensord::rpc {
@@ -45,6 +47,8 @@ void SendFile(const FileDescriptor* file, reflection::Response& response) {
 reflection::Response Answer(const reflection::Request& request) {
   const std::array served = {v1::ExecuteRequest::descriptor()->file(),
                              v1::PublishRequest::descriptor()->file(),
+v1::ReadProfileRequest::descriptor()->file(),
+v1::GetActivityRequest::descriptor()->file(),
                              grpc::health::v1::HealthCheckRequest::descriptor()->file()};
   const auto& pool = *google::protobuf::DescriptorPool::generated_pool();
   reflection::Response response;

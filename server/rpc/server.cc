@@ -1,6 +1,10 @@
 #include "server/rpc/server.h"
 
 #include <fmt/format.h>
+#include <grpc/support/log.h>
+#include <spdlog/spdlog.h>
+
+#include <array>
 #include <grpcpp/grpcpp.h>
 
 #include "absl/synchronization/mutex.h"
@@ -16,6 +20,12 @@ constexpr int kPingMs = 30'000;
 constexpr int kWindowBytes = 8 << 20;
 // How long calls that no drain waits for, such as a health watch, get to end by themselves.
 constexpr auto kFarewell = std::chrono::milliseconds(100);
+
+// So that every line of the log has one format.
+void LogForGrpc(gpr_log_func_args* entry) {
+  const bool is_error = entry->severity == GPR_LOG_SEVERITY_ERROR;
+  spdlog::log(is_error ? spdlog::level::warn : spdlog::level::info, "gRPC: {}", entry->message);
+}
 
 void Configure(grpc::ServerBuilder& builder) {
   builder.SetMaxReceiveMessageSize(kMaxMessageBytes);
@@ -38,13 +48,13 @@ class GrpcServer final : public Server {
   GrpcServer(runtime::Runtime& runtime, names::Registry& names, const Options& options)
       : metrics_(runtime),
         backend_{runtime, names, gate_, metrics_, options.optimize},
-        service_(CreateTensorService(backend_)),
-        name_service_(CreateNameService(backend_)),
+        services_{CreateTensorService(backend_), CreateNameService(backend_), CreateProfileService(backend_), CreateAdminService(backend_)},
         reflection_(CreateReflectionService(gate_)) {}
 
   absl::Status Listen(const Options& options) {
     // Debian's Abseil tracks the order of every lock that gRPC takes, behind one global lock.
     absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
+    gpr_set_log_function(LogForGrpc);
     gate_.SetGrants(options.grants);
     grpc::EnableDefaultHealthCheckService(true);
     grpc::ServerBuilder builder;
@@ -54,8 +64,7 @@ class GrpcServer final : public Server {
     }
     builder.AddListeningPort(options.address, tls_ ? tls_ : grpc::InsecureServerCredentials(),
                              &port_);
-    builder.RegisterService(service_.get());
-    builder.RegisterService(name_service_.get());
+    for (const auto& service : services_) builder.RegisterService(service.get());
     builder.RegisterCallbackGenericService(reflection_.get());
     server_ = builder.BuildAndStart();
     if (server_ == nullptr) {
@@ -88,8 +97,7 @@ class GrpcServer final : public Server {
   Gate gate_;
   Metrics metrics_;
   Backend backend_;
-  std::unique_ptr<grpc::Service> service_;
-  std::unique_ptr<grpc::Service> name_service_;
+  std::array<std::unique_ptr<grpc::Service>, 4> services_;
   std::unique_ptr<grpc::CallbackGenericService> reflection_;
   std::shared_ptr<TlsCredentials> tls_;
   std::unique_ptr<grpc::Server> server_;

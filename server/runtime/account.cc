@@ -7,8 +7,7 @@ namespace {
 
 // It says what is held now, and so outlasts a reset.
 bool IsGauge(Counter counter) {
-  return counter == Counter::kLiveBytes || counter == Counter::kLiveHandles ||
-         counter == Counter::kProgramBytes || counter == Counter::kQueuedBytes || counter == Counter::kUnreadBytes;
+  return counter >= Counter::kLiveBytes && counter <= Counter::kUnreadBytes;
 }
 
 }  // namespace
@@ -23,6 +22,23 @@ void Account::AddWork(size_t device, const Work& work) {
     account->work_[device].ops.fetch_add(work.ops, std::memory_order_relaxed);
     account->work_[device].nanoseconds.fetch_add(work.time.count(), std::memory_order_relaxed);
   }
+}
+
+std::chrono::nanoseconds Account::busy_time() const {
+  std::chrono::nanoseconds time{};
+  for (const WorkSoFar& work : work_) time += std::chrono::nanoseconds(work.nanoseconds);
+  return time;
+}
+
+void Account::set_profile(const std::shared_ptr<Profile>& profile) {
+  const std::lock_guard lock(profile_mutex_);
+  profile_ = profile;
+  is_profiled_ = profile != nullptr;
+}
+
+std::shared_ptr<Profile> Account::LockProfile() const {
+  const std::lock_guard lock(profile_mutex_);
+  return profile_.lock();
 }
 
 Usage Account::Read(bool reset) {

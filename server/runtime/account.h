@@ -6,12 +6,14 @@
 #include <cstdint>
 #include <map>
 #include <memory>
+#include <mutex>
 #include <string>
 #include <string_view>
 #include <vector>
 
 namespace tensord::runtime {
 
+class Profile;
 class Quota;
 
 enum class Counter : uint8_t {
@@ -25,9 +27,11 @@ enum class Counter : uint8_t {
   kPlanCacheMisses,
   kAllocations,
   kAllocatedBytes,
+  // From here to kUnreadBytes: what is held now.
   kLiveBytes,
   kLiveHandles,
   kProgramBytes,
+  kQueuedBatches,
   kQueuedBytes,
   kUnreadBytes,
   kBytesToDevice,
@@ -58,7 +62,7 @@ inline constexpr auto kCounterNames = std::to_array<std::string_view>({
     "plan_cache_hits",   "plan_cache_misses",
     "allocations",       "allocated_bytes",
     "live_bytes",        "live_handles",
-    "program_bytes", "queued_bytes", "unread_bytes",    "bytes_to_device",
+    "program_bytes", "queued_batches", "queued_bytes", "unread_bytes",    "bytes_to_device",
     "bytes_from_device", "bytes_between_devices",
     "cpu_fallbacks",     "spills",
     "demand_loads",      "prefetches",
@@ -110,8 +114,14 @@ class Account {
   // Null above the tenants.
   const Quota* quota() const { return quota_; }
   int64_t Get(Counter counter) const { return counts_[static_cast<size_t>(counter)]; }
+  // On all devices.
+  std::chrono::nanoseconds busy_time() const;
   // With `reset`, all but what is held now then starts again from 0, in this account alone.
   Usage Read(bool reset = false);
+
+  // Where its work is being recorded, if anywhere.
+  std::shared_ptr<Profile> profile() const { return is_profiled_ ? LockProfile() : nullptr; }
+  void set_profile(const std::shared_ptr<Profile>& profile);
 
   // Its client has no call open, so its tensors are the first to leave a full accelerator.
   std::atomic<bool> is_away = false;
@@ -122,10 +132,15 @@ class Account {
     std::atomic<int64_t> nanoseconds;
   };
 
+  std::shared_ptr<Profile> LockProfile() const;
+
   std::shared_ptr<Account> parent_;
   const Quota* quota_ = nullptr;
   std::array<std::atomic<int64_t>, kCounterNames.size()> counts_{};
   std::vector<WorkSoFar> work_;
+  std::atomic<bool> is_profiled_ = false;
+  mutable std::mutex profile_mutex_;
+  std::weak_ptr<Profile> profile_;
 };
 
 }  // namespace tensord::runtime

@@ -1,5 +1,7 @@
 #include "server/runtime/batch_run.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <chrono>
 #include <utility>
@@ -82,7 +84,7 @@ Pause BatchRun::RunSegment(Task::Turn turn) {
   if (brief && !execution_->done() && preparation_->executable()->host_work > kBriefWork) {
     return kernels::Fence();
   }
-  if (!std::exchange(started_, true)) result_.queued = Clock::now() - arrival_ - *planning_;
+  if (!std::exchange(started_, true)) NoteWait(*planning_);
   if (Pause pause = execution_->done() ? std::nullopt : RunSteps()) return pause;
   if (!std::exchange(reading_, true)) lowering_.is_last() ? ReadOutputs() : ReadSize();
   return execution_->Finish();
@@ -122,6 +124,17 @@ void BatchRun::Start() {
   error_slots_.emplace(executable.plan, lowering_.graph, queues_);
   execution_.emplace(stage_, executable, lowering_.graph, *error_slots_);
   execution_->Start(std::exchange(inputs_, {}), lowering_.graph.scalars());
+}
+
+void BatchRun::NoteWait(Clock::duration planning) {
+  const Clock::time_point now = Clock::now();
+  result_.queued = now - arrival_ - planning;
+  const std::shared_ptr<Profile> profile = lanes_.account().profile();
+  if (profile == nullptr) return;
+  using Kind = Profile::Span::Kind;
+  const std::string name = fmt::format("batch {}", batch_.sequence);
+  profile->Add({Kind::kQueued, batch_.stream, {}, name, arrival_, now});
+  profile->Add({Kind::kPlanning, batch_.stream, {}, name, planning_since_, planning_since_ + planning});
 }
 
 absl::StatusOr<Storage> BatchRun::Store(Batch::Input& input, graph::DeviceId device) {

@@ -40,6 +40,7 @@ class BatchRun {
   void Plan();
   Pause StoreInputs();
   void Start();
+  void NoteWait(Clock::duration planning);
   absl::StatusOr<Storage> Store(Batch::Input& input, graph::DeviceId device);
   Pause RunSteps();
   Tensor ResultTensor(const Lowering::Stored& value) const;

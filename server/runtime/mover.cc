@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "server/runtime/profile.h"
+
 namespace tensord::runtime {
 namespace {
 
@@ -49,8 +51,10 @@ kernels::Fence Mover::Move(Order order) {
 
 void Mover::Start(std::shared_ptr<Order> order, kernels::Stream& stream,
                   const kernels::Fence& done) {
+  const Clock::time_point start = Clock::now();
   absl::Status status = Enqueue(*order, stream);
   const kernels::Fence copied = stream.Submit();
+  ProfileCopy(*order->account, copied, order->to->is_on_host() ? "spill" : "load", order->bytes, start);
   copied.Then([this, order = std::move(order), copied, done, status]() mutable {
     status.Update(copied.status());
     *order = {};

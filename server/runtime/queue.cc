@@ -31,12 +31,12 @@ void ChargeForLeg(Lane& lane, Clock::time_point submitted, bool has_kernels) {
 
 }  // namespace
 
-Lane::Lane(Engine& engine, const Tenant& tenant, std::shared_ptr<Account> account, size_t position)
+Lane::Lane(Engine& engine, const Tenant& tenant, std::shared_ptr<Account> account, size_t position, std::optional<uint32_t> number)
     : engine(engine),
       stream(engine.device().CreateStream(kernels::Purpose::kCompute)),
       tenant(tenant),
       account(std::move(account)),
-      position(position) {}
+      position(position), number(number) {}
 
 Queue::Queue(Lane& lane) : lane_(lane), runs_behind_(lane.engine.info().is_accelerator) {
   ++lane_.engine.running_batches;
@@ -117,9 +117,9 @@ void Queue::SendWrites() {
   unsubmitted_ = true;
   status_.Update(lane_.stream->Write(writes_));
   if (runs_behind_) lane_.account->AddCrossing(true, BytesIn(writes_));
-  const bool large = IsLarge(writes_);
+  const bool alone = LabelLegAsCopy("to the GPU", BytesIn(writes_)) || IsLarge(writes_);
   writes_.clear();
-  if (large) Submit();
+  if (alone) Submit();
 }
 
 void Queue::Read(BlockPtr from, int64_t from_byte, std::span<std::byte> to) {
@@ -132,6 +132,7 @@ void Queue::SendReads() {
   unsubmitted_ = true;
   status_.Update(lane_.stream->Read(reads_));
   if (runs_behind_) lane_.account->AddCrossing(false, BytesIn(reads_));
+  LabelLegAsCopy("from the GPU", BytesIn(reads_));
   for (BlockPtr& block : read_blocks_) Use(std::move(block));
   reads_.clear();
   read_blocks_.clear();
@@ -139,8 +140,22 @@ void Queue::SendReads() {
 
 void Queue::Copy(BlockPtr from, int64_t from_byte, BlockPtr to, int64_t to_byte, int64_t bytes) {
   status_.Update(lane_.stream->Copy({from->memory(), from_byte}, {to->memory(), to_byte}, bytes));
+  LabelLegAsCopy("between devices", bytes);
   Use(std::move(from));
   Use(std::move(to));
+}
+
+bool Queue::LabelLegAsCopy(const char* name, int64_t bytes) {
+  if (!runs_behind_ || lane_.account->profile() == nullptr) return false;
+  leg_.span = {Profile::Span::Kind::kCopy, lane_.number, lane_.engine.info().name, name, Clock::now(), {}, bytes};
+  return true;
+}
+
+void Queue::ProfileKernel(Profile& profile, std::string name, Clock::time_point start) {
+  Profile::Span span = {Profile::Span::Kind::kKernel, lane_.number, lane_.engine.info().name, std::move(name), start, Clock::now()};
+  if (!runs_behind_) return profile.Add(std::move(span));
+  leg_.span = std::move(span);
+  Submit();
 }
 
 absl::Status Queue::Launch(const kernels::Program& program,
@@ -197,6 +212,9 @@ void Queue::Submit() {
   // A step that had to wait for memory has given up its pass.
   if (pass == nullptr && leg_.launches > 0)
     pass = lane_.engine.pacer()->Demand(lane_.tenant, &lane_);
+  if (const auto profile = leg_.span ? lane_.account->profile() : nullptr) {
+    profile->AddAt(finished, *std::move(leg_.span));
+  }
   // Not left to this batch's thread, which may be waiting for that very memory.
   finished.Then([finished, fence = *leg_.fence, used = std::move(leg_.used), &lane = lane_,
                  submitted, has_kernels = leg_.launches > 0, status = status_,

@@ -11,13 +11,14 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 #include "server/runtime/machine.h"
+#include "server/runtime/profile.h"
 #include "server/runtime/strand.h"
 
 namespace tensord::runtime {
 
 // A compute stream of one device, and who pays for the work on it.
 struct Lane {
-  Lane(Engine& engine, const Tenant& tenant, std::shared_ptr<Account> account, size_t position);
+  Lane(Engine& engine, const Tenant& tenant, std::shared_ptr<Account> account, size_t position, std::optional<uint32_t> number);
 
   Engine& engine;
   std::unique_ptr<kernels::Stream> stream;
@@ -25,6 +26,8 @@ struct Lane {
   const std::shared_ptr<Account> account;
   // The engine's, among the machine's.
   const size_t position;
+  // Of the client's stream that it serves.
+  const std::optional<uint32_t> number;
   // When an accelerator was last seen to finish a leg.
   std::atomic<Clock::time_point> last_finish{};
 };
@@ -68,6 +71,10 @@ class Queue {
   absl::Status Launch(const kernels::Program& program,
                       std::span<const kernels::LaunchArgs> launches, double work);
 
+  // The launches since `start`. An accelerator runs them in a leg of its
+  // own, whose fence tells when.
+  void ProfileKernel(Profile& profile, std::string name, Clock::time_point start);
+
   // What has run, for the statistics. A step that launched on the host takes its time there.
   void CountOps(int64_t ops) { work_.ops += ops; }
   void EndStep(Clock::duration duration);
@@ -103,11 +110,15 @@ class Queue {
     int64_t idle_bytes = 0;
     int launches = 0;
     double work = 0;
+    // Only for a profile.
+    std::optional<Profile::Span> span;
   };
 
   bool is_busy() const { return runs_behind_ && (unsubmitted_ || !submitted_.empty()); }
   bool LegIsFull() const;
   void SendReads();
+  // False if no profile wants that.
+  bool LabelLegAsCopy(const char* name, int64_t bytes);
   void Collect();
 
   Lane& lane_;

@@ -18,7 +18,7 @@ Lane& Lanes::operator[](Engine& engine) {
   }
   size_t position = 0;
   while (&machine_.engines()[position] != &engine) ++position;
-  return lanes_.emplace_back(engine, tenant_, account_, position);
+  return lanes_.emplace_back(engine, tenant_, account_, position, number_);
 }
 
 Queue& Queues::Of(Engine& engine) {

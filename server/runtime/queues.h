@@ -2,6 +2,7 @@
 
 #include <list>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "server/runtime/queue.h"
@@ -12,8 +13,8 @@ namespace tensord::runtime {
 // The compute streams of one of a session's streams, made when first needed.
 class Lanes {
  public:
-  Lanes(Machine& machine, const Tenant& tenant, std::shared_ptr<Account> account)
-      : machine_(machine), tenant_(tenant), account_(std::move(account)) {}
+  Lanes(Machine& machine, const Tenant& tenant, std::shared_ptr<Account> account, std::optional<uint32_t> number)
+      : machine_(machine), tenant_(tenant), account_(std::move(account)), number_(number) {}
 
   Lane& operator[](Engine& engine);
   Machine& machine() const { return machine_; }
@@ -24,6 +25,7 @@ class Lanes {
   Machine& machine_;
   const Tenant& tenant_;
   std::shared_ptr<Account> account_;
+  std::optional<uint32_t> number_;
   std::list<Lane> lanes_;
 };
 

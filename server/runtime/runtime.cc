@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <sys/random.h>
 
+#include <algorithm>
 #include <utility>
 #include <vector>
 
@@ -98,7 +99,7 @@ absl::StatusOr<Runtime::Opened> Runtime::Open(Tenant& tenant, std::chrono::milli
   Opened opened = {RandomSecret(), lease, session->device()};
   const kernels::DeviceInfo& automatic = machine_[machine_.AutomaticFor(*home)].info();
   if (automatic.is_accelerator) opened.auto_gpu = automatic.name;
-  leases_.emplace(opened.id, Lease{std::move(session), lease, 0, Clock::now() + lease, *seat});
+  leases_.emplace(opened.id, Lease{std::move(session), lease, 0, Clock::now() + lease, *seat, ++sessions_opened_});
   return opened;
 }
 
@@ -140,6 +141,17 @@ void Runtime::Close(const Tenant& tenant, const std::string& id, Done<absl::Stat
   done(SessionLost());
 }
 
+void Runtime::Kill(uint64_t number, Done<bool> done) {
+  std::unique_lock lock(mutex_);
+  const auto found = std::ranges::find_if(leases_, [&](const auto& entry) { return entry.second.number == number; });
+  if (found == leases_.end()) {
+    lock.unlock();
+    return done(false);
+  }
+  const auto lease = leases_.extract(found);
+  lease.mapped().session->Close([done = std::move(done)] { done(true); });
+}
+
 Stats Runtime::stats() const {
   Stats stats = totals_->Read().counters;
   stats.merge(machine_.stats());
@@ -153,6 +165,17 @@ std::vector<std::shared_ptr<Session>> Runtime::SessionsOf(const Tenant* tenant) 
   const std::lock_guard lock(mutex_);
   for (const auto& [id, lease] : leases_) {
     if (tenant == nullptr || &lease.session->tenant() == tenant) sessions.push_back(lease.session);
+  }
+  return sessions;
+}
+
+std::vector<Runtime::Listed> Runtime::ListSessions() const {
+  std::vector<Listed> sessions;
+  const std::lock_guard lock(mutex_);
+  const Clock::time_point now = Clock::now();
+  for (const auto& [id, lease] : leases_) {
+    sessions.push_back({lease.session, lease.number, now - lease.start});
+    if (lease.holders == 0) sessions.back().lease_left = std::max(lease.end, now) - now;
   }
   return sessions;
 }

@@ -5,6 +5,7 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <string>
 #include <thread>
 #include <vector>
@@ -44,6 +45,15 @@ class Runtime {
     std::shared_ptr<void> lease;
   };
 
+  // An open session, as the operator may know it.
+  struct Listed {
+    std::shared_ptr<Session> session;
+    uint64_t number;
+    Clock::duration age;
+    // None while its client has a call open.
+    std::optional<Clock::duration> lease_left;
+  };
+
   // `workers` are the compute threads, which the CPU device shares.
   Runtime(const Options& options, std::unique_ptr<kernels::ThreadPool> workers, Hardware hardware);
   ~Runtime();
@@ -63,6 +73,8 @@ class Runtime {
   // A session with no name, which ends with its last pointer.
   std::shared_ptr<Session> OpenAnonymous(Tenant& tenant);
   void Close(const Tenant& tenant, const std::string& id, Done<absl::Status> done);
+  // Whoever's it is. `done` is told whether there was one.
+  void Kill(uint64_t number, Done<bool> done);
 
   const Options& options() const { return options_; }
   const Machine& machine() const { return machine_; }
@@ -71,6 +83,7 @@ class Runtime {
   std::vector<Work> work() const { return totals_->Read().devices; }
   // The open ones: a tenant's, or with none everybody's.
   std::vector<std::shared_ptr<Session>> SessionsOf(const Tenant* tenant) const;
+  std::vector<Listed> ListSessions() const;
 
  private:
   struct Lease {
@@ -79,6 +92,8 @@ class Runtime {
     int holders = 0;
     Clock::time_point end;
     Seats::Seat seat;
+    uint64_t number;
+    Clock::time_point start = Clock::now();
   };
 
   using Leases = absl::flat_hash_map<std::string, Lease>;
@@ -99,6 +114,7 @@ class Runtime {
   mutable std::mutex mutex_;
   Seats seats_{options_.max_sessions};
   Leases leases_;
+  uint64_t sessions_opened_ = 0;
   std::condition_variable wake_;
   bool stopping_ = false;
   std::thread housekeeper_;

@@ -50,6 +50,7 @@ class Session::BatchTask final : public RevocableTask {
         batch_(std::move(batch)),
         scope_(std::move(scope)),
         charge_(std::move(charge)),
+        counted_(session.account_, Counter::kQueuedBatches, 1),
         previous_(track_->last),
         filled_(std::move(filled)),
         done_(std::move(done)),
@@ -67,6 +68,7 @@ class Session::BatchTask final : public RevocableTask {
     run_.reset();
     scope_ = {};
     charge_ = {};
+    counted_ = {};
     done_(std::move(result));
     filled_.Signal();
     return std::nullopt;
@@ -85,6 +87,7 @@ class Session::BatchTask final : public RevocableTask {
     run_.reset();
     scope_ = {};
     charge_ = {};
+    counted_ = {};
     done_(CallCancelled());
   }
 
@@ -107,6 +110,7 @@ class Session::BatchTask final : public RevocableTask {
   Batch batch_;
   Scope scope_;
   Charge charge_;
+  Charge counted_;
   kernels::Fence previous_;
   kernels::Fence filled_;
   Done<absl::StatusOr<BatchResult>> done_;
@@ -251,7 +255,7 @@ std::shared_ptr<Session::Track> Session::TrackFor(std::optional<uint32_t> stream
   std::shared_ptr<Track>& track = stream ? tracks_[*stream] : own;
   if (track == nullptr) {
     track = std::make_shared<Track>(
-        Track{std::make_shared<Strand>(workers_, share_), {machine_, tenant_, account_}});
+        Track{std::make_shared<Strand>(workers_, share_), {machine_, tenant_, account_, stream}});
   }
   return track;
 }

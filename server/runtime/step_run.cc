@@ -1,5 +1,7 @@
 #include "server/runtime/step_run.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <utility>
 
@@ -10,6 +12,26 @@
 namespace tensord::runtime {
 
 using plan::Step;
+
+namespace {
+
+// By the first few ops in it.
+std::string KernelName(const graph::Graph& graph, std::span<const Step> steps) {
+  constexpr size_t kMostNames = 6;
+  std::vector<std::string_view> names;
+  const auto add = [&](graph::NodeId node) {
+    const char* op = node != graph::kNoNode ? graph[node].op_name : nullptr;
+    const std::string_view name = op != nullptr && *op != '\0' ? op : "copy";
+    if (names.size() < kMostNames && std::ranges::count(names, name) == 0) names.push_back(name);
+  };
+  for (const Step& step : steps) {
+    for (const plan::Launch& launch : step.launches) std::ranges::for_each(launch.nodes, add);
+    add(step.node);
+  }
+  return fmt::to_string(fmt::join(names, " "));
+}
+
+}  // namespace
 
 StepRun::StepRun(Stage& stage, const Executable& executable, const graph::Graph& graph,
                  Bindings& bindings, ErrorSlots& error_slots, const Outlook& outlook)
@@ -188,6 +210,8 @@ absl::Status StepRun::Launch() {
     const kernels::LaunchArgs args = Bind(launch, kernel, interruption);
     return queue_->Launch(*kernel.compilation->program, {&args, 1}, launch.work());
   };
+  const std::shared_ptr<Profile> profile = stage_.lanes.account().profile();
+  const Clock::time_point began = profile ? Clock::now() : Clock::time_point();
   absl::Status status;
   if (step.base_copy() && donor_ == nullptr) status = start(*step.base_copy(), kernels_->back());
   for (size_t i = 0; i < step.launches.size() && status.ok(); ++i) {
@@ -198,6 +222,7 @@ absl::Status StepRun::Launch() {
     LogFallback(step.node != graph::kNoNode ? graph_[step.node].op_name : "a copy", detour_);
   }
   if (status.ok()) Deliver(step, donor_ ? nullptr : fresh.data());
+  if (profile) queue_->ProfileKernel(*profile, KernelName(graph_, {&step, 1}), began);
   refused_ = refused_ || (!status.ok() && queue_->runs_behind());
   if (!absl::IsFailedPrecondition(status)) return status;
   return graph::MakeError(graph::ErrorKind::kLinalg, std::string(status.message()));
@@ -267,9 +292,13 @@ bool StepRun::RunTogether(size_t position) {
     work += steps[i].launches[0].work();
   }
   launched_ = true;
+  const Clock::time_point began = Clock::now();
   const bool started = queue_->Launch(*kernel(0).compilation->program, launches, work).ok();
   for (size_t i = 0; i < steps.size() && started; ++i) {
     Deliver(steps[i], &provision_.fresh[i]);
+  }
+  if (const auto profile = stage_.lanes.account().profile()) {
+    queue_->ProfileKernel(*profile, KernelName(graph_, steps), began);
   }
   End();
   return started;

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "server/graph/error.h"
+#include "server/runtime/profile.h"
 
 namespace tensord::runtime {
 namespace {
@@ -63,7 +64,10 @@ kernels::Fence Route::Write(const Buffer& buffer, BlockPtr block, int64_t first_
   }
   if (!block->is_on_host()) account_->AddCrossing(true, end - first_byte);
   kernels::Stream& stream = StreamFor(buffer, *block);
-  return Submit(stream, std::move(block), stream.Write(pieces));
+  const Clock::time_point start = Clock::now();
+  kernels::Fence done = Submit(stream, std::move(block), stream.Write(pieces));
+  ProfileCopy(*account_, done, "upload", end - first_byte, start);
+  return done;
 }
 
 kernels::Fence Route::Read(const Buffer& buffer, std::span<const Part> parts) {
@@ -76,7 +80,10 @@ kernels::Fence Route::Read(const Buffer& buffer, std::span<const Part> parts) {
   }
   if (!block->is_on_host()) account_->AddCrossing(false, bytes);
   kernels::Stream& stream = StreamFor(buffer, *block);
-  return Submit(stream, std::move(block), stream.Read(pieces));
+  const Clock::time_point start = Clock::now();
+  kernels::Fence done = Submit(stream, std::move(block), stream.Read(pieces));
+  ProfileCopy(*account_, done, "download", bytes, start);
+  return done;
 }
 
 absl::StatusOr<TensorWriter> TensorWriter::Start(Machine& machine, graph::DeviceId device,

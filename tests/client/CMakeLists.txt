@@ -16,6 +16,7 @@ add_executable(client_test
   main.cc
   names_test.cc
   ops_test.cc
+  profile_test.cc
   program_test.cc
   session_test.cc
   stream_test.cc

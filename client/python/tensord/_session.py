@@ -156,6 +156,17 @@ class Session:
         transfers = self._recorder.transfers
         self._scheduler.round_trips = transfers.bytes_uploaded = transfers.bytes_downloaded = 0
 
+    def profile(
+        self, path: str | os.PathLike[str] = "tensord-profile.json"
+    ) -> contextlib.AbstractContextManager[None]:
+        """Writes a timeline of a `with` block's work, which Perfetto opens, unless that raises.
+
+        It waits for all recorded work as the block begins and as it ends. One at a time.
+        """
+        from . import _profile
+
+        return _profile.profiling(self._recorder, path)
+
     def close(self) -> None:
         """Frees the session's arrays and drops its unfinished work. Closing twice is harmless.
 

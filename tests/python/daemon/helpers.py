@@ -52,6 +52,26 @@ class Stream(Feed):
         return next(self.answers)
 
 
+class Attempt(Feed):
+    """A resumable ExecuteStream."""
+
+    def __init__(self, session, attempt, received=0):
+        first = pb.ExecuteStreamRequest(session=session.id, attempt=attempt, received=received)
+        super().__init__(first)
+        self.answers = session.client.ExecuteStream(self)
+
+    def __exit__(self, *_):
+        self.answers.cancel()
+        self.send(None)
+
+    def hear(self):
+        return next(self.answers)
+
+    def exchange(self, batch, received=0):
+        self.send(pb.ExecuteStreamRequest(batch=batch, received=received))
+        return self.hear()
+
+
 def record_products(session, count):
     """Products of a few milliseconds each. Gives them all; every element of each is 1/512."""
     x = session.op("full", shape=(512, 512), fill_value=1 / 512)

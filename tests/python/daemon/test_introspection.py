@@ -78,6 +78,8 @@ def test_reflection_is_enough_to_call_the_daemon(client):
         assert {*services} == {
             SERVICE.full_name.encode(),
             b"tensord.v1.NameService",
+            b"tensord.v1.ProfileService",
+            b"tensord.v1.AdminService",
             b"grpc.health.v1.Health",
         }
     for request in (field(4, f"{SERVICE.full_name}.Execute"), field(3, SERVICE.file.name)):

@@ -3,29 +3,11 @@
 import numpy as np
 import pytest
 
-from .helpers import Feed
+from .helpers import Attempt, Feed
 from .wire import MIB, Code, Handle, code_of, make_op, pb, refused, to_array, to_tensor, wait_until
 
 VALUES = np.arange(4, dtype=np.int32)
 DATA = VALUES.tobytes()
-
-
-class Attempt(Feed):
-    def __init__(self, session, attempt, received=0):
-        first = pb.ExecuteStreamRequest(session=session.id, attempt=attempt, received=received)
-        super().__init__(first)
-        self.answers = session.client.ExecuteStream(self)
-
-    def __exit__(self, *_):
-        self.answers.cancel()
-        self.send(None)
-
-    def hear(self):
-        return next(self.answers)
-
-    def exchange(self, batch, received=0):
-        self.send(pb.ExecuteStreamRequest(batch=batch, received=received))
-        return self.hear()
 
 
 class Upload(Feed):

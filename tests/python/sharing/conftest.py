@@ -4,6 +4,7 @@ import hashlib
 import json
 import secrets
 import signal
+import subprocess
 from contextlib import ExitStack
 
 import pytest
@@ -55,6 +56,14 @@ class Shared:
         """An SDK session of that tenant, which ends with the test."""
         session = tensord.connect(self.address, token=self.tokens[name], **options)
         return self.opened.enter_context(session)
+
+    def ctl(self, name, *words, status=0, cwd=None):
+        """What tensorctl prints as that tenant, or its error."""
+        env = {**self.env, "TENSORD_TOKEN": self.tokens[name]}
+        command = ["tensorctl", *map(str, words)]
+        done = subprocess.run(command, env=env, cwd=cwd, capture_output=True, timeout=60)
+        assert done.returncode == status, done.stderr
+        return (done.stderr if status else done.stdout).decode()
 
     def client(self, name):
         """A raw client of that tenant, which ends with the test."""

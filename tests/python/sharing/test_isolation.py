@@ -108,9 +108,7 @@ def test_to_every_call_another_tenants_session_is_one_that_does_not_exist(shared
     invented = owner.id[::-1]
     for method in reflected_methods(stranger):
         request, names_a_session = request_for(method, owner.id, handle)
-        # The operator has calls of its own for ending a session.
-        is_for_admin = other == "default" and "Admin" in method.containing_service.name
-        if not names_a_session or is_for_admin:
+        if not names_a_session:
             continue
         code, said = outcome(stranger, method, request)
         expected = outcome(stranger, method, request_for(method, invented, handle)[0])

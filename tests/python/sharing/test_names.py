@@ -1,7 +1,7 @@
 """Published tensors in memory: who sees them, who pays, and that they never change."""
 
 import json
-import subprocess
+from functools import partial
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -242,13 +242,7 @@ def test_the_most_names_are_listed_by_a_stock_client_and_one_more_is_refused(sha
 
 
 def test_tensorctl_puts_lists_gets_calls_and_deletes(shared, bin_dir, tmp_path):
-    def ctl(tenant, *words, status=0):
-        env = {**shared.env, "TENSORD_TOKEN": shared.tokens[tenant]}
-        command = [bin_dir / "tensorctl", *words]
-        done = subprocess.run(command, env=env, cwd=tmp_path, capture_output=True, timeout=60)
-        assert done.returncode == status, done.stderr
-        return (done.stderr if status else done.stdout).decode()
-
+    ctl = partial(shared.ctl, cwd=tmp_path)
     name = "a=b:../é \u202e{}"
     np.save(tmp_path / "x.npy", X)
     ctl("alice", "put", name, "x.npy", "--shared")

@@ -5,7 +5,7 @@ import re
 import grpc
 import numpy as np
 import pytest
-from daemon.helpers import Stream, assert_works
+from daemon.helpers import Attempt, assert_works
 from daemon.wire import MIB, code_of, pb, refused, wait_until
 
 import tensord
@@ -131,11 +131,10 @@ def test_queued_batches_count(shared):
 def test_replies_count_until_they_are_acknowledged(shared):
     alice = shared.client("alice").open()
     kept = alice.upload(mebibytes(2))
-    with Stream(alice, attempt=1) as stream:
+    with Attempt(alice, 1) as stream:
 
         def fetch(sequence, received):
-            stream.send(pb.Batch(sequence=sequence, fetch=[kept]), received=received)
-            return stream.receive()
+            return stream.exchange(pb.Batch(sequence=sequence, fetch=[kept]), received)
 
         outputs = [fetch(sequence, 0).result.outputs[0] for sequence in range(1, 41)]
         taken = sum(output.HasField("tensor") for output in outputs)
@@ -166,3 +165,11 @@ def test_a_published_tensor_is_its_publishers(shared):
     alice.close()
     with refused(Code.RESOURCE_EXHAUSTED, f"{6 * MIB} in tensors"):
         shared.client("alice").open().upload(mebibytes(3))
+
+
+def test_a_profile_stops_at_the_quota_and_says_so(start_shared, tmp_path):
+    session = start_shared(alice={"memory": "1MiB"}).connect("alice")
+    with session.profile(tmp_path / "trace.json"):
+        tensord.eval(tensord.loop(20_000, tensord.cos, tensord.ones(2)))
+        assert session.stats()["unread_bytes"] < MIB
+    assert "without its last" in (tmp_path / "trace.json").read_text()

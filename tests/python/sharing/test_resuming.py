@@ -184,6 +184,21 @@ def test_a_drain_is_not_waited_out(start_counter, start_daemon):
     assert error.startswith("session lost") and "shutting down" in error
 
 
+def test_names_are_published_looked_up_and_deleted_once(daemon):
+    with Proxy(daemon) as proxy, tensord.connect(proxy.address, token=proxy.token) as session:
+        x = tensord.arange(3)
+        tensord.eval(x)
+        proxy.cut_within(1500)
+        for _ in range(100):
+            assert [session.publish("once", x).version for _ in range(2)] == [1, 2]
+            assert int(session.lookup("once")[2]) == 2
+            session.unpublish("once")
+            if len(proxy.cuts) >= 40:
+                break
+        proxy.cut_within(None)
+        assert len(proxy.cuts) >= 40
+
+
 def test_a_revoked_token_is_not_tried_again(start_counter, start_shared):
     shared = start_shared(alice={})
     counter = start_counter(

@@ -10,6 +10,7 @@
 #include <string_view>
 #include <vector>
 
+#include "tensord/activity.h"
 #include "tensord/names.h"
 #include "tensord/statistics.h"
 
@@ -93,6 +94,11 @@ class Daemon {
   // As those of `Session`.
   std::vector<NameInfo> Names() const;
   void Unpublish(std::string_view name) const;
+
+  // These two need an admin token.
+  Activity GetActivity() const;
+  // Closes it, and returns once its work has stopped.
+  void KillSession(uint64_t number) const;
 
  private:
   std::shared_ptr<const client::Connection> connection_;

@@ -164,6 +164,11 @@ class Session {
   // Waits as `Stats` does, and counts again from 0. What the session holds now stays.
   void ResetStats(const WaitOptions& options = {});
 
+  // Each waits as `Stats` does. The second gives a timeline of the work between them, as JSON that
+  // Perfetto opens.
+  void StartProfile(const WaitOptions& options = {});
+  std::string StopProfile(const WaitOptions& options = {});
+
  private:
   friend class client::Core;
 
