@@ -104,9 +104,10 @@ TORCH_RPC = (
     _remote("PyTorch RPC (CMA)", "torch_rpc", "torch", BENCH_CHANNELS="cma,basic"),
 )
 TORCH_RPC_SHARED = tuple(replace(peer, neighbour={"BENCH_RANK": "2"}) for peer in TORCH_RPC)
+DASK = _remote("Dask actor", "dask_actor", "distributed")
 REMOTE_PEERS = (
     *TORCH_RPC,
-    _remote("Dask actor", "dask_actor", "distributed"),
+    DASK,
     _remote("Python gRPC", "grpc_service", "grpc"),
 )
 

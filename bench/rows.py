@@ -11,6 +11,7 @@ from .contenders import Contender
 from .grid.work import unpacked
 from .logic import life
 from .logic.work import LIVES, Life
+from .process import DAEMON
 from .work import TRANSFER_BYTES, UNTUNED, Array, recurrence
 
 # Of a hard automaton, in G cell updates a second.
@@ -74,7 +75,12 @@ class Gauge:
 def _transfer(title: str, work: str) -> Race:
     streams = who.bare_streams(work)
     target = Target("85% of the faster limit's speed", streams, 0.85, of_speed=True)
-    return Race(title, work, who.sdk(), limits=streams, targets=(target,))
+    by_grpc = replace(who.sdk(), server=(*DAEMON, "--no-shared-memory"))
+    by_ring = replace(who.sdk(), name="by shared memory")
+    return Race(title, work, by_grpc, limits=(*streams, by_ring), targets=(target,))
+
+
+_AHEAD_OF_DASK = Target("3x Dask's speed", (who.DASK,), 3, of_speed=True)
 
 
 def _remote(title: str, work: str, *targets: Target) -> Race:
@@ -257,8 +263,8 @@ CORE_ROWS: dict[str, Race | Gauge] = {
         TRANSFER_BYTES,
         1.2,
     ),
-    "upload-python": _remote("256 MiB up, Python", "upload"),
-    "download-python": _remote("256 MiB down, Python", "download"),
+    "upload-python": _remote("256 MiB up, Python", "upload", _AHEAD_OF_DASK),
+    "download-python": _remote("256 MiB down, Python", "download", _AHEAD_OF_DASK),
     "fma": _compute("`a*b + c`, 16M", "fma", who.MEMORY_ADD3, bound=1),
     "long": _compute("`tanh(a*b + c) * exp(-a*a) + 0.5*b`, 16M", "long", who.MEMORY_ADD3),
     "softmax": _compute("Row softmax, 4096²", "softmax", who.MEMORY_COPY),

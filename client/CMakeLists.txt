@@ -48,6 +48,7 @@ add_library(tensord_client STATIC
   cpp/raw_call.cc
   cpp/readback.cc
   cpp/recorder.cc
+  cpp/ring.cc
   cpp/session.cc
   cpp/shape_rules.cc
   cpp/statistics.cc

@@ -8,6 +8,7 @@
 #include <charconv>
 #include <utility>
 
+#include "client/cpp/ring.h"
 #include "client/cpp/wire.h"
 
 namespace tensord::client {
@@ -58,17 +59,49 @@ TensorType ParseType(const RawCall& call, grpc::ByteBuffer& message) {
   return TypeOf(response.type());
 }
 
+bool WantsRing(const Link& link, size_t bytes) { return link.shares_memory && bytes >= Ring::kLeastBytes; }
+
+// Of the bytes from `start` to `total`. False if the ring broke.
+bool MoveByRing(Link& link, const std::string& offer, size_t start, size_t total, Deadline deadline,
+                const Progress& progress, const std::function<bool(Ring&)>& move) {
+  size_t told = 0;
+  Ring ring([&](size_t done) {
+    link.fate.Check();
+    if (Clock::now() > deadline) throw link.connection.Timeout();
+    if (std::exchange(told, done) != done && progress) progress(start + done, total);
+  });
+  const bool moved = ring.Join(offer) && move(ring);
+  if (ring.is_out_of_reach()) link.shares_memory = false;
+  return moved;
+}
+
+// False if nothing has come, and chunks must bring it.
+bool DownloadByRing(RawCall& call, Link& link, const std::string& offer, size_t start, std::span<std::byte> to,
+                    Deadline deadline, const Progress& progress) {
+  const auto receive = [&](Ring& ring) { return ring.Receive(to.subspan(start)); };
+  if (!MoveByRing(link, offer, start, to.size(), deadline, progress, receive)) return false;
+  for (grpc::ByteBuffer type; call.Read(type);) continue;
+  call.Finish();
+  return true;
+}
+
 }  // namespace
+
+Uploader::Uploader(Link& link, v1::UploadHeader header) : link_(link), header_(std::move(header)) {
+  header_.set_ring(WantsRing(link, TypeOf(header_.type()).nbytes()));
+}
 
 void Uploader::Open(Deadline deadline) {
   header_.set_attempt(header_.attempt() + 1);
   call_.emplace(link_.connection, &link_.fate, "Upload",
                 header_.reserve() ? Deadline::max() : deadline);
   open_ = call_->Write(SerializeHeader(header_), false, deadline);
-  if (!open_ || (header_.attempt() == 1 && !header_.reserve())) return;
-  const std::optional<std::string> count = call_->ReadHeader("tensord-received", deadline);
+  if (!open_ || (header_.attempt() == 1 && !header_.reserve() && !header_.ring())) return;
+  const auto count = call_->ReadHeaders(deadline) ? call_->Header("tensord-received") : std::nullopt;
   open_ = count.has_value();
-  if (open_) std::from_chars(count->data(), count->data() + count->size(), received_);
+  if (!open_) return;
+  std::from_chars(count->data(), count->data() + count->size(), received_);
+  ring_offer_ = call_->Header(Ring::kHeader);
 }
 
 void Uploader::Reserve(Deadline deadline) {
@@ -89,6 +122,15 @@ void Uploader::Send(std::span<const std::byte> from, Deadline deadline, const Pr
   const auto attempt = [&] {
     const size_t before = received_;
     if (!std::exchange(is_opened, false)) Open(deadline);
+    if (const auto offer = std::exchange(ring_offer_, std::nullopt); offer && received_ <= from.size()) {
+      header_.set_ring(false);
+      const auto send = [&](Ring& ring) { return ring.Send(from.subspan(received_)); };
+      if (MoveByRing(link_, *offer, received_, from.size(), deadline, progress, send)) {
+        received_ = from.size();
+      } else {
+        Open(deadline);
+      }
+    }
     if (received_ > from.size()) ThrowMalformed("more bytes received than an upload has");
     if (received_ > before) patience.Renew();
     // With nothing left, an empty chunk ends the call.
@@ -96,7 +138,7 @@ void Uploader::Send(std::span<const std::byte> from, Deadline deadline, const Pr
       const auto chunk = from.subspan(done, std::min(kChunkBytes, from.size() - done));
       done += chunk.size();
       open_ = call_->Write(SerializeChunk(chunk), done == from.size());
-      if (open_ && progress) progress(done, from.size());
+      if (open_ && progress && !chunk.empty()) progress(done, from.size());
       if (done == from.size()) break;
     }
     v1::UploadResponse response;
@@ -107,10 +149,18 @@ void Uploader::Send(std::span<const std::byte> from, Deadline deadline, const Pr
 
 void Download(Link& link, v1::DownloadRequest request, std::span<std::byte> to, Deadline deadline,
               const Progress& progress) {
+  request.set_ring(WantsRing(link, to.size()));
   Patience patience = link.NewPatience();
   const auto attempt = [&] {
     RawCall call(link.connection, &link.fate, "Download", deadline);
     call.Write(Serialize(request), true);
+    if (const auto offer = request.ring() && call.ReadHeaders(deadline) ? call.Header(Ring::kHeader) : std::nullopt) {
+      request.set_ring(false);
+      if (DownloadByRing(call, link, *offer, request.offset(), to, deadline, progress)) {
+        request.set_offset(to.size());
+      }
+      return;
+    }
     for (grpc::ByteBuffer message; call.Read(message);) {
       if (const std::optional<size_t> size = ParseChunk(message, to.subspan(request.offset()))) {
         request.set_offset(request.offset() + *size);
@@ -122,7 +172,9 @@ void Download(Link& link, v1::DownloadRequest request, std::span<std::byte> to, 
     }
     call.Finish();
   };
+  const bool wanted_ring = request.ring();
   link.Repeat(attempt, patience, deadline);
+  if (wanted_ring && request.offset() < to.size()) link.Repeat(attempt, patience, deadline);
   if (request.offset() != to.size()) ThrowMalformed("too few bytes for a tensor");
 }
 

@@ -4,6 +4,7 @@
 
 #include <optional>
 #include <span>
+#include <string>
 
 #include "client/cpp/link.h"
 #include "client/cpp/raw_call.h"
@@ -15,7 +16,7 @@ namespace tensord::client {
 // waiting for the rest until it is told to cancel.
 class Uploader {
  public:
-  Uploader(Link& link, v1::UploadHeader header) : link_(link), header_(std::move(header)) {}
+  Uploader(Link& link, v1::UploadHeader header);
 
   // Optional. Returns once the handle is live; `Send` then waits out any outage, since batches may
   // be waiting for it.
@@ -33,6 +34,7 @@ class Uploader {
   bool open_ = false;
   // By the daemon, when it last said.
   size_t received_ = 0;
+  std::optional<std::string> ring_offer_;
 };
 
 void Download(Link& link, v1::DownloadRequest request, std::span<std::byte> to, Deadline deadline,

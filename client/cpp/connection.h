@@ -41,6 +41,7 @@ class Connection {
   explicit Connection(const ConnectOptions& options, const Config& config = Config::Load());
 
   const std::string& address() const { return endpoint_.address; }
+  bool is_local() const { return endpoint_.loopback; }
   const std::shared_ptr<grpc::Channel>& channel() const { return channel_; }
 
   // Adds the token and the routing key.

@@ -55,6 +55,7 @@ struct Link {
   Fate fate;
   Outage outage;
   std::atomic<uint64_t> round_trips = 0;
+  std::atomic<bool> shares_memory = connection.is_local();
   // Of the calls that must take effect once.
   std::atomic<uint64_t> last_call_id = 0;
 };

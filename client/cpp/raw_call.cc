@@ -51,9 +51,12 @@ bool RawCall::Read(grpc::ByteBuffer& message) {
   return Wait();
 }
 
-std::optional<std::string> RawCall::ReadHeader(const char* key, Deadline patience) {
+bool RawCall::ReadHeaders(Deadline patience) {
   stream_->ReadInitialMetadata(this);
-  if (!Wait(patience)) return std::nullopt;
+  return Wait(patience);
+}
+
+std::optional<std::string> RawCall::Header(const char* key) const {
   const auto found = context_.GetServerInitialMetadata().find(key);
   if (found == context_.GetServerInitialMetadata().end()) return std::nullopt;
   return std::string(found->second.data(), found->second.size());

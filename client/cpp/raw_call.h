@@ -24,8 +24,9 @@ class RawCall {
   // These return false once the call has ended; `Finish` says why. Past `patience` they throw.
   bool Write(const grpc::ByteBuffer& message, bool last, Deadline patience = Deadline::max());
   bool Read(grpc::ByteBuffer& message);
-  // Waits for the daemon's initial metadata, and returns the value of this key.
-  std::optional<std::string> ReadHeader(const char* key, Deadline patience);
+  bool ReadHeaders(Deadline patience);
+  // Of the daemon's initial metadata, once those have been read.
+  std::optional<std::string> Header(const char* key) const;
 
   // These throw a `Cut` if that is what ended the call.
   void Finish();

@@ -69,6 +69,7 @@ struct Config {
   bool logs_json = false;
   bool plaintext = false;
   bool no_optimize = false;
+  bool no_shared_memory = false;
   bool exit_with_stdin = false;
   bool list_ops = false;
 };

@@ -105,7 +105,7 @@ absl::Status Serve(const Config& config, const Backends& backends) {
   rpc::Server::Options options = {.address = config.listen.ToString(),
                                   .metrics_address = config.metrics_listen.ToString(),
                                   .certificates = *certificates,
-                                  .optimize = !config.no_optimize};
+                                  .optimize = !config.no_optimize, .shared_memory = !config.no_shared_memory};
 
   const auto predictor = ChoosePredictor(config.predictor);
   if (!predictor.ok()) return predictor.status();

@@ -218,6 +218,8 @@ constexpr Setting kSettings[] = {
     {"plaintext", "", "false", "Serve beyond loopback without TLS", Switch<&Config::plaintext>},
     {"no-optimize", "", "false", "Run every primitive as its own kernel, for debugging",
      Switch<&Config::no_optimize>},
+    {"no-shared-memory", "", "false", "Move tensors by gRPC even to clients on this machine",
+ Switch<&Config::no_shared_memory>},
     {"exit-with-stdin", "", "false", "Stop when standard input closes, as a private daemon should",
      Switch<&Config::exit_with_stdin>},
     {"log-level", "LEVEL", "info", "debug, info, warn or error", LogLevel},

@@ -50,10 +50,6 @@ bool HasDigestAsStem(const Path& path) {
 
 }  // namespace
 
-Descriptor::~Descriptor() {
-  if (number_ >= 0) close(number_);
-}
-
 absl::StatusOr<StateDirectory> StateDirectory::Open(const Path& root) {
   const auto refusal = [&](const std::string& why) {
     return absl::FailedPreconditionError(

@@ -10,24 +10,12 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "server/names/descriptor.h"
 #include "server/names/state_file.h"
 
 namespace tensord::names {
 
 using Path = std::filesystem::path;
-
-class Descriptor {
- public:
-  explicit Descriptor(int number) : number_(number) {}
-  Descriptor(Descriptor&& other) noexcept : number_(std::exchange(other.number_, -1)) {}
-  ~Descriptor();
-
-  // Negative if it could not be opened.
-  int get() const { return number_; }
-
- private:
-  int number_;
-};
 
 // A directory that no other daemon has open. A tenant's name must be safe as a file's.
 class StateDirectory {

@@ -4,6 +4,7 @@
 #include "server/rpc/decode.h"
 #include "server/rpc/gate.h"
 #include "server/rpc/metrics.h"
+#include "server/rpc/rings.h"
 #include "server/runtime/runtime.h"
 #include "tensord/v1/batch.pb.h"
 
@@ -24,6 +25,7 @@ struct Backend {
   names::Registry& names;
   Gate& gate;
   Metrics& metrics;
+  Rings& rings;
   bool optimize;
 };
 

@@ -34,10 +34,10 @@ absl::Status CheckOffset(uint64_t offset, const ir::TensorType& type) {
 // It holds the tensor itself, so releasing or updating the handle meanwhile changes nothing.
 class Download final : public grpc::ServerWriteReactor<grpc::ByteBuffer> {
  public:
-  explicit Download(const Backend& backend) : backend_(backend) {}
+  Download(const Backend& backend, grpc::CallbackServerContext& context) : backend_(backend), context_(context) {}
 
-  void Start(const grpc::CallbackServerContext& context, const grpc::ByteBuffer& bytes) {
-    auto ticket = backend_.gate.Admit(context);
+  void Start(const grpc::ByteBuffer& bytes) {
+    auto ticket = backend_.gate.Admit(context_);
     if (!ticket.ok()) return End(ticket.status());
     ticket_ = *std::move(ticket);
     v1::DownloadRequest request;
@@ -46,6 +46,7 @@ class Download final : public grpc::ServerWriteReactor<grpc::ByteBuffer> {
     if (!held.ok()) return End(held.status());
     held_ = *std::move(held);
     offset_ = request.offset();
+    wants_ring_ = request.ring();
     Ask({request.handle(), runtime::Batch::Want::kTensor});
   }
 
@@ -81,10 +82,31 @@ class Download final : public grpc::ServerWriteReactor<grpc::ByteBuffer> {
       Encode(tensor->type, *first.mutable_type());
       reader_.emplace(held_.session->StartReading(std::move(*tensor)));
       reader_->Skip(static_cast<int64_t>(offset_));
+      if (wants_ring_ && OfferRing()) {
+        message_ = Serialize(first);
+        return StartWrite(&message_);
+      }
     } else {
       Encode(*std::get<runtime::CausePtr>(result->outputs[0].value), *first.mutable_error());
     }
     Send(Serialize(first));
+  }
+
+  bool OfferRing() {
+    const auto transfer = [this](Ring& ring) {
+      return ring.Send(reader_->bytes_left(), [this](std::span<std::byte> piece) {
+        absl::Status status = reader_->Read(piece).Wait();
+        status.Update(held_.session->ended());
+        return status;
+      });
+    };
+    const kernels::Fence ended = kernels::Fence::Pending();
+    if (!backend_.rings.Offer(context_, *held_.session, cancelled_, transfer,
+                              [ended](const absl::Status& status) { ended.Signal(status); })) {
+      return false;
+    }
+    ring_ended_ = ended;
+    return true;
   }
 
   // The device fills one chunk while the one before goes out.
@@ -96,6 +118,7 @@ class Download final : public grpc::ServerWriteReactor<grpc::ByteBuffer> {
   }
 
   void OnWriteDone(bool ok) override {
+    if (ring_ended_) return kernels::Fence(*ring_ended_).Then([this] { End(ring_ended_->status()); });
     if (!next_) return End(ok ? absl::OkStatus() : absl::CancelledError());
     kernels::Fence(next_->filled).Then([this, ok] {
       absl::Status status = ok ? held_.session->ended() : absl::CancelledError();
@@ -131,9 +154,12 @@ class Download final : public grpc::ServerWriteReactor<grpc::ByteBuffer> {
   void OnDone() override { delete this; }
 
   const Backend& backend_;
+  grpc::CallbackServerContext& context_;
   Gate::Ticket ticket_;
   runtime::Runtime::Held held_;
   uint64_t offset_ = 0;
+  bool wants_ring_ = false;
+  std::optional<kernels::Fence> ring_ended_;
   const kernels::Fence cancelled_ = kernels::Fence::Pending();
   std::optional<runtime::TensorReader> reader_;
   runtime::Charge chunks_;
@@ -144,10 +170,10 @@ class Download final : public grpc::ServerWriteReactor<grpc::ByteBuffer> {
 }  // namespace
 
 grpc::ServerWriteReactor<grpc::ByteBuffer>* StartDownload(
-    const Backend& backend, const grpc::CallbackServerContext& context,
+    const Backend& backend, grpc::CallbackServerContext& context,
     const grpc::ByteBuffer& request) {
-  auto* download = new Download(backend);
-  download->Start(context, request);
+  auto* download = new Download(backend, context);
+  download->Start(request);
   return download;
 }
 

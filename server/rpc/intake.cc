@@ -19,6 +19,14 @@ std::string HowFar(const runtime::TensorWriter& writer) {
                      writer.bytes_written() + writer.bytes_left());
 }
 
+absl::Status FirstFailure(std::span<const kernels::Fence> fences) {
+  absl::Status status;
+  for (const kernels::Fence& fence : fences) {
+    if (fence.passed()) status.Update(fence.status());
+  }
+  return status;
+}
+
 // The call that gets this leaves, and so learns the outcome.
 absl::Status HasEnded() { return absl::FailedPreconditionError("the upload has ended"); }
 
@@ -58,7 +66,7 @@ absl::StatusOr<Intake::Position> Intake::Claim(uint64_t attempt,
   if (call_ != nullptr) call_->TryCancel();
   call_ = &call;
   attempt_ = attempt;
-  return Position{writer_->bytes_written(), copied_};
+  return Position{writer_->bytes_written(), writer_->bytes_left(), copied_};
 }
 
 absl::StatusOr<kernels::Fence> Intake::Append(uint64_t attempt,
@@ -66,9 +74,11 @@ absl::StatusOr<kernels::Fence> Intake::Append(uint64_t attempt,
   const std::lock_guard lock(mutex_);
   if (attempt != attempt_) return TakenOver(*attempt_);
   if (writer_ == nullptr) return HasEnded();
+  std::erase_if(earlier_, [](const auto& fence) { return fence.passed() && fence.status().ok(); });
+  if (absl::Status failure = FirstFailure(earlier_); !failure.ok()) return failure;
   auto copied = writer_->Append(parts);
   if (!copied.ok()) return copied.status();
-  return std::exchange(copied_, *std::move(copied));
+  return earlier_.emplace_back(std::exchange(copied_, *std::move(copied)));
 }
 
 kernels::Fence Intake::Leave(const SessionPtr& session, const grpc::CallbackServerContext& call,
@@ -100,6 +110,7 @@ void Intake::End(const SessionPtr& session, std::unique_lock<std::mutex> lock,
   lock.unlock();
   copied.Then([this, self = shared_from_this(), session, copied, writer = std::move(writer),
                status = std::move(status)]() mutable {
+    status.Update(FirstFailure(earlier_));
     status.Update(copied.status());
     auto tensor = status.ok() ? std::move(*writer).Finish() : status;
     writer.reset();

@@ -9,6 +9,7 @@
 #include <mutex>
 #include <optional>
 #include <span>
+#include <vector>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/status/statusor.h"
@@ -25,6 +26,7 @@ class Intake : public std::enable_shared_from_this<Intake> {
 
   struct Position {
     int64_t bytes;
+    int64_t bytes_left;
     // When the device has them.
     kernels::Fence copied;
   };
@@ -64,6 +66,8 @@ class Intake : public std::enable_shared_from_this<Intake> {
   runtime::Session::Reservation reservation_{};
   // Of the last chunk.
   kernels::Fence copied_;
+  // Of those before it, until they are seen to have succeeded.
+  std::vector<kernels::Fence> earlier_;
   std::optional<uint64_t> attempt_;
   const grpc::CallbackServerContext* call_ = nullptr;
 };

@@ -47,7 +47,8 @@ class GrpcServer final : public Server {
  public:
   GrpcServer(runtime::Runtime& runtime, names::Registry& names, const Options& options)
       : metrics_(runtime),
-        backend_{runtime, names, gate_, metrics_, options.optimize},
+        rings_(options.shared_memory),
+        backend_{runtime, names, gate_, metrics_, rings_, options.optimize},
         services_{CreateTensorService(backend_), CreateNameService(backend_), CreateProfileService(backend_), CreateAdminService(backend_)},
         reflection_(CreateReflectionService(gate_)) {}
 
@@ -96,6 +97,7 @@ class GrpcServer final : public Server {
  private:
   Gate gate_;
   Metrics metrics_;
+  Rings rings_;
   Backend backend_;
   std::array<std::unique_ptr<grpc::Service>, 4> services_;
   std::unique_ptr<grpc::CallbackGenericService> reflection_;

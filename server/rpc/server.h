@@ -22,6 +22,7 @@ class Server {
     std::vector<Grant> grants;
     Certificates certificates;
     bool optimize = true;
+    bool shared_memory = true;
   };
 
   // The runtime and the names must outlive the server.

@@ -25,7 +25,7 @@ grpc::ServerReadReactor<grpc::ByteBuffer>* StartUpload(const Backend& backend,
                                                        grpc::CallbackServerContext& context,
                                                        grpc::ByteBuffer& response);
 grpc::ServerWriteReactor<grpc::ByteBuffer>* StartDownload(
-    const Backend& backend, const grpc::CallbackServerContext& context,
+    const Backend& backend, grpc::CallbackServerContext& context,
     const grpc::ByteBuffer& request);
 
 }  // namespace tensord::rpc

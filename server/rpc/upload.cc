@@ -55,8 +55,25 @@ class Upload final : public grpc::ServerReadReactor<grpc::ByteBuffer> {
     if (!position.ok()) return position.status();
     if (header.reserve()) context_.AddInitialMetadata("tensord-reserved", "1");
     if (resumable) context_.AddInitialMetadata("tensord-received", std::to_string(position->bytes));
+    if (resumable && header.ring()) OfferRing(*position);
     if (header.reserve() || resumable) StartSendInitialMetadata();
     return position->copied;
+  }
+
+  // If the ring breaks off, the client's next attempt learns how far it came.
+  void OfferRing(const Intake::Position& position) {
+    const auto transfer = [intake = intake_, session = held_.session, attempt = attempt_, position](Ring& ring) {
+      return ring.Receive(position.bytes_left, [&](std::span<const std::byte> piece) {
+        absl::StatusOr<kernels::Fence> previous = intake->Append(attempt, {&piece, 1});
+        absl::Status status = previous.ok() ? previous->Wait() : previous.status();
+        status.Update(session->ended());
+        return status;
+      });
+    };
+    const kernels::Fence ended = kernels::Fence::Pending();
+    if (backend_.rings.Offer(context_, *held_.session, leaving_, transfer, [ended](const absl::Status& /*status*/) { ended.Signal(); })) {
+      ring_ended_ = ended;
+    }
   }
 
   // Copies straight from gRPC's buffers.
@@ -80,8 +97,11 @@ class Upload final : public grpc::ServerReadReactor<grpc::ByteBuffer> {
   // With no error, at the end of the chunks.
   void End(const absl::Status& status) {
     if (!intake_) return Finish(ToGrpc(status));
+    leaving_.Signal();
+    kernels::Fence(ring_ended_).Then([this, status] {
     const kernels::Fence outcome = intake_->Leave(held_.session, context_, status);
     outcome.Then([this, outcome] { Finish(ToGrpc(outcome.status())); });
+    });
   }
 
   static absl::Status NoHeader() {
@@ -96,6 +116,8 @@ class Upload final : public grpc::ServerReadReactor<grpc::ByteBuffer> {
   runtime::Runtime::Held held_;
   std::shared_ptr<Intake> intake_;
   uint64_t attempt_ = 0;
+  const kernels::Fence leaving_ = kernels::Fence::Pending();
+  kernels::Fence ring_ended_;
   grpc::ByteBuffer message_;
 };
 

@@ -4,6 +4,7 @@ import contextlib
 import functools
 import math
 import os
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -13,7 +14,7 @@ import grpc
 from google.protobuf.message import Message
 
 from . import _protocol as pb
-from . import _wire
+from . import _ring, _wire
 from ._credentials import Credentials
 from ._endpoint import Endpoint
 from ._errors import (
@@ -81,6 +82,7 @@ class Connection:
             ("authorization", f"Bearer {credentials.token}".strip()),
             ("tensord-route", os.urandom(8).hex()),
         )
+        self._shares_memory = endpoint.is_local and sys.platform == "linux"
         self._tls = credentials.tls is not None
         self.channel = endpoint.open_channel(credentials.tls)
         self.shield = Shield(self.check)
@@ -194,12 +196,23 @@ class Connection:
     def patience(self, timeout: float | None = None) -> Patience:
         return Patience(self.outage, timeout)
 
+    def wants_ring(self, size: int) -> bool:
+        return self._shares_memory and size >= _ring.LEAST_BYTES
+
+    @contextlib.contextmanager
+    def trying_ring(self) -> Iterator[None]:
+        """The block ends early if its ring breaks."""
+        try:
+            yield
+        except _ring.BrokenRingError as error:
+            self._shares_memory &= not isinstance(error, _ring.OutOfReachError)
+
     def start_upload(self, requests: Iterator[bytes]) -> Any:
         invoke: Any = self.channel.stream_unary(SERVICE + "Upload")
         return invoke.future(requests, metadata=self.metadata)
 
     def download(self, handle: _wire.Handle, into: Sink, progress: Progress) -> None:
-        request = pb.DownloadRequest(session=self.session, handle=_wire.handle_number(handle))
+        request = pb.DownloadRequest(session=self.session, handle=_wire.handle_number(handle), ring=self.wants_ring(len(into)))
 
         def receive(awaited: IsAwaited) -> None:
             def is_wanted() -> bool:
@@ -264,6 +277,12 @@ class Connection:
         invoke: Any = self.channel.unary_stream(SERVICE + "Download")
         call = invoke(request.SerializeToString(), metadata=self.metadata)
         try:
+            if request.ring and (offer := dict(call.initial_metadata() or ()).get(_ring.HEADER)):
+                request.ring = False
+                if self._receive_by_ring(call, offer, request.offset, into, progress, is_wanted) or not is_wanted():
+                    return
+                call.cancel()
+                call = invoke(request.SerializeToString(), metadata=self.metadata)
             for message in call:
                 if not is_wanted():
                     return
@@ -279,6 +298,24 @@ class Connection:
             call.cancel()
         if request.offset != len(into):
             raise Error(f"the daemon sent {request.offset} of a tensor's {len(into)} bytes")
+
+    def _receive_by_ring(
+        self, call: Any, offer: str, start: int, into: Sink, progress: Progress, is_wanted: IsAwaited
+    ) -> bool:
+        """All of it, or else none counts."""
+        before = progress.done
+
+        def advance(size: int) -> bool:
+            progress.done += size
+            return is_wanted()
+
+        with self.trying_ring(), contextlib.suppress(grpc.RpcError):
+            _ring.receive(offer, into, start, advance)
+            for _ in call:
+                pass
+            return True
+        progress.done = before
+        return False
 
     def _lose_device(self, cause: str) -> Error:
         return self.end(

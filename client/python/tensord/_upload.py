@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from . import _protocol as pb
-from . import _wire
+from . import _ring, _wire
 from ._errors import Error
 from ._lane import Value
 from ._progress import Progress
@@ -33,6 +33,7 @@ class Upload:
             type=value.type.to_message(),
             device=value.type.device,
             id=id,
+            ring=connection.wants_ring(len(data)),
         )
         # Even after Ctrl-C, its release must not overtake the header.
         self._value: Value | None = value
@@ -80,23 +81,53 @@ class Upload:
             self._value = None
 
     def _attempt(self) -> None:
+        if not self._call():
+            self._call()
+
+    def _call(self) -> bool:
+        """False if it was given a ring, and that broke."""
         self._header.attempt += 1
         attempt = self._reader = self._header.attempt
         starts: queue.SimpleQueue[int] = queue.SimpleQueue()
-        if attempt == 1:
+        if attempt == 1 and not self._header.ring:
             starts.put(0)
         header = pb.UploadRequest(header=self._header).SerializeToString()
         try:
             call: Any = self._connection.start_upload(self._requests(header, attempt, starts))
-            received = dict(call.initial_metadata() or ()).get("tensord-received")
-            if received is not None:
-                starts.put(int(received))
+            metadata = dict(call.initial_metadata() or ())
+            if (received := metadata.get("tensord-received")) is not None:
+                offer = metadata.get(_ring.HEADER)
+                if offer is None:
+                    starts.put(int(received))
                 self._on_accepted(int(received))
+                if offer is not None:
+                    if not self._send_by_ring(offer, int(received)):
+                        call.cancel()
+                        return False
+                    starts.put(len(self._data))
             call.result()
+            return True
         finally:
             with self._reading:
                 self._reader = 0
             starts.put(len(self._data))
+
+    def _send_by_ring(self, offer: str, start: int) -> bool:
+        def advance(size: int) -> bool:
+            self._progress.done += size
+            self._counted += size
+            return self._is_awaited()
+
+        self._header.ring = False
+        self._await_turn()
+        try:
+            with self._connection.trying_ring():
+                _ring.send(offer, self._data, start, advance)
+                return True
+        except Exception as error:
+            self._unreadable.append(error)
+            raise Error("the upload's bytes cannot be read") from None
+        return False
 
     def _on_accepted(self, received: int) -> None:
         if received > self._received:

@@ -51,6 +51,7 @@ class Wire:
                         sink.sendall(data[: self.budget])
                         return self.cut(self.way, data[self.budget :] * (sink is self.daemon))
                     self.budget -= len(data)
+                self.proxy.bytes_carried += len(data)
                 sink.sendall(data)
         if not self.is_cut:
             self.is_cut = True
@@ -88,6 +89,7 @@ class Proxy:
         self.target, self.token = (host, int(port)), daemon.token
         self.cuts = []  # The way of each.
         self.wires = set()
+        self.bytes_carried = 0
         self.refusing = False
         self._most_bytes = None
         self._random = random.Random(seed)
