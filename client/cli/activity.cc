@@ -33,8 +33,13 @@ Json WithFootprint(Json json, const Footprint& footprint) {
 Json SessionsAsJson(std::span<const SessionActivity> sessions) {
   Json list = Json::array();
   for (const auto& [number, tenant, device, age, lease_left, footprint] : sessions) {
-    list.push_back(WithFootprint({{"number", number}, {"tenant", tenant}, {"device", device}, {"age_ms", age.count()},
-                                  {"lease_left_ms", lease_left ? Json(lease_left->count()) : Json()}}, footprint));
+    list.push_back(
+        WithFootprint({{"number", number},
+                       {"tenant", tenant},
+                       {"device", device},
+                       {"age_ms", age.count()},
+                       {"lease_left_ms", lease_left ? Json(lease_left->count()) : Json()}},
+                      footprint));
   }
   return list;
 }
@@ -42,8 +47,11 @@ Json SessionsAsJson(std::span<const SessionActivity> sessions) {
 Json TenantsAsJson(std::span<const TenantActivity> tenants) {
   Json list = Json::array();
   for (const auto& [name, weight, quota, sessions, footprint] : tenants) {
-    list.push_back(WithFootprint({{"name", name}, {"weight", weight}, {"quota_bytes", quota ? Json(*quota) : Json()},
-                                  {"sessions", sessions}}, footprint));
+    list.push_back(WithFootprint({{"name", name},
+                                  {"weight", weight},
+                                  {"quota_bytes", quota ? Json(*quota) : Json()},
+                                  {"sessions", sessions}},
+                                 footprint));
   }
   return list;
 }
@@ -55,10 +63,12 @@ std::string OnClock(std::chrono::milliseconds time) {
 
 void PrintSessions(std::span<const SessionActivity> sessions) {
   constexpr auto kRow = "{:>7} {:<12} {:<7} {:>10} {:>8} {:>6} {:>9} {:>9} {}\n";
-  fmt::print(kRow, "SESSION", "TENANT", "DEVICE", "MEMORY", "HANDLES", "QUEUED", "BUSY", "AGE", "CLIENT");
+  fmt::print(kRow, "SESSION", "TENANT", "DEVICE", "MEMORY", "HANDLES", "QUEUED", "BUSY", "AGE",
+             "CLIENT");
   for (const auto& [number, tenant, device, age, lease_left, footprint] : sessions) {
-    fmt::print(kRow, number, Printable(tenant), Printable(device), HumanBytes(footprint.memory_bytes), footprint.handles,
-               footprint.queued_batches, fmt::format("{:.1f} s", footprint.busy.count()), OnClock(age),
+    fmt::print(kRow, number, Printable(tenant), Printable(device),
+               HumanBytes(footprint.memory_bytes), footprint.handles, footprint.queued_batches,
+               fmt::format("{:.1f} s", footprint.busy.count()), OnClock(age),
                lease_left ? "away, " + OnClock(*lease_left) + " left" : "connected");
   }
 }
@@ -70,11 +80,13 @@ class TenantTable {
     constexpr auto kRow = "{:<12} {:>6} {:>8} {:>10} {:>10} {:>6} {:>9} {:>6}\n";
     const auto now = std::chrono::steady_clock::now();
     const Seconds passed = now - std::exchange(looked_, now);
-    fmt::print(kRow, "TENANT", "WEIGHT", "SESSIONS", "MEMORY", "QUOTA", "QUEUED", "BATCHES/S", "BUSY");
+    fmt::print(kRow, "TENANT", "WEIGHT", "SESSIONS", "MEMORY", "QUOTA", "QUEUED", "BATCHES/S",
+               "BUSY");
     for (const auto& [name, weight, quota, sessions, footprint] : tenants) {
       std::string batches = "-";
       std::string busy = "-";
-      if (const auto last = last_.find(name); last != last_.end() && last->second.batches <= footprint.batches) {
+      if (const auto last = last_.find(name);
+          last != last_.end() && last->second.batches <= footprint.batches) {
         const auto count = static_cast<double>(footprint.batches - last->second.batches);
         batches = fmt::format("{:.0f}", count / passed.count());
         busy = fmt::format("{:.0f}%", 100 * ((footprint.busy - last->second.busy) / passed));
@@ -108,13 +120,15 @@ void ShowTop(const Options& options, const TopOptions& top) {
     if (shown > 0) std::this_thread::sleep_for(Seconds(top.interval_seconds));
     const Activity activity = daemon.GetActivity();
     if (options.json) {
-      PrintJson({{"tenants", TenantsAsJson(activity.tenants)}, {"sessions", SessionsAsJson(activity.sessions)}});
+      PrintJson({{"tenants", TenantsAsJson(activity.tenants)},
+                 {"sessions", SessionsAsJson(activity.sessions)}});
       continue;
     }
     const std::vector<DeviceInfo> devices = daemon.Info().devices;
     if (is_live) fmt::print("\x1b[H\x1b[2J");
     for (const DeviceInfo& device : devices) {
-      fmt::print("{:<7} {} of {}\n", Printable(device.name), HumanBytes(device.memory_used_bytes.value_or(0)),
+      fmt::print("{:<7} {} of {}\n", Printable(device.name),
+                 HumanBytes(device.memory_used_bytes.value_or(0)),
                  HumanBytes(device.memory_limit_bytes));
     }
     fmt::print("\n");

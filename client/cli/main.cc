@@ -126,8 +126,10 @@ void AddNameCommands(AddCommand add_command, const Options& options, SessionOpti
 }
 
 template <typename AddCommand>
-void AddAdminCommands(AddCommand add_command, const Options& options, TopOptions& top, uint64_t& number) {
-  CLI::App* watch = add_command("top", "Watch the tenants, sessions, memory and queues", [&] { ShowTop(options, top); });
+void AddAdminCommands(AddCommand add_command, const Options& options, TopOptions& top,
+                      uint64_t& number) {
+  CLI::App* watch = add_command("top", "Watch the tenants, sessions, memory and queues",
+                                [&] { ShowTop(options, top); });
   watch->add_option("--interval", top.interval_seconds, "Between two looks; by default 1")
       ->check(CLI::Range(0.01, 3600.0).description(""))
       ->type_name("SECONDS");
@@ -135,7 +137,8 @@ void AddAdminCommands(AddCommand add_command, const Options& options, TopOptions
       ->check(CLI::PositiveNumber.description(""))
       ->type_name("N");
   add_command("sessions", "List every tenant's sessions", [&] { ShowSessions(options); });
-  add_command("kill", "Close a session, and free what it holds", [&] { KillSession(options, number); })
+  add_command("kill", "Close a session, and free what it holds",
+              [&] { KillSession(options, number); })
       ->add_option("SESSION", number, "Its number in the list")
       ->required()
       ->type_name("");

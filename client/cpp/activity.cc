@@ -20,13 +20,17 @@ Activity Daemon::GetActivity() const {
       "AdminService/GetActivity", v1::GetActivityRequest(), client::After(timeout_));
   Activity activity;
   for (const v1::TenantActivity& tenant : response.tenants()) {
-    const auto quota = tenant.quota_bytes() > 0 ? std::optional(tenant.quota_bytes()) : std::nullopt;
-    activity.tenants.push_back({tenant.name(), tenant.weight(), quota, tenant.sessions(), FootprintOf(tenant.load())});
+    const auto quota =
+        tenant.quota_bytes() > 0 ? std::optional(tenant.quota_bytes()) : std::nullopt;
+    activity.tenants.push_back(
+        {tenant.name(), tenant.weight(), quota, tenant.sessions(), FootprintOf(tenant.load())});
   }
   for (const v1::SessionActivity& session : response.sessions()) {
     activity.sessions.push_back({session.number(), session.tenant(), session.device(),
-                                 milliseconds(session.age_ms()), std::nullopt, FootprintOf(session.load())});
-    if (session.has_lease_left_ms()) activity.sessions.back().lease_left = milliseconds(session.lease_left_ms());
+                                 milliseconds(session.age_ms()), std::nullopt,
+                                 FootprintOf(session.load())});
+    if (session.has_lease_left_ms())
+      activity.sessions.back().lease_left = milliseconds(session.lease_left_ms());
   }
   return activity;
 }
@@ -34,9 +38,11 @@ Activity Daemon::GetActivity() const {
 void Daemon::KillSession(uint64_t number) const {
   v1::KillSessionRequest request;
   request.set_number(number);
-  const auto response = connection_->Call<v1::KillSessionResponse>("AdminService/KillSession", request, client::After(timeout_));
+  const auto response = connection_->Call<v1::KillSessionResponse>(
+      "AdminService/KillSession", request, client::After(timeout_));
   if (!response.found()) {
-    throw Error(ErrorCode::kNotFound, ErrorKind::kValue, fmt::format("no open session has the number {}", number));
+    throw Error(ErrorCode::kNotFound, ErrorKind::kValue,
+                fmt::format("no open session has the number {}", number));
   }
 }
 

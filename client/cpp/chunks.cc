@@ -59,7 +59,9 @@ TensorType ParseType(const RawCall& call, grpc::ByteBuffer& message) {
   return TypeOf(response.type());
 }
 
-bool WantsRing(const Link& link, size_t bytes) { return link.shares_memory && bytes >= Ring::kLeastBytes; }
+bool WantsRing(const Link& link, size_t bytes) {
+  return link.shares_memory && bytes >= Ring::kLeastBytes;
+}
 
 // Of the bytes from `start` to `total`. False if the ring broke.
 bool MoveByRing(Link& link, const std::string& offer, size_t start, size_t total, Deadline deadline,
@@ -76,8 +78,8 @@ bool MoveByRing(Link& link, const std::string& offer, size_t start, size_t total
 }
 
 // False if nothing has come, and chunks must bring it.
-bool DownloadByRing(RawCall& call, Link& link, const std::string& offer, size_t start, std::span<std::byte> to,
-                    Deadline deadline, const Progress& progress) {
+bool DownloadByRing(RawCall& call, Link& link, const std::string& offer, size_t start,
+                    std::span<std::byte> to, Deadline deadline, const Progress& progress) {
   const auto receive = [&](Ring& ring) { return ring.Receive(to.subspan(start)); };
   if (!MoveByRing(link, offer, start, to.size(), deadline, progress, receive)) return false;
   for (grpc::ByteBuffer type; call.Read(type);) continue;
@@ -97,7 +99,8 @@ void Uploader::Open(Deadline deadline) {
                 header_.reserve() ? Deadline::max() : deadline);
   open_ = call_->Write(SerializeHeader(header_), false, deadline);
   if (!open_ || (header_.attempt() == 1 && !header_.reserve() && !header_.ring())) return;
-  const auto count = call_->ReadHeaders(deadline) ? call_->Header("tensord-received") : std::nullopt;
+  const auto count =
+      call_->ReadHeaders(deadline) ? call_->Header("tensord-received") : std::nullopt;
   open_ = count.has_value();
   if (!open_) return;
   std::from_chars(count->data(), count->data() + count->size(), received_);
@@ -122,7 +125,8 @@ void Uploader::Send(std::span<const std::byte> from, Deadline deadline, const Pr
   const auto attempt = [&] {
     const size_t before = received_;
     if (!std::exchange(is_opened, false)) Open(deadline);
-    if (const auto offer = std::exchange(ring_offer_, std::nullopt); offer && received_ <= from.size()) {
+    if (const auto offer = std::exchange(ring_offer_, std::nullopt);
+        offer && received_ <= from.size()) {
       header_.set_ring(false);
       const auto send = [&](Ring& ring) { return ring.Send(from.subspan(received_)); };
       if (MoveByRing(link_, *offer, received_, from.size(), deadline, progress, send)) {
@@ -154,7 +158,8 @@ void Download(Link& link, v1::DownloadRequest request, std::span<std::byte> to, 
   const auto attempt = [&] {
     RawCall call(link.connection, &link.fate, "Download", deadline);
     call.Write(Serialize(request), true);
-    if (const auto offer = request.ring() && call.ReadHeaders(deadline) ? call.Header(Ring::kHeader) : std::nullopt) {
+    if (const auto offer = request.ring() && call.ReadHeaders(deadline) ? call.Header(Ring::kHeader)
+                                                                        : std::nullopt) {
       request.set_ring(false);
       if (DownloadByRing(call, link, *offer, request.offset(), to, deadline, progress)) {
         request.set_offset(to.size());

@@ -75,8 +75,7 @@ NameInfo PublishValue(Core& core, std::string_view name, const Value& value,
   request.set_pin(options.pin);
   const Deadline deadline = core.link().DeadlineFor(options.timeout);
   return ToNameInfo(
-      CallOnce<v1::PublishResponse>(core.link(), "NameService/Publish", request, deadline)
-          .info());
+      CallOnce<v1::PublishResponse>(core.link(), "NameService/Publish", request, deadline).info());
 }
 
 std::pair<std::shared_ptr<Value>, NameInfo> LookUpValue(Core& core, std::string_view name,
@@ -89,7 +88,8 @@ std::pair<std::shared_ptr<Value>, NameInfo> LookUpValue(Core& core, std::string_
       std::make_shared<Value>(core, core.handles().Reserve(1), TensorType{}, core.devices().own());
   request.mutable_lookup()->set_handle(value->handle);
   core.recorder().AddUpload(core.current_stream(), *value);
-  const auto response = CallOnce<v1::LookupResponse>(core.link(), "NameService/Lookup", request, core.link().DeadlineFor());
+  const auto response = CallOnce<v1::LookupResponse>(core.link(), "NameService/Lookup", request,
+                                                     core.link().DeadlineFor());
   return {std::move(value), ToNameInfo(response.info())};
 }
 
@@ -152,25 +152,30 @@ std::vector<NameInfo> Session::Names() {
   client::Link& link = core().link();
   ++link.round_trips;
   return client::ListAllNames([&, deadline = link.DeadlineFor()](auto method, const auto& request) {
- return link.Call<v1::ListNamesResponse>(method, request, deadline); });
+    return link.Call<v1::ListNamesResponse>(method, request, deadline);
+  });
 }
 
 void Session::Unpublish(std::string_view name) {
   client::Link& link = core().link();
   v1::UnpublishRequest request;
   request.set_name(client::AsUtf8(name));
-  client::CallOnce<v1::UnpublishResponse>(link, "NameService/Unpublish", request, link.DeadlineFor());
+  client::CallOnce<v1::UnpublishResponse>(link, "NameService/Unpublish", request,
+                                          link.DeadlineFor());
 }
 
 std::vector<NameInfo> Daemon::Names() const {
-  return client::ListAllNames([&, deadline = client::After(timeout_)](auto method, const auto& request) {
- return connection_->Call<v1::ListNamesResponse>(method, request, deadline); });
+  return client::ListAllNames(
+      [&, deadline = client::After(timeout_)](auto method, const auto& request) {
+        return connection_->Call<v1::ListNamesResponse>(method, request, deadline);
+      });
 }
 
 void Daemon::Unpublish(std::string_view name) const {
   v1::UnpublishRequest request;
   request.set_name(client::AsUtf8(name));
-  client::UnlessError(connection_->Call<v1::UnpublishResponse>("NameService/Unpublish", request, client::After(timeout_)));
+  client::UnlessError(connection_->Call<v1::UnpublishResponse>("NameService/Unpublish", request,
+                                                               client::After(timeout_)));
 }
 
 std::vector<Tensor> PublishedProgram::operator()(const std::vector<Tensor>& arguments) const {

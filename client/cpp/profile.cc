@@ -31,7 +31,8 @@ std::string Session::StopProfile(const WaitOptions& options) {
   request.set_session(link.id());
   std::string text;
   for (bool has_more = true; has_more; request.set_page(request.page() + 1)) {
-    const auto page = link.Call<v1::ReadProfileResponse>("ProfileService/ReadProfile", request, deadline);
+    const auto page =
+        link.Call<v1::ReadProfileResponse>("ProfileService/ReadProfile", request, deadline);
     text += page.text();
     has_more = page.has_more();
   }

@@ -34,8 +34,10 @@ bool Ring::Join(const std::string& offer) {
   sockaddr_un address = {AF_UNIX};
   const size_t length = ("tensord-" + name).copy(address.sun_path + 1, sizeof address.sun_path - 1);
   socket_ = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-  out_of_reach_ = connect(socket_, reinterpret_cast<sockaddr*>(&address), offsetof(sockaddr_un, sun_path) + 1 + length) != 0;
-  return !out_of_reach_ && send(socket_, ticket.data(), ticket.size(), MSG_NOSIGNAL) == std::ssize(ticket) &&
+  out_of_reach_ = connect(socket_, reinterpret_cast<sockaddr*>(&address),
+                          offsetof(sockaddr_un, sun_path) + 1 + length) != 0;
+  return !out_of_reach_ &&
+         send(socket_, ticket.data(), ticket.size(), MSG_NOSIGNAL) == std::ssize(ticket) &&
          IsReadable() && TakeMemory(proof);
 }
 
@@ -44,8 +46,12 @@ bool Ring::TakeMemory(const std::string& proof) {
   std::string shown(proof.size(), '\0');
   iovec text = {shown.data(), shown.size()};
   alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof memory)> control = {};
-  msghdr message = {.msg_iov = &text, .msg_iovlen = 1, .msg_control = control.data(), .msg_controllen = CMSG_LEN(sizeof memory)};
-  const cmsghdr* rights = recvmsg(socket_, &message, MSG_CMSG_CLOEXEC) > 0 ? CMSG_FIRSTHDR(&message) : nullptr;
+  msghdr message = {.msg_iov = &text,
+                    .msg_iovlen = 1,
+                    .msg_control = control.data(),
+                    .msg_controllen = CMSG_LEN(sizeof memory)};
+  const cmsghdr* rights =
+      recvmsg(socket_, &message, MSG_CMSG_CLOEXEC) > 0 ? CMSG_FIRSTHDR(&message) : nullptr;
   if (rights == nullptr || rights->cmsg_type != SCM_RIGHTS) return false;
   std::memcpy(&memory, CMSG_DATA(rights), sizeof memory);
   const off_t size = lseek(memory, 0, SEEK_END);
@@ -73,7 +79,9 @@ bool Ring::AwaitBell() {
 
 bool Ring::RingBell() const { return send(socket_, "", 1, MSG_NOSIGNAL) == 1; }
 
-std::byte* Ring::Slot(size_t piece) const { return &slots_[piece % (slots_.size() / kSlotBytes) * kSlotBytes]; }
+std::byte* Ring::Slot(size_t piece) const {
+  return &slots_[piece % (slots_.size() / kSlotBytes) * kSlotBytes];
+}
 
 bool Ring::Send(std::span<const std::byte> from) {
   const size_t slots = slots_.size() / kSlotBytes;

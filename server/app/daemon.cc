@@ -105,7 +105,8 @@ absl::Status Serve(const Config& config, const Backends& backends) {
   rpc::Server::Options options = {.address = config.listen.ToString(),
                                   .metrics_address = config.metrics_listen.ToString(),
                                   .certificates = *certificates,
-                                  .optimize = !config.no_optimize, .shared_memory = !config.no_shared_memory};
+                                  .optimize = !config.no_optimize,
+                                  .shared_memory = !config.no_shared_memory};
 
   const auto predictor = ChoosePredictor(config.predictor);
   if (!predictor.ok()) return predictor.status();

@@ -17,7 +17,8 @@ class QuotedMessage final : public spdlog::custom_flag_formatter {
   void format(const spdlog::details::log_msg& entry, const std::tm& /*time*/,
               spdlog::memory_buf_t& out) override {
     const nlohmann::json message = std::string(entry.payload.begin(), entry.payload.end());
-    const std::string quoted = message.dump(-1, ' ', true, nlohmann::json::error_handler_t::replace);
+    const std::string quoted =
+        message.dump(-1, ' ', true, nlohmann::json::error_handler_t::replace);
     out.append(quoted.data(), quoted.data() + quoted.size());
   }
 

@@ -174,7 +174,8 @@ absl::Status LogLevel(const std::string& text, Config& config) {
 
 absl::Status LogFormat(const std::string& text, Config& config) {
   config.logs_json = absl::EqualsIgnoreCase(text, "json");
-  return config.logs_json || absl::EqualsIgnoreCase(text, "text") ? absl::OkStatus() : Expected("text or json");
+  return config.logs_json || absl::EqualsIgnoreCase(text, "text") ? absl::OkStatus()
+                                                                  : Expected("text or json");
 }
 
 constexpr Setting kSettings[] = {
@@ -219,7 +220,7 @@ constexpr Setting kSettings[] = {
     {"no-optimize", "", "false", "Run every primitive as its own kernel, for debugging",
      Switch<&Config::no_optimize>},
     {"no-shared-memory", "", "false", "Move tensors by gRPC even to clients on this machine",
- Switch<&Config::no_shared_memory>},
+     Switch<&Config::no_shared_memory>},
     {"exit-with-stdin", "", "false", "Stop when standard input closes, as a private daemon should",
      Switch<&Config::exit_with_stdin>},
     {"log-level", "LEVEL", "info", "debug, info, warn or error", LogLevel},

@@ -33,7 +33,8 @@ class AdminService final : public AdminServiceBase {
         });
   }
 
-  void Answer(const v1::GetActivityRequest& /*request*/, Call<v1::GetActivityResponse>& call) const {
+  void Answer(const v1::GetActivityRequest& /*request*/,
+              Call<v1::GetActivityResponse>& call) const {
     call.response = Activity(backend_.runtime);
     call.End(absl::OkStatus());
   }

@@ -12,7 +12,8 @@ void WithholdIfNoRoom(const runtime::Quota& quota, runtime::BatchResult& result)
   using Elements = runtime::BatchResult::Elements;
   int64_t bytes = 0;
   for (const auto& output : result.outputs) {
-    if (const auto* elements = std::get_if<Elements>(&output.value)) bytes += elements->type.bytes();
+    if (const auto* elements = std::get_if<Elements>(&output.value))
+      bytes += elements->type.bytes();
   }
   const absl::Status room = quota.CheckRoom(runtime::Counter::kUnreadBytes, bytes);
   if (room.ok()) return;

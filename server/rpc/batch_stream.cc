@@ -62,8 +62,8 @@ class BatchStream final : public BatchReactor,
     auto held = backend_.runtime.Hold(ticket_->tenant, first.session());
     if (!held.ok()) return held.status();
     const auto& account = held->session->owner();
-    auto outbox =
-        first.attempt() == 0 ? std::make_shared<Outbox>(account) : held->session->Annex<Outbox>(account);
+    auto outbox = first.attempt() == 0 ? std::make_shared<Outbox>(account)
+                                       : held->session->Annex<Outbox>(account);
     absl::Status status = outbox->Attach(weak_from_this(), first.attempt(), first.received());
     if (!status.ok()) return status;
     const std::lock_guard lock(mutex_);

@@ -34,7 +34,8 @@ absl::Status CheckOffset(uint64_t offset, const ir::TensorType& type) {
 // It holds the tensor itself, so releasing or updating the handle meanwhile changes nothing.
 class Download final : public grpc::ServerWriteReactor<grpc::ByteBuffer> {
  public:
-  Download(const Backend& backend, grpc::CallbackServerContext& context) : backend_(backend), context_(context) {}
+  Download(const Backend& backend, grpc::CallbackServerContext& context)
+      : backend_(backend), context_(context) {}
 
   void Start(const grpc::ByteBuffer& bytes) {
     auto ticket = backend_.gate.Admit(context_);
@@ -118,7 +119,8 @@ class Download final : public grpc::ServerWriteReactor<grpc::ByteBuffer> {
   }
 
   void OnWriteDone(bool ok) override {
-    if (ring_ended_) return kernels::Fence(*ring_ended_).Then([this] { End(ring_ended_->status()); });
+    if (ring_ended_)
+      return kernels::Fence(*ring_ended_).Then([this] { End(ring_ended_->status()); });
     if (!next_) return End(ok ? absl::OkStatus() : absl::CancelledError());
     kernels::Fence(next_->filled).Then([this, ok] {
       absl::Status status = ok ? held_.session->ended() : absl::CancelledError();
@@ -169,9 +171,9 @@ class Download final : public grpc::ServerWriteReactor<grpc::ByteBuffer> {
 
 }  // namespace
 
-grpc::ServerWriteReactor<grpc::ByteBuffer>* StartDownload(
-    const Backend& backend, grpc::CallbackServerContext& context,
-    const grpc::ByteBuffer& request) {
+grpc::ServerWriteReactor<grpc::ByteBuffer>* StartDownload(const Backend& backend,
+                                                          grpc::CallbackServerContext& context,
+                                                          const grpc::ByteBuffer& request) {
   auto* download = new Download(backend, context);
   download->Start(request);
   return download;

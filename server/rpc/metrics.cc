@@ -143,7 +143,8 @@ class Totals final : public prometheus::Collectable {
     constexpr MetricType kGauge = MetricType::Gauge;
     by_tenant(kGauge, "tenant_memory_bytes", "All that counts against a tenant's quota.",
               load(&v1::Load::memory_bytes));
-    by_tenant(kGauge, "tenant_memory_quota_bytes", "That quota, or 0 for none.", &Tenant::quota_bytes);
+    by_tenant(kGauge, "tenant_memory_quota_bytes", "That quota, or 0 for none.",
+              &Tenant::quota_bytes);
     by_tenant(kGauge, "tenant_weight", "A tenant's weight.", &Tenant::weight);
     by_tenant(kGauge, "tenant_sessions", "A tenant's open sessions.", &Tenant::sessions);
     by_tenant(kGauge, "tenant_queued_batches", "A tenant's batches that are waiting or running.",

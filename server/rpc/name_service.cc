@@ -88,7 +88,8 @@ class NameService final : public NameServiceBase {
     });
   }
 
-  void Answer(const v1::PublishRequest& request, runtime::Session& session, Call<v1::PublishResponse>& call) {
+  void Answer(const v1::PublishRequest& request, runtime::Session& session,
+              Call<v1::PublishResponse>& call) {
     absl::Status status = names::CheckName(request.name());
     status.Update(
         runtime::CheckLimit(request.bound_size(), runtime::kMaxOperandsPerOp, "bound tensors"));
@@ -111,10 +112,10 @@ class NameService final : public NameServiceBase {
           "handle {} names no program, so nothing can be bound to it", request.handle())));
     }
     session.Execute(std::move(batch),
-                     [this, &call, submission = std::move(submission)](auto result) mutable {
-                       Submit(std::move(submission), std::move(result), call);
-                     },
-                     {call.cancelled});
+                    [this, &call, submission = std::move(submission)](auto result) mutable {
+                      Submit(std::move(submission), std::move(result), call);
+                    },
+                    {call.cancelled});
   }
 
   void Submit(names::Submission submission, absl::StatusOr<runtime::BatchResult> result,
@@ -135,7 +136,8 @@ class NameService final : public NameServiceBase {
                    });
   }
 
-  void Answer(const v1::LookupRequest& request, runtime::Session& session, Call<v1::LookupResponse>& call) {
+  void Answer(const v1::LookupRequest& request, runtime::Session& session,
+              Call<v1::LookupResponse>& call) {
     if (request.session().empty()) return call.End(runtime::SessionLost());
     const v1::NameLookup& lookup = request.lookup();
     runtime::Batch batch = {.stream = std::nullopt};
@@ -163,7 +165,8 @@ class NameService final : public NameServiceBase {
     call.EndIfThereIsRoom();
   }
 
-  void Answer(const v1::UnpublishRequest& request, runtime::Session& /*session*/, Call<v1::UnpublishResponse>& call) {
+  void Answer(const v1::UnpublishRequest& request, runtime::Session& /*session*/,
+              Call<v1::UnpublishResponse>& call) {
     if (absl::Status name = names::CheckName(request.name()); !name.ok()) return call.End(name);
     names_.Delete(call.ticket->tenant, request.name(), [&call](const absl::Status& status) {
       absl::IsNotFound(status) ? EndWithError(call, {status}) : call.End(status);

@@ -54,7 +54,8 @@ class ProfileService final : public ProfileServiceBase {
   static absl::Status Answer(const v1::SetProfilingRequest& request, runtime::Session& session,
                              Recording& recording, v1::SetProfilingResponse& /*response*/) {
     recording.events.reset();
-    recording.profile = request.on() ? std::make_shared<runtime::Profile>(session.owner()) : nullptr;
+    recording.profile =
+        request.on() ? std::make_shared<runtime::Profile>(session.owner()) : nullptr;
     session.account().set_profile(recording.profile);
     return absl::OkStatus();
   }

@@ -45,11 +45,10 @@ void SendFile(const FileDescriptor* file, reflection::Response& response) {
 }
 
 reflection::Response Answer(const reflection::Request& request) {
-  const std::array served = {v1::ExecuteRequest::descriptor()->file(),
-                             v1::PublishRequest::descriptor()->file(),
-v1::ReadProfileRequest::descriptor()->file(),
-v1::GetActivityRequest::descriptor()->file(),
-                             grpc::health::v1::HealthCheckRequest::descriptor()->file()};
+  const std::array served = {
+      v1::ExecuteRequest::descriptor()->file(), v1::PublishRequest::descriptor()->file(),
+      v1::ReadProfileRequest::descriptor()->file(), v1::GetActivityRequest::descriptor()->file(),
+      grpc::health::v1::HealthCheckRequest::descriptor()->file()};
   const auto& pool = *google::protobuf::DescriptorPool::generated_pool();
   reflection::Response response;
   response.set_valid_host(request.host());

@@ -12,6 +12,7 @@
 #include <array>
 #include <cerrno>
 #include <cstring>
+#include <utility>
 
 #include "kernels/arithmetic.h"
 #include "server/runtime/runtime.h"
@@ -44,7 +45,8 @@ absl::StatusOr<std::unique_ptr<Ring>> Ring::Open(const kernels::Fence& stop) {
   // An abstract name needs no directory that both sides can reach, and leaves no file.
   const std::string name = "tensord-" + ring->name_;
   sockaddr_un address = {AF_UNIX};
-  const size_t length = offsetof(sockaddr_un, sun_path) + 1 + name.copy(address.sun_path + 1, name.size());
+  const size_t length =
+      offsetof(sockaddr_un, sun_path) + 1 + name.copy(address.sun_path + 1, name.size());
   const int memory = ring->memory_.get();
   if (ring->stop_->get() < 0 || ftruncate(memory, kRingBytes) != 0 ||
       fcntl(memory, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) != 0 ||
@@ -83,8 +85,10 @@ bool Ring::HasTicket(int socket) const {
 
 absl::Status Ring::Admit() {
   for (int i = 0; i <= kMostStrangers && IsReadable(listener_.get(), kUntilStopped); ++i) {
-    client_ = names::Descriptor(accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC));
-    if (HasTicket(client_.get())) return HandOver();
+    names::Descriptor caller(accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC));
+    if (!HasTicket(caller.get())) continue;
+    client_ = std::move(caller);
+    return HandOver();
   }
   return Abandoned();
 }
@@ -92,30 +96,37 @@ absl::Status Ring::Admit() {
 absl::Status Ring::HandOver() {
   listener_ = names::Descriptor(-1);
   const int memory = memory_.get();
-  void* slots = mmap(nullptr, kRingBytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_POPULATE, memory, 0);
+  void* slots =
+      mmap(nullptr, kRingBytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_POPULATE, memory, 0);
   if (slots == MAP_FAILED) return Abandoned();
   slots_ = static_cast<std::byte*>(slots);
 
   std::string proof = proof_;
   iovec text = {proof.data(), proof.size()};
   alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof memory)> control = {};
-  msghdr message = {.msg_iov = &text, .msg_iovlen = 1, .msg_control = control.data(), .msg_controllen = control.size()};
+  msghdr message = {.msg_iov = &text,
+                    .msg_iovlen = 1,
+                    .msg_control = control.data(),
+                    .msg_controllen = control.size()};
   cmsghdr* rights = CMSG_FIRSTHDR(&message);
   *rights = {CMSG_LEN(sizeof memory), SOL_SOCKET, SCM_RIGHTS};
   std::memcpy(CMSG_DATA(rights), &memory, sizeof memory);
-  const bool sent = sendmsg(client_.get(), &message, MSG_DONTWAIT | MSG_NOSIGNAL) == std::ssize(proof);
+  const bool sent =
+      sendmsg(client_.get(), &message, MSG_DONTWAIT | MSG_NOSIGNAL) == std::ssize(proof);
   return sent ? absl::OkStatus() : Abandoned();
 }
 
 bool Ring::AwaitBell() const {
   char bell = 0;
-  return IsReadable(client_.get(), kUntilStopped) && recv(client_.get(), &bell, 1, MSG_DONTWAIT) == 1;
+  return IsReadable(client_.get(), kUntilStopped) &&
+         recv(client_.get(), &bell, 1, MSG_DONTWAIT) == 1;
 }
 
 bool Ring::RingBell() const { return send(client_.get(), "", 1, MSG_DONTWAIT | MSG_NOSIGNAL) == 1; }
 
 std::span<std::byte> Ring::Piece(int64_t index, int64_t bytes) const {
-  return {slots_ + index % kSlots * kSlotBytes, static_cast<size_t>(std::min(kSlotBytes, bytes - index * kSlotBytes))};
+  return {slots_ + index % kSlots * kSlotBytes,
+          static_cast<size_t>(std::min(kSlotBytes, bytes - index * kSlotBytes))};
 }
 
 absl::Status Ring::Receive(int64_t bytes, Mover take) {

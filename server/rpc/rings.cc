@@ -20,12 +20,15 @@ bool Rings::Offer(grpc::CallbackServerContext& call, const runtime::Session& ses
   constexpr int64_t kBytes = Ring::kSlots * Ring::kSlotBytes;
   const runtime::Tenant& tenant = session.tenant();
   // Chunks would do, so it takes none of the quota's headroom.
-  if (!enabled_ || !tenant.quota().CheckRoom(runtime::Counter::kLiveBytes, kBytes).ok()) return false;
+  if (!enabled_ || !tenant.quota().CheckRoom(runtime::Counter::kLiveBytes, kBytes).ok())
+    return false;
   auto opened = Ring::Open(stop);
   if (!opened.ok() || !Count(tenant, 1)) return false;
   call.AddInitialMetadata("tensord-ring", (*opened)->offer());
-  std::thread([this, &tenant, ring = *std::move(opened), transfer = std::move(transfer), done = std::move(done),
-               charge = runtime::Charge(session.owner(), runtime::Counter::kQueuedBytes, kBytes)]() mutable {
+  std::thread([this, &tenant, ring = *std::move(opened), transfer = std::move(transfer),
+               done = std::move(done),
+               charge = runtime::Charge(session.owner(), runtime::Counter::kQueuedBytes,
+                                        kBytes)]() mutable {
     absl::Status status = ring->Admit();
     if (status.ok()) status = transfer(*ring);
     transfer = nullptr;

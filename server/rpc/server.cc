@@ -4,8 +4,8 @@
 #include <grpc/support/log.h>
 #include <spdlog/spdlog.h>
 
-#include <array>
 #include <grpcpp/grpcpp.h>
+#include <array>
 
 #include "absl/synchronization/mutex.h"
 #include "server/rpc/service.h"
@@ -49,7 +49,8 @@ class GrpcServer final : public Server {
       : metrics_(runtime),
         rings_(options.shared_memory),
         backend_{runtime, names, gate_, metrics_, rings_, options.optimize},
-        services_{CreateTensorService(backend_), CreateNameService(backend_), CreateProfileService(backend_), CreateAdminService(backend_)},
+        services_{CreateTensorService(backend_), CreateNameService(backend_),
+                  CreateProfileService(backend_), CreateAdminService(backend_)},
         reflection_(CreateReflectionService(gate_)) {}
 
   absl::Status Listen(const Options& options) {

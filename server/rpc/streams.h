@@ -24,8 +24,8 @@ BatchReactor* StartBatchStream(const Backend& backend, const grpc::CallbackServe
 grpc::ServerReadReactor<grpc::ByteBuffer>* StartUpload(const Backend& backend,
                                                        grpc::CallbackServerContext& context,
                                                        grpc::ByteBuffer& response);
-grpc::ServerWriteReactor<grpc::ByteBuffer>* StartDownload(
-    const Backend& backend, grpc::CallbackServerContext& context,
-    const grpc::ByteBuffer& request);
+grpc::ServerWriteReactor<grpc::ByteBuffer>* StartDownload(const Backend& backend,
+                                                          grpc::CallbackServerContext& context,
+                                                          const grpc::ByteBuffer& request);
 
 }  // namespace tensord::rpc

@@ -54,16 +54,21 @@ std::string TraceEvents::Page(size_t page) const {
   std::string text = page == 0 ? "{\"traceEvents\":[\n" : "";
   const auto out = std::back_inserter(text);
   for (size_t i = 0; page == 0 && i < tracks_.size(); ++i) {
-    fmt::format_to(out, R"({{"ph":"M","pid":1,"tid":{},"name":"thread_name","args":{{"name":"{}"}}}},)" "\n", i + 2, tracks_[i]);
+    fmt::format_to(out,
+                   R"({{"ph":"M","pid":1,"tid":{},"name":"thread_name","args":{{"name":"{}"}}}},)"
+                   "\n",
+                   i + 2, tracks_[i]);
   }
   const size_t end = std::min(placed_.size(), (page + 1) * kSpansPerPage);
   for (size_t i = page * kSpansPerPage; i < end; ++i) {
     const Span& span = profile_.spans()[i];
     const auto [track, start] = placed_[i];
-    fmt::format_to(out, R"({{"ph":"X","pid":1,"tid":{},"cat":"{}","name":"{}","ts":{:.3f},"dur":{:.3f})",
+    fmt::format_to(out,
+                   R"({{"ph":"X","pid":1,"tid":{},"cat":"{}","name":"{}","ts":{:.3f},"dur":{:.3f})",
                    track + 2, CategoryOf(span), span.name, micros(start - profile_.start()),
                    micros(std::max(span.end, start) - start));
-    if (span.kind == Span::Kind::kCopy) fmt::format_to(out, R"(,"args":{{"bytes":{}}})", span.bytes);
+    if (span.kind == Span::Kind::kCopy)
+      fmt::format_to(out, R"(,"args":{{"bytes":{}}})", span.bytes);
     if (span.kind == Span::Kind::kQueued) {
       fmt::format_to(out, R"(,"args":{{"waited_us":{:.3f}}})", micros(span.end - span.start));
     }
@@ -71,7 +76,9 @@ std::string TraceEvents::Page(size_t page) const {
   }
   if (page + 1 < page_count()) return text;
   const int64_t dropped = profile_.dropped();
-  fmt::format_to(out, R"({{"ph":"M","pid":1,"name":"process_name","args":{{"name":"tensord{}"}}}}]}})" "\n",
+  fmt::format_to(out,
+                 R"({{"ph":"M","pid":1,"name":"process_name","args":{{"name":"tensord{}"}}}}]}})"
+                 "\n",
                  dropped > 0 ? fmt::format(", without its last {} spans", dropped) : "");
   return text;
 }

@@ -62,7 +62,8 @@ class Upload final : public grpc::ServerReadReactor<grpc::ByteBuffer> {
 
   // If the ring breaks off, the client's next attempt learns how far it came.
   void OfferRing(const Intake::Position& position) {
-    const auto transfer = [intake = intake_, session = held_.session, attempt = attempt_, position](Ring& ring) {
+    const auto transfer = [intake = intake_, session = held_.session, attempt = attempt_,
+                           position](Ring& ring) {
       return ring.Receive(position.bytes_left, [&](std::span<const std::byte> piece) {
         absl::StatusOr<kernels::Fence> previous = intake->Append(attempt, {&piece, 1});
         absl::Status status = previous.ok() ? previous->Wait() : previous.status();
@@ -71,7 +72,8 @@ class Upload final : public grpc::ServerReadReactor<grpc::ByteBuffer> {
       });
     };
     const kernels::Fence ended = kernels::Fence::Pending();
-    if (backend_.rings.Offer(context_, *held_.session, leaving_, transfer, [ended](const absl::Status& /*status*/) { ended.Signal(); })) {
+    if (backend_.rings.Offer(context_, *held_.session, leaving_, transfer,
+                             [ended](const absl::Status& /*status*/) { ended.Signal(); })) {
       ring_ended_ = ended;
     }
   }
@@ -99,8 +101,8 @@ class Upload final : public grpc::ServerReadReactor<grpc::ByteBuffer> {
     if (!intake_) return Finish(ToGrpc(status));
     leaving_.Signal();
     kernels::Fence(ring_ended_).Then([this, status] {
-    const kernels::Fence outcome = intake_->Leave(held_.session, context_, status);
-    outcome.Then([this, outcome] { Finish(ToGrpc(outcome.status())); });
+      const kernels::Fence outcome = intake_->Leave(held_.session, context_, status);
+      outcome.Then([this, outcome] { Finish(ToGrpc(outcome.status())); });
     });
   }
 

@@ -15,7 +15,9 @@ bool IsGauge(Counter counter) {
 Account::Account(size_t devices) : work_(devices) {}
 
 Account::Account(std::shared_ptr<Account> parent, const Quota* quota)
-    : parent_(std::move(parent)), quota_(quota != nullptr ? quota : parent_->quota_), work_(parent_->work_.size()) {}
+    : parent_(std::move(parent)),
+      quota_(quota != nullptr ? quota : parent_->quota_),
+      work_(parent_->work_.size()) {}
 
 void Account::AddWork(size_t device, const Work& work) {
   for (Account* account = this; account != nullptr; account = account->parent_.get()) {

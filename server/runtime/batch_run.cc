@@ -134,7 +134,8 @@ void BatchRun::NoteWait(Clock::duration planning) {
   using Kind = Profile::Span::Kind;
   const std::string name = fmt::format("batch {}", batch_.sequence);
   profile->Add({Kind::kQueued, batch_.stream, {}, name, arrival_, now});
-  profile->Add({Kind::kPlanning, batch_.stream, {}, name, planning_since_, planning_since_ + planning});
+  profile->Add(
+      {Kind::kPlanning, batch_.stream, {}, name, planning_since_, planning_since_ + planning});
 }
 
 absl::StatusOr<Storage> BatchRun::Store(Batch::Input& input, graph::DeviceId device) {

@@ -19,7 +19,7 @@ absl::Status AlreadyLive(Handle handle) {
 
 // One for which there is no room is kept as that flaw alone.
 std::shared_ptr<const ops::Program> ChargedProgram(ops::Program::Text text,
-                                           const std::shared_ptr<Account>& account) {
+                                                   const std::shared_ptr<Account>& account) {
   const absl::Status room =
       CheckLimit(account->Get(Counter::kProgramBytes) + text.bytes(), kMaxProgramBytesPerSession,
                  "bytes of programs in a session");

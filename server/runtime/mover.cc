@@ -54,7 +54,8 @@ void Mover::Start(std::shared_ptr<Order> order, kernels::Stream& stream,
   const Clock::time_point start = Clock::now();
   absl::Status status = Enqueue(*order, stream);
   const kernels::Fence copied = stream.Submit();
-  ProfileCopy(*order->account, copied, order->to->is_on_host() ? "spill" : "load", order->bytes, start);
+  ProfileCopy(*order->account, copied, order->to->is_on_host() ? "spill" : "load", order->bytes,
+              start);
   copied.Then([this, order = std::move(order), copied, done, status]() mutable {
     status.Update(copied.status());
     *order = {};

@@ -37,7 +37,10 @@ void ProfileCopy(const Account& account, const kernels::Fence& fence, std::strin
                  int64_t bytes, Profile::Clock::time_point start) {
   const std::shared_ptr<Profile> profile = account.profile();
   if (profile == nullptr) return;
-  profile->AddAt(fence, {.kind = Profile::Span::Kind::kCopy, .name = std::string(name), .start = start, .bytes = bytes});
+  profile->AddAt(fence, {.kind = Profile::Span::Kind::kCopy,
+                         .name = std::string(name),
+                         .start = start,
+                         .bytes = bytes});
 }
 
 }  // namespace tensord::runtime

@@ -31,12 +31,14 @@ void ChargeForLeg(Lane& lane, Clock::time_point submitted, bool has_kernels) {
 
 }  // namespace
 
-Lane::Lane(Engine& engine, const Tenant& tenant, std::shared_ptr<Account> account, size_t position, std::optional<uint32_t> number)
+Lane::Lane(Engine& engine, const Tenant& tenant, std::shared_ptr<Account> account, size_t position,
+           std::optional<uint32_t> number)
     : engine(engine),
       stream(engine.device().CreateStream(kernels::Purpose::kCompute)),
       tenant(tenant),
       account(std::move(account)),
-      position(position), number(number) {}
+      position(position),
+      number(number) {}
 
 Queue::Queue(Lane& lane) : lane_(lane), runs_behind_(lane.engine.info().is_accelerator) {
   ++lane_.engine.running_batches;
@@ -147,12 +149,23 @@ void Queue::Copy(BlockPtr from, int64_t from_byte, BlockPtr to, int64_t to_byte,
 
 bool Queue::LabelLegAsCopy(const char* name, int64_t bytes) {
   if (!runs_behind_ || lane_.account->profile() == nullptr) return false;
-  leg_.span = {Profile::Span::Kind::kCopy, lane_.number, lane_.engine.info().name, name, Clock::now(), {}, bytes};
+  leg_.span = {Profile::Span::Kind::kCopy,
+               lane_.number,
+               lane_.engine.info().name,
+               name,
+               Clock::now(),
+               {},
+               bytes};
   return true;
 }
 
 void Queue::ProfileKernel(Profile& profile, std::string name, Clock::time_point start) {
-  Profile::Span span = {Profile::Span::Kind::kKernel, lane_.number, lane_.engine.info().name, std::move(name), start, Clock::now()};
+  Profile::Span span = {Profile::Span::Kind::kKernel,
+                        lane_.number,
+                        lane_.engine.info().name,
+                        std::move(name),
+                        start,
+                        Clock::now()};
   if (!runs_behind_) return profile.Add(std::move(span));
   leg_.span = std::move(span);
   Submit();

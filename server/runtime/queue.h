@@ -18,7 +18,8 @@ namespace tensord::runtime {
 
 // A compute stream of one device, and who pays for the work on it.
 struct Lane {
-  Lane(Engine& engine, const Tenant& tenant, std::shared_ptr<Account> account, size_t position, std::optional<uint32_t> number);
+  Lane(Engine& engine, const Tenant& tenant, std::shared_ptr<Account> account, size_t position,
+       std::optional<uint32_t> number);
 
   Engine& engine;
   std::unique_ptr<kernels::Stream> stream;

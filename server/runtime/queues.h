@@ -13,7 +13,8 @@ namespace tensord::runtime {
 // The compute streams of one of a session's streams, made when first needed.
 class Lanes {
  public:
-  Lanes(Machine& machine, const Tenant& tenant, std::shared_ptr<Account> account, std::optional<uint32_t> number)
+  Lanes(Machine& machine, const Tenant& tenant, std::shared_ptr<Account> account,
+        std::optional<uint32_t> number)
       : machine_(machine), tenant_(tenant), account_(std::move(account)), number_(number) {}
 
   Lane& operator[](Engine& engine);

@@ -29,9 +29,12 @@ absl::Status Quota::Check(Counter counter, int64_t bytes, int64_t counted) const
   if (limit == kNone || bytes <= 0) return absl::OkStatus();
   int64_t stored = StoredBy(account_);
   int64_t headroom = kHeadroomBytes;
+  // The headroom is there even if the limit has been lowered below what is stored.
   if (counter == Counter::kQueuedBytes || counter == Counter::kUnreadBytes) {
-    stored = std::min(stored, limit);  // It may have been lowered.
-  } else if (counter != Counter::kLiveHandles) {
+    stored = std::min(stored, limit);
+  } else if (counter == Counter::kLiveHandles) {
+    stored = std::min(stored, limit + BytesOn(account_, counter));
+  } else {
     headroom = 0;
   }
   const int64_t held = stored + MessagesOf(account_) + bytes - counted;
@@ -44,7 +47,8 @@ absl::Status Quota::Refusal(Counter counter, int64_t bytes, int64_t counted) con
     return BytesOn(account_, one) - (one == counter ? counted : 0);
   };
   std::string message = fmt::format(
-      "no room for {} more bytes in the memory quota of {}, which is {}: it holds {} in tensors, {} "
+      "no room for {} more bytes in the memory quota of {}, which is {}: it holds {} in tensors, "
+      "{} "
       "in handles, {} in programs, {} in queued batches and {} in unread replies",
       bytes, tenant_, limit(), on(Counter::kLiveBytes), on(Counter::kLiveHandles),
       on(Counter::kProgramBytes), on(Counter::kQueuedBytes), on(Counter::kUnreadBytes));

@@ -99,7 +99,8 @@ absl::StatusOr<Runtime::Opened> Runtime::Open(Tenant& tenant, std::chrono::milli
   Opened opened = {RandomSecret(), lease, session->device()};
   const kernels::DeviceInfo& automatic = machine_[machine_.AutomaticFor(*home)].info();
   if (automatic.is_accelerator) opened.auto_gpu = automatic.name;
-  leases_.emplace(opened.id, Lease{std::move(session), lease, 0, Clock::now() + lease, *seat, ++sessions_opened_});
+  leases_.emplace(opened.id, Lease{std::move(session), lease, 0, Clock::now() + lease, *seat,
+                                   ++sessions_opened_});
   return opened;
 }
 
@@ -143,7 +144,8 @@ void Runtime::Close(const Tenant& tenant, const std::string& id, Done<absl::Stat
 
 void Runtime::Kill(uint64_t number, Done<bool> done) {
   std::unique_lock lock(mutex_);
-  const auto found = std::ranges::find_if(leases_, [&](const auto& entry) { return entry.second.number == number; });
+  const auto found = std::ranges::find_if(
+      leases_, [&](const auto& entry) { return entry.second.number == number; });
   if (found == leases_.end()) {
     lock.unlock();
     return done(false);

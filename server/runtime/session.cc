@@ -210,9 +210,9 @@ void Session::Execute(Batch batch, Done<absl::StatusOr<BatchResult>> done, Sende
   }
   const std::shared_ptr<Track> track = TrackFor(batch.stream);
   TellOracle(batch, *scope, track->last);
-  const bool idle = track->strand->Push(revocation.Cover(
-      std::make_unique<BatchTask>(*this, track, std::move(batch), *std::move(scope), *std::move(charge),
- std::move(filled), std::move(done), std::move(sender))));
+  const bool idle = track->strand->Push(revocation.Cover(std::make_unique<BatchTask>(
+      *this, track, std::move(batch), *std::move(scope), *std::move(charge), std::move(filled),
+      std::move(done), std::move(sender))));
   lock.unlock();
   revocation.Arm();
   if (idle) track->strand->Start();
@@ -273,8 +273,8 @@ void Session::Explain(Batch batch, Done<absl::StatusOr<plan::Explanation>> done,
   }
   const auto strand = std::make_shared<Strand>(workers_, share_);
   Revocation revocation(cancelled);
-  const bool idle = strand->Push(revocation.Cover(
-      std::make_unique<ExplainTask>(*this, std::move(batch), *std::move(scope), *std::move(charge), std::move(done))));
+  const bool idle = strand->Push(revocation.Cover(std::make_unique<ExplainTask>(
+      *this, std::move(batch), *std::move(scope), *std::move(charge), std::move(done))));
   lock.unlock();
   revocation.Arm();
   if (idle) strand->Start();

@@ -352,9 +352,9 @@ void StepRun::Deliver(const Step& step, Provision::Fresh* fresh) {
     output = std::move(donor_);
     return;
   }
-  output = std::make_shared<Buffer>(
-      queue_->Writing(std::move(fresh->block)), std::move(fresh->charge),
-      Buffer::Origin{machine_[step.device].residency(), !detour_.ok()});
+  output =
+      std::make_shared<Buffer>(queue_->Writing(std::move(fresh->block)), std::move(fresh->charge),
+                               Buffer::Origin{machine_[step.device].residency(), !detour_.ok()});
 }
 
 void StepRun::End() {

@@ -212,7 +212,11 @@ class Connection:
         return invoke.future(requests, metadata=self.metadata)
 
     def download(self, handle: _wire.Handle, into: Sink, progress: Progress) -> None:
-        request = pb.DownloadRequest(session=self.session, handle=_wire.handle_number(handle), ring=self.wants_ring(len(into)))
+        request = pb.DownloadRequest(
+            session=self.session,
+            handle=_wire.handle_number(handle),
+            ring=self.wants_ring(len(into)),
+        )
 
         def receive(awaited: IsAwaited) -> None:
             def is_wanted() -> bool:
@@ -279,7 +283,10 @@ class Connection:
         try:
             if request.ring and (offer := dict(call.initial_metadata() or ()).get(_ring.HEADER)):
                 request.ring = False
-                if self._receive_by_ring(call, offer, request.offset, into, progress, is_wanted) or not is_wanted():
+                if (
+                    self._receive_by_ring(call, offer, request.offset, into, progress, is_wanted)
+                    or not is_wanted()
+                ):
                     return
                 call.cancel()
                 call = invoke(request.SerializeToString(), metadata=self.metadata)
@@ -300,7 +307,13 @@ class Connection:
             raise Error(f"the daemon sent {request.offset} of a tensor's {len(into)} bytes")
 
     def _receive_by_ring(
-        self, call: Any, offer: str, start: int, into: Sink, progress: Progress, is_wanted: IsAwaited
+        self,
+        call: Any,
+        offer: str,
+        start: int,
+        into: Sink,
+        progress: Progress,
+        is_wanted: IsAwaited,
     ) -> bool:
         """All of it, or else none counts."""
         before = progress.done

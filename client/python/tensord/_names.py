@@ -95,7 +95,9 @@ def lookup(recorder: Recorder, name: str, owner: str | None) -> Array | Publishe
     recorder.make_room()
     value = Value(recorder.current.lane, tensor_type(recorder.default_float, ()))
     value.batch, wanted.handle = 0, _number(value)
-    request = pb.LookupRequest(session=recorder.connection.session, id=next(_call_ids), lookup=wanted)
+    request = pb.LookupRequest(
+        session=recorder.connection.session, id=next(_call_ids), lookup=wanted
+    )
     response = _call(recorder, "Lookup", request, pb.LookupResponse)
     _check_found(recorder, response)
     info = response.info
@@ -118,7 +120,9 @@ def list_all(recorder: Recorder) -> list[NameInfo]:
 
 def unpublish(recorder: Recorder, name: str) -> None:
     _refuse_trace("delete a name")
-    request = pb.UnpublishRequest(session=recorder.connection.session, id=next(_call_ids), name=_text("a name", name))
+    request = pb.UnpublishRequest(
+        session=recorder.connection.session, id=next(_call_ids), name=_text("a name", name)
+    )
     _check_found(recorder, _call(recorder, "Unpublish", request, pb.UnpublishResponse))
 
 

@@ -3,6 +3,74 @@ from collections.abc import Mapping, Sequence
 
 from google.protobuf.message import Message
 
+class Load(Message):
+    memory_bytes: int
+    handles: int
+    queued_batches: int
+    batches: int
+    busy_seconds: float
+    def __init__(
+        self,
+        *,
+        memory_bytes: int = ...,
+        handles: int = ...,
+        queued_batches: int = ...,
+        batches: int = ...,
+        busy_seconds: float = ...,
+    ) -> None: ...
+
+class TenantActivity(Message):
+    name: str
+    weight: int
+    quota_bytes: int
+    sessions: int
+    load: Load
+    def __init__(
+        self,
+        *,
+        name: str = ...,
+        weight: int = ...,
+        quota_bytes: int = ...,
+        sessions: int = ...,
+        load: Load = ...,
+    ) -> None: ...
+
+class SessionActivity(Message):
+    number: int
+    tenant: str
+    device: str
+    age_ms: int
+    lease_left_ms: int
+    load: Load
+    def __init__(
+        self,
+        *,
+        number: int = ...,
+        tenant: str = ...,
+        device: str = ...,
+        age_ms: int = ...,
+        lease_left_ms: int = ...,
+        load: Load = ...,
+    ) -> None: ...
+
+class GetActivityRequest(Message):
+    def __init__(self) -> None: ...
+
+class GetActivityResponse(Message):
+    tenants: Sequence[TenantActivity]
+    sessions: Sequence[SessionActivity]
+    def __init__(
+        self, *, tenants: Sequence[TenantActivity] = ..., sessions: Sequence[SessionActivity] = ...
+    ) -> None: ...
+
+class KillSessionRequest(Message):
+    number: int
+    def __init__(self, *, number: int = ...) -> None: ...
+
+class KillSessionResponse(Message):
+    found: bool
+    def __init__(self, *, found: bool = ...) -> None: ...
+
 DTYPE_UNSPECIFIED: int
 DTYPE_BOOL: int
 DTYPE_INT8: int
@@ -299,6 +367,7 @@ class PublishRequest(Message):
     persist: bool
     shared: bool
     pin: bool
+    id: int
     def __init__(
         self,
         *,
@@ -309,6 +378,7 @@ class PublishRequest(Message):
         persist: bool = ...,
         shared: bool = ...,
         pin: bool = ...,
+        id: int = ...,
     ) -> None: ...
 
 class PublishResponse(Message):
@@ -319,7 +389,8 @@ class PublishResponse(Message):
 class LookupRequest(Message):
     session: str
     lookup: NameLookup
-    def __init__(self, *, session: str = ..., lookup: NameLookup = ...) -> None: ...
+    id: int
+    def __init__(self, *, session: str = ..., lookup: NameLookup = ..., id: int = ...) -> None: ...
 
 class LookupResponse(Message):
     info: NameInfo
@@ -338,11 +409,31 @@ class ListNamesResponse(Message):
 
 class UnpublishRequest(Message):
     name: str
-    def __init__(self, *, name: str = ...) -> None: ...
+    session: str
+    id: int
+    def __init__(self, *, name: str = ..., session: str = ..., id: int = ...) -> None: ...
 
 class UnpublishResponse(Message):
     error: Error
     def __init__(self, *, error: Error = ...) -> None: ...
+
+class SetProfilingRequest(Message):
+    session: str
+    on: bool
+    def __init__(self, *, session: str = ..., on: bool = ...) -> None: ...
+
+class SetProfilingResponse(Message):
+    def __init__(self) -> None: ...
+
+class ReadProfileRequest(Message):
+    session: str
+    page: int
+    def __init__(self, *, session: str = ..., page: int = ...) -> None: ...
+
+class ReadProfileResponse(Message):
+    text: str
+    has_more: bool
+    def __init__(self, *, text: str = ..., has_more: bool = ...) -> None: ...
 
 OPERAND_KIND_UNSPECIFIED: int
 OPERAND_KIND_PROMOTED: int
@@ -571,6 +662,7 @@ class UploadHeader(Message):
     reserve: bool
     id: int
     attempt: int
+    ring: bool
     def __init__(
         self,
         *,
@@ -581,6 +673,7 @@ class UploadHeader(Message):
         reserve: bool = ...,
         id: int = ...,
         attempt: int = ...,
+        ring: bool = ...,
     ) -> None: ...
 
 class UploadRequest(Message):
@@ -603,7 +696,10 @@ class DownloadRequest(Message):
     session: str
     handle: int
     offset: int
-    def __init__(self, *, session: str = ..., handle: int = ..., offset: int = ...) -> None: ...
+    ring: bool
+    def __init__(
+        self, *, session: str = ..., handle: int = ..., offset: int = ..., ring: bool = ...
+    ) -> None: ...
 
 class DownloadResponse(Message):
     chunk: bytes

@@ -35,7 +35,7 @@ def test_a_bad_index_has_the_words_of_the_plain_loop(daemon, plain_daemon):
     for one in (daemon, plain_daemon):
         with connect(one), pytest.raises(IndexError, match="index 300") as raised:
             x = tensord.ones(SIZE)
-            tensord.eval(tensord.while_loop(lambda i: x[i] != 0, lambda i: i + 1, 0))
+            tensord.eval(tensord.while_loop(lambda i, x=x: x[i] != 0, lambda i: i + 1, 0))
         messages.append(str(raised.value))
     assert messages[0] == messages[1]
 

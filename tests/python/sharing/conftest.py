@@ -60,7 +60,7 @@ class Shared:
     def ctl(self, name, *words, status=0, cwd=None):
         """What tensorctl prints as that tenant, or its error."""
         env = {**self.env, "TENSORD_TOKEN": self.tokens[name]}
-        command = ["tensorctl", *map(str, words)]
+        command = ["tensorctl", *words]
         done = subprocess.run(command, env=env, cwd=cwd, capture_output=True, timeout=60)
         assert done.returncode == status, done.stderr
         return (done.stderr if status else done.stdout).decode()

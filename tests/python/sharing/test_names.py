@@ -1,8 +1,8 @@
 """Published tensors in memory: who sees them, who pays, and that they never change."""
 
 import json
-from functools import partial
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import pytest

@@ -33,7 +33,7 @@ def test_sessions_and_top_show_who_holds_what(shared):
     tenants = json.loads(shared.ctl("default", "top", "--json"))["tenants"]
     terms = [(one["name"], one["weight"], one["quota_bytes"], one["sessions"]) for one in tenants]
     assert terms == [("alice", 3, 64 * MIB, 1), ("bob", 1, None, 1), ("default", 1, None, 0)]
-    text = shared.ctl("default", "top", "--count", 2, "--interval", 0.01)
+    text = shared.ctl("default", "top", "--count", "2", "--interval", "0.01")
     rows = [line.split() for line in text.splitlines() if line.startswith("alice")]
     held = ["alice", "3", "1", "3.0", "MiB", "64.0", "MiB", "0"]
     assert rows == [[*held, "-", "-"], [*held, "0", "0%"]]
@@ -53,18 +53,18 @@ def test_kill_stops_a_loop_and_frees_its_session_alone(shared):
     call = victim.client.Execute.future(victim.request(victim.batch(fetch=[endless])))
     wait_until(lambda: scrape(shared)[0]['tensord_tenant_queued_batches{tenant="alice"}'] == 1)
 
-    assert json.loads(shared.ctl("default", "kill", 1, "--json")) == {"killed": 1}
+    assert json.loads(shared.ctl("default", "kill", "1", "--json")) == {"killed": 1}
     assert call.code() == Code.NOT_FOUND and "session lost" in call.details()
     assert neighbour.client.stats()["live_bytes"] == 0
     assert_works(neighbour)
-    assert "no open session has the number 1" in shared.ctl("default", "kill", 1, status=1)
+    assert "no open session has the number 1" in shared.ctl("default", "kill", "1", status=1)
     with refused(Code.NOT_FOUND):
         victim.execute(pb.Batch())
 
 
 def test_only_an_admin_may(shared):
     session = shared.client("alice").open()
-    for words in ["top"], ["sessions"], ["kill", 1]:
+    for words in ["top"], ["sessions"], ["kill", "1"]:
         assert "needs an admin token" in shared.ctl("alice", *words, status=4)
     assert_works(session)
 

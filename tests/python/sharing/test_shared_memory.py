@@ -65,7 +65,9 @@ def round_trip_in_cpp(peer, directory):
 
 @pytest.mark.parametrize("round_trip", [round_trip_in_python, round_trip_in_cpp])
 @pytest.mark.parametrize("shares", [True, False])
-def test_the_sdks_send_no_tensor_over_the_network_if_they_need_not(start_daemon, tmp_path, round_trip, shares):
+def test_the_sdks_send_no_tensor_over_the_network_if_they_need_not(
+    start_daemon, tmp_path, round_trip, shares
+):
     with Proxy(start_daemon(*([] if shares else ["--no-shared-memory"]))) as proxy:
         round_trip(proxy, tmp_path)
     assert proxy.bytes_carried < MIB if shares else proxy.bytes_carried > 2 * DATA.nbytes
