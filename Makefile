@@ -9,7 +9,7 @@ PYTEST := $(PYTHON) -m pytest -q --numprocesses logical --maxprocesses 8 --dist 
 export TENSORD_BIN_DIR := $(BIN)
 
 .PHONY: build demo serve test test-long test-sanitizers bench gpu-bundle lint format generate clean
-.PHONY: bench-prefetch configure build-all build-sanitized sanitize-cpp sanitize-daemon
+.PHONY: test-threads fuzz bench-prefetch configure build-all build-sanitized sanitize-cpp sanitize-daemon
 
 build: configure
 	cmake --build $(BUILD) --target tensord tensorctl oracle_replay nearest_neighbors train_mlp
@@ -45,6 +45,21 @@ build-sanitized:
 	$(MAKE) build-all BUILD=$(BUILD)-sanitize \
 	  CMAKE_FLAGS="-DTENSORD_SANITIZE=address,undefined -DTENSORD_BENCHMARKS=OFF"
 
+# The same under ThreadSanitizer, with the tests in which clients meet.
+test-threads: .venv/ready
+	$(MAKE) configure BUILD=$(BUILD)-threads CMAKE_FLAGS="-DTENSORD_SANITIZE=thread -DTENSORD_BENCHMARKS=OFF"
+	cmake --build $(BUILD)-threads --target server_test
+	$(BUILD)-threads/bin/server_test
+
+# Each fuzz target for FUZZ_SECONDS under libFuzzer, AddressSanitizer and UBSan.
+FUZZ_SECONDS ?= 600
+fuzz:
+	tools/install-packages fuzz
+	CC=clang-22 CXX=clang++-22 $(MAKE) configure BUILD=$(BUILD)-fuzz \
+	  CMAKE_FLAGS="-DTENSORD_FUZZ=ON -DTENSORD_SANITIZE=address,undefined -DTENSORD_CUDA=OFF"
+	cmake --build $(BUILD)-fuzz --target fuzz
+	tools/fuzz $(BUILD)-fuzz $(FUZZ_SECONDS)
+
 bench: build-all .venv/bench-ready
 	$(PYTHON) -m bench $(ROWS)
 
@@ -77,7 +92,7 @@ generate: configure .venv/ready
 	tools/generate $(BUILD)
 
 clean:
-	rm -rf $(BUILD) $(BUILD)-sanitize .venv
+	rm -rf $(BUILD) $(BUILD)-sanitize $(BUILD)-threads $(BUILD)-fuzz .venv
 
 configure:
 	@tools/install-packages build

@@ -74,11 +74,10 @@ target_link_libraries(tensord_client
   PRIVATE tensord_proto fmt::fmt Threads::Threads tomlplusplus::tomlplusplus ZLIB::ZLIB
           OpenSSL::Crypto $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 
-add_executable(tensorctl
+add_library(tensord_cli STATIC
   cli/activity.cc
   cli/bindings.cc
   cli/inspect.cc
-  cli/main.cc
   cli/names.cc
   cli/results.cc
   cli/run.cc
@@ -86,10 +85,14 @@ add_executable(tensorctl
   cli/signals.cc
   cli/terminal.cc
   cli/token.cc)
-target_include_directories(tensorctl PRIVATE ${PROJECT_SOURCE_DIR})
+target_include_directories(tensord_cli PUBLIC ${PROJECT_SOURCE_DIR})
+target_link_libraries(tensord_cli
+  PUBLIC tensord::client fmt::fmt nlohmann_json::nlohmann_json
+  PRIVATE OpenSSL::Crypto)
+
+add_executable(tensorctl cli/main.cc)
 target_compile_definitions(tensorctl PRIVATE TENSORD_VERSION="${PROJECT_VERSION}")
-target_link_libraries(tensorctl
-  PRIVATE tensord::client CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json OpenSSL::Crypto)
+target_link_libraries(tensorctl PRIVATE tensord_cli CLI11::CLI11)
 install(TARGETS tensorctl COMPONENT tensorctl)
 
 # `cmake --install build --component sdk` installs what find_package(tensord) needs.

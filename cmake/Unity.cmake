@@ -5,8 +5,8 @@
 
 foreach(target
     tensord_ir tensord_device tensord_emit tensord_cuda tensord_graph tensord_oracle tensord_plan
-    tensord_runtime tensord_names tensord_rpc tensord_app tensord_client tensorctl client_test server_test
-    fake_driver fake_cuda_test)
+    tensord_runtime tensord_names tensord_rpc tensord_app tensord_client tensord_cli client_test
+    server_test fuzz fake_driver fake_cuda_test)
   if(TARGET ${target})
     set_target_properties(${target} PROPERTIES
       UNITY_BUILD ON
