@@ -56,8 +56,9 @@ add_subdirectory(emit)
 
 if(TENSORD_HAS_CUDA)
   add_library(tensord_cuda STATIC
-    cuda/compiler.cc cuda/context.cc cuda/copier.cc cuda/device.cc cuda/driver.cc cuda/gemm.cc
-    cuda/memory.cc cuda/product.cc cuda/replay.cc cuda/staging.cc cuda/stream.cc cuda/watcher.cc)
+    cuda/compiler.cc cuda/context.cc cuda/copier.cc cuda/custom.cc cuda/device.cc cuda/driver.cc
+    cuda/gemm.cc cuda/memory.cc cuda/product.cc cuda/replay.cc cuda/staging.cc cuda/stream.cc
+    cuda/watcher.cc)
   target_compile_definitions(tensord_cuda INTERFACE TENSORD_HAS_CUDA)
   target_link_libraries(tensord_cuda
     PUBLIC tensord_device

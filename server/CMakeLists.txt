@@ -11,7 +11,7 @@ target_link_libraries(tensord_graph PUBLIC tensord_ir absl::btree absl::cleanup 
 
 add_library(tensord_ops STATIC
   ops/call.cc ops/registry.cc ops/signature.cc ops/statement.cc
-  ops/control.cc ops/program.cc
+  ops/control.cc ops/custom.cc ops/program.cc
   ops/nn/convolution.cc ops/nn/pooling.cc ops/nn/windows.cc
   ops/fft.cc ops/linalg_decompositions.cc ops/linalg_gradients.cc ops/linalg_norms.cc
   ops/linalg_products.cc

@@ -36,6 +36,7 @@ TYPES = {
     "ATTRIBUTE_KIND_INTS": "Shape",
     "ATTRIBUTE_KIND_DTYPE": "DType",
     "ATTRIBUTE_KIND_CHOICE": "std::string",
+    "ATTRIBUTE_KIND_TEXT": "std::string",
 }
 
 # The families that have one of their own.
@@ -104,14 +105,17 @@ def option(attribute: Json) -> tuple[str, str]:
     return f"std::optional<{kind}> {name} = {{}};", f"if ({field}) {store(f'*{field}')}"
 
 
-def operand(info: Json) -> tuple[str, str]:
+def operand(info: Json, family: str) -> tuple[str, str]:
     """An operand's parameter, and the expression that passes it on."""
     name = info["name"]
     if not info.get("variadic"):
         return f"Operand {name}", f"std::move({name})"
     if info["kind"] == "OPERAND_KIND_POSITION":
         return f"const Shape& {name}", name
-    return f"std::vector<Tensor> {name}", f"std::move({name})"
+    return (
+        f"std::vector<{'Operand' if family == 'custom' else 'Tensor'}> {name}",
+        f"std::move({name})",
+    )
 
 
 def is_option(info: Json) -> bool:
@@ -121,7 +125,9 @@ def is_option(info: Json) -> bool:
 
 def wrapper(op: Json) -> str:
     name = camel_case(op["name"])
-    operands = [operand(info) for info in op.get("operands", []) if not is_option(info)]
+    operands = [
+        operand(info, op["family"]) for info in op.get("operands", []) if not is_option(info)
+    ]
     optional = [info["name"] for info in op.get("operands", []) if is_option(info)]
     attributes = op.get("attributes", [])
     required = [each for each in attributes if each.get("required")]

@@ -68,6 +68,7 @@ boolean literal changes no dtype. Literals with no tensor give bool, int64, floa
 """
 
 TITLES = {
+    "custom": "Custom kernels",
     "fft": "Fourier transforms",
     "grid": "Grids",
     "linalg": "Linear algebra",

@@ -34,6 +34,8 @@ HAND_WRITTEN = {
     # In _view_functions.py.
     *("broadcast_arrays", "broadcast_to", "expand_dims", "flip", "imag", "matrix_transpose"),
     *("moveaxis", "permute_dims", "real", "reshape", "squeeze", "transpose", "unstack"),
+    # In _custom.py.
+    "custom_kernel",
     # In _gradients.py.
     "stop_gradient",
     # In nn/_functions.py.

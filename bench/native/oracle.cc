@@ -13,6 +13,7 @@
 
 #include "server/runtime/poller.h"
 #include "server/runtime/prefetcher.h"
+#include "server/runtime/tenant.h"
 
 namespace tensord::runtime {
 namespace {
@@ -77,7 +78,8 @@ class Scanner {
   }
 
   const bool has_oracle_;
-  const std::shared_ptr<Account> account_ = std::make_shared<Account>();
+  const Tenant tenant_{"", std::make_shared<Account>()};
+  const std::shared_ptr<Account> account_ = std::make_shared<Account>(tenant_.account());
   std::mutex mutex_;
   HandleTable handles_{account_};
   Handle last_handle_ = 0;

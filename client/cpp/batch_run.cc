@@ -12,8 +12,7 @@ namespace {
 
 const std::string& CheckName(const std::string& name) {
   if (!IsAscii(name)) {
-    Reject(ErrorKind::kOther, "{:?} is not ASCII, so it names no op, attribute, choice or device",
-           name);
+    Reject(ErrorKind::kOther, "{:?} is not ASCII, so it names no op, attribute or device", name);
   }
   return name;
 }
@@ -70,10 +69,7 @@ void BatchRun::WriteOp(const Batch::Op& op, v1::Batch& message) {
   v1::Op& written = *message.add_ops();
   written.set_name(CheckName(op.name));
   if (!op.device.empty()) written.set_device(Resolve(op.device));
-  for (const auto& [name, attribute] : op.attributes) {
-    CheckName(name);
-    if (const auto* choice = std::get_if<std::string>(&attribute)) CheckName(*choice);
-  }
+  for (const auto& [name, attribute] : op.attributes) CheckName(name);
   SetAttributes(op.attributes, written);
   std::ranges::move(core_.ProgramsIn(op.attributes), std::back_inserter(named_));
   std::string device = written.device();

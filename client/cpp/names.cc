@@ -1,7 +1,5 @@
 #include "tensord/names.h"
 
-#include <nlohmann/json.hpp>
-
 #include "client/cpp/core.h"
 #include "client/cpp/reject.h"
 #include "client/cpp/trace.h"
@@ -15,16 +13,6 @@ namespace {
 
 // The daemon adds a call's bound tensors to its batch, and limits their number there.
 constexpr size_t kMostBoundTensorsUnsent = 64;
-
-// Protobuf takes only UTF-8.
-std::string AsUtf8(std::string_view text) {
-  try {
-    static_cast<void>(nlohmann::json(text).dump());
-  } catch (const nlohmann::json::type_error&) {
-    Reject(ErrorKind::kValue, "a name must be UTF-8, but got {:?}", text);
-  }
-  return std::string(text);
-}
 
 template <typename Response>
 Response UnlessError(Response response) {
@@ -67,7 +55,7 @@ Response CallOnce(Link& link, std::string_view method, Request& request, Deadlin
 NameInfo PublishValue(Core& core, std::string_view name, const Value& value,
                       const std::vector<Tensor>& bound, const PublishOptions& options) {
   v1::PublishRequest request;
-  request.set_name(AsUtf8(name));
+  request.set_name(AsUtf8("a name", name));
   request.set_handle(value.handle);
   for (const Tensor& tensor : bound) request.add_bound(core.ValueOf(tensor)->handle);
   request.set_persist(options.persist);
@@ -82,8 +70,8 @@ std::pair<std::shared_ptr<Value>, NameInfo> LookUpValue(Core& core, std::string_
                                                         std::string_view owner) {
   Trace::Forbid("look up a name");
   v1::LookupRequest request;
-  request.mutable_lookup()->set_name(AsUtf8(name));
-  request.mutable_lookup()->set_owner(AsUtf8(owner));
+  request.mutable_lookup()->set_name(AsUtf8("a name", name));
+  request.mutable_lookup()->set_owner(AsUtf8("a name", owner));
   auto value =
       std::make_shared<Value>(core, core.handles().Reserve(1), TensorType{}, core.devices().own());
   request.mutable_lookup()->set_handle(value->handle);
@@ -159,7 +147,7 @@ std::vector<NameInfo> Session::Names() {
 void Session::Unpublish(std::string_view name) {
   client::Link& link = core().link();
   v1::UnpublishRequest request;
-  request.set_name(client::AsUtf8(name));
+  request.set_name(client::AsUtf8("a name", name));
   client::CallOnce<v1::UnpublishResponse>(link, "NameService/Unpublish", request,
                                           link.DeadlineFor());
 }
@@ -173,7 +161,7 @@ std::vector<NameInfo> Daemon::Names() const {
 
 void Daemon::Unpublish(std::string_view name) const {
   v1::UnpublishRequest request;
-  request.set_name(client::AsUtf8(name));
+  request.set_name(client::AsUtf8("a name", name));
   client::UnlessError(connection_->Call<v1::UnpublishResponse>("NameService/Unpublish", request,
                                                                client::After(timeout_)));
 }

@@ -79,6 +79,8 @@ std::optional<std::string_view> Mismatch(v1::AttributeKind kind, const Attribute
       return unless(integer || std::holds_alternative<Shape>(attribute), "a list of integers");
     case v1::ATTRIBUTE_KIND_DTYPE:
       return unless(std::holds_alternative<DType>(attribute), "a dtype");
+    case v1::ATTRIBUTE_KIND_TEXT:
+      return unless(std::holds_alternative<std::string>(attribute), "text");
     default:
       return std::nullopt;
   }

@@ -4,6 +4,7 @@
 #include <google/protobuf/io/zero_copy_stream_impl_lite.h>
 
 #include <algorithm>
+#include <nlohmann/json.hpp>
 #include <string>
 
 #include "client/cpp/value.h"
@@ -56,6 +57,15 @@ void SetElement(const Scalar& number, v1::Tensor& tensor) {
 
 void SetLiteral(const Scalar& literal, v1::Operand& operand) { SetScalar(literal, operand); }
 
+std::string AsUtf8(std::string_view what, std::string_view text) {
+  try {
+    static_cast<void>(nlohmann::json(text).dump());
+  } catch (const nlohmann::json::type_error&) {
+    Reject(ErrorKind::kValue, "{} must be UTF-8, but got {:?}", what, text.substr(0, 255));
+  }
+  return std::string(text);
+}
+
 void SetAttributes(const Attributes& attributes, v1::Op& op) {
   for (const auto& [name, attribute] : attributes) {
     v1::Attribute& message = (*op.mutable_attributes())[name];
@@ -64,7 +74,7 @@ void SetAttributes(const Attributes& attributes, v1::Op& op) {
     } else if (const auto* ints = std::get_if<Shape>(&attribute)) {
       message.mutable_ints()->mutable_values()->Add(ints->begin(), ints->end());
     } else if (const auto* choice = std::get_if<std::string>(&attribute)) {
-      message.set_choice(*choice);
+      message.set_choice(AsUtf8(name, *choice));
     } else if (const auto* program = std::get_if<Program>(&attribute)) {
       message.set_program(Value::Of(*program).handle);
     } else {

@@ -52,6 +52,8 @@ void SetElements(std::span<const std::byte> bytes, v1::Tensor& tensor);
 // The only one, of a floating or complex tensor whose dtype is set.
 void SetElement(const Scalar& number, v1::Tensor& tensor);
 void SetLiteral(const Scalar& literal, v1::Operand& operand);
+// Protobuf takes no other text.
+std::string AsUtf8(std::string_view what, std::string_view text);
 void SetAttributes(const Attributes& attributes, v1::Op& op);
 Attribute FromWire(const v1::Attribute& attribute);
 OpInfo FromWire(const v1::OpInfo& op);

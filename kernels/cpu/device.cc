@@ -7,10 +7,12 @@
 
 #include "kernels/cpu/attention/program.h"
 #include "kernels/cpu/bytes/program.h"
+#include "kernels/cpu/cache.h"
 #include "kernels/cpu/circuit/program.h"
 #include "kernels/cpu/converted.h"
 #include "kernels/cpu/gates/program.h"
 #include "kernels/cpu/grid/program.h"
+#include "kernels/cpu/loops/loops.h"
 #include "kernels/cpu/memory.h"
 #include "kernels/cpu/program.h"
 #include "kernels/cpu/routines/routine.h"
@@ -25,7 +27,15 @@ class CpuStream final : public Stream {
   explicit CpuStream(ThreadPool& pool) : pool_(pool) {}
 
   absl::Status Write(std::span<const Outbound> pieces) override {
-    for (const auto& [from, to] : pieces) std::ranges::copy(from, Address(to));
+    for (const auto& [from, to] : pieces) {
+      // So far into a tensor, its start has left the cache anyway.
+      if (to.offset_bytes < kStreamingBytes) {
+        std::ranges::copy(from, Address(to));
+        continue;
+      }
+      StreamCopy(Address(to), from.data(), std::ssize(from));
+      FinishStreaming();
+    }
     return absl::OkStatus();
   }
 
@@ -85,6 +95,7 @@ class CpuDevice final : public Device {
 
   // A program divides its work at each launch.
   std::shared_ptr<const Schedule> Fit(const ir::Kernel& kernel, const Geometry& geometry) override {
+    if (kernel.skeleton == ir::Skeleton::kCustom) return schedule_;
     if (NeedsConversion(kernel)) return FitConverted(*this, kernel, geometry);
     if (kernel.skeleton == ir::Skeleton::kConvolution) {
       return FitConvolution(kernel, geometry, pool_.size());
@@ -110,6 +121,9 @@ class CpuDevice final : public Device {
 
   absl::StatusOr<std::unique_ptr<Program>> Compile(const ir::Kernel& kernel,
                                                    const Schedule& schedule) override {
+    if (kernel.skeleton == ir::Skeleton::kCustom) {
+      return absl::FailedPreconditionError("a custom kernel needs a CUDA GPU, but is on the CPU");
+    }
     if (NeedsConversion(kernel)) return CompileConverted(*this, kernel, schedule);
     using enum ir::Skeleton;
     // clang-format off

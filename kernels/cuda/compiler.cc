@@ -4,6 +4,8 @@
 #include <fmt/ranges.h>
 #include <spdlog/spdlog.h>
 
+#include <algorithm>
+#include <array>
 #include <utility>
 
 #include "absl/cleanup/cleanup.h"
@@ -13,6 +15,19 @@ namespace {
 
 // What the driver keeps for a module beside its code, roughly.
 constexpr int64_t kModuleOverhead = 16 << 10;
+constexpr size_t kLongestLog = 8 << 10;
+
+// A log quotes the source, and cutting it may split a character, which no message can carry.
+std::string Quotable(std::string log) {
+  log.resize(std::min(log.size(), kLongestLog));
+  std::ranges::replace_if(
+      log,
+      [](unsigned char byte) {
+        return byte >= 0x7f || (byte < ' ' && byte != '\n' && byte != '\t');
+      },
+      '?');
+  return log;
+}
 
 std::string LogOf(nvrtcProgram program) {
   size_t size = 0;
@@ -27,11 +42,26 @@ absl::StatusOr<std::unique_ptr<Module>> Module::Load(Context& context, const std
                                                      const emit::Source& source) {
   context.Enter();
   std::unique_ptr<Module> loaded(new Module(context, std::ssize(image) + kModuleOverhead));
-  TENSORD_TRY(context.Note(driver().cuModuleLoadData(loaded->module_.out(), image.data())));
+  std::string log(kLongestLog, '\0');
+  std::array options = {CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES};
+  // NOLINTNEXTLINE(performance-no-int-to-ptr): so the driver takes a size.
+  std::array<void*, 2> values = {log.data(), reinterpret_cast<void*>(log.size() - 1)};
+  const absl::Status status = context.Note(driver().cuModuleLoadDataEx(
+      loaded->module_.out(), image.data(), options.size(), options.data(), values.data()));
+  if (!status.ok() && log[0] != '\0') {
+    return absl::InvalidArgumentError(
+        fmt::format("the kernel does not assemble:\n{}", Quotable(log.c_str())));
+  }
+  TENSORD_TRY(status);
   for (const std::string& name : source.entries) {
     Entry& entry = loaded->entries_.emplace_back(Entry{nullptr, NewIdentity()});
-    TENSORD_TRY(context.Note(
-        driver().cuModuleGetFunction(&entry.function, *loaded->module_, name.c_str())));
+    const CUresult found =
+        driver().cuModuleGetFunction.raw(&entry.function, *loaded->module_, name.c_str());
+    if (found == CUDA_ERROR_NOT_FOUND) {
+      return absl::InvalidArgumentError(fmt::format(
+          "the source has no kernel {}; in C++, declare it extern \"C\" __global__", name));
+    }
+    TENSORD_TRY(context.Note(ToStatus(found, "cuModuleGetFunction")));
     if (!source.sizes_shared_memory) continue;
     TENSORD_TRY(context.Note(
         driver().cuFuncSetAttribute(entry.function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
@@ -55,6 +85,19 @@ Compiler::Compiler(Context& context, std::shared_ptr<DiskCache> cache)
 }
 
 absl::StatusOr<std::unique_ptr<Module>> Compiler::Compile(const emit::Source& source) {
+  auto module = CompileCustom(source);
+  if (!absl::IsInvalidArgument(module.status())) return module;
+  const std::string& gpu = context_.properties().name;
+  const std::string log(module.status().message());
+  spdlog::error("on {}, {}", gpu, log);
+  spdlog::debug("its source:\n{}", source.text);
+  constexpr size_t kLongestQuote = 200;
+  const std::string cause = log.substr(log.find('\n') + 1, kLongestQuote);
+  return absl::InternalError(
+      fmt::format("cannot compile a kernel for {}: {}", gpu, cause.substr(0, cause.find('\n'))));
+}
+
+absl::StatusOr<std::unique_ptr<Module>> Compiler::CompileCustom(const emit::Source& source) {
   const std::string key = toolchain_ + source.text;
   if (const std::optional<std::string> image = cache_->Find(key)) {
     if (auto module = Module::Load(context_, *image, source); module.ok()) {
@@ -78,13 +121,9 @@ absl::StatusOr<std::string> Compiler::Translate(const std::string& text) const {
   for (const std::string& option : options_) options.push_back(option.c_str());
   const absl::Status status = rtc.nvrtcCompileProgram(program, std::ssize(options), options.data());
   if (!status.ok()) {
-    const std::string log = LogOf(program);
-    spdlog::error("a kernel does not compile for {}:\n{}", context_.properties().name, log);
-    spdlog::debug("its source:\n{}", text);
-    constexpr size_t kLongestQuote = 200;
-    return absl::InternalError(fmt::format(
-        "cannot compile a kernel for {}: {}: {}", context_.properties().name,
-        std::string(status.message()), log.substr(0, std::min(log.find('\n'), kLongestQuote))));
+    return absl::InvalidArgumentError(fmt::format("the kernel does not compile ({}):\n{}",
+                                                  std::string(status.message()),
+                                                  Quotable(LogOf(program))));
   }
   size_t size = 0;
   TENSORD_TRY(rtc.nvrtcGetCUBINSize(program, &size));

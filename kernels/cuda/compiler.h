@@ -20,6 +20,7 @@ class Module final : public Program {
     uint64_t identity;
   };
 
+  // From a CUBIN or from PTX. INVALID_ARGUMENT if that is at fault.
   static absl::StatusOr<std::unique_ptr<Module>> Load(Context& context, const std::string& image,
                                                       const emit::Source& source);
   // For the handle, which ends after this.
@@ -43,6 +44,11 @@ class Compiler {
   Compiler(Context& context, std::shared_ptr<DiskCache> cache);
 
   absl::StatusOr<std::unique_ptr<Module>> Compile(const emit::Source& source);
+  // For a client's CUDA C++, and its PTX. INVALID_ARGUMENT, with the log, if the text is at fault.
+  absl::StatusOr<std::unique_ptr<Module>> CompileCustom(const emit::Source& source);
+  absl::StatusOr<std::unique_ptr<Module>> AssembleCustom(const emit::Source& source) {
+    return Module::Load(context_, source.text, source);
+  }
 
   int64_t disk_hits() const { return disk_hits_; }
 

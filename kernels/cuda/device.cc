@@ -6,6 +6,7 @@
 #include <cstdlib>
 #include <utility>
 
+#include "kernels/cuda/custom.h"
 #include "kernels/cuda/product.h"
 #include "kernels/cuda/stream.h"
 #include "kernels/emit/program.h"
@@ -57,6 +58,7 @@ class CudaDevice final : public Device {
   }
 
   std::shared_ptr<const Schedule> Fit(const ir::Kernel& kernel, const Geometry& geometry) override {
+    if (kernel.skeleton == ir::Skeleton::kCustom) return std::make_shared<CustomSchedule>(geometry);
     if (kernel.skeleton == ir::Skeleton::kMatmul && products_) {
       context_->Enter();
       if (auto product = Product::Fit(**products_, kernel, geometry)) return product;
@@ -72,11 +74,16 @@ class CudaDevice final : public Device {
     program->operands = kernel.operands;
     program->output = emit::OutputOf(kernel);
     program->shares_launches = ir::SharesLaunches(kernel.skeleton);
+    program->is_custom = kernel.skeleton == ir::Skeleton::kCustom;
+    absl::StatusOr<std::unique_ptr<Module>> module = std::unique_ptr<Module>();
     if (const auto* recipe = dynamic_cast<const emit::Recipe*>(&schedule)) {
-      auto module = compiler_.Compile(emit::Print(kernel, *recipe));
-      if (!module.ok()) return module.status();
-      program->module = *std::move(module);
+      module = compiler_.Compile(emit::Print(kernel, *recipe));
+    } else if (program->is_custom) {
+      module =
+          CompileCustom(compiler_, kernel, static_cast<const CustomSchedule&>(schedule).custom);
     }
+    if (!module.ok()) return module.status();
+    program->module = *std::move(module);
     return program;
   }
 

@@ -76,6 +76,7 @@ struct Driver {
   TENSORD_IMPORT(cuMemFreeAsync);
   TENSORD_IMPORT(cuMemHostAlloc);
   TENSORD_IMPORT(cuMemFreeHost);
+  TENSORD_IMPORT(cuMemsetD8Async);
   TENSORD_IMPORT(cuMemcpyAsync);
   TENSORD_IMPORT(cuMemcpyHtoDAsync);
   TENSORD_IMPORT(cuMemcpyDtoHAsync);
@@ -89,9 +90,10 @@ struct Driver {
   TENSORD_IMPORT(cuEventRecord);
   TENSORD_IMPORT(cuEventQuery);
 
-  TENSORD_IMPORT(cuModuleLoadData);
+  TENSORD_IMPORT(cuModuleLoadDataEx);
   TENSORD_IMPORT(cuModuleGetFunction);
   TENSORD_IMPORT(cuModuleUnload);
+  TENSORD_IMPORT(cuFuncGetParamInfo);
   TENSORD_IMPORT(cuFuncSetAttribute);
   TENSORD_IMPORT(cuLaunchKernel);
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "kernels/cuda/custom.h"
 #include "kernels/cuda/product.h"
 #include "kernels/emit/share.h"
 
@@ -54,6 +55,7 @@ class Streams::CudaStream final : public Stream {
   absl::Status LaunchTogether(const Program& program,
                               std::span<const LaunchArgs> launches) override {
     const auto& compiled = static_cast<const CudaProgram&>(program);
+    if (compiled.is_custom) return LaunchAlone(compiled, launches.front());
     const bool at_once = std::ranges::any_of(launches, &LaunchArgs::at_once);
     TENSORD_TRY(at_once ? Flush() : Acquire());
     if (compiled.shares_launches) {
@@ -87,6 +89,18 @@ class Streams::CudaStream final : public Stream {
 
  private:
   CUstream stream() const { return *handle_->stream; }
+
+  // Never in a graph, so that the driver's refusal fails this kernel and no other.
+  absl::Status LaunchAlone(const CudaProgram& program, const LaunchArgs& args) {
+    TENSORD_TRY(Flush());
+    decltype(Command::words) words;
+    for (size_t i = 0; i < args.operands.size(); ++i) {
+      words.push_back(WordOf(args.operands[i], program.operands[i]));
+    }
+    words.push_back(WordOf(args.output, {ir::Source::kBuffer, program.output}));
+    const int64_t bytes = ir::ElementCount(args.shape) * SizeOf(program.output);
+    return shared_.context_.Note(LaunchCustom(*program.module, args, words, bytes, stream()));
+  }
 
   void Hold(const CudaProgram& program, const LaunchArgs& args) {
     decltype(Command::words) words = {args.scratch != nullptr ? AddressOf({*args.scratch}) : 0,

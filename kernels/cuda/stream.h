@@ -23,6 +23,7 @@ struct CudaProgram final : Program {
   std::vector<ir::Operand> operands;
   ir::DType output;
   bool shares_launches = false;
+  bool is_custom = false;
 };
 
 // One GPU's streams, and what they share. Thread-safe; it outlives them.

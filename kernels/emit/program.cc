@@ -66,6 +66,7 @@ ir::DType OutputOf(const ir::Kernel& kernel) {
   if (kernel.skeleton == kPooling && ir::PoolingForm{kernel.form} == ir::PoolingForm::kArgMax) {
     return ir::DType::kInt64;
   }
+  if (kernel.skeleton == kCustom) return static_cast<ir::DType>(kernel.form);
   if (kernel.skeleton == kGrid) return ir::DType::kInt32;
   if (kernel.skeleton == kCircuit) {
     const bool unpacks = ir::CircuitForm{kernel.form} == ir::CircuitForm::kUnpack;

@@ -8,9 +8,9 @@ namespace tensord::ir {
 
 std::string_view Name(Skeleton skeleton) {
   constexpr auto kNames = std::to_array<std::string_view>(
-      {"map", "scatter", "reduce", "row", "matmul", "top_k", "scan", "sort", "argsort", "nonzero",
-       "scatter_add", "routine", "convolution", "pooling", "attention", "gates", "circuit", "grid",
-       "bytes"});
+      {"map",       "scatter", "reduce",  "row",         "matmul",  "top_k",       "scan",
+       "sort",      "argsort", "nonzero", "scatter_add", "routine", "convolution", "pooling",
+       "attention", "gates",   "circuit", "grid",        "bytes",   "custom"});
   return kNames[static_cast<size_t>(skeleton)];
 }
 

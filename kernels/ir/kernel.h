@@ -68,6 +68,7 @@ enum class Skeleton : uint8_t {
   kCircuit,
   kGrid,  // kernels/grid/job.h
   kBytes,
+  kCustom,
 };
 
 // Up to kMostTogether launches of such a kernel may run as one.

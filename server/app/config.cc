@@ -58,6 +58,17 @@ absl::Status CheckTokensDiffer(const Config& config, const ConfigFile& given) {
   return status;
 }
 
+absl::Status CheckFitForCustomKernels(const Config& config) {
+  for (const auto& [name, tenant] : config.tenants) {
+    if (name == kDefaultTenant) continue;
+    return absl::InvalidArgumentError(
+        fmt::format("--custom-kernels lets a client read or crash the whole GPU, so it allows no "
+                    "tenant but {}, and there is {}",
+                    kDefaultTenant, name));
+  }
+  return absl::OkStatus();
+}
+
 absl::Status CheckSafety(const Config& config) {
   if (config.tls_cert.empty() != config.tls_key.empty()) {
     return absl::InvalidArgumentError("--tls-cert and --tls-key go together");
@@ -74,7 +85,7 @@ absl::Status CheckSafety(const Config& config) {
         "give --tls-cert and --tls-key, or say --plaintext",
         config.listen.ToString()));
   }
-  return absl::OkStatus();
+  return config.custom_kernels ? CheckFitForCustomKernels(config) : absl::OkStatus();
 }
 
 // `overrides` are the flags and variables.
@@ -159,7 +170,10 @@ absl::StatusOr<Config> ReloadConfig(const Config& first) {
     return absl::InvalidArgumentError(
         "adding or removing tls-cert or tls-client-ca takes a restart");
   }
-  return config;
+  // They stay on until a restart, whatever the file says now.
+  const absl::Status fit =
+      config.ok() && first.custom_kernels ? CheckFitForCustomKernels(*config) : absl::OkStatus();
+  return fit.ok() ? config : fit;
 }
 
 std::vector<std::string_view> ChangesThatNeedRestart(const Config& first, const Config& now) {

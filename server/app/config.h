@@ -66,6 +66,7 @@ struct Config {
   std::string tls_key;
   std::string tls_client_ca;
   std::string log_level;
+  bool custom_kernels = false;
   bool logs_json = false;
   bool plaintext = false;
   bool no_optimize = false;

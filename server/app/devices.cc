@@ -55,6 +55,7 @@ class Search {
                                                                  : UsableMemoryBytes() / 4 * 3});
     FindCosts();
     for (runtime::Installation& installed : found_.devices) {
+      installed.takes_custom_kernels = config_.custom_kernels;
       installed.is_default =
           installed.device->info().name.starts_with(default_kind_.value_or("cpu"));
     }

@@ -28,7 +28,9 @@ int64_t ToInt(const Literal& literal) {
 bool Accepts(AttributeType type, const Attribute& attribute) {
   if (std::holds_alternative<ir::DType>(attribute)) return type == AttributeType::kDType;
   if (std::holds_alternative<ir::Dims>(attribute)) return type == AttributeType::kInts;
-  if (std::holds_alternative<std::string>(attribute)) return type == AttributeType::kChoice;
+  if (std::holds_alternative<std::string>(attribute)) {
+    return type == AttributeType::kChoice || type == AttributeType::kText;
+  }
   if (std::holds_alternative<NamedProgram>(attribute)) return type == AttributeType::kProgram;
   const auto& literal = std::get<Literal>(attribute);
   if (type == AttributeType::kScalar || graph::IsComplex(literal))

@@ -88,6 +88,7 @@ class Call {
   std::string_view Choice(std::string_view name) const {
     return std::get<std::string>(*Lookup(name));
   }
+  std::string_view Text(std::string_view name) const { return Choice(name); }
   const Program& Callee(std::string_view name) const {
     return *std::get<NamedProgram>(*Lookup(name)).program;
   }

@@ -78,6 +78,7 @@ std::span<const Op> MemOps();
 std::span<const Op> NeuralOps();
 std::span<const Op> LogicOps();
 std::span<const Op> GridOps();
+std::span<const Op> CustomOps();
 std::span<const Op> ProgramOps();
 
 }  // namespace tensord::ops

@@ -132,7 +132,7 @@ absl::StatusOr<std::vector<ir::TensorType>> RegisteredOp::Infer(
 }
 
 std::optional<ir::DType> RegisteredOp::ResultDType(ir::DType dtype) const {
-  if (signature.takes_items()) return std::nullopt;
+  if (signature.takes_items() || signature.takes_text()) return std::nullopt;
   absl::Status status;
   for (const Sample& sample : Samples()) {
     const auto results = Try(*this, dtype, sample);
@@ -165,6 +165,7 @@ std::span<const RegisteredOp> AllOps() {
     add("nn", NeuralOps());
     add("logic", LogicOps());
     add("grid", GridOps());
+    add("custom", CustomOps());
     add("programs", ProgramOps());
     return ops;
   }();

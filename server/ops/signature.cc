@@ -14,7 +14,7 @@ constexpr auto kOperandTypes = std::to_array<std::string_view>(
     {"any", "numeric", "ordered", "real", "inexact", "floating", "integer", "bits", "assigned",
      "mask", "index", "position", "own"});
 constexpr auto kAttributeTypes = std::to_array<std::string_view>(
-    {"bool", "int", "float", "scalar", "ints", "dtype", "choice", "program"});
+    {"bool", "int", "float", "scalar", "ints", "dtype", "choice", "program", "text"});
 
 template <typename Enum, size_t N>
 std::optional<Enum> Lookup(const std::array<std::string_view, N>& names, std::string_view name) {
@@ -76,6 +76,10 @@ bool Signature::is_update() const {
 
 bool Signature::takes_items() const {
   return std::ranges::count(operands, OperandType::kItems, &OperandSpec::type) > 0;
+}
+
+bool Signature::takes_text() const {
+  return std::ranges::count(attributes, AttributeType::kText, &AttributeSpec::type) > 0;
 }
 
 bool Signature::runs_programs() const {

@@ -44,7 +44,8 @@ enum class AttributeType : uint8_t {
   kInts,
   kDType,
   kChoice,
-  kProgram
+  kProgram,
+  kText,
 };
 
 std::string_view Name(AttributeType type);
@@ -91,6 +92,7 @@ struct Signature {
   bool is_update() const;
   bool runs_programs() const;
   bool takes_items() const;
+  bool takes_text() const;
 };
 
 }  // namespace tensord::ops

@@ -184,6 +184,8 @@ class Explainer {
         return "attention's gradients are on the GPU, and must round as it does";
       case Choice::Reason::kHostIsFull:
         return "the host is short of memory";
+      case Choice::Reason::kCustom:
+        return "a custom kernel runs only on the GPU";
       case Choice::Reason::kCompared:
         return Comparison(choice);
       case Choice::Reason::kLoopOnGpu:

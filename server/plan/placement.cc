@@ -126,7 +126,8 @@ class Placer {
     const Estimate totals = TotalsOfGpuSteps(static_cast<double>(circumstances_.iterations));
     for (Step& step : steps_) {
       if (!IsOpen(step)) continue;
-      if (step.choice.reason != Reason::kHostIsFull) step.choice.reason = Reason::kLoopOnGpu;
+      if (step.choice.reason != Reason::kHostIsFull && !step.is_custom())
+        step.choice.reason = Reason::kLoopOnGpu;
       if (!needs_gpu) SetByTotals(step, totals, Reason::kWholeLoop);
     }
   }
@@ -181,6 +182,8 @@ class Placer {
       step.on_host = false;
       if (!IsOpen(step)) {
         step.choice.reason = Reason::kPinned;
+      } else if (step.is_custom()) {
+        step.choice.reason = Reason::kCustom;
       } else if (away != step.reads.end()) {
         step.choice.reason = Reason::kReadsFromGpu;
         step.choice.operand = *away;

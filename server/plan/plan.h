@@ -89,6 +89,7 @@ struct Choice {
     kReadsFromGpu,   // `operand` is there.
     kWithGradients,  // It finds attention's statistics for gradients on the GPU.
     kHostIsFull,
+    kCustom,
     kCompared,   // By its own estimates.
     kLoopOnGpu,  // Some of the loop's data is there.
     // The estimates of these two are totals: of the steps that would have gone to the GPU, and of
@@ -141,6 +142,9 @@ struct Step {
   std::vector<int32_t> checks;
 
   const Launch* base_copy() const { return base && base->copy ? &*base->copy : nullptr; }
+  bool is_custom() const {
+    return !launches.empty() && launches[0].kernel.skeleton == ir::Skeleton::kCustom;
+  }
   bool restores() const { return base && base->restores; }
   BufferId output_end() const { return output + (call ? call->result_count : 1); }
 };

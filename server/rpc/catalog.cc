@@ -12,7 +12,7 @@ namespace {
 
 // These are converted by position.
 static_assert(static_cast<int>(ops::ShapeRule::kBytesSum) == v1::ShapeRule_MAX);
-static_assert(static_cast<int>(ops::AttributeType::kProgram) + 1 == v1::AttributeKind_MAX);
+static_assert(static_cast<int>(ops::AttributeType::kText) + 1 == v1::AttributeKind_MAX);
 
 v1::OperandKind KindOf(ops::OperandType type) {
   if (IsPromoted(type)) return v1::OPERAND_KIND_PROMOTED;

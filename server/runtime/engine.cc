@@ -37,7 +37,12 @@ std::shared_ptr<const Compilation> Engine::Compile(
 void Engine::Build(const std::string& key, const ir::Kernel& kernel,
                    const kernels::Schedule& schedule,
                    const std::shared_ptr<Compilation>& compilation) {
-  auto program = device().Compile(kernel, schedule);
+  const bool is_allowed =
+      kernel.skeleton != ir::Skeleton::kCustom || installation_.takes_custom_kernels;
+  auto program = is_allowed ? device().Compile(kernel, schedule)
+                            : absl::FailedPreconditionError(
+                                  "custom kernels are off; the operator of a daemon with one "
+                                  "tenant can start it with --custom-kernels");
   const absl::Status status = program.status();
   if (status.ok()) {
     compilation->program = *std::move(program);

@@ -23,6 +23,7 @@ struct Installation {
   int64_t memory_limit_bytes = 0;
   // A session that names no device may get this one.
   bool is_default = true;
+  bool takes_custom_kernels = false;
 };
 
 // A kernel's program, once `done` has succeeded.

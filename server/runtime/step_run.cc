@@ -179,7 +179,7 @@ void StepRun::LookAhead() {
 // one. What its requisition was refused, the host would not give it either.
 bool StepRun::FallBack() {
   const bool lacked_memory = !provision_.status().ok();
-  if (requisitioned_ && !supplied_) return false;
+  if ((requisitioned_ && !supplied_) || step_->is_custom()) return false;
   if (!queue_->runs_behind() || absl::IsDataLoss(status_) || !Stopped().ok() ||
       !stage_.queues.status().ok() || !(lacked_memory || is_automatic())) {
     return false;

@@ -264,6 +264,15 @@ class EveryOpTest : public SessionTest {
     Op("nonzero", Nonzero(m > 4), "int64[?] 1 1; int64[?] 1 2");
   }
 
+  // What it computes is for the tests that have a GPU.
+  void CustomKernels() {
+    covered.insert("custom_kernel");
+    const Tensor result =
+        CustomKernel({3, v}, "// π", "f(int32, float32[]) -> int8[]", {2, 2}, {1}, {32});
+    EXPECT_EQ(result.type(), (TensorType{DType::kInt8, {2, 2}}));
+    EXPECT_ERROR(session.Eval({result}), ErrorCode::kFailedPrecondition, "--custom-kernels");
+  }
+
   void Bytes() {
     const Tensor text = session.Upload(std::vector<uint8_t>{5, 6, 0, 5, 9, 0});
     Op("memset", mem::Memset(text, 1, 7, 2), "uint8[6] 5 7 7 5 9 0");
@@ -462,6 +471,7 @@ TEST_F(EveryOpTest, HasACaseThatPasses) {
   Manipulation();
   Indexing();
   Bytes();
+  CustomKernels();
   LinearAlgebra();
   FourierTransforms();
   NeuralNetworks();

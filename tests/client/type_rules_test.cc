@@ -279,11 +279,11 @@ class TypeRulesTest : public testing::Test {
 };
 
 TEST_F(TypeRulesTest, AgreeWithInfer) {
-  const auto is_program = [](const v1::AttributeInfo& spec) {
-    return spec.kind() == v1::ATTRIBUTE_KIND_PROGRAM;
+  const auto is_code = [](const v1::AttributeInfo& spec) {
+    return spec.kind() == v1::ATTRIBUTE_KIND_PROGRAM || spec.kind() == v1::ATTRIBUTE_KIND_TEXT;
   };
   for (const v1::OpInfo& op : registry.ops()) {
-    if (std::ranges::none_of(op.attributes(), is_program)) CompareWithInfer(op);
+    if (std::ranges::none_of(op.attributes(), is_code)) CompareWithInfer(op);
   }
 }
 

@@ -28,6 +28,7 @@ from ._array import Array as Array
 from ._compile import compile as compile
 from ._compile import recompute as recompute
 from ._creation import *  # noqa: F403
+from ._custom import custom_kernel as custom_kernel
 from ._devices import Device as Device
 from ._dtypes import DType as DType
 from ._dtypes import bfloat16 as bfloat16

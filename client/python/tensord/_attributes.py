@@ -70,6 +70,16 @@ def as_choice(choices: Sequence[str], name: str, given: Any) -> str:
     )
 
 
+def as_text(name: str, given: Any) -> str:
+    if not isinstance(given, str):
+        raise wrong_type(name, "a str", given)
+    try:
+        given.encode()
+    except UnicodeEncodeError as error:
+        raise InvalidValueError(f"{name} must be valid Unicode: {error}") from None
+    return given
+
+
 def as_ints(name: str, given: Any) -> Shape:
     if isinstance(given, LongInts):
         return given.numbers
@@ -90,6 +100,7 @@ _CONVERTERS: dict[int, Converter] = {
     pb.ATTRIBUTE_KIND_SCALAR: as_scalar,
     pb.ATTRIBUTE_KIND_INTS: as_ints,
     pb.ATTRIBUTE_KIND_DTYPE: lambda _, given: as_dtype(given),
+    pb.ATTRIBUTE_KIND_TEXT: as_text,
 }
 
 

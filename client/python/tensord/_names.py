@@ -13,7 +13,7 @@ from google.protobuf.message import Message
 from . import _host, _wire
 from . import _protocol as pb
 from ._array import Array
-from ._attributes import as_bool
+from ._attributes import as_bool, as_text
 from ._dtypes import BY_CODE, DType, Shape, tensor_type
 from ._errors import (
     NOT_FOUND,
@@ -65,7 +65,7 @@ def publish(
     request = pb.PublishRequest(
         session=recorder.connection.session,
         id=next(_call_ids),
-        name=_text("a name", name),
+        name=as_text("a name", name),
         persist=as_bool("persist", persist),
         shared=as_bool("shared", shared),
         pin=as_bool("pin", pin),
@@ -90,7 +90,7 @@ def publish(
 def lookup(recorder: Recorder, name: str, owner: str | None) -> Array | PublishedFunction:
     _refuse_trace("look up a name")
     wanted = pb.NameLookup(
-        name=_text("a name", name), owner="" if owner is None else _text("an owner", owner)
+        name=as_text("a name", name), owner="" if owner is None else as_text("an owner", owner)
     )
     recorder.make_room()
     value = Value(recorder.current.lane, tensor_type(recorder.default_float, ()))
@@ -121,7 +121,7 @@ def list_all(recorder: Recorder) -> list[NameInfo]:
 def unpublish(recorder: Recorder, name: str) -> None:
     _refuse_trace("delete a name")
     request = pb.UnpublishRequest(
-        session=recorder.connection.session, id=next(_call_ids), name=_text("a name", name)
+        session=recorder.connection.session, id=next(_call_ids), name=as_text("a name", name)
     )
     _check_found(recorder, _call(recorder, "Unpublish", request, pb.UnpublishResponse))
 
@@ -141,16 +141,6 @@ def _check_found(recorder: Recorder, response: pb.LookupResponse | pb.UnpublishR
 def _refuse_trace(action: str) -> None:
     if tracing.trace is not None:
         raise TraceError(f"cannot {action} while tracing; do that before, or after")
-
-
-def _text(what: str, given: object) -> str:
-    if not isinstance(given, str):
-        raise InvalidTypeError(f"{what} is a str, not {type(given).__name__}")
-    try:
-        given.encode()
-    except UnicodeEncodeError as error:
-        raise InvalidValueError(f"{what} must be valid Unicode: {error}") from None
-    return given
 
 
 def _value_of(recorder: Recorder, x: object) -> Value:

@@ -9,8 +9,6 @@ import socket
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
-import numpy as np
-
 if TYPE_CHECKING:
     from ._connection import Sink, Source
 
@@ -41,7 +39,7 @@ def send(offer: str, data: Source, start: int, advance: Advance) -> None:
                 ring.await_bell()
             if index < len(pieces):
                 piece = data[pieces[index] : pieces[index] + SLOT_BYTES]
-                _copy(ring.slot(index, len(piece)), piece)
+                ring.slot(index, len(piece))[:] = piece
                 ring.ring_bell()
                 if not advance(len(piece)):
                     raise BrokenRingError
@@ -53,18 +51,10 @@ def receive(offer: str, into: Sink, start: int, advance: Advance) -> None:
         for index, at in enumerate(range(start, len(into), SLOT_BYTES)):
             ring.await_bell()
             piece = ring.slot(index, min(SLOT_BYTES, len(into) - at))
-            if isinstance(into, memoryview):
-                _copy(into[at : at + len(piece)], piece)
-            else:
-                into[at : at + len(piece)] = piece
+            into[at : at + len(piece)] = piece
             ring.ring_bell()
             if not advance(len(piece)):
                 raise BrokenRingError
-
-
-def _copy(to: memoryview, source: memoryview) -> None:
-    """Unlike an assignment to a slice, this lets other threads run."""
-    np.copyto(np.frombuffer(to, np.uint8), np.frombuffer(source, np.uint8))
 
 
 class _Ring:

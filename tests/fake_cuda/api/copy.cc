@@ -165,6 +165,19 @@ CUresult cuMemcpyAsync(CUdeviceptr to_address, CUdeviceptr from_address, size_t 
   });
 }
 
+CUresult cuMemsetD8Async(CUdeviceptr address, unsigned char value, size_t bytes, CUstream handle) {
+  return Do(__func__, Needs::kContext, [&] {
+    const auto stream = Stream::FindUncaptured(handle);
+    const Range to = Range::Of(address, bytes);
+    RequireCurrent(stream->device, "stream");
+    RequireOnDevice(to, stream->device);
+    stream->Submit({"a fill of device memory", "hold-kernels", [=](Footprint& footprint) {
+                      footprint.Open(to, "write").Write(to);
+                      std::memset(to.data(), value, to.size());
+                    }});
+  });
+}
+
 CUresult cuMemcpyPeerAsync(CUdeviceptr to, CUcontext to_context, CUdeviceptr from,
                            CUcontext from_context, size_t bytes, CUstream stream) {
   return Call(__func__, Needs::kContext, [&] {

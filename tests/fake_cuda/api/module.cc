@@ -1,7 +1,11 @@
 // Modules and launches.
 #include "tests/fake_cuda/api/module.h"
 
+#include <algorithm>
 #include <atomic>
+#include <bit>
+#include <cstdio>
+#include <cstring>
 #include <map>
 
 #include "tests/fake_cuda/api/call.h"
@@ -129,6 +133,32 @@ CUresult cuModuleLoadData(CUmodule* handle, const void* cubin) {
     }
     Required(handle) = modules.Add(std::move(module));
     return CUDA_SUCCESS;
+  });
+}
+
+CUresult cuModuleLoadDataEx(CUmodule* handle, const void* image, unsigned count,
+                            CUjit_option* options, void** values) {
+  if (std::strstr(static_cast<const char*>(image), ".version") == nullptr)
+    return cuModuleLoadData(handle, image);
+  std::map<CUjit_option, void*> given;
+  for (unsigned i = 0; i < count; ++i) given[options[i]] = values[i];
+  std::snprintf(static_cast<char*>(given[CU_JIT_ERROR_LOG_BUFFER]),
+                reinterpret_cast<size_t>(given[CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES]),
+                "the stand-in runs no PTX");
+  return CUDA_ERROR_INVALID_PTX;
+}
+
+// Asking past the last one is how a caller learns their number.
+CUresult cuFuncGetParamInfo(CUfunction handle, size_t index, size_t* offset, size_t* size) {
+  return Call(__func__, Needs::kContext, [&] {
+    const unsigned* const bytes = functions[handle].entry->parameter_bytes;
+    for (size_t i = 0, end = 0; bytes[i] != 0; ++i) {
+      Required(offset) = RoundUp(end, std::min<uint64_t>(std::bit_floor(bytes[i]), 8));
+      Required(size) = bytes[i];
+      if (i == index) return CUDA_SUCCESS;
+      end = *offset + *size;
+    }
+    return CUDA_ERROR_INVALID_VALUE;
   });
 }
 

@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 from daemon.helpers import assert_works
-from daemon.wire import Client
+from daemon.wire import Client, Code, refused
 
 from .conftest import hashed
 
@@ -103,3 +103,14 @@ def test_tensorctl_makes_tokens_that_the_daemon_takes(bin_dir, start_daemon, tmp
     for token in printed, file.read_text().strip():
         with Client(daemon, [("authorization", f"Bearer {token}")]) as client:
             assert_works(client.open())
+
+
+def test_custom_kernels_allow_no_second_tenant(start_shared, complaint, tmp_path):
+    (tmp_path / "two.toml").write_text("custom-kernels = true\n[tenants.alice]")
+    assert "no tenant but default, and there is alice" in complaint("--config", "two.toml")
+
+    shared = start_shared(env={"TENSORD_CUSTOM_KERNELS": "true"})
+    shared.write_config(alice={})
+    assert "no tenant but default" in shared.reload()
+    with refused(Code.UNAUTHENTICATED):
+        shared.client("alice").open()

@@ -208,7 +208,7 @@ def test_a_bad_name_or_handle_is_refused(shared):
         for use in (lambda name: session.publish(name, X)), session.lookup, session.unpublish:
             with pytest.raises(td.InvalidValueError, match=words):
                 use(name)
-    with pytest.raises(td.InvalidTypeError, match="a name is a str, not ndarray"):
+    with pytest.raises(td.InvalidTypeError, match="a name must be a str, but got array"):
         session.publish(X, "x")
 
     client = shared.client("alice")

@@ -1579,6 +1579,24 @@ inline std::vector<Tensor> Nonzero(Operand x) {
   return Call("nonzero", client::Operands(std::move(x)));
 }
 
+struct CustomKernelOptions {
+  int64_t shared_bytes = 0;
+};
+
+// What a kernel in CUDA C++ or PTX writes over zeros of shape. The signature is like "scale(int32,
+// float32[]) -> float32[]", and the kernel takes the result's address last.
+inline Tensor CustomKernel(std::vector<Operand> arguments, std::string source,
+                           std::string signature, const Shape& shape, const Shape& grid,
+                           const Shape& block, const CustomKernelOptions& options = {}) {
+  Attributes attributes = {{"source", source},
+                           {"signature", signature},
+                           {"shape", shape},
+                           {"grid", grid},
+                           {"block", block}};
+  if (options.shared_bytes != 0) attributes.emplace("shared_bytes", options.shared_bytes);
+  return Call("custom_kernel", client::Operands(std::move(arguments)), attributes)[0];
+}
+
 // x, which a gradient takes for a constant.
 inline Tensor StopGradient(Operand x) {
   return Call("stop_gradient", client::Operands(std::move(x)))[0];
