@@ -45,8 +45,8 @@ build-sanitized:
 	$(MAKE) build-all BUILD=$(BUILD)-sanitize \
 	  CMAKE_FLAGS="-DTENSORD_SANITIZE=address,undefined -DTENSORD_BENCHMARKS=OFF"
 
-# The same under ThreadSanitizer, with the tests in which clients meet.
-test-threads: .venv/ready
+# gRPC's own locks are hidden from ThreadSanitizer, so this stops below it.
+test-threads:
 	$(MAKE) configure BUILD=$(BUILD)-threads CMAKE_FLAGS="-DTENSORD_SANITIZE=thread -DTENSORD_BENCHMARKS=OFF"
 	cmake --build $(BUILD)-threads --target server_test
 	$(BUILD)-threads/bin/server_test

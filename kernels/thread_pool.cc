@@ -93,8 +93,9 @@ class ThreadPool::State {
   bool is_pressed() const { return load_.load(std::memory_order_relaxed) == Load::kPressed; }
 
   void Post(std::function<void()> task, std::shared_ptr<Share> share) {
+    if (share == nullptr) share = own_share_;
     Lock lock = Enter();
-    queue_.Add({share != nullptr ? std::move(share) : own_share_, std::move(task)});
+    queue_.Add({std::move(share), std::move(task)});
     Leave(lock);
   }
 

@@ -73,7 +73,9 @@ bool MoveByRing(Link& link, const std::string& offer, size_t start, size_t total
     if (std::exchange(told, done) != done && progress) progress(start + done, total);
   });
   const bool moved = ring.Join(offer) && move(ring);
-  if (ring.is_out_of_reach()) link.shares_memory = false;
+  if (moved) link.has_shared_memory = true;
+  // A cut closes the socket too.
+  if (ring.is_out_of_reach() && !link.has_shared_memory) link.shares_memory = false;
   return moved;
 }
 

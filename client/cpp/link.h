@@ -56,6 +56,7 @@ struct Link {
   Outage outage;
   std::atomic<uint64_t> round_trips = 0;
   std::atomic<bool> shares_memory = connection.is_local();
+  std::atomic<bool> has_shared_memory = false;
   // Of the calls that must take effect once.
   std::atomic<uint64_t> last_call_id = 0;
 };

@@ -50,7 +50,7 @@ absl::StatusOr<std::unique_ptr<Module>> Module::Load(Context& context, const std
       loaded->module_.out(), image.data(), options.size(), options.data(), values.data()));
   if (!status.ok() && log[0] != '\0') {
     return absl::InvalidArgumentError(
-        fmt::format("the kernel does not assemble:\n{}", Quotable(log.c_str())));
+        fmt::format("the kernel does not assemble:\n{}", Quotable(log.substr(0, log.find('\0')))));
   }
   TENSORD_TRY(status);
   for (const std::string& name : source.entries) {

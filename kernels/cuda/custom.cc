@@ -27,6 +27,7 @@ bool IsPtx(absl::string_view source) {
 absl::Status CheckParameters(CUfunction function, const ir::Kernel& kernel,
                              const std::string& name) {
   std::vector<size_t> declared;
+  declared.reserve(kernel.operands.size() + 1);
   for (const auto& [source, dtype] : kernel.operands) {
     declared.push_back(source == ir::Source::kScalar ? SizeOf(dtype) : sizeof(CUdeviceptr));
   }

@@ -45,7 +45,7 @@ void Registry::Settle() const {
 }
 
 void Registry::Publish(runtime::Tenant& tenant, Submission submission,
-                       runtime::Done<absl::StatusOr<VersionPtr>> done) {
+                       const runtime::Done<absl::StatusOr<VersionPtr>>& done) {
   const std::string context = fmt::format("cannot publish {:?}", submission.name);
   // Whoever hears of the end must find the submission's hold on its tensors gone.
   const auto held = std::make_shared<Submission>(std::move(submission));
@@ -56,7 +56,8 @@ void Registry::Publish(runtime::Tenant& tenant, Submission submission,
   if (!queued.ok()) done(graph::WithContext(queued, context));
 }
 
-void Registry::Delete(runtime::Tenant& tenant, std::string name, runtime::Done<absl::Status> done) {
+void Registry::Delete(runtime::Tenant& tenant, std::string name,
+                      const runtime::Done<absl::Status>& done) {
   const absl::Status queued = Change(tenant, [name = std::move(name), done](Shelf& shelf) {
     const absl::StatusOr<bool> deleted = shelf.Delete(name);
     if (deleted.ok()) return done(*deleted ? absl::OkStatus() : NoOwnName(name));

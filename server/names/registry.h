@@ -28,9 +28,9 @@ class Registry {
   void Settle() const;
 
   void Publish(runtime::Tenant& tenant, Submission submission,
-               runtime::Done<absl::StatusOr<VersionPtr>> done);
+               const runtime::Done<absl::StatusOr<VersionPtr>>& done);
   // Fails with kNotFound if there is no such name.
-  void Delete(runtime::Tenant& tenant, std::string name, runtime::Done<absl::Status> done);
+  void Delete(runtime::Tenant& tenant, std::string name, const runtime::Done<absl::Status>& done);
 
   // One that is loaded. With no owner, the reader's own. What the reader may not see is kNotFound,
   // as what does not exist is.

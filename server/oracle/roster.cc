@@ -6,7 +6,7 @@ namespace tensord::oracle {
 namespace {
 
 template <typename Iterator>
-std::optional<Handle> Nth(Iterator first, Iterator end, int n) {
+std::optional<Handle> Nth(Iterator first, const Iterator& end, int n) {
   for (; first != end; ++first) {
     if (--n == 0) return *first;
   }
@@ -14,7 +14,7 @@ std::optional<Handle> Nth(Iterator first, Iterator end, int n) {
 }
 
 template <typename Iterator>
-int PlaceOf(Iterator first, Iterator end, Handle handle) {
+int PlaceOf(Iterator first, const Iterator& end, Handle handle) {
   for (int place = 1; first != end && place <= Roster::kMaxStep; ++first, ++place) {
     if (*first == handle) return place;
   }

@@ -42,7 +42,7 @@ class Download final : public grpc::ServerWriteReactor<grpc::ByteBuffer> {
     if (!ticket.ok()) return End(ticket.status());
     ticket_ = *std::move(ticket);
     v1::DownloadRequest request;
-    if (!Parse(bytes, request)) return End(absl::InvalidArgumentError("not a DownloadRequest"));
+    if (!Consume(bytes, request)) return End(absl::InvalidArgumentError("not a DownloadRequest"));
     auto held = backend_.runtime.Hold(ticket_->tenant, request.session());
     if (!held.ok()) return End(held.status());
     held_ = *std::move(held);
@@ -77,7 +77,8 @@ class Download final : public grpc::ServerWriteReactor<grpc::ByteBuffer> {
       if (absl::Status status = CheckOffset(offset_, tensor->type); !status.ok())
         return End(status);
       auto charge = runtime::Charge::Take(held_.session->owner(), runtime::Counter::kUnreadBytes,
-                                          std::min(2 * kChunkBytes, tensor->type.bytes()));
+                                          std::min(2 * kChunkBytes, tensor->type.bytes()),
+                                          runtime::Quota::kReserveBytes);
       if (!charge.ok()) return End(charge.status());
       chunks_ = *std::move(charge);
       Encode(tensor->type, *first.mutable_type());

@@ -122,8 +122,8 @@ absl::StatusOr<std::shared_ptr<Intake>> Intakes::FindOrStart(runtime::Session& s
                                                              const v1::UploadHeader& header) {
   const std::lock_guard lock(mutex_);
   if (const auto found = by_id_.find(header.id()); found != by_id_.end()) return found->second;
-  const absl::Status room = runtime::CheckLimit(
-      by_id_.size() - ended_.size() + 1, kMaxUnfinishedUploads, "unfinished uploads in a session");
+  absl::Status room = runtime::CheckLimit(by_id_.size() - ended_.size() + 1, kMaxUnfinishedUploads,
+                                          "unfinished uploads in a session");
   if (!room.ok()) return room;
   auto intake = Intake::Start(session, header);
   if (!intake.ok()) return intake;

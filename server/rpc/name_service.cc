@@ -76,16 +76,14 @@ class NameService final : public NameServiceBase {
   template <typename Request, typename Response>
   void AnswerOnce(const Request& request, runtime::Session& session, Call<Response>& call) {
     if (request.id() == 0) return Answer(request, session, call);
-    const auto claim = session.Annex<Receipts>()->Claim(request.id());
-    const std::shared_ptr<Receipts::Receipt>& receipt = claim.first;
-    if (claim.second) {
+    const auto [receipt, is_first] = session.Annex<Receipts>()->Claim(request.id());
+    if (is_first) {
       call.receipt = receipt;
       return Answer(request, session, call);
     }
-    receipt->ended.Then([this, request, &session, &call, receipt] {
-      if (receipt->ended.status().ok()) return call.EndAsBefore(receipt->answer);
-      AnswerOnce(request, session, call);
-    });
+    if (receipt->ended.passed() && receipt->ended.status().ok())
+      return call.EndAsBefore(receipt->answer);
+    call.End(absl::UnavailableError("an earlier call with this id is still under way; try again"));
   }
 
   void Answer(const v1::PublishRequest& request, runtime::Session& session,

@@ -133,7 +133,7 @@ std::optional<grpc::ByteBuffer> Outbox::Next(uint64_t attempt) {
 bool Outbox::HasRoom(size_t writing) const {
   const std::lock_guard lock(mutex_);
   const size_t unanswered = unwritten_.size() + writing;
-  if (account_->quota()->is_full()) return unanswered == 0;
+  if (account_->quota()->is_full()) return unanswered <= used_.count();
   return unanswered < kWindow * std::max<size_t>(used_.count(), 1);
 }
 

@@ -11,6 +11,14 @@ bool Parse(grpc::ByteBuffer bytes, Message& message) {
   return grpc::SerializationTraits<Message>::Deserialize(&bytes, &message).ok();
 }
 
+// For a call's only request, which gRPC would otherwise keep for as long as the call waits.
+template <typename Message>
+bool Consume(const grpc::ByteBuffer& request, Message& message) {
+  const bool parsed = Parse(request, message);
+  const_cast<grpc::ByteBuffer&>(request).Clear();
+  return parsed;
+}
+
 template <typename Message>
 grpc::ByteBuffer Serialize(const Message& message) {
   const grpc::Slice slice(message.SerializeAsString());

@@ -88,7 +88,7 @@ absl::Status Ring::Admit() {
     names::Descriptor caller(accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC));
     if (!HasTicket(caller.get())) continue;
     client_ = std::move(caller);
-    return HandOver();
+    return absl::OkStatus();
   }
   return Abandoned();
 }

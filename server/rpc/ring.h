@@ -30,8 +30,9 @@ class Ring {
 
   // What the client needs in order to join.
   std::string offer() const { return name_ + " " + ticket_ + " " + proof_; }
-  // Waits for it, and hands it the memory.
+  // Waits for it, and then gives it the memory.
   absl::Status Admit();
+  absl::Status HandOver();
   // Each returns once the client has sent or taken all.
   absl::Status Receive(int64_t bytes, Mover take);
   absl::Status Send(int64_t bytes, Mover fill);
@@ -41,7 +42,6 @@ class Ring {
 
   bool IsReadable(int socket, int milliseconds) const;
   bool HasTicket(int socket) const;
-  absl::Status HandOver();
   bool AwaitBell() const;
   bool RingBell() const;
   std::span<std::byte> Piece(int64_t index, int64_t bytes) const;

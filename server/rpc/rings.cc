@@ -25,11 +25,13 @@ bool Rings::Offer(grpc::CallbackServerContext& call, const runtime::Session& ses
   auto opened = Ring::Open(stop);
   if (!opened.ok() || !Count(tenant, 1)) return false;
   call.AddInitialMetadata("tensord-ring", (*opened)->offer());
-  std::thread([this, &tenant, ring = *std::move(opened), transfer = std::move(transfer),
-               done = std::move(done),
-               charge = runtime::Charge(session.owner(), runtime::Counter::kQueuedBytes,
-                                        kBytes)]() mutable {
+  std::thread([this, &tenant, account = session.owner(), ring = *std::move(opened),
+               transfer = std::move(transfer), done = std::move(done)]() mutable {
     absl::Status status = ring->Admit();
+    // Its memory has no pages until now.
+    if (status.ok()) status = tenant.quota().CheckRoom(runtime::Counter::kLiveBytes, kBytes);
+    runtime::Charge charge(account, runtime::Counter::kQueuedBytes, status.ok() ? kBytes : 0);
+    if (status.ok()) status = ring->HandOver();
     if (status.ok()) status = transfer(*ring);
     transfer = nullptr;
     ring.reset();

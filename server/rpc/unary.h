@@ -28,6 +28,7 @@ class Call final : public Reactor {
 
   void End(const absl::Status& status) {
     if (status.ok()) response_bytes_ = SerializeReply(response, payer());
+    Response().Swap(&response);
     if (receipt != nullptr) {
       receipt->answer = response_bytes_;
       receipt->ended.Signal(status);
@@ -90,7 +91,7 @@ Reactor* ServeUnary(Gate& gate, const Context& context, const Bytes& in, Bytes& 
   auto ticket = gate.Admit(context);
   if (Request request; !ticket.ok()) {
     call->End(ticket.status());
-  } else if (!Parse(in, request)) {
+  } else if (!Consume(in, request)) {
     call->End(absl::InvalidArgumentError("the request does not parse"));
   } else {
     call->ticket = *std::move(ticket);

@@ -32,7 +32,7 @@ absl::Status Block::Fill() {
     pinner_ = nullptr;
     memory = pool_.device_.Allocate(capacity_);
   }
-  if (memory.ok()) memory_ = *std::move(memory);
+  if (memory.ok()) memory_ = std::move(*memory);
   if (!absl::IsResourceExhausted(memory.status())) return memory.status();
   return pool_.OutOfMemory(capacity_, std::string(memory.status().message()));
 }

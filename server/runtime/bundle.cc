@@ -87,7 +87,7 @@ absl::StatusOr<BundlePtr> Claim(const Bundle& bundle, const std::shared_ptr<Acco
   int64_t bytes = 0;
   if (bundle.program != nullptr) {
     bytes = bundle.program_bytes + kBoundTensorBytes * std::ssize(bundle.tensors);
-    const absl::Status room = CheckLimit(
+    absl::Status room = CheckLimit(
         account->Get(Counter::kProgramBytes) + bytes, kMaxProgramBytesPerSession,
         role == Role::kReader ? "bytes of programs in a session" : "bytes of published programs");
     if (!room.ok()) return room;

@@ -37,14 +37,14 @@ CausePtr NotATensor(Handle handle) {
 }
 
 // A failure serves as a tensor's and as a program's.
-absl::StatusOr<Cell> CellFor(const Batch::Lookup& lookup, const std::shared_ptr<Account>& account) {
-  if (const absl::Status& failure = lookup.found.status(); !failure.ok()) {
+Cell CellFor(const Batch::Lookup& lookup, const std::shared_ptr<Account>& account) {
+  const auto claimed =
+      lookup.found.ok() ? Claim(**lookup.found, account, Role::kReader) : lookup.found;
+  if (const absl::Status& failure = claimed.status(); !failure.ok()) {
     return Cell{{},
                 std::make_shared<Cause>(Cause{failure}),
                 std::make_shared<ops::Program>(ops::Program::Text{.malformed = failure})};
   }
-  const auto claimed = Claim(**lookup.found, account, Role::kReader);
-  if (!claimed.ok()) return claimed.status();
   const BundlePtr& bundle = *claimed;
   if (bundle->program == nullptr) return Cell{{}, bundle->tensors[0]};
   return Cell{{},
@@ -100,9 +100,9 @@ class HandleTable::Renamer {
 
  private:
   absl::Status DefineLookup(Batch::Lookup& lookup) {
-    auto cell = CellFor(lookup, table_.account_);
-    absl::Status status = cell.ok() ? Define(lookup.handle) : cell.status();
-    if (status.ok()) scope_.names.back().cell = std::make_shared<Cell>(*std::move(cell));
+    Cell cell = CellFor(lookup, table_.account_);
+    absl::Status status = Define(lookup.handle);
+    if (status.ok()) scope_.names.back().cell = std::make_shared<Cell>(std::move(cell));
     return status;
   }
 

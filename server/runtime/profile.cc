@@ -22,9 +22,9 @@ void Profile::Add(Span span) {
 }
 
 void Profile::AddAt(const kernels::Fence& fence, Span span) {
-  fence.Then([self = shared_from_this(), span = std::move(span)]() mutable {
+  fence.Then([weak = weak_from_this(), span = std::move(span)]() mutable {
     span.end = Clock::now();
-    self->Add(std::move(span));
+    if (const auto self = weak.lock()) self->Add(std::move(span));
   });
 }
 

@@ -39,8 +39,9 @@ void Provision::Open(Queue& queue, bool urgent) {
 
 absl::Status Provision::AddFresh(int64_t bytes) {
   auto charge = Charge::Take(queue_->lane().account, Counter::kLiveBytes, bytes);
-  if (charge.ok()) fresh.push_back({*std::move(charge)});
-  return charge.status();
+  if (!charge.ok()) return charge.status();
+  fresh.push_back({*std::move(charge)});
+  return absl::OkStatus();
 }
 
 void Provision::Close() {

@@ -24,7 +24,7 @@ int64_t MessagesOf(const Account& account) {
 
 int64_t Quota::HeldBy(const Account& account) { return StoredBy(account) + MessagesOf(account); }
 
-absl::Status Quota::Check(Counter counter, int64_t bytes, int64_t counted) const {
+absl::Status Quota::Check(Counter counter, int64_t bytes, int64_t counted, int64_t reserve) const {
   const int64_t limit = limit_;
   if (limit == kNone || bytes <= 0) return absl::OkStatus();
   int64_t stored = StoredBy(account_);
@@ -38,7 +38,7 @@ absl::Status Quota::Check(Counter counter, int64_t bytes, int64_t counted) const
     headroom = 0;
   }
   const int64_t held = stored + MessagesOf(account_) + bytes - counted;
-  if (held - headroom <= limit) return absl::OkStatus();
+  if (held - headroom - reserve <= limit) return absl::OkStatus();
   return Refusal(counter, bytes, counted);
 }
 
@@ -74,13 +74,14 @@ void Quota::RemoveSession(const Account& session) {
 
 // It counts first and checks after, so that two who race cannot both take the last room.
 absl::StatusOr<Charge> Charge::Take(std::shared_ptr<Account> account, Counter counter,
-                                    int64_t bytes) {
+                                    int64_t bytes, int64_t reserve) {
   const Quota* quota = account->quota();
   // But one that cannot fit must not count even for a moment, or it would fail the others.
-  absl::Status room = quota != nullptr ? quota->CheckRoom(counter, bytes) : absl::OkStatus();
+  absl::Status room =
+      quota != nullptr ? quota->Check(counter, bytes, 0, reserve) : absl::OkStatus();
   if (!room.ok()) return room;
   Charge charge(std::move(account), counter, bytes);
-  if (quota != nullptr) room = quota->Check(counter, bytes, bytes);
+  if (quota != nullptr) room = quota->Check(counter, bytes, bytes, reserve);
   if (!room.ok()) return room;
   return charge;
 }

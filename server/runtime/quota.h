@@ -22,6 +22,8 @@ class Quota {
   static constexpr int64_t kHandleBytes = 512;
   // Batches and replies may pass the limit by this, or a full tenant could free and read nothing.
   static constexpr int64_t kHeadroomBytes = 64 << 20;
+  // And those that do only that by this more, since a vanished client may have left the rest full.
+  static constexpr int64_t kReserveBytes = 16 << 20;
 
   Quota(std::string tenant, const Account& account)
       : tenant_(std::move(tenant)), account_(account) {}
@@ -32,7 +34,9 @@ class Quota {
   bool is_full() const { return limit_ != kNone && used() >= limit_; }
 
   // For so many more bytes of the counter's kind.
-  absl::Status CheckRoom(Counter counter, int64_t bytes) const { return Check(counter, bytes, 0); }
+  absl::Status CheckRoom(Counter counter, int64_t bytes) const {
+    return Check(counter, bytes, 0, 0);
+  }
 
   // So that a refusal can say what absent clients hold.
   void AddSession(const Account& session);
@@ -44,7 +48,7 @@ class Quota {
   friend class Charge;
 
   // `counted` of the bytes are on the counter already.
-  absl::Status Check(Counter counter, int64_t bytes, int64_t counted) const;
+  absl::Status Check(Counter counter, int64_t bytes, int64_t counted, int64_t reserve) const;
   absl::Status Refusal(Counter counter, int64_t bytes, int64_t counted) const;
 
   const std::string tenant_;
@@ -57,9 +61,9 @@ class Quota {
 // Bytes that are on an account's counter for as long as this lives.
 class Charge {
  public:
-  // Fails if they would pass the account's quota.
+  // Fails if they would pass the account's quota by more than `reserve`.
   static absl::StatusOr<Charge> Take(std::shared_ptr<Account> account, Counter counter,
-                                     int64_t bytes);
+                                     int64_t bytes, int64_t reserve = 0);
 
   Charge() = default;
   // Whatever the quota.

@@ -98,7 +98,7 @@ void Revocation::Arm() {
 
 BatchRemains::BatchRemains(const Batch& batch, const Scope& scope, const CausePtr& cause,
                            kernels::Fence previous, kernels::Fence filled,
-                           std::shared_ptr<void> busy)
+                           std::shared_ptr<void> busy, std::shared_ptr<Account> account)
     : busy_(std::move(busy)), previous_(std::move(previous)), filled_(std::move(filled)) {
   using Kind = Scope::Name::Kind;
   // For each name, the imported one that it stands for, if any.
@@ -116,10 +116,13 @@ BatchRemains::BatchRemains(const Batch& batch, const Scope& scope, const CausePt
   }
   for (size_t i = 0; i < scope.names.size(); ++i) {
     const auto& [handle, kind, cell] = scope.names[i];
-    if (kind != Kind::kKept || cell->program != nullptr) continue;
+    // A lookup or a program is there already, and others may be reading it.
+    if (kind != Kind::kKept || cell->filled.passed()) continue;
     cell->entry = cause;
     if (origins[i] != nullptr) fallbacks_.push_back({cell, origins[i]->cell});
   }
+  charge_ = Charge(std::move(account), Counter::kQueuedBytes,
+                   Quota::kHandleBytes * (2 + std::ssize(fallbacks_)));
 }
 
 Pause BatchRemains::Advance(Turn /*turn*/) {
@@ -129,6 +132,7 @@ Pause BatchRemains::Advance(Turn /*turn*/) {
     if (!old->filled.passed()) return old->filled;
     result->entry = old->entry;
   }
+  charge_ = {};
   filled_.Signal();
   return std::nullopt;
 }

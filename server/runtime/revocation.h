@@ -46,7 +46,8 @@ class BatchRemains final : public Task {
  public:
   // It holds `busy` until then.
   BatchRemains(const Batch& batch, const Scope& scope, const CausePtr& cause,
-               kernels::Fence previous, kernels::Fence filled, std::shared_ptr<void> busy);
+               kernels::Fence previous, kernels::Fence filled, std::shared_ptr<void> busy,
+               std::shared_ptr<Account> account);
 
   Pause Advance(Turn turn) override;
 
@@ -58,6 +59,7 @@ class BatchRemains final : public Task {
 
   const std::shared_ptr<void> busy_;
   std::vector<Fallback> fallbacks_;
+  Charge charge_;
   const kernels::Fence previous_;
   const kernels::Fence filled_;
 };

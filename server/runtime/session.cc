@@ -20,16 +20,21 @@ absl::Status NoSuchStream(uint32_t stream) {
 
 absl::Status CallCancelled() { return absl::CancelledError("cancelled"); }
 
-// While it waits: with its task, its call and a session that may be its own.
-int64_t QueuedBytesOf(const Batch& batch) {
+// For a renamed batch while it waits, with its task, its call and a session that may be its own.
+absl::StatusOr<Charge> ChargeFor(const Batch& batch, const Scope& scope,
+                                 std::shared_ptr<Account> account) {
   constexpr size_t kCallBytes = 16 << 10;
+  constexpr size_t kProgramBytes = 1 << 10;
   size_t bytes = kCallBytes + batch.outputs.size() * sizeof(Batch::Output) +
-                 batch.release.size() * sizeof(Handle) + batch.lookups.size() * Quota::kHandleBytes;
+                 batch.release.capacity() * sizeof(Handle) + batch.programs.size() * kProgramBytes +
+                 scope.names.size() * (sizeof(Scope::Name) + sizeof(Cell));
   for (const Batch::Input& input : batch.inputs) {
     bytes += sizeof input + input.data.size() + input.device.size();
   }
   for (const Batch::Op& op : batch.ops) bytes += BytesOf(op);
-  return static_cast<int64_t>(bytes);
+  const bool only_frees_or_reads = scope.named_by_ops == 0 && batch.ops.empty();
+  return Charge::Take(std::move(account), Counter::kQueuedBytes, static_cast<int64_t>(bytes),
+                      only_frees_or_reads ? Quota::kReserveBytes : 0);
 }
 
 class NothingLeft final : public Task {
@@ -80,7 +85,8 @@ class Session::BatchTask final : public RevocableTask {
 
   std::unique_ptr<Task> Remains() override {
     const auto cause = std::make_shared<Cause>(Cause{CallCancelled(), batch_.sequence});
-    return std::make_unique<BatchRemains>(batch_, scope_, cause, previous_, filled_, busy_);
+    return std::make_unique<BatchRemains>(batch_, scope_, cause, previous_, filled_, busy_,
+                                          session_->account_);
   }
 
   void Revoke() override {
@@ -200,10 +206,10 @@ std::optional<oracle::Outlook> Session::ConsultOracle() {
 void Session::Execute(Batch batch, Done<absl::StatusOr<BatchResult>> done, Sender sender) {
   kernels::Fence filled = kernels::Fence::Pending();
   Revocation revocation(sender.cancelled);
-  auto charge = Charge::Take(account_, Counter::kQueuedBytes, QueuedBytesOf(batch));
+  Charge charge;
   // Held until the task is in its queue, so that none there waits for one behind it.
   std::unique_lock lock(mutex_);
-  auto scope = charge.ok() ? Admit(batch, filled) : charge.status();
+  auto scope = Admit(batch, filled, charge);
   if (!scope.ok()) {
     lock.unlock();
     return done(scope.status());
@@ -211,7 +217,7 @@ void Session::Execute(Batch batch, Done<absl::StatusOr<BatchResult>> done, Sende
   const std::shared_ptr<Track> track = TrackFor(batch.stream);
   TellOracle(batch, *scope, track->last);
   const bool idle = track->strand->Push(revocation.Cover(std::make_unique<BatchTask>(
-      *this, track, std::move(batch), *std::move(scope), *std::move(charge), std::move(filled),
+      *this, track, std::move(batch), *std::move(scope), std::move(charge), std::move(filled),
       std::move(done), std::move(sender))));
   lock.unlock();
   revocation.Arm();
@@ -225,7 +231,7 @@ absl::Status Session::CancelLoops(uint32_t stream, uint64_t sequence) {
   return ended();
 }
 
-absl::StatusOr<Scope> Session::Admit(Batch& batch, const kernels::Fence& filled) {
+absl::StatusOr<Scope> Session::Admit(Batch& batch, const kernels::Fence& filled, Charge& charge) {
   if (absl::Status status = ended(); !status.ok()) return status;
   if (batch.sequence != 0 && batch.sequence <= last_sequence_) {
     return absl::AlreadyExistsError(fmt::format("batch {} is not run: the session has reached {}",
@@ -234,6 +240,9 @@ absl::StatusOr<Scope> Session::Admit(Batch& batch, const kernels::Fence& filled)
   if (batch.stream >= kMaxStreams) return NoSuchStream(*batch.stream);
   auto scope = handles_.Rename(batch);
   if (!scope.ok()) return scope;
+  auto taken = ChargeFor(batch, *scope, account_);
+  if (!taken.ok()) return taken.status();
+  charge = *std::move(taken);
   const int64_t before = handles_.size();
   handles_.Commit(batch, *scope, filled);
   account_->Add(Counter::kLiveHandles, handles_.size() - before);
@@ -262,14 +271,13 @@ std::shared_ptr<Session::Track> Session::TrackFor(std::optional<uint32_t> stream
 
 void Session::Explain(Batch batch, Done<absl::StatusOr<plan::Explanation>> done,
                       const std::optional<kernels::Fence>& cancelled) {
-  auto charge = Charge::Take(account_, Counter::kQueuedBytes, QueuedBytesOf(batch));
   std::unique_lock lock(mutex_);
-  absl::Status status = ended();
-  status.Update(charge.status());
+  const absl::Status status = ended();
   auto scope = status.ok() ? handles_.Rename(batch) : status;
-  if (!scope.ok()) {
+  auto charge = scope.ok() ? ChargeFor(batch, *scope, account_) : scope.status();
+  if (!charge.ok()) {
     lock.unlock();
-    return done(scope.status());
+    return done(charge.status());
   }
   const auto strand = std::make_shared<Strand>(workers_, share_);
   Revocation revocation(cancelled);

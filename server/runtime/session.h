@@ -125,7 +125,7 @@ class Session : public std::enable_shared_from_this<Session> {
     std::function<void()> when_idle;
   };
 
-  absl::StatusOr<Scope> Admit(Batch& batch, const kernels::Fence& filled);
+  absl::StatusOr<Scope> Admit(Batch& batch, const kernels::Fence& filled, Charge& charge);
   Predecessors Enqueue(Track& track, const kernels::Fence& end);
   std::shared_ptr<Track> TrackFor(std::optional<uint32_t> stream);
   // With the mutex held, so that the oracle hears of things in their order.

@@ -77,7 +77,8 @@ class Accelerator {
   void Run(Stream& stream, double part) {
     if (!stream.is_running()) return;
     stream.client.used += part;
-    if ((stream.done += part) < stream.client.length) return;
+    stream.done += part;
+    if (stream.done < stream.client.length) return;
     rota_.Remove(stream.legs.front());
     stream.legs.pop_front();
     stream.done = 0;

@@ -39,6 +39,7 @@ class Ticket:
     """A batch that has been sent. Any thread may wait for it, and Ctrl-C loses nothing."""
 
     outputs: Sequence[pb.Output]
+    released: Sequence[Sequence[_wire.Handle]]
 
     def __init__(
         self,
@@ -95,6 +96,7 @@ class BatchStream:
     def __init__(self, connection: Connection) -> None:
         self.connection = connection
         self.sent = 0
+        self.refused_releases = 0
         self.last_failed = 0  # The last batch to be answered with a failure or a refusal.
         self.watches: dict[Ticket, Watch] = {}  # Of the unanswered batches that have loops.
         self.lost_writes = LostWrites(connection.decode)
@@ -122,8 +124,10 @@ class BatchStream:
         parts: list[bytes],
         origins: Origins,
         loops: Mapping[int, Loops],
+        released: Sequence[Sequence[_wire.Handle]],
     ) -> Ticket:
         ticket = Ticket(self, lane, batch, self.sent + 1, parts, origins)
+        ticket.released = released
         if loops:
             parts.append(_wire.PROGRESS)
         request = ticket.request(self._received)
@@ -243,6 +247,9 @@ class BatchStream:
         if answer.HasField("refusal"):
             error = decode(answer.refusal, "the daemon refused a batch: ")
             failures.append(Failure(error, ticket.sequence))
+            for handles in ticket.released:  # They are still live, so a later batch takes them.
+                self.refused_releases += len(handles)
+                ticket.lane.released.extend(handles)
         for failure in result.failures:
             self._name_origin(failure.error)
             is_fatal = failure.error.code == DATA_LOSS and not failure.update_lost

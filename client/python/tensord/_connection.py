@@ -83,6 +83,7 @@ class Connection:
             ("tensord-route", os.urandom(8).hex()),
         )
         self._shares_memory = endpoint.is_local and sys.platform == "linux"
+        self._has_shared_memory = False
         self._tls = credentials.tls is not None
         self.channel = endpoint.open_channel(credentials.tls)
         self.shield = Shield(self.check)
@@ -204,8 +205,11 @@ class Connection:
         """The block ends early if its ring breaks."""
         try:
             yield
-        except _ring.BrokenRingError as error:
-            self._shares_memory &= not isinstance(error, _ring.OutOfReachError)
+            self._has_shared_memory = True
+        except _ring.OutOfReachError:
+            self._shares_memory = self._has_shared_memory  # A cut closes the socket too.
+        except _ring.BrokenRingError:
+            pass
 
     def start_upload(self, requests: Iterator[bytes]) -> Any:
         invoke: Any = self.channel.stream_unary(SERVICE + "Upload")
@@ -322,7 +326,7 @@ class Connection:
             progress.done += size
             return is_wanted()
 
-        with self.trying_ring(), contextlib.suppress(grpc.RpcError):
+        with contextlib.suppress(grpc.RpcError), self.trying_ring():
             _ring.receive(offer, into, start, advance)
             for _ in call:
                 pass

@@ -345,12 +345,12 @@ class Scheduler:
         releases = self._releases(lane)
         entries = lane.pending.copy()
         parts = [*map(_ENCODED, entries), outputs, self._options]
-        for some in releases:
-            parts.append(_wire.release(some.free))
+        released = [some.free for some in releases]
+        parts += map(_wire.release, released)
         loops = _loops_among(entries, lane) if lane.loops else {}
         entry_count, sent = len(entries), batches.sent
         try:
-            return batches.send(lane, batch, parts, Origins(entries), loops)
+            return batches.send(lane, batch, parts, Origins(entries), loops, released)
         finally:
             if batches.sent > sent:  # Other threads may have appended more.
                 del lane.pending[:entry_count]
@@ -366,6 +366,7 @@ class Scheduler:
             self._last_usable_handle += len(free)
         self._last_usable_handle += 1  # For the one that is spent here.
         left = self._last_usable_handle - _wire.handle_number(next(self.lanes[0].handles))
+        left -= self._batches.refused_releases
         self._set_room(min(self._max_ops, left // (2 * len(self.lanes))))  # An op may make two.
 
     def _set_room(self, room: int) -> None:

@@ -11,6 +11,7 @@ void Visit::Unwritten(Range range) const {
       range.size(), range.begin - range_.begin, range_.size());
 }
 
+// NOLINTNEXTLINE(bugprone-exception-escape): only if the system refuses to protect pages.
 Footprint::~Footprint() {
   for (Visit& visit : visits_) AddressSpace::Get().Close(*visit.allocation_);
 }

@@ -1,14 +1,17 @@
 """Each thing that a client can make the daemon hold counts against its tenant's memory."""
 
+import itertools
 import re
 
 import grpc
 import numpy as np
+import psutil
 import pytest
 from daemon.helpers import Attempt, assert_works
 from daemon.wire import MIB, code_of, pb, refused, wait_until
 
 import tensord
+from tensord import _wire
 
 Code = grpc.StatusCode
 QUOTA = 8 * MIB
@@ -32,6 +35,28 @@ def mebibytes(count):
 
 def assert_holds_nothing(client):
     wait_until(lambda: not any(client.stats()[name] for name in HELD))
+
+
+def stall(session):
+    """A handle whose upload has broken off, and for which batches therefore wait."""
+    awaited = session.new_handle()
+    header = session.header(awaited, pb.DTYPE_UINT8, [1])
+    header.header.id = 1
+    with refused(Code.FAILED_PRECONDITION, "broke off"):
+        session.client.Upload(iter([header]))
+    return awaited
+
+
+def fill_headroom(session):
+    """With replies that are never acknowledged, to the last few kilobytes."""
+    parts = [session.upload(np.zeros(size, np.uint8)) for size in (MIB, 8 << 10)]
+    sequences = itertools.count(1)
+    with Attempt(session, 1) as stream:
+        for part in parts:
+            for sequence in itertools.islice(sequences, 200):
+                answer = stream.exchange(pb.Batch(sequence=sequence, fetch=[part]))
+                if not any(output.HasField("tensor") for output in answer.result.outputs):
+                    break
 
 
 def test_an_upload_past_the_quota_gets_the_figures_and_nobody_else_notices(shared):
@@ -108,13 +133,7 @@ def test_handles_count_though_they_take_no_buffer(shared):
 
 def test_queued_batches_count(shared):
     alice = shared.client("alice").open()
-    awaited = alice.new_handle()
-    header = alice.header(awaited, pb.DTYPE_UINT8, [1])
-    header.header.id = 1
-    with refused(Code.FAILED_PRECONDITION, "broke off"):
-        alice.client.Upload(iter([header]))
-
-    calls = []
+    awaited, calls = stall(alice), []
     for _ in range(5):
         alice.input(pb.Tensor(dtype=pb.DTYPE_UINT8, shape=[20 * MIB], data=bytes(20 * MIB)))
         calls.append(alice.client.Execute.future(alice.request(alice.batch(describe=[awaited]))))
@@ -173,3 +192,47 @@ def test_a_profile_stops_at_the_quota_and_says_so(start_shared, tmp_path):
         tensord.eval(tensord.loop(20_000, tensord.cos, tensord.ones(2)))
         assert session.stats()["unread_bytes"] < MIB
     assert "without its last" in (tmp_path / "trace.json").read_text()
+
+
+def test_a_tenant_frees_and_reads_whatever_a_vanished_client_left(shared):
+    session = shared.connect("alice")
+    small, large = tensord.asarray(mebibytes(3)), tensord.asarray(mebibytes(3))
+    fill_headroom(shared.client("alice").open())
+    del large
+    with pytest.raises(tensord.Error, match="refused a batch"):
+        tensord.eval(small[:5] + 1)
+    np.testing.assert_array_equal(np.asarray(small), mebibytes(3))
+    assert session.stats()["live_bytes"] == 3 * MIB
+
+
+def test_a_waiting_call_keeps_no_copy_of_its_request(shared):
+    alice = shared.client("alice").open()
+    request = alice.request(pb.Batch(describe=[stall(alice)])).SerializeToString()
+    padded = request + _wire.field(15, bytes(16 * MIB))  # A field that the daemon does not know.
+    execute = alice.client.channel.unary_unary("/tensord.v1.TensorService/Execute")
+    daemon, calls, sizes = psutil.Process(shared.process.pid), [], []
+    for count in range(1, 41):
+        calls.append(execute.future(padded, metadata=alice.client.metadata))
+        wait_until(lambda count=count: alice.stats()["queued_batches"] == count)
+        sizes.append(daemon.memory_info().rss)
+    # A sanitizer keeps 256 MiB of what was freed.
+    assert sizes[-1] - sizes[19] < 160 * MIB
+
+
+def test_a_cancelled_batch_leaves_its_lookup_and_is_charged_until_its_turn(shared):
+    shared.connect("alice").publish("x", np.arange(3))
+    alice = shared.client("alice").open()
+    awaited, found = stall(alice), alice.new_handle()
+    first = alice.client.Execute.future(alice.request(pb.Batch(describe=[awaited])))
+    wait_until(lambda: alice.stats()["queued_batches"] == 1)
+    before = alice.stats()["queued_bytes"]
+    lookup = pb.Batch(lookups=[{"handle": found, "name": "x"}])
+    second = alice.client.Execute.future(alice.request(lookup))
+    wait_until(lambda: alice.stats()["queued_batches"] == 2)
+    second.cancel()
+    wait_until(lambda: alice.stats()["queued_batches"] == 1)
+    assert alice.stats()["queued_bytes"] > before
+    assert alice.download(found).tolist() == [0, 1, 2]
+    alice.client.CancelUpload(pb.CancelUploadRequest(session=alice.id, id=1))
+    first.result()
+    wait_until(lambda: alice.stats()["queued_bytes"] == 0)
