@@ -49,7 +49,7 @@ def stall(session):
 
 def fill_headroom(session):
     """With replies that are never acknowledged, to the last few kilobytes."""
-    parts = [session.upload(np.zeros(size, np.uint8)) for size in (MIB, 8 << 10)]
+    parts = [session.upload(np.zeros(size, np.uint8)) for size in (MIB, 64 << 10, 8 << 10)]
     sequences = itertools.count(1)
     with Attempt(session, 1) as stream:
         for part in parts:
