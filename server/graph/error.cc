@@ -9,7 +9,8 @@ namespace {
 constexpr char kKindPayload[] = "tensord/error-kind";
 
 absl::Status WithKind(absl::Status status, ErrorKind kind) {
-  status.SetPayload(kKindPayload, absl::Cord(std::string(1, static_cast<char>(kind))));
+  const auto code = static_cast<char>(kind);
+  status.SetPayload(kKindPayload, absl::Cord(absl::string_view(&code, 1)));
   return status;
 }
 
