@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import os
 import random
 import subprocess
 import sys
@@ -67,10 +68,14 @@ def test_200_sessions_for_10_minutes_leave_nothing(start_shared, tmp_path):
 
     def is_idle():
         with shared.client("default") as admin:
-            return not any(admin.stats()[name] for name in HELD)
+            return not any(map(admin.stats().get, HELD))
 
     def footprint():
-        return process.num_threads(), process.num_fds()
+        """Without gRPC's executor, which grows to two threads a core and keeps them."""
+        names = [path.read_text() for path in Path(f"/proc/{process.pid}/task").glob("*/comm")]
+        executor = names.count("default-executo\n")
+        assert executor <= 2 * os.cpu_count()
+        return len(names) - executor, process.num_fds()
 
     assert is_idle()
     time.sleep(1)
