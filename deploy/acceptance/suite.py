@@ -52,12 +52,14 @@ class PytestRun:
         self._context = context
         # A test may start a second daemon beside the shared one.
         share = f"TENSORD_DEVICE_MEMORY={context.card.memory_bytes // (2 * PROCESSES)}"
+        # With the daemon's own 32 work queues each, the driver refuses about the sixteenth context.
+        queues = "CUDA_DEVICE_MAX_CONNECTIONS=4"
         self.commands = [
             Command(
                 f"{name}-{index}",
                 [
                     *(sys.executable, "-m", "pytest", *SUITES, "-m", markers, "--device", "cuda"),
-                    f"--launcher={shlex.join(['env', share, *launcher])}",
+                    f"--launcher={shlex.join(['env', share, queues, *launcher])}",
                     *("-p", f"{__package__}.shard", f"--shard={index}/{count}"),
                     f"--shard-record={self._record(f'{name}-{index}')}",
                     *("-p", "no:cacheprovider", "--continue-on-collection-errors", "--tb=short"),

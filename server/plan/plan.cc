@@ -81,8 +81,10 @@ Plan MakePlan(const graph::Graph& graph, std::span<const Result> results, bool o
   plan.buffer_count = input_count;
   Dag dag = Simplify(graph, results, optimize, plan.representatives);
   if (optimize) BringTogether(dag);
-  const std::vector<ir::Strides> strides = AssignLayouts(dag);
-  EmitSteps(dag, strides, Fuse(dag, strides, graph.settings.devices, optimize), plan);
+  std::vector<ir::Strides> strides = AssignLayouts(dag);
+  Fusion fusion = Fuse(dag, strides, graph.settings.devices, optimize);
+  if (optimize) RepeatWidenings(dag, strides, fusion, graph.settings.devices);
+  EmitSteps(dag, strides, fusion, plan);
   PlaceSteps(graph, results, circumstances, plan);
   if (optimize) FindCompanions(plan);
   AssignBuffers(plan, results, input_count, optimize);

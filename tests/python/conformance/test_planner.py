@@ -157,6 +157,17 @@ def test_a_reused_plan_is_right_for_other_starts_and_scalars(session):
         assert_matches(session.get(y), expected)
 
 
+def test_kernels_that_share_a_narrow_input_each_widen_it(session):
+    first, second, shared = np.random.default_rng(0).normal(size=(3, 64)).astype(np.float16)
+    x, y, z = map(session.upload, (first, second, shared))
+    results = [session.op("add", session.op("multiply", one, z), z) for one in (x, y)]
+    with session.counting() as grown:
+        outcomes = session.outcomes(results)
+    assert grown["kernel_launches"] == 2
+    for outcome, one in zip(outcomes, (first, second), strict=True):
+        np.testing.assert_array_equal(outcome, one * shared + shared, strict=True)
+
+
 def test_explain_names_the_ops_of_each_kernel_and_runs_nothing(session, device):
     x = session.upload(X)
     product = session.op("matmul", session.op("tanh", x), session.op("transpose", x))
