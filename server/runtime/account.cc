@@ -49,6 +49,8 @@ Usage Account::Read(bool reset) {
   };
   Usage usage;
   for (size_t i = 0; i < counts_.size(); ++i) {
+    // It would count the replies that carry these figures.
+    if (static_cast<Counter>(i) == Counter::kUnreadBytes) continue;
     usage.counters.emplace(kCounterNames[i], read(counts_[i], IsGauge(static_cast<Counter>(i))));
   }
   for (auto& [ops, nanoseconds] : work_) {

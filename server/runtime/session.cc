@@ -141,6 +141,7 @@ class Session::ExplainTask final : public RevocableTask {
     if (turn == Turn::kBrief) return kernels::Fence();
     plan::Explanation explanation = ExplainBatch(batch_, scope_, setting_);
     scope_ = {};
+    charge_ = {};
     done_(std::move(explanation));
     return std::nullopt;
   }
@@ -149,6 +150,7 @@ class Session::ExplainTask final : public RevocableTask {
   std::unique_ptr<Task> Remains() override { return std::make_unique<NothingLeft>(); }
   void Revoke() override {
     scope_ = {};
+    charge_ = {};
     done_(CallCancelled());
   }
 

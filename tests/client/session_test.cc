@@ -43,8 +43,6 @@ TEST_F(SessionTest, StatsPrintASummaryAndStartAgainAfterAReset) {
   stats = session.Stats();
   EXPECT_EQ(stats.devices.back().ops, 0);
   std::erase_if(stats, [](const auto& counter) { return counter.second == 0; });
-  // The last answer, which the next batch will acknowledge.
-  EXPECT_EQ(stats.erase("unread_bytes"), 1);
   EXPECT_EQ(stats, (Counters{{"live_bytes", 2048}, {"live_handles", 1}}));
   EXPECT_GE(Daemon(SharedDaemon().connect()).Stats().devices.back().ops, 2);
 }

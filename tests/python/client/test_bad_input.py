@@ -102,7 +102,7 @@ def test_a_wrong_token(daemon):
     with_token = partial(tensord.connect, daemon.address)
     assert_refused(lambda: with_token(token="wrong"), PermissionError, "ask its operator for one")
     assert_refused(lambda: with_token(token=b"bytes"), TypeError, "must be a str")
-    assert_refused(with_token, PermissionError, "pass token= or set TENSORD_TOKEN")
+    assert_refused(with_token, PermissionError, "pass token= .* or set TENSORD_TOKEN")
 
 
 def test_a_singular_matrix_raises_numpys_error(session):

@@ -11,7 +11,7 @@ import pytest
 from client_helpers import assert_same, eventually
 
 import tensord
-from tensord import _wire
+from tensord import _ring, _wire
 
 pytestmark = pytest.mark.usefixtures("session")
 
@@ -70,22 +70,25 @@ def test_a_cancelled_fetch_holds_up_no_exit_and_loses_no_failed_write(session, d
     assert_same(x, [1, 2])
 
 
-def test_cancelling_stops_the_download(session, monkeypatch):
-    chunk_of, chunks, cancelled = _wire.chunk_of, [], threading.Event()
+@pytest.mark.parametrize(
+    ("size", "home", "step"), [(2**21, _wire, "chunk_of"), (2**22, _ring._Ring, "await_bell")]
+)
+def test_cancelling_stops_the_download(session, monkeypatch, size, home, step):
+    take, chunks, cancelled = getattr(home, step), [], threading.Event()
 
-    def held(message):
-        chunks.append(len(message))
+    def held(source):
+        chunks.append(None)
         cancelled.wait(20)
-        return chunk_of(message)
+        return take(source)
 
     async def main():
-        task = asyncio.create_task(tensord.fetch(tensord.ones(2**22)))
+        task = asyncio.create_task(tensord.fetch(tensord.ones(size)))
         await asyncio.to_thread(eventually, lambda: chunks)
         task.cancel()
         await asyncio.wait([task])
         cancelled.set()
 
-    monkeypatch.setattr(_wire, "chunk_of", held)
+    monkeypatch.setattr(home, step, held)
     asyncio.run(main())
     eventually(lambda: session.stats()["live_bytes"] == 0)
     assert len(chunks) == 1

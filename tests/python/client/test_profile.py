@@ -7,6 +7,8 @@ from collections import defaultdict
 
 import numpy as np
 import pytest
+from daemon.helpers import memory_of
+from daemon.wire import wait_until
 
 import tensord
 
@@ -62,13 +64,15 @@ def test_a_gpus_kernels_and_copies_each_have_a_span(start_daemon, stand_in, tmp_
     assert spans[-1]["args"]["bytes"] == 64
 
 
-def test_a_long_profile_comes_whole_and_is_then_freed(session, tmp_path):
-    with session.profile(tmp_path / "trace.json"):
-        result = tensord.loop(10_000, tensord.cos, tensord.ones(2))
+def test_a_long_profile_comes_whole_and_is_then_freed(start_daemon, tmp_path):
+    daemon = start_daemon()
+    with connect(daemon) as session:
+        with session.profile(tmp_path / "trace.json"):
+            result = float(tensord.loop(10_000, tensord.cos, tensord.ones(2))[0])
+        wait_until(lambda: memory_of(daemon, "default") < 10_000)
     names = [span["name"] for span in tracks_of(tmp_path / "trace.json")["stream 0: cpu"]]
     assert names.count("cos") == 10_000
-    assert float(result[0]) == pytest.approx(0.739085)
-    assert session.stats()["unread_bytes"] < 10_000
+    assert result == pytest.approx(0.739085)
 
 
 def test_a_block_that_raises_writes_nothing(session, tmp_path):

@@ -10,7 +10,7 @@ from client_helpers import connect, metric
 
 import tensord
 
-HELD = {"live_bytes", "live_handles", "program_bytes", "unread_bytes"}
+HELD = {"live_bytes", "live_handles", "program_bytes"}
 
 
 def work_on_the_cpu():

@@ -125,3 +125,8 @@ def scrape(daemon):
         name: float(value) for name, value in re.findall(r"^(tensord_\S+) (\S+)$", text, re.M)
     }
     return series, dict(re.findall(r"^# TYPE (tensord_\w+) (\w+)$", text, re.M))
+
+
+def memory_of(daemon, tenant):
+    """All that counts against its quota."""
+    return scrape(daemon)[0][f'tensord_tenant_memory_bytes{{tenant="{tenant}"}}']

@@ -34,9 +34,10 @@ def test_list_ops_describes_each_op_and_equals_the_flags_output(client, bin_dir)
     assert json_format.Parse(printed, pb.ListOpsResponse()) == catalog
     assert len({op.name for op in catalog.ops}) == len(catalog.ops) > 50
     for op in catalog.ops:
-        runs_programs = pb.ATTRIBUTE_KIND_PROGRAM in {spec.kind for spec in op.attributes}
+        code = pb.ATTRIBUTE_KIND_PROGRAM, pb.ATTRIBUTE_KIND_TEXT
+        runs_code = any(spec.kind in code for spec in op.attributes)
         takes_items = pb.OPERAND_KIND_ITEMS in {spec.kind for spec in op.operands}
-        assert op.family and op.doc and bool(op.dtype_rules) != (runs_programs or takes_items)
+        assert op.family and op.doc and bool(op.dtype_rules) != (runs_code or takes_items)
         assert op.signature.startswith(f"{op.name}(")
         parameters = [part.name for part in [*op.operands, *op.attributes]]
         assert re.findall(r"(\w+):", op.signature) == parameters
@@ -127,7 +128,8 @@ def test_metrics_follow_prometheus_conventions(daemon):
 
 def test_metrics_move_with_the_work(start_client):
     client = start_client()
-    assert not any(v for name, v in scrape(client.daemon)[0].items() if "limit" not in name)
+    first, _ = scrape(client.daemon)
+    assert not any(v for name, v in first.items() if not re.search("limit|weight", name))
     session = client.open()
     x = session.upload(np.ones(100))
     for sequence in (1, 2):

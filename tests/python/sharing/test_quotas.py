@@ -7,7 +7,7 @@ import grpc
 import numpy as np
 import psutil
 import pytest
-from daemon.helpers import Attempt, assert_works
+from daemon.helpers import Attempt, assert_works, memory_of
 from daemon.wire import MIB, code_of, pb, refused, wait_until
 
 import tensord
@@ -187,10 +187,11 @@ def test_a_published_tensor_is_its_publishers(shared):
 
 
 def test_a_profile_stops_at_the_quota_and_says_so(start_shared, tmp_path):
-    session = start_shared(alice={"memory": "1MiB"}).connect("alice")
+    shared = start_shared(alice={"memory": "1MiB"})
+    session = shared.connect("alice")
     with session.profile(tmp_path / "trace.json"):
         tensord.eval(tensord.loop(20_000, tensord.cos, tensord.ones(2)))
-        assert session.stats()["unread_bytes"] < MIB
+        assert MIB / 2 < memory_of(shared, "alice") < MIB
     assert "without its last" in (tmp_path / "trace.json").read_text()
 
 

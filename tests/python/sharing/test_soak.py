@@ -12,11 +12,12 @@ from pathlib import Path
 import grpc
 import psutil
 import pytest
+from daemon.helpers import memory_of
 from daemon.test_garbage import Garbage
 from daemon.wire import Code, wait_until
 
 TENANTS = ["alice", "bob", "carol"]
-HELD = ["sessions", "live_bytes", "live_handles", "program_bytes", "queued_bytes", "unread_bytes"]
+HELD = ["sessions", "live_bytes", "live_handles", "program_bytes", "queued_bytes"]
 
 
 def soak(shared, log, clients, sessions_each, seconds):
@@ -83,6 +84,7 @@ def test_200_sessions_for_10_minutes_leave_nothing(start_shared, tmp_path):
     jobs, most = soak(shared, tmp_path / "jobs", clients=20, sessions_each=10, seconds=600)
     assert jobs > 10_000 and most >= 200
     wait_until(is_idle)
+    wait_until(lambda: not any(memory_of(shared, name) for name in shared.tokens))
     with contextlib.suppress(AssertionError):
         wait_until(lambda: footprint() == (threads, descriptors))
     print(f"{jobs} jobs, {most} sessions; threads and descriptors were {threads, descriptors}")
