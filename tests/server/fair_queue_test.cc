@@ -32,6 +32,12 @@ class Simulation {
   };
 
   explicit Simulation(int seats) : queue_(seats) {}
+  // A waiting job and its share hold each other.
+  ~Simulation() {
+    for (Session& session : sessions_) queue_.Withdraw(*session.share, nullptr);
+    for (Session& session : sessions_) session.ending = true;
+    while (!seated_.empty()) Run(1);
+  }
 
   Session& Open(const std::shared_ptr<Share>& tenant, int jobs, int tile = 2) {
     Session& session = sessions_.emplace_back(Session{std::make_shared<Share>(tenant), tile});
