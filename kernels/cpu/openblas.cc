@@ -2,6 +2,7 @@
 
 #include <cblas.h>
 #include <dlfcn.h>
+#include <pthread.h>
 
 #include <mutex>
 #include <utility>
@@ -25,7 +26,7 @@ void PrepareOpenBlas() {
   [[maybe_unused]] static const bool kSingleThreaded = (openblas_set_num_threads(1), true);
 }
 
-// The dynamic linker binds OpenBLAS's calls of these to the program's definitions.
+// The dynamic linker binds the libraries' calls of these to the program's definitions.
 extern "C" {
 
 // Debian's serial build hands out its packing buffers without a lock. Two threads could get the
@@ -47,6 +48,13 @@ void blas_memory_free(void* buffer) {
 
 // LAPACK would complain on standard output of a number that overflowed to NaN inside it.
 void xerbla_(const char* /*routine*/, const blasint* /*argument*/, size_t /*length*/) {}
+
+// The threaded build has 60 KiB of thread-local data, which glibc takes out of every thread's
+// stack. That is most of what the metrics server asks for.
+int pthread_attr_setstacksize(pthread_attr_t* attributes, size_t bytes) {
+  static const auto kSet = Original<int(pthread_attr_t*, size_t)>("pthread_attr_setstacksize");
+  return kSet(attributes, bytes + (size_t{256} << 10));
+}
 
 }  // extern "C"
 
