@@ -1,11 +1,11 @@
-add_library(tensord_ir STATIC ir/convolution.cc ir/gates.cc ir/kernel.cc ir/layout.cc)
+add_library(tensord_ir STATIC ir/convolution.cc ir/gaps.cc ir/gates.cc ir/kernel.cc ir/layout.cc)
 target_sources(tensord_ir PRIVATE ir/circuit.cc ir/circuit_builder.cc)
 target_include_directories(tensord_ir PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(tensord_ir PUBLIC absl::flat_hash_map absl::inlined_vector absl::statusor fmt::fmt)
 
 add_library(tensord_device STATIC
-  correlation.cc decision_diagram.cc disk_cache.cc fair_queue.cc fence.cc lookup_tables.cc
-  thread_pool.cc)
+  correlation.cc decision_diagram.cc device.cc disk_cache.cc fair_queue.cc fence.cc
+  lookup_tables.cc thread_pool.cc)
 target_link_libraries(tensord_device
   PUBLIC tensord_ir absl::flat_hash_map absl::function_ref Threads::Threads
   PRIVATE absl::strings OpenSSL::Crypto spdlog::spdlog)
@@ -53,6 +53,16 @@ target_include_directories(tensord_cpu SYSTEM PRIVATE ${KISSFFT_INCLUDE_DIR})
 # g++ makes the butterflies slower by vectorising them.
 set_source_files_properties(cpu/routines/dft.cc PROPERTIES COMPILE_OPTIONS -fno-tree-vectorize)
 add_subdirectory(emit)
+
+add_library(tensord_vulkan STATIC
+  vulkan/compiler.cc vulkan/context.cc vulkan/device.cc vulkan/hazards.cc vulkan/heap.cc
+  vulkan/loader.cc vulkan/recording.cc vulkan/spirv.cc vulkan/stream.cc vulkan/subnormals.cc
+  vulkan/survey.cc vulkan/timeline.cc)
+target_include_directories(tensord_vulkan SYSTEM PUBLIC ${VULKAN_INCLUDE_DIR})
+target_link_libraries(tensord_vulkan
+  PUBLIC tensord_device tensord_emit absl::btree
+  PRIVATE glslang::SPIRV glslang::glslang glslang::glslang-default-resource-limits
+          spdlog::spdlog ${CMAKE_DL_LIBS})
 
 if(TENSORD_HAS_CUDA)
   add_library(tensord_cuda STATIC

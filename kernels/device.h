@@ -10,11 +10,13 @@
 #include <memory>
 #include <span>
 #include <string>
+#include <string_view>
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "kernels/fence.h"
+#include "kernels/ir/gaps.h"
 #include "kernels/ir/kernel.h"
 #include "kernels/ir/layout.h"
 
@@ -116,8 +118,8 @@ class Stream {
   virtual absl::Status Write(std::span<const Outbound> pieces) = 0;
   // The host's bytes must outlive the next fence, and are filled once that fence succeeds.
   virtual absl::Status Read(std::span<const Inbound> pieces) = 0;
-  // One side is on this device. The other is on any device of its back end, or is pinned memory.
-  // No other stream may still be writing `from`.
+  // One side is on this device, which Reaches the other. No other stream may still be writing
+  // `from`.
   virtual absl::Status Copy(MemoryRange from, MemoryRange to, int64_t bytes) = 0;
   virtual absl::Status Launch(const Program& program, const LaunchArgs& args) = 0;
   // For a skeleton that shares launches. None reads what another writes, and all have one scratch
@@ -141,6 +143,10 @@ struct DeviceInfo {
   bool multiplies_halves = false;
   // What was free when it was opened; 0 if its memory is the host's.
   int64_t memory_bytes = 0;
+  // That memory is carved out of the host's, as an integrated GPU's is.
+  bool borrows_memory = false;
+  // It is never asked to fit or compile a kernel that these rule out.
+  ir::Gaps gaps;
 };
 
 // Thread-safe. It outlives everything that it hands out.
@@ -151,11 +157,13 @@ class Device {
   virtual const DeviceInfo& info() const = 0;
   // Aligned to at least 64 bytes. RESOURCE_EXHAUSTED if the device has no room.
   virtual absl::StatusOr<std::unique_ptr<Memory>> Allocate(int64_t bytes) = 0;
-  // The same for memory of the host, which the back end's devices copy to and from at full speed
-  // while the host goes on. Slow.
+  // The same for memory of the host, which it copies to and from at full speed while the host goes
+  // on. Slow.
   virtual absl::StatusOr<std::unique_ptr<Memory>> AllocatePinned(int64_t /*bytes*/) {
     return absl::UnimplementedError("the device has no pinned memory");
   }
+  // Whether its streams can Copy to and from this memory, which may be any device's.
+  virtual bool Reaches(const Memory& /*memory*/) const { return false; }
   // Quick. It sees the arguments' strides alone.
   virtual std::shared_ptr<const Schedule> Fit(const ir::Kernel& kernel,
                                               const Geometry& geometry) = 0;
@@ -171,7 +179,16 @@ class Device {
   virtual std::map<std::string, int64_t> stats() const { return {}; }
 };
 
+// What `lost` passes with.
+absl::Status DeviceLost(std::string_view name, const absl::Status& cause);
+
 // Opening a GPU takes some of its memory, so a back end offers each and opens none unasked.
-using DeviceOpener = std::function<absl::StatusOr<std::unique_ptr<Device>>()>;
+struct DeviceOffer {
+  // The best first.
+  enum class Grade : uint8_t { kDiscrete, kIntegrated, kSoftware };
+
+  std::function<absl::StatusOr<std::unique_ptr<Device>>()> open;
+  Grade grade = Grade::kDiscrete;
+};
 
 }  // namespace tensord::kernels

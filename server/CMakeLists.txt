@@ -89,4 +89,5 @@ target_link_libraries(tensord_app
     nlohmann_json::nlohmann_json)
 
 add_executable(tensord main.cc)
-target_link_libraries(tensord PRIVATE tensord_app tensord_cpu $<TARGET_NAME_IF_EXISTS:tensord_cuda>)
+target_link_libraries(tensord PRIVATE tensord_app tensord_cpu tensord_vulkan
+  $<TARGET_NAME_IF_EXISTS:tensord_cuda>)

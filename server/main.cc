@@ -7,6 +7,7 @@
 
 #include "kernels/cpu/device.h"
 #include "kernels/cuda/device.h"
+#include "kernels/vulkan/device.h"
 #include "server/app/config.h"
 #include "server/app/daemon.h"
 #include "server/app/logging.h"
@@ -15,20 +16,16 @@
 namespace tensord {
 namespace {
 
-// Stands in for a back end that this binary does not have.
-auto Absent(const char* reason) {
-  return [reason](const auto& /*cache*/) { return absl::UnimplementedError(reason); };
-}
-
 app::Backends Backends() {
 #ifdef TENSORD_HAS_CUDA
   const auto cuda = kernels::cuda::FindDevices;
 #else
-  const auto cuda =
-      Absent("this build has no CUDA back end: it needs the CUDA 13 toolkit to build");
+  const auto cuda = [](const auto& /*cache*/) {
+    return absl::UnimplementedError(
+        "this build has no CUDA back end: it needs the CUDA 13 toolkit to build");
+  };
 #endif
-  return {{{"cuda", cuda}, {"vulkan", Absent("this version has no Vulkan back end")}},
-          kernels::cpu::CreateDevice};
+  return {{{"cuda", cuda}, {"vulkan", kernels::vulkan::FindDevices}}, kernels::cpu::CreateDevice};
 }
 
 }  // namespace

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include "kernels/device.h"
+
 namespace tensord::kernels::cuda {
 namespace {
 
@@ -52,11 +54,7 @@ Context::~Context() { driver().cuDevicePrimaryCtxRelease.raw(device_); }
 
 absl::Status Context::Note(const absl::Status& status) {
   if (!absl::IsDataLoss(status)) return status;
-  if (!losing_.test_and_set()) {
-    lost_.Signal(absl::DataLossError(
-        fmt::format("device lost: {} failed, so the daemon is exiting and every session ends: {}",
-                    properties_.name, std::string(status.message()))));
-  }
+  if (!losing_.test_and_set()) lost_.Signal(DeviceLost(properties_.name, status));
   return lost_.Wait();
 }
 

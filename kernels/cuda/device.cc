@@ -57,6 +57,10 @@ class CudaDevice final : public Device {
     return allocator_.AllocatePinned(bytes);
   }
 
+  bool Reaches(const Memory& memory) const override {
+    return dynamic_cast<const CudaMemory*>(&memory) != nullptr;
+  }
+
   std::shared_ptr<const Schedule> Fit(const ir::Kernel& kernel, const Geometry& geometry) override {
     if (kernel.skeleton == ir::Skeleton::kCustom) return std::make_shared<CustomSchedule>(geometry);
     if (kernel.skeleton == ir::Skeleton::kMatmul && products_) {
@@ -77,7 +81,7 @@ class CudaDevice final : public Device {
     program->is_custom = kernel.skeleton == ir::Skeleton::kCustom;
     absl::StatusOr<std::unique_ptr<Module>> module = std::unique_ptr<Module>();
     if (const auto* recipe = dynamic_cast<const emit::Recipe*>(&schedule)) {
-      module = compiler_.Compile(emit::Print(kernel, *recipe));
+      module = compiler_.Compile(emit::PrintCuda(kernel, *recipe));
     } else if (program->is_custom) {
       module =
           CompileCustom(compiler_, kernel, static_cast<const CustomSchedule&>(schedule).custom);
@@ -134,7 +138,7 @@ absl::Status Missing(const Library& library, std::string_view what) {
 
 }  // namespace
 
-absl::StatusOr<std::vector<DeviceOpener>> FindDevices(const std::shared_ptr<DiskCache>& cache) {
+absl::StatusOr<std::vector<DeviceOffer>> FindDevices(const std::shared_ptr<DiskCache>& cache) {
   const Driver& cu = driver();
   TENSORD_TRY(Missing(cu.library,
                       "there is no NVIDIA driver of release 580 or later, or the container was not "
@@ -155,9 +159,9 @@ absl::StatusOr<std::vector<DeviceOpener>> FindDevices(const std::shared_ptr<Disk
                       "LD_LIBRARY_PATH"));
   TENSORD_TRY(cu.cuDeviceGetCount(&count));
   if (count == 0) return absl::NotFoundError("the NVIDIA driver shows no GPU");
-  std::vector<DeviceOpener> openers(count);
-  for (int i = 0; i < count; ++i) openers[i] = [i, cache] { return Open(i, cache); };
-  return openers;
+  std::vector<DeviceOffer> offers(count);
+  for (int i = 0; i < count; ++i) offers[i].open = [i, cache] { return Open(i, cache); };
+  return offers;
 }
 
 }  // namespace tensord::kernels::cuda

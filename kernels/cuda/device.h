@@ -10,6 +10,6 @@
 namespace tensord::kernels::cuda {
 
 // One for each GPU, by its number. An error says why there is none.
-absl::StatusOr<std::vector<DeviceOpener>> FindDevices(const std::shared_ptr<DiskCache>& cache);
+absl::StatusOr<std::vector<DeviceOffer>> FindDevices(const std::shared_ptr<DiskCache>& cache);
 
 }  // namespace tensord::kernels::cuda

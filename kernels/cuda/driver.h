@@ -8,6 +8,7 @@
 #include <functional>
 
 #include "absl/status/statusor.h"
+#include "kernels/try.h"
 
 namespace tensord::kernels::cuda {
 
@@ -172,9 +173,3 @@ class Owned {
 };
 
 }  // namespace tensord::kernels::cuda
-
-// Most calls into the libraries can fail, and little but passing that on can be done.
-#define TENSORD_TRY(call)                                       \
-  do {                                                          \
-    if (absl::Status tried = (call); !tried.ok()) return tried; \
-  } while (false)

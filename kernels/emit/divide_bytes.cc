@@ -89,20 +89,13 @@ class ByteDivision {
 
   static int64_t WholeBlocks(int64_t warps) { return RoundUp(warps, TeamsPerBlock(kWarp, warps)); }
 
-  // The constants are the rest of `Ranges` in bytes.cuh.
   void Add(int entry, int64_t teams, int64_t width = kWarp) {
     teams = std::min(teams, most_warps_ * kWarp / width);
     const int64_t height = TeamsPerBlock(width, teams);
     Pass pass = {.entry = entry,
                  .grid = {static_cast<uint32_t>(CeilDiv(teams, height)), 1, 1},
                  .block = {static_cast<uint32_t>(width), static_cast<uint32_t>(height), 1}};
-    const bool has_error_slot = kernel_.operands.size() > bytes::kOperands;
-    if (!has_error_slot) AddConstants(pass, {0});
-    for (const int64_t parameter : geometry_.parameters) AddConstants(pass, {parameter});
-    for (const Argument& operand : geometry_.operands.first(bytes::kOperands)) {
-      AddConstants(pass, {operand.strides != nullptr ? std::ssize(*operand.strides) : -1});
-    }
-    AddConstants(pass, {helpers_});
+    AddByteJob(pass, kernel_, geometry_, helpers_);
     recipe_.passes.push_back(std::move(pass));
   }
 
@@ -116,6 +109,17 @@ class ByteDivision {
 };
 
 }  // namespace
+
+// The rest of `Ranges` in bytes.cuh and bytes.glsl.
+void AddByteJob(Pass& pass, const ir::Kernel& kernel, const Geometry& geometry, int64_t helpers) {
+  const bool has_error_slot = kernel.operands.size() > bytes::kOperands;
+  if (!has_error_slot) AddConstants(pass, {0});
+  for (const int64_t parameter : geometry.parameters) AddConstants(pass, {parameter});
+  for (const Argument& operand : geometry.operands.first(bytes::kOperands)) {
+    AddConstants(pass, {operand.strides != nullptr ? std::ssize(*operand.strides) : -1});
+  }
+  AddConstants(pass, {helpers});
+}
 
 Recipe DivideBytes(const ir::Kernel& kernel, const Geometry& geometry, const Target& target) {
   return ByteDivision(kernel, geometry, target).Run();

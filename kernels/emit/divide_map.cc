@@ -45,7 +45,7 @@ void AddEntrySlot(const ir::Kernel& kernel, Axes& axes) {
 
 }  // namespace
 
-Recipe DivideMap(const ir::Kernel& kernel, const Geometry& geometry) {
+Recipe DivideMap(const ir::Kernel& kernel, const Geometry& geometry, const Target& target) {
   Demand demand(kernel, Slice(kernel, Only(Last(kernel))));
   demand.AddOutput(kernel);
   Axes axes = AxesOf(geometry, 0, static_cast<int>(geometry.shape.size()));
@@ -61,7 +61,7 @@ Recipe DivideMap(const ir::Kernel& kernel, const Geometry& geometry) {
 
   Recipe recipe;
   Form& form = recipe.form = space.FormFor(Method::kMap);
-  ChooseTile(space, demand, kMapTile, form);
+  ChooseTile(space, demand, kMapTile, target, form);
   const int64_t lines = SizeOf(space.outer);
   const int64_t tiles = CeilDiv(SizeOf(space.inner), form.lanes());
   const int64_t width = PowerOfTwo(tiles, kThreads / PowerOfTwo(lines, kThreads / kPatchWidth));
@@ -72,7 +72,7 @@ Recipe DivideMap(const ir::Kernel& kernel, const Geometry& geometry) {
   return recipe;
 }
 
-Recipe DivideScatter(const ir::Kernel& kernel, const Geometry& geometry) {
+Recipe DivideScatter(const ir::Kernel& kernel, const Geometry& geometry, const Target& target) {
   enum Entry { kAim, kContest, kStore };
   Axes axes = AxesOf(geometry, 0, static_cast<int>(geometry.shape.size()));
   const bool contested =
@@ -93,7 +93,7 @@ Recipe DivideScatter(const ir::Kernel& kernel, const Geometry& geometry) {
   Demand demand(kernel, Slice(kernel, Only(kernel.program.back().args[0])));
   demand.AddOutput(kernel);
   demand.sizes.push_back(sizeof(int64_t));
-  ChooseTile(elements, demand, kMapTile, form);
+  ChooseTile(elements, demand, kMapTile, target, form);
 
   const int64_t count = SizeOf(entries.inner);
   const int64_t table_bits = contested ? std::bit_width(static_cast<uint64_t>(2 * count - 1)) : 0;

@@ -57,7 +57,8 @@ Recipe DivideMatmul(const ir::Kernel& kernel, const Geometry& geometry, const Ta
   form.wide = true;
   const int64_t wanted_pieces =
       std::max<int64_t>(kResidentSquares * target.multiprocessors / squares, 1);
-  const int64_t piece_length = std::max(RoundUp(CeilDiv(k, wanted_pieces), kDepth), kShortestSum);
+  const int64_t piece_length = std::clamp(RoundUp(CeilDiv(k, wanted_pieces), kDepth), kShortestSum,
+                                          RoundUp(target.most_turns, kDepth));
   const int64_t pieces = std::max<int64_t>(CeilDiv(k, piece_length), 1);
   recipe.passes = {space.MakePass(form, kSquares, {squares * pieces, kThreads}, pieces)};
   if (pieces > 1) {

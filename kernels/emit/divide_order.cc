@@ -19,7 +19,8 @@ int IndexBytes(const Form& form) { return form.wide ? 8 : 4; }
 int64_t PieceLength(const Space& space, int64_t step, const Target& target) {
   const int64_t blocks = kBlocksInWaves * target.multiprocessors;
   const int64_t pieces = std::max<int64_t>(blocks / SizeOf(space.outer), 1);
-  return RoundUp(CeilDiv(SizeOf(space.inner), pieces), step);
+  return RoundUp(std::min(CeilDiv(SizeOf(space.inner), pieces), target.most_turns * kThreads),
+                 step);
 }
 
 Recipe DivideShortSort(const Space& space) {

@@ -79,10 +79,21 @@ Cover CoverAcross(int64_t rows, int64_t columns, const Form& form) {
 }
 
 // In whole steps.
-int64_t PieceLength(int64_t columns, int64_t step, int64_t wanted_pieces) {
+int64_t ColumnsInPiece(int64_t columns, int64_t step, int64_t wanted_pieces, int64_t most_steps) {
   const int64_t steps = CeilDiv(columns, step);
   const int64_t pieces = steps < kShortestCutRow ? 1 : std::max<int64_t>(wanted_pieces, 1);
-  return std::max(CeilDiv(steps, pieces), kShortestPiece) * step;
+  return std::max(std::min(CeilDiv(steps, pieces), most_steps), kShortestPiece) * step;
+}
+
+// How many of a row's elements one thread takes. It has few classes, since each is a variant.
+int ShareOfRow(int64_t columns, const Target& target) {
+  if (target.has_warps) {
+    constexpr int kLongest = ir::kMaxRowLength / kRowThreads;
+    return columns > ir::kMaxRowLength / 2 ? kLongest : kLongest / 2;
+  }
+  int share = 4;
+  while (int64_t{share} * kThreads < columns) share *= 4;
+  return share;
 }
 
 }  // namespace
@@ -106,13 +117,15 @@ Recipe DivideReduce(const ir::Kernel& kernel, const Geometry& geometry, const Ta
 
   Recipe recipe;
   Form& form = recipe.form = space.FormFor(across ? Method::kReduceAcross : Method::kReduceAlong);
-  ChooseTile(space, demand, across ? kAcrossTile : kAlongTile, form);
+  ChooseTile(space, demand, across ? kAcrossTile : kAlongTile, target, form);
   if (!across && IsShort(columns, form)) form.packets = 1;
   const int64_t wanted_blocks = kBlocksPerMultiprocessor * target.multiprocessors;
   auto [blocks, step] =
       across ? CoverAcross(rows, columns, form) : CoverAlong(rows, columns, form, wanted_blocks);
 
-  const int64_t piece_length = PieceLength(columns, step, wanted_blocks / blocks.count);
+  const int64_t piece_length =
+      ColumnsInPiece(columns, step, wanted_blocks / blocks.count,
+                     target.most_turns / (1 + form.lanes() * LoopTurns(kernel)));
   const int64_t pieces = std::max<int64_t>(CeilDiv(columns, piece_length), 1);
   blocks.count *= pieces;
   recipe.passes = {space.MakePass(form, kFirst, blocks, pieces)};
@@ -141,8 +154,12 @@ Recipe DivideScan(const ir::Kernel& kernel, const Geometry& geometry, const Targ
 
   Recipe recipe;
   Form& form = recipe.form = space.FormFor(across ? Method::kScanAcross : Method::kScanAlong);
-  ChooseTile(space, demand, across ? kAcrossTile : kAlongTile, form);
-  if (!across && IsShort(columns, form)) form.packets = 1;
+  ChooseTile(space, demand, across ? kAcrossTile : kAlongTile, target, form);
+  if (!target.has_warps) {
+    form.packets = kScanRun;
+  } else if (!across && IsShort(columns, form)) {
+    form.packets = 1;
+  }
   const int64_t wanted_blocks = kScanBlocks * target.multiprocessors;
   auto [blocks, step] =
       across ? CoverAcross(rows, columns, form) : CoverAlong(rows, columns, form, wanted_blocks);
@@ -151,7 +168,8 @@ Recipe DivideScan(const ir::Kernel& kernel, const Geometry& geometry, const Targ
   const auto most_pieces = static_cast<int64_t>(std::sqrt(static_cast<double>(columns) / 2));
   const bool fills = blocks.count >= kFewestScanBlocks * target.multiprocessors;
   const int64_t piece_length =
-      PieceLength(columns, step, fills ? 1 : std::min(wanted_blocks / blocks.count, most_pieces));
+      ColumnsInPiece(columns, step, fills ? 1 : std::min(wanted_blocks / blocks.count, most_pieces),
+                     target.most_turns / kScanRun);
   const int64_t pieces = CeilDiv(columns, piece_length);
   blocks.count *= pieces;
   if (pieces > 1) recipe.scratch_bytes = rows * pieces * kStateBytes;
@@ -162,7 +180,7 @@ Recipe DivideScan(const ir::Kernel& kernel, const Geometry& geometry, const Targ
   return recipe;
 }
 
-Recipe DivideRow(const ir::Kernel& kernel, const Geometry& geometry) {
+Recipe DivideRow(const ir::Kernel& kernel, const Geometry& geometry, const Target& target) {
   const Sweeps sweeps(kernel);
   Demand demand(kernel, sweeps.varying);
   if (!kernel.program.back().per_row) demand.AddOutput(kernel);
@@ -173,21 +191,21 @@ Recipe DivideRow(const ir::Kernel& kernel, const Geometry& geometry) {
 
   Recipe recipe;
   Form& form = recipe.form = space.FormFor(Method::kRow);
-  // A thread's share of the row has three classes: one packet, 16 elements, or 32.
-  constexpr int kLongestShare = ir::kMaxRowLength / kRowThreads;
-  int share = columns > ir::kMaxRowLength / 2 ? kLongestShare : kLongestShare / 2;
+  int share = ShareOfRow(columns, target);
   int held_bytes = 0;
   for (const ir::DType dtype : sweeps.stores) held_bytes += share * std::max(SizeOf(dtype), 4);
   const int spare_bytes = kMostRowBytes - std::min(held_bytes, kMostHeldBytes);
-  ChooseTile(space, demand, {.packets = 4, .register_bytes = spare_bytes}, form);
+  ChooseTile(space, demand, {.packets = 4, .register_bytes = spare_bytes}, target, form);
   if (IsShort(columns, form)) share = form.packet_length;
   form.packets = std::min(form.packets, share / form.packet_length);
   form.rounds = share / form.lanes();
-  form.unrolled =
-      form.rounds == 1 || (held_bytes <= kMostHeldBytes && share * demand.weight <= kMostRowWeight);
+  // A target that takes one element at a time gains nothing from having more in registers.
+  form.unrolled = form.rounds == 1 || (target.single_lanes != 1 && held_bytes <= kMostHeldBytes &&
+                                       share * demand.weight <= kMostRowWeight);
 
   const int64_t threads = CeilDiv(columns, share);
-  const int64_t width = threads > kWarp ? RoundUp(threads, kWarp) : PowerOfTwo(threads, kWarp);
+  const int64_t width =
+      threads > kWarp && target.has_warps ? RoundUp(threads, kWarp) : PowerOfTwo(threads, kThreads);
   const int64_t height = TeamsPerBlock(width, rows);
   recipe.passes = {space.MakePass(form, 0, {CeilDiv(rows, height), width, height})};
   return recipe;

@@ -1,5 +1,5 @@
-# Writes the header OUTPUT, with each of the files PARTS as a string named after it. A part may
-# include headers under ROOT. Each one's text stands where it is first named.
+# Writes the header OUTPUT, with each of the files PARTS as a string named after it, in NAMESPACE.
+# A part may include headers under ROOT. Each one's text stands where it is first named.
 
 cmake_minimum_required(VERSION 3.22)
 
@@ -24,11 +24,11 @@ function(include_headers variable)
   set(${variable} "${code}" PARENT_SCOPE)
 endfunction()
 
-set(text "#pragma once\n\n#include <string_view>\n\nnamespace tensord::kernels::emit::parts {\n\n")
+set(text "#pragma once\n\n#include <string_view>\n\nnamespace tensord::kernels::emit::${NAMESPACE} {\n\n")
 foreach(part IN LISTS PARTS)
   cmake_path(GET part STEM name)
   file(READ ${part} code)
   include_headers(code)
-  string(APPEND text "inline constexpr std::string_view ${name} = R\"cuh(\n${code}\n)cuh\";\n\n")
+  string(APPEND text "inline constexpr std::string_view ${name} = R\"part(\n${code}\n)part\";\n\n")
 endforeach()
 file(WRITE ${OUTPUT} "${text}}\n")

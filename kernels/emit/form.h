@@ -38,6 +38,8 @@ enum class Method : uint8_t {
   kBytesWrite,
   kBytesSearch,
   kBytesReduce,
+  // For a target with no warps.
+  kMerge,
 };
 
 // How the elements of a packet lie in a buffer.
@@ -65,6 +67,12 @@ inline constexpr int kCapacity = 2048;
 inline constexpr int kListsPerMerge = 4;
 // A round of a radix sort takes one byte of the keys.
 inline constexpr int kDigits = 256;
+// A merge starts from runs of so many keys.
+inline constexpr int kFirstRun = 16;
+// A thread of a scan with no warps takes so many neighbours.
+inline constexpr int kScanRun = 8;
+// With no warps, a thread looks at each of up to so many ranges of bytes.
+inline constexpr int kFewRanges = 16;
 // What one warp searches of a range, and what it may save of a move onto its own source.
 inline constexpr int kHeadBytes = 4 << 10;
 inline constexpr int kWidestStrip = 4 << 10;

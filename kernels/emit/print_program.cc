@@ -4,19 +4,21 @@
 
 #include <fmt/format.h>
 
-#include <iterator>
 #include <utility>
 
 #include "kernels/emit/program.h"
-#include "kernels/emit/spelling.h"
 
 namespace tensord::kernels::emit {
 namespace {
 
+std::string Say(std::string_view phrase, const auto&... args) {
+  return fmt::format(fmt::runtime(phrase), args...);
+}
+
 class ProgramPrinter {
  public:
-  ProgramPrinter(const ir::Kernel& kernel, const Form& form)
-      : kernel_(kernel), form_(form), store_of_(kernel.program.size(), -1) {}
+  ProgramPrinter(const ir::Kernel& kernel, const Form& form, const Language& language)
+      : kernel_(kernel), form_(form), say_(language), store_of_(kernel.program.size(), -1) {}
 
   std::string Print() && {
     if (form_.method == Method::kRow) {
@@ -25,13 +27,12 @@ class ProgramPrinter {
       TileFunction(Last(kernel_));
     } else if (form_.method == Method::kScatter) {
       TileFunction(kernel_.program.back().args[0]);
-      Open("DEVICE i64 ComputeIndex(const Arguments& a, const Site& site)");
+      Open(say_.index_function);
       ReturnAtSite(kernel_.program.back().args[1], {});
     } else {
       const int reduce = Find(kernel_, Kind::kReduce);
       TileFunction(At(reduce).args[0]);
-      Open("DEVICE Output::Element Finish(const Arguments& a, const Site& site, Reduced v{})",
-           reduce);
+      Open(say_.finish_function, reduce);
       ReturnAtSite(Last(kernel_), Only(reduce));
     }
     return std::move(text_);
@@ -39,7 +40,7 @@ class ProgramPrinter {
 
  private:
   const ir::Instruction& At(int value) const { return kernel_.program[value]; }
-  std::string_view TypeOf(int value) const { return Spell(At(value).dtype); }
+  std::string_view TypeOf(int value) const { return say_.type(At(value).dtype); }
 
   std::vector<int> InOrder(const Values& values) const {
     std::vector<int> list;
@@ -49,16 +50,15 @@ class ProgramPrinter {
     return list;
   }
 
-  template <typename... Args>
-  void Line(fmt::format_string<Args...> format, Args&&... args) {
+  void Line(std::string_view phrase, const auto&... args) {
+    if (phrase.empty()) return;
     text_.append(2 * depth_, ' ');
-    fmt::format_to(std::back_inserter(text_), format, std::forward<Args>(args)...);
+    text_ += Say(phrase, args...);
     text_ += '\n';
   }
 
-  template <typename... Args>
-  void Open(fmt::format_string<Args...> format, Args&&... args) {
-    Line("{} {{", fmt::format(format, std::forward<Args>(args)...));
+  void Open(std::string_view phrase, const auto&... args) {
+    Line("{} {{", Say(phrase, args...));
     ++depth_;
   }
 
@@ -71,24 +71,28 @@ class ProgramPrinter {
     Line("const {} v{} = {};", TypeOf(value), value, expression);
   }
 
+  void DefineLoaded(int value, std::string_view expression) {
+    Line(say_.define_loaded, TypeOf(value), Say("x{}", value), expression);
+  }
+
   bool IsCheck(int value) const {
     return At(value).kind == Kind::kScalar && At(value).op == ir::ScalarOp::kCheckIndex;
   }
 
   void DeclareChecks(const Values& values) {
     for (const int value : InOrder(values)) {
-      if (IsCheck(value)) Line("Operand{0} check{0}(a);", At(value).operand);
+      if (IsCheck(value)) Line(say_.declare_check, At(value).operand);
     }
   }
 
   // Of an instruction that touches no memory. A check reports only if the element `exists`.
   std::string Expression(int value, std::string_view exists) const {
     const ir::Instruction& step = At(value);
-    if (step.kind == Kind::kLoad) return fmt::format("Operand{}(a).value", step.operand);
+    if (step.kind == Kind::kLoad) return Say(say_.scalar, step.operand);
     if (step.kind == Kind::kExpand) return fmt::format("v{}", step.args[0]);
-    std::string arguments = fmt::format("v{}", fmt::join(step.args, ", v"));
-    if (IsCheck(value)) arguments += fmt::format(", {}", exists);
-    return fmt::format("{}({})", SpellFunction(step), arguments);
+    const std::string arguments = fmt::format("v{}", fmt::join(step.args, ", v"));
+    if (IsCheck(value)) return Say(say_.check, step.operand, Say("{}, {}", arguments, exists));
+    return say_.call(step, At(step.args[0]).dtype, arguments);
   }
 
   // Defines `root`, and what it needs beyond `defined`, for the one element or row at `site`.
@@ -98,11 +102,11 @@ class ProgramPrinter {
     for (const int value : InOrder(values)) {
       const ir::Instruction& step = At(value);
       if (step.kind == Kind::kGather) {
-        Define(value, fmt::format("Operand{}(a).Gather(site, v{})", step.operand, step.args[0]));
+        Define(value, Say(say_.gather, step.operand, "site", Say("v{}", step.args[0])));
       } else if (Reads(kernel_, value)) {
-        Define(value, fmt::format("Operand{}(a).Load(site)", step.operand));
+        Define(value, Say(say_.load, step.operand, "site"));
       } else {
-        Define(value, Expression(value, "site.count > 0"));
+        Define(value, Expression(value, say_.site_exists));
       }
     }
     defined |= values;
@@ -118,7 +122,7 @@ class ProgramPrinter {
   // are in stores already, or belong to the row.
   void LaneLoop(int result, const Values& saved, const Values& earlier) {
     const Values roots = Only(result) | saved;
-    Line("Lanes<{}> y{};", TypeOf(result), result);
+    Line(say_.declare_lanes, TypeOf(result), Say("y{}", result));
     Open("UNROLL for (int i = 0; i < kLanes; ++i)");
     for (const int value :
          InOrder(Slice(kernel_, roots, earlier | OfKind(kernel_, Kind::kGather)))) {
@@ -128,7 +132,7 @@ class ProgramPrinter {
       } else if (Reads(kernel_, value)) {
         Define(value, fmt::format("x{}[i]", value));
       } else {
-        Define(value, Expression(value, "tile.Has(i)"));
+        Define(value, Expression(value, say_.lane_exists));
       }
     }
     for (const int value : InOrder(saved))
@@ -146,20 +150,20 @@ class ProgramPrinter {
     for (const int value : InOrder(values)) {
       saved[value] = store_of_[value] >= 0;
       if (At(value).kind == Kind::kLoad && Reads(kernel_, value)) {
-        Line("const auto x{} = Operand{}(a).Load(tile);", value, At(value).operand);
+        DefineLoaded(value, Say(say_.load, At(value).operand, "tile"));
       }
     }
     for (const int value : InOrder(values & OfKind(kernel_, Kind::kGather))) {
       const int index = At(value).args[0];
       if (!filled[index]) LaneLoop(index, {}, earlier);
       filled.set(index);
-      Line("const auto x{} = Operand{}(a).Gather(tile, y{});", value, At(value).operand, index);
+      DefineLoaded(value, Say(say_.gather, At(value).operand, "tile", Say("y{}", index)));
     }
     LaneLoop(result, saved, earlier);
   }
 
   void TileFunction(int result) {
-    Open("DEVICE Lanes<{}> Compute(const Arguments& a, const Tile& tile)", TypeOf(result));
+    Open(say_.tile_function, TypeOf(result));
     ComputeTile(result, Slice(kernel_, Only(result)), {});
     Line("return y{};", result);
     Close();
@@ -168,9 +172,9 @@ class ProgramPrinter {
   void RowFunction() {
     const Sweeps sweeps(kernel_);
     store_of_ = sweeps.store_of;
-    Open("DEVICE void ComputeRow(const Arguments& a, const Site& site)");
+    Open(say_.row_function);
     for (size_t store = 0; store < sweeps.stores.size(); ++store) {
-      Line("Lanes<{}> store{}[kRounds];", Spell(sweeps.stores[store]), store);
+      Line(say_.declare_store, say_.type(sweeps.stores[store]), Say("store{}", store));
     }
     Values defined;
     Values earlier = ~sweeps.varying;
@@ -179,34 +183,34 @@ class ProgramPrinter {
         ComputeAtSite(value, defined);
       }
       if (reduce >= 0) {
-        Line("auto state{} = {}::Start();", reduce,
-             SpellState(At(reduce).reduction, At(result).dtype));
+        Line(say_.start_state, say_.state(At(reduce).reduction, At(result).dtype), reduce);
       }
       Open("{} for (int round = 0; round < kRounds; ++round)",
            form_.unrolled ? "UNROLL" : "ROLLED");
-      Line("const Tile tile = TileOfRow(a, site, round);");
+      Line(say_.take_round);
       ComputeTile(result, computes, earlier);
       if (reduce >= 0) {
         Line("AbsorbTile(state{}, tile, y{});", reduce, result);
         Close();
-        Define(reduce, fmt::format("MergeTeam(state{}).Result()", reduce));
+        Define(reduce, Say(say_.merge_team, reduce));
         defined.set(reduce);
       } else {
-        Line("Output(a).Store(tile, y{});", result);
+        Line(say_.store, "tile", Say("y{}", result));
         Close();
       }
       earlier |= computes;
     }
     if (kernel_.program.back().per_row) {
-      Line("if (threadIdx.x > 0) return;");
+      Line(say_.leave_to_leader);
       ComputeAtSite(Last(kernel_), defined);
-      Line("Output(a).Store(site, v{});", Last(kernel_));
+      Line(say_.store, "site", Say("v{}", Last(kernel_)));
     }
     Close();
   }
 
   const ir::Kernel& kernel_;
   const Form& form_;
+  const Language& say_;
   std::vector<int> store_of_;
   std::string text_;
   size_t depth_ = 0;
@@ -214,8 +218,8 @@ class ProgramPrinter {
 
 }  // namespace
 
-std::string PrintProgram(const ir::Kernel& kernel, const Form& form) {
-  return ProgramPrinter(kernel, form).Print();
+std::string PrintProgram(const ir::Kernel& kernel, const Form& form, const Language& language) {
+  return ProgramPrinter(kernel, form, language).Print();
 }
 
 }  // namespace tensord::kernels::emit

@@ -4,11 +4,11 @@
 #include <string>
 
 #include "kernels/emit/form.h"
+#include "kernels/emit/language.h"
 #include "kernels/ir/kernel.h"
 
 namespace tensord::kernels::emit {
 
-// It counts on a type `OperandN` for each operand, and `Output`.
-std::string PrintProgram(const ir::Kernel& kernel, const Form& form);
+std::string PrintProgram(const ir::Kernel& kernel, const Form& form, const Language& language);
 
 }  // namespace tensord::kernels::emit

@@ -9,14 +9,32 @@
 namespace tensord::kernels::emit {
 namespace {
 
-Recipe Divide(const ir::Kernel& kernel, const Geometry& geometry, const Target& target) {
+// The others' divisions serve any target.
+std::optional<Recipe> DivideWithoutWarps(const ir::Kernel& kernel, const Geometry& geometry,
+                                         const Target& target) {
   // clang-format off
   switch (kernel.skeleton) {
-    case ir::Skeleton::kMap: return DivideMap(kernel, geometry);
-    case ir::Skeleton::kScatter: return DivideScatter(kernel, geometry);
+    case ir::Skeleton::kTopK:
+    case ir::Skeleton::kSort:
+    case ir::Skeleton::kArgSort: return DivideMerge(kernel, geometry);
+    case ir::Skeleton::kGates: return DivideGatesByLayer(kernel, geometry, target);
+    case ir::Skeleton::kBytes: return DivideBytesByChunk(kernel, geometry, target);
+    default: return std::nullopt;
+  }
+  // clang-format on
+}
+
+Recipe Divide(const ir::Kernel& kernel, const Geometry& geometry, const Target& target) {
+  if (!target.has_warps) {
+    if (auto recipe = DivideWithoutWarps(kernel, geometry, target)) return *std::move(recipe);
+  }
+  // clang-format off
+  switch (kernel.skeleton) {
+    case ir::Skeleton::kMap: return DivideMap(kernel, geometry, target);
+    case ir::Skeleton::kScatter: return DivideScatter(kernel, geometry, target);
     case ir::Skeleton::kScatterAdd: return DivideScatterAdd(geometry);
     case ir::Skeleton::kReduce: return DivideReduce(kernel, geometry, target);
-    case ir::Skeleton::kRow: return DivideRow(kernel, geometry);
+    case ir::Skeleton::kRow: return DivideRow(kernel, geometry, target);
     case ir::Skeleton::kMatmul: return DivideMatmul(kernel, geometry, target);
     case ir::Skeleton::kAttention: return DivideAttention(kernel, geometry);
     case ir::Skeleton::kConvolution: return DivideConvolution(kernel, geometry, target);
@@ -50,6 +68,15 @@ std::string Form::Key() const {
   }
   for (const int32_t output : circuit.outputs) key += fmt::format("o{}", output);
   return key;
+}
+
+ir::Gaps GapsWithoutWarps(const Target& target) {
+  using enum ir::Skeleton;
+  return {.skeletons = {kConvolution, kPooling, kAttention, kCircuit, kGrid, kCustom},
+          .gate_gradients = true,
+          .gate_bytes = target.shared_bytes,
+          .float64_transcendentals = true,
+          .most_turns = 4 * target.most_turns};
 }
 
 Recipe MakeRecipe(const ir::Kernel& kernel, const Geometry& geometry, const Target& target) {

@@ -3,6 +3,7 @@
 
 #include <array>
 #include <cstdint>
+#include <limits>
 #include <string>
 #include <vector>
 
@@ -20,6 +21,15 @@ struct Target {
   int multiprocessors = 0;
   // The most that a block may have.
   int64_t shared_bytes = 48 << 10;
+
+  // Warps of kWarp threads can shuffle and vote, and a block has any shape. Otherwise every block
+  // has kThreads, in teams whose width is a power of two, and they meet only at barriers.
+  bool has_warps = true;
+  // If not 0, elements are loaded singly and not in packets, up to so many by a thread at a time.
+  int single_lanes = 0;
+  // About the most turns that a thread's loop may take. Longer work is cut into pieces.
+  int64_t most_turns = std::numeric_limits<int32_t>::max();
+  bool has_float64 = true;
 };
 
 // One launch of an entry point. Its only parameter is a struct of 64-bit words: the address of the
@@ -51,10 +61,25 @@ struct Source {
   bool sizes_shared_memory = false;
 };
 
-// Of any skeleton but kRoutine.
+// What there is no method for on a target with no warps.
+ir::Gaps GapsWithoutWarps(const Target& target);
+
+// Of any skeleton but kRoutine and kCustom.
 Recipe MakeRecipe(const ir::Kernel& kernel, const Geometry& geometry, const Target& target);
 
-// CUDA C++ that includes nothing. It depends on the kernel and the recipe's variant alone.
-Source Print(const ir::Kernel& kernel, const Recipe& recipe);
+// These include nothing, and depend on no more of a recipe than its variant. CUDA C++ is for a
+// target with warps and packets.
+Source PrintCuda(const ir::Kernel& kernel, const Recipe& recipe);
+// A compute shader, for a target with neither. Specialization constant 0 picks the entry. The words
+// are a uniform buffer, and the push constants are a Dispatch. It counts on its float operations
+// not being contracted.
+Source PrintGlsl(const ir::Kernel& kernel, const Recipe& recipe, const Target& target);
+
+// A run of a pass's blocks, which are numbered through.
+struct Dispatch {
+  uint64_t first_block;
+  // Of a team, which is the pass's block[0].
+  uint32_t width;
+};
 
 }  // namespace tensord::kernels::emit

@@ -86,6 +86,14 @@ Blocks BlocksFor(int64_t threads) {
   return {CeilDiv(threads, width), width};
 }
 
+Pass PassOver(int entry, Blocks blocks) {
+  const int64_t layers = CeilDiv(blocks.count, kMaxGridWidth);
+  return {.entry = entry,
+          .grid = {static_cast<uint32_t>(CeilDiv(blocks.count, layers)),
+                   static_cast<uint32_t>(layers), 1},
+          .block = {static_cast<uint32_t>(blocks.width), static_cast<uint32_t>(blocks.height), 1}};
+}
+
 Space::Space(const Geometry& geometry, const Axes& outer, const Axes& inner, int extra_slots)
     : outer(Collapse(outer, SlotsOf(geometry) + extra_slots)),
       inner(Collapse(inner, SlotsOf(geometry) + extra_slots)),
@@ -117,12 +125,7 @@ Form Space::FormFor(Method method) const {
 }
 
 Pass Space::MakePass(const Form& form, int entry, Blocks blocks, int64_t pieces) const {
-  const int64_t layers = CeilDiv(blocks.count, kMaxGridWidth);
-  Pass pass = {
-      .entry = entry,
-      .grid = {static_cast<uint32_t>(CeilDiv(blocks.count, layers)), static_cast<uint32_t>(layers),
-               1},
-      .block = {static_cast<uint32_t>(blocks.width), static_cast<uint32_t>(blocks.height), 1}};
+  Pass pass = PassOver(entry, blocks);
   for (const Axes* axes : {&outer, &inner}) {
     AddConstants(pass, {SizeOf(*axes)});
     for (const Axis& axis : *axes) AddDivisor(pass, form, axis.side);

@@ -46,6 +46,9 @@ int64_t TeamsPerBlock(int64_t width, int64_t teams);
 // One thread for each.
 Blocks BlocksFor(int64_t threads);
 
+// With no constants yet.
+Pass PassOver(int entry, Blocks blocks);
+
 class Space {
  public:
   // It has `extra_slots` after the operands', with strides in the axes already.
@@ -54,7 +57,8 @@ class Space {
   int slots() const { return static_cast<int>(index_strides_.size()); }
   // With no tile yet.
   Form FormFor(Method method) const;
-  // Its constants are those of `Arguments` in space.cuh, and the caller adds any others.
+  // Its constants are those of `Arguments` in space.cuh and space.glsl,
+  // and the caller adds any others.
   Pass MakePass(const Form& form, int entry, Blocks blocks, int64_t pieces = 1) const;
 
   Axes outer;

@@ -50,7 +50,9 @@ Demand::Demand(const ir::Kernel& kernel, const Values& values)
   }
 }
 
-void ChooseTile(const Space& space, const Demand& demand, TileLimits limits, Form& form) {
+void ChooseTile(const Space& space, const Demand& demand, TileLimits limits, const Target& target,
+                Form& form) {
+  if (target.single_lanes > 0) limits = {target.single_lanes, limits.register_bytes, 1};
   const Axis& last = space.inner.back();
   // The widest elements set the length, so that a warp's every access is one unbroken run.
   int widest = 0;
@@ -72,7 +74,10 @@ void ChooseTile(const Space& space, const Demand& demand, TileLimits limits, For
   form.packets = packets;
   form.ragged = space.inner.size() > 1 && last.side % length != 0;
   for (int slot = 0; slot < space.slots(); ++slot) {
-    if (demand.sizes[slot] > 0) form.accesses[slot] = Classify(space.inner, slot, form.ragged);
+    if (demand.sizes[slot] == 0) continue;
+    const Access access = Classify(space.inner, slot, form.ragged);
+    // The others differ only within a packet.
+    if (target.single_lanes == 0 || access == Access::kDense) form.accesses[slot] = access;
   }
 }
 

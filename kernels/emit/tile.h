@@ -28,6 +28,7 @@ struct TileLimits {
 };
 
 // Sets the form's tile and accesses.
-void ChooseTile(const Space& space, const Demand& demand, TileLimits limits, Form& form);
+void ChooseTile(const Space& space, const Demand& demand, TileLimits limits, const Target& target,
+                Form& form);
 
 }  // namespace tensord::kernels::emit

@@ -54,6 +54,13 @@ int64_t GateNetwork::evaluations() const {
   return cells.channels * kernels * Total(perception) + Total(update);
 }
 
+int64_t GateNetwork::signals() const {
+  int64_t most = std::max(features(), perception.empty() ? 0 : kWindowCells * cells.channels);
+  for (const int64_t gates : perception) most = std::max(most, cells.channels * kernels * gates);
+  for (const int64_t gates : update) most = std::max(most, gates);
+  return most;
+}
+
 std::vector<GateLayer> GateNetwork::Layers() const {
   std::vector<GateLayer> layers;
   GateLayer next = {};

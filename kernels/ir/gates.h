@@ -66,7 +66,9 @@ struct GateNetwork {
   int64_t evaluations() const;
   // The perception's, and then the update's.
   std::vector<GateLayer> Layers() const;
-  // Whether a device has a kernel for it, in both forms.
+  // The most values that a cell has at any one layer, the windows and the features among them.
+  int64_t signals() const;
+  // Whether it is narrow enough for a device's kernel.
   bool IsFusible(bool is_accelerator) const;
 };
 

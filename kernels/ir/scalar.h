@@ -75,6 +75,12 @@ constexpr bool IsComparison(ScalarOp op) {
   return op >= ScalarOp::kEqual && op <= ScalarOp::kLessEqual;
 }
 
+// On floats, these are not rounded correctly.
+constexpr bool IsTranscendental(ScalarOp op) {
+  using enum ScalarOp;
+  return (op >= kExp && op <= kHypot && op != kSqrt) || op == kPower;
+}
+
 // None sees 16-bit floats. NaN is both the least and the greatest value.
 enum class ReduceOp : uint8_t {
   kSum,      // int64, uint64, float32 or float64. Floats add up in about twice their precision.

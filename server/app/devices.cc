@@ -17,8 +17,24 @@
 namespace tensord::app {
 namespace {
 
+using Grade = kernels::DeviceOffer::Grade;
+
 // The rest is for code, graphs, the driver and whoever else uses the GPU.
 constexpr double kDeviceMemoryShare = 0.9;
+// Of the host's memory, for a GPU that has none of its own. The CPU's tensors get three quarters.
+constexpr int64_t kBorrowedMemoryDivisor = 5;
+
+absl::Status NotUnlessNamed(const std::string& name, Grade grade) {
+  return absl::NotFoundError(fmt::format(
+      "{}, which takes --device {}",
+      grade == Grade::kSoftware ? "a software driver" : "a lesser GPU than the others", name));
+}
+
+int64_t DefaultMemoryLimit(const kernels::DeviceInfo& gpu) {
+  const auto share =
+      static_cast<int64_t>(kDeviceMemoryShare * static_cast<double>(gpu.memory_bytes));
+  return gpu.borrows_memory ? std::min(share, UsableMemoryBytes() / kBorrowedMemoryDivisor) : share;
+}
 
 std::filesystem::path KernelCacheDirectory(const Config& config) {
   if (config.kernel_cache == "off") return {};
@@ -43,7 +59,8 @@ class Search {
     if (!default_kind_) default_kind_ = kind;
     if (kind == "cpu") return absl::OkStatus();
     const auto& backend = *std::ranges::find(backends_.gpus, kind, &Backends::Gpu::kind);
-    return AddGpus(backend, number.empty() ? std::nullopt : std::optional(std::stoul(number)));
+    return AddGpus(backend, number.empty() ? std::nullopt : std::optional(std::stoul(number)),
+                   Grade::kSoftware);
   }
 
   runtime::Hardware Finish(kernels::ThreadPool& workers) && {
@@ -90,7 +107,7 @@ class Search {
 
   absl::Status AddBest() {
     for (const Backends::Gpu& backend : backends_.gpus) {
-      const absl::Status status = AddGpus(backend, std::nullopt);
+      const absl::Status status = AddGpus(backend, std::nullopt, Grade::kIntegrated);
       if (status.ok()) {
         found_.auto_is_default = found_.auto_is_default || !default_kind_;
         if (!default_kind_) default_kind_ = backend.kind;
@@ -101,23 +118,26 @@ class Search {
     return absl::OkStatus();
   }
 
-  // With no number, all that work, which must be at least one.
-  absl::Status AddGpus(const Backends::Gpu& backend, std::optional<size_t> number) {
-    const auto openers = backend.find(cache_);
-    if (!openers.ok()) return openers.status();
-    if (number >= openers->size()) {
+  // With no number, all that work of the best grade that has any, and none worse than `worst`.
+  absl::Status AddGpus(const Backends::Gpu& backend, std::optional<size_t> number, Grade worst) {
+    const auto offers = backend.find(cache_);
+    if (!offers.ok()) return offers.status();
+    if (number >= offers->size()) {
       return absl::NotFoundError(
-          fmt::format("the last is {}:{}", backend.kind, openers->size() - 1));
+          fmt::format("the last is {}:{}", backend.kind, offers->size() - 1));
     }
     absl::Status failure;
     bool any = false;
-    for (size_t i = 0; i < openers->size(); ++i) {
+    for (size_t i = 0; i < offers->size(); ++i) {
       if (number.value_or(i) != i) continue;
+      const auto& [open, grade] = (*offers)[i];
       const std::string name = fmt::format("{}:{}", backend.kind, i);
-      const absl::Status status = Has(name) ? absl::OkStatus() : Install((*openers)[i]());
+      absl::Status status;
+      if (!Has(name)) status = grade <= worst ? Install(open()) : NotUnlessNamed(name, grade);
       if (!status.ok()) found_.passed_over.push_back({name, std::string(status.message())});
       failure.Update(status);
       any = any || status.ok();
+      if (status.ok()) worst = grade;
     }
     return any ? absl::OkStatus() : failure;
   }
@@ -130,11 +150,10 @@ class Search {
 
   absl::Status Install(absl::StatusOr<std::unique_ptr<kernels::Device>> device) {
     if (!device.ok()) return device.status();
-    const int64_t free = (*device)->info().memory_bytes;
-    const int64_t limit =
-        config_.device_memory > 0
-            ? std::min(config_.device_memory, free)
-            : static_cast<int64_t>(kDeviceMemoryShare * static_cast<double>(free));
+    const kernels::DeviceInfo& info = (*device)->info();
+    const int64_t limit = config_.device_memory > 0
+                              ? std::min(config_.device_memory, info.memory_bytes)
+                              : DefaultMemoryLimit(info);
     found_.devices.push_back({*std::move(device), limit});
     return absl::OkStatus();
   }

@@ -16,7 +16,7 @@ struct Backends {
   struct Gpu {
     // As --device spells it.
     std::string kind;
-    std::function<absl::StatusOr<std::vector<kernels::DeviceOpener>>(
+    std::function<absl::StatusOr<std::vector<kernels::DeviceOffer>>(
         const std::shared_ptr<kernels::DiskCache>&)>
         find;
   };

@@ -11,6 +11,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/inlined_vector.h"
 #include "absl/status/status.h"
+#include "kernels/ir/gaps.h"
 #include "kernels/ir/layout.h"
 #include "kernels/ir/scalar.h"
 
@@ -36,6 +37,7 @@ struct DeviceTraits {
   DeviceId hardware = 0;
   // The limit on an accelerator's memory.
   int64_t memory_bytes = 0;
+  ir::Gaps gaps;
 };
 
 std::span<const DeviceTraits> HostAlone();

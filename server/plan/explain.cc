@@ -172,6 +172,9 @@ class Explainer {
       return fmt::format("it cannot fit: it needs {:.0f} bytes at once, and {} may use {}", bytes,
                          devices_[device.hardware].name, device.memory_bytes);
     }
+    if (!step.gap.empty()) {
+      return fmt::format("{} lacks {}", devices_[device.hardware].name, step.gap);
+    }
     if (step.fallback) return "its op's device has no such kernel";
     if (step.call && device.is_automatic) return "its own steps are placed when it starts";
     const Choice& choice = step.choice;

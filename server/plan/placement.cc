@@ -83,7 +83,9 @@ class Placer {
   };
 
   // It is this pass's to place.
-  bool IsOpen(const Step& step) const { return devices_[step.device].is_automatic && !step.call; }
+  bool IsOpen(const Step& step) const {
+    return devices_[step.device].is_automatic && !step.call && step.gap.empty();
+  }
   bool IsOnHost(const Step& step) const {
     return step.on_host || !devices_[step.device].is_accelerator;
   }
@@ -122,7 +124,7 @@ class Placer {
     for (BufferId id = 0; id < std::ssize(buffers_); ++id) {
       needs_gpu = needs_gpu || (uses_[id].bytes > 0 && !buffers_[id].on_host);
     }
-    for (Step& step : steps_) step.on_host = false;
+    for (Step& step : steps_) step.on_host = !step.gap.empty();
     const Estimate totals = TotalsOfGpuSteps(static_cast<double>(circumstances_.iterations));
     for (Step& step : steps_) {
       if (!IsOpen(step)) continue;
@@ -179,7 +181,7 @@ class Placer {
         FollowCall(step, away == step.reads.end());
         continue;
       }
-      step.on_host = false;
+      step.on_host = !step.gap.empty();
       if (!IsOpen(step)) {
         step.choice.reason = Reason::kPinned;
       } else if (step.is_custom()) {
@@ -320,6 +322,20 @@ class Placer {
   bool statistics_on_gpu_ = false;
 };
 
+// A custom kernel means nothing to the host, so it stays, and its device refuses it.
+void SendGapsToHost(std::span<const graph::DeviceTraits> devices, Plan& plan) {
+  for (Step& step : plan.steps) {
+    const auto look_at = [&](const Launch& launch) {
+      if (step.gap.empty())
+        step.gap = devices[step.device].gaps.Find(launch.kernel, launch.parameters);
+    };
+    if (step.is_custom()) continue;
+    std::ranges::for_each(step.launches, look_at);
+    if (const Launch* copy = step.base_copy()) look_at(*copy);
+    if (!step.gap.empty()) step.on_host = step.fallback = true;
+  }
+}
+
 void MoveHostStepsAhead(Plan& plan) {
   std::vector<Step> ahead;
   std::vector<Step> behind;
@@ -355,6 +371,7 @@ std::string Circumstances::Key() const {
 void PlaceSteps(const graph::Graph& graph, std::span<const Result> results,
                 const Circumstances& circumstances, Plan& plan) {
   const auto devices = graph.settings.devices;
+  SendGapsToHost(devices, plan);
   // A session has one automatic device.
   const auto automatic = std::ranges::find_if(
       plan.steps, [&](const Step& step) { return devices[step.device].is_automatic; });

@@ -1,4 +1,4 @@
-// Decides, for each step on an automatic device, whether the GPU or the host runs it.
+// Decides whether the GPU or the host runs a step, where its device is automatic or has a gap.
 #pragma once
 
 #include <cstdint>
@@ -42,8 +42,8 @@ struct Circumstances {
   std::string Key() const;
 };
 
-// Sets the steps' `on_host` and `choice`. It then moves the host's steps ahead of the GPU's where
-// it can, so that what they make for the GPU crosses in one copy.
+// Sets the steps' `gap`, `on_host` and `choice`. It then moves the host's steps ahead of the GPU's
+// where it can, so that what they make for the GPU crosses in one copy.
 void PlaceSteps(const graph::Graph& graph, std::span<const Result> results,
                 const Circumstances& circumstances, Plan& plan);
 

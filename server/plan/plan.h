@@ -6,6 +6,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "kernels/ir/kernel.h"
@@ -125,7 +126,9 @@ struct Step {
   std::optional<Call> call;
   // It runs on the host for a device that cannot run it.
   bool fallback = false;
-  // Its device is automatic, and it runs on the host.
+  // What its device lacks for it, if it was built for that device all the same.
+  std::string_view gap;
+  // It runs on the host, since it has a gap or its device is automatic.
   bool on_host = false;
   Choice choice;
   // So many steps after it may run in its launch.

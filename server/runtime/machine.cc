@@ -55,7 +55,8 @@ Machine::Machine(Hardware hardware, int threads)
                        .multiplies_halves = info.multiplies_halves,
                        .is_automatic = automatic,
                        .hardware = static_cast<graph::DeviceId>(hardware_id),
-                       .memory_bytes = info.is_accelerator ? engine.pool().limit_bytes() : 0});
+                       .memory_bytes = info.is_accelerator ? engine.pool().limit_bytes() : 0,
+                       .gaps = info.gaps});
   };
   const size_t accelerators = engines_.size() - 1;
   costs_.resize(accelerators);

@@ -7,13 +7,14 @@
 namespace tensord::runtime {
 namespace {
 
-absl::Status Enqueue(const Mover::Order& order, kernels::Stream& stream) {
+absl::Status Enqueue(const Mover::Order& order, const kernels::Device& device,
+                     kernels::Stream& stream) {
   if (absl::Status status = order.to->Fill(); !status.ok() || order.bytes == 0) return status;
   const bool inward = order.from->is_on_host();
   order.account->AddCrossing(inward, order.bytes);
   const kernels::MemoryRange from = {order.from->memory(), order.first_byte};
   const kernels::MemoryRange to = {order.to->memory()};
-  if (order.from->is_pinned() || order.to->is_pinned()) return stream.Copy(from, to, order.bytes);
+  if (device.Reaches(inward ? from.memory : to.memory)) return stream.Copy(from, to, order.bytes);
   const auto size = static_cast<size_t>(order.bytes);
   if (inward) {
     const kernels::Outbound piece = {{from.memory.host_address() + order.first_byte, size}, to};
@@ -26,7 +27,8 @@ absl::Status Enqueue(const Mover::Order& order, kernels::Stream& stream) {
 }  // namespace
 
 Mover::Mover(kernels::Device& accelerator, BufferPool& pool)
-    : pool_(pool),
+    : accelerator_(accelerator),
+      pool_(pool),
       in_{accelerator.CreateStream(kernels::Purpose::kUpload)},
       out_{accelerator.CreateStream(kernels::Purpose::kDownload)} {}
 
@@ -52,7 +54,7 @@ kernels::Fence Mover::Move(Order order) {
 void Mover::Start(std::shared_ptr<Order> order, kernels::Stream& stream,
                   const kernels::Fence& done) {
   const Clock::time_point start = Clock::now();
-  absl::Status status = Enqueue(*order, stream);
+  absl::Status status = Enqueue(*order, accelerator_, stream);
   const kernels::Fence copied = stream.Submit();
   ProfileCopy(*order->account, copied, order->to->is_on_host() ? "spill" : "load", order->bytes,
               start);

@@ -45,6 +45,7 @@ class Mover {
 
   void Start(std::shared_ptr<Order> order, kernels::Stream& stream, const kernels::Fence& done);
 
+  const kernels::Device& accelerator_;
   BufferPool& pool_;
   std::mutex mutex_;
   std::condition_variable idle_;

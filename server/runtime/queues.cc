@@ -85,18 +85,28 @@ void Queues::Read(const Buffer& buffer, int64_t first_byte, std::span<std::byte>
 }
 
 int64_t Queues::Transfer(const Buffer& from, int64_t from_byte, graph::DeviceId device,
-                         const BlockPtr& to, int64_t to_byte, int64_t bytes) {
+                         const BlockPtr& to, int64_t to_byte, int64_t bytes,
+                         std::vector<std::byte>& relay) {
   const BlockPtr source = from.AnyBlock();
   Queue& writer = (*this)[to->is_on_host() ? lanes_.machine().host() : device];
   if (source->is_on_host() || to->is_on_host()) bytes = std::min(bytes, kHostTransferBytes);
-  if (source->is_on_host()) {
+  if (!relay.empty()) {
+    bytes = std::ssize(relay);
+    writer.Write(relay, to, to_byte);
+    writer.SendWrites();
+    relay.clear();
+  } else if (source->is_on_host()) {
     writer.Write(source, from_byte, to, to_byte, bytes);
   } else if (to->is_on_host()) {
     ReaderOf(from, *source)
         .Read(source, from_byte,
               {to->memory().host_address() + to_byte, static_cast<size_t>(bytes)});
-  } else {
+  } else if (writer.lane().engine.device().Reaches(source->memory())) {
     writer.Copy(source, from_byte, to, to_byte, bytes);
+  } else {
+    relay.resize(std::min(bytes, kHostTransferBytes));
+    ReaderOf(from, *source).Read(source, from_byte, relay);
+    return 0;
   }
   if (&ReaderOf(from, *source) != &writer) {
     lanes_.account().Add(Counter::kBytesBetweenDevices, bytes);

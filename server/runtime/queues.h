@@ -54,9 +54,12 @@ class Queues {
   // From wherever it lies. The bytes are there after the next Drain.
   void Read(const Buffer& buffer, int64_t first_byte, std::span<std::byte> to);
   // Queues the start of a copy into a block of the host or of `device`, and returns how many bytes
-  // that is. Nothing may still be writing `from`.
+  // that is. Nothing may still be writing `from`. Between accelerators that do not reach each
+  // other, one call reads a part into `relay`, which starts empty, and the next, after a Drain,
+  // writes it.
   int64_t Transfer(const Buffer& from, int64_t from_byte, graph::DeviceId device,
-                   const BlockPtr& to, int64_t to_byte, int64_t bytes);
+                   const BlockPtr& to, int64_t to_byte, int64_t bytes,
+                   std::vector<std::byte>& relay);
 
   // Before a step on the device: waits until it may be given more work.
   Pause Throttle(graph::DeviceId device);

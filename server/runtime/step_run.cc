@@ -252,7 +252,7 @@ Pause StepRun::Transfer() {
   }
   const auto [from, offset] = bindings_.Locate(*step_->origin);
   *transferred_ += stage_.queues.Transfer(*from, offset * SizeOf(step_->type.dtype) + done,
-                                          step_->device, target, done, left);
+                                          step_->device, target, done, left, relay_);
   return stage_.queues.Drain().value_or(kernels::Fence());
 }
 
@@ -362,6 +362,7 @@ void StepRun::End() {
   step_ = nullptr;
   donor_.reset();
   transferred_.reset();
+  relay_ = std::vector<std::byte>();
   writing_back_ = false;
 }
 

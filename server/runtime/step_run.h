@@ -102,6 +102,7 @@ class StepRun {
   bool writing_back_ = false;
   // The bytes that its transfer has queued, once that has started.
   std::optional<int64_t> transferred_;
+  std::vector<std::byte> relay_;
   // Why its accelerator could not take it, and its kernels for the host.
   absl::Status detour_;
   Executable::Kernels host_kernels_;

@@ -42,7 +42,7 @@ void DifferentialTest::SetUpTestSuite() {
   pool_ = std::make_unique<kernels::ThreadPool>(1);
   cpu_.emplace(kernels::cpu::CreateDevice(*pool_));
   const auto no_cache = std::make_shared<kernels::DiskCache>("", 0);
-  gpu_.emplace(kernels::cuda::FindDevices(no_cache).value().front()().value());
+  gpu_.emplace(kernels::cuda::FindDevices(no_cache).value().front().open().value());
 }
 
 void DifferentialTest::TearDownTestSuite() {

@@ -27,7 +27,7 @@ struct Compiled {
 };
 
 Compiled Compile(const Job& job, int architecture) {
-  const auto source = kernels::emit::Print(job.kernel, job.RecipeFor(132));
+  const auto source = kernels::emit::PrintCuda(job.kernel, job.RecipeFor(132));
   const std::string target = fmt::format("--gpu-architecture=sm_{}", architecture);
   const std::array options = {target.c_str(), "--fmad=false", "--std=c++17", "-default-device",
                               "--ptxas-options=-v"};

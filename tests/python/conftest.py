@@ -1,7 +1,8 @@
 """Fixtures for tests that run against a real daemon.
 
-A test fails if a daemon broke a rule of the stand-in driver, crashed, or exited with an error that
-the test did not wait for. What the daemons logged meanwhile is shown with any failure.
+A test fails if a daemon broke a rule of the stand-in driver or of Vulkan's validation layer, crashed,
+or exited with an error that the test did not wait for. What the daemons logged meanwhile is shown
+with any failure.
 """
 
 import fnmatch
@@ -29,9 +30,9 @@ OWN_SETTINGS = ("TENSORD_BIN_DIR", "TENSORD_TEST_DATA")
 def pytest_addoption(parser):
     parser.addoption(
         "--device",
-        choices=["cpu", "stand-in", "stand-in-auto", "cuda", "cuda-auto"],
-        help="the one device to test. cuda is the machine's own GPU, and -auto lets the daemon "
-        "place each step. By default cpu, stand-in, and a few tests on stand-in-auto",
+        choices=["cpu", "stand-in", "stand-in-auto", "cuda", "cuda-auto", "lavapipe", "vulkan"],
+        help="the one device to test. cuda and vulkan are the machine's own GPU, and -auto lets the "
+        "daemon place each step. By default cpu, stand-in, lavapipe, and a few tests on stand-in-auto",
     )
     parser.addoption(
         "--launcher",
@@ -79,7 +80,7 @@ class Daemon:
         self._checked += len(news)
         print(news, end="")
         for line in news.splitlines():
-            if "fake-cuda: VIOLATION" in line:
+            if "fake-cuda: VIOLATION" in line or "Vulkan complains" in line:
                 pytest.fail(line)
 
     def stop(self):
@@ -143,6 +144,19 @@ def stand_in(bin_dir, request, tmp_path_factory):
         names = [name for _, _, files in os.walk(root) for name in files]
         count = len(set(fnmatch.filter(names, "kernel-" + "[0-9a-f]" * 64)))
         assert count <= KERNEL_BUDGET, f"the short run compiles {count} kernels: mark tests `long`"
+
+
+@pytest.fixture(scope="session")
+def lavapipe(request):
+    """The environment that gives a daemon Mesa's software driver alone, under validation."""
+    if request.config.getoption("--device") not in (None, "lavapipe"):
+        pytest.skip("it needs Mesa's lavapipe")
+    (manifest,) = Path("/usr/share/vulkan/icd.d").glob("lvp_icd*.json")
+    return {
+        "VK_DRIVER_FILES": manifest,
+        "VK_INSTANCE_LAYERS": "VK_LAYER_KHRONOS_validation",
+        "VK_LAYER_ENABLES": "VK_VALIDATION_FEATURE_ENABLE_SYNCHRONIZATION_VALIDATION_EXT",
+    }
 
 
 @pytest.fixture(scope="session")

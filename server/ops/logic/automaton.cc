@@ -16,8 +16,7 @@ Value RunOnce(const GateNetwork& network, const Values& operands) {
   if (network.cells.count() == 0) {
     return Reshape(state, WithSide(state.shape(), 3, network.outputs()));
   }
-  return IsFused(network, state.graph()) ? RunFused(network, operands)
-                                         : RunLayered(network, operands);
+  return IsFused(network, state) ? RunFused(network, operands) : RunLayered(network, operands);
 }
 
 // Those of a first step.

@@ -41,13 +41,16 @@ Values PullThrough(Values operands, const ir::Dims& variables, Value seed,
   return results;
 }
 
-// Of GatesForm::kGradients, by its definition.
+// What GatesForm::kGradients holds, by its definition.
+Values LayeredGradients(const GateNetwork& network, const Values& operands, Value seed) {
+  return PullThrough(operands, {GatesOperand::kState, GatesOperand::kCoefficients}, seed,
+                     [&](const Values& own) { return RunLayered(network, own); });
+}
+
 Values SecondGradients(const Pullback& pullback) {
   const auto first = [&](const Values& operands) {
-    const Values gradients = PullThrough(
-        operands, {GatesOperand::kState, GatesOperand::kCoefficients},
-        operands[GatesOperand::kGradient],
-        [&](const Values& own) { return RunLayered(GateNetwork::From(pullback.parameters), own); });
+    const Values gradients = LayeredGradients(GateNetwork::From(pullback.parameters), operands,
+                                              operands[GatesOperand::kGradient]);
     return Concat(Values{Flatten(gradients[0]), Flatten(gradients[1])}, 0);
   };
   const ir::Dims variables = {GatesOperand::kState, GatesOperand::kCoefficients,
@@ -60,22 +63,27 @@ Values SecondGradients(const Pullback& pullback) {
 }
 
 Values FirstGradients(const Pullback& pullback) {
+  const GateNetwork network = GateNetwork::From(pullback.parameters);
+  if (pullback.gradient.graph().traits().gaps.gate_gradients) {
+    return LayeredGradients(network, pullback.operands, pullback.gradient);
+  }
   Values operands = pullback.operands;
   operands.push_back(pullback.gradient);
   const ir::TensorType& state = operands[GatesOperand::kState].type();
   const ir::TensorType& coefficients = operands[GatesOperand::kCoefficients].type();
-  const Value both =
-      WithGradient(LaunchGates(GateNetwork::From(pullback.parameters), GatesForm::kGradients,
-                               {state.size() + coefficients.size()}, operands),
-                   operands, SecondGradients, pullback.parameters);
+  const Value both = WithGradient(
+      LaunchGates(network, GatesForm::kGradients, {state.size() + coefficients.size()}, operands),
+      operands, SecondGradients, pullback.parameters);
   return {Reshape(SliceAxis(both, 0, 0, state.size()), state.shape),
           Reshape(SliceAxis(both, 0, state.size(), coefficients.size()), coefficients.shape)};
 }
 
 }  // namespace
 
-bool IsFused(const GateNetwork& network, const graph::Graph& graph) {
-  return network.cells.count() > 0 && network.IsFusible(graph.traits().is_accelerator);
+bool IsFused(const GateNetwork& network, Value state) {
+  const graph::DeviceTraits& device = state.graph().traits();
+  return network.cells.count() > 0 && network.IsFusible(device.is_accelerator) &&
+         network.signals() <= device.gaps.gate_bytes / 2 / SizeOf(state.dtype());
 }
 
 Value RunFused(const GateNetwork& network, const Values& operands) {

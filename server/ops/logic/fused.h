@@ -7,7 +7,7 @@
 namespace tensord::ops {
 
 // Whether it has cells, and the graph's device has room for it.
-bool IsFused(const ir::GateNetwork& network, const graph::Graph& graph);
+bool IsFused(const ir::GateNetwork& network, Value state);
 
 // What ir::GatesForm::kResult gives for these operands, if the network IsFused.
 Value RunFused(const ir::GateNetwork& network, const Values& operands);

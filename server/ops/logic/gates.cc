@@ -78,7 +78,7 @@ Values GateLayer(Call& call) {
 
   const int64_t gates = wires.shape()[0];
   const ir::GateNetwork network = {.cells = LooseCells(x), .update = {gates}};
-  if (logits.rank() == 2 && gates > 0 && IsFused(network, call.graph())) {
+  if (logits.rank() == 2 && gates > 0 && IsFused(network, x)) {
     const Value y =
         RunFused(network, {Reshape(x, {1, 1, network.cells.count(), inputs}), coefficients,
                            Cast(wires, DType::kInt32), NoKey(call.graph()), NoStep(call.graph())});

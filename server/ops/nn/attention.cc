@@ -182,8 +182,9 @@ bool IsComposed(const Attention& a) {
   constexpr int64_t kManyKeys = 128;
   const bool decodes = a.sizes.queries <= kFewQueries && a.sizes.keys > kManyKeys;
   const auto is_empty = [](Value x) { return x.type().size() == 0; };
+  const graph::DeviceTraits& device = a.query.graph().traits();
   return is_empty(a.query) || is_empty(a.key) || is_empty(a.value) ||
-         (decodes && a.query.graph().traits().is_accelerator);
+         (decodes && device.is_accelerator) || device.gaps.Lacks(ir::Skeleton::kAttention);
 }
 
 // The op.

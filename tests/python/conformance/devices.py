@@ -10,6 +10,8 @@ class Device(NamedTuple):
     name: str
     # The fixture that gives its daemon's environment.
     environment: str | None = None
+    # The CPU does some kernels in its place. vulkan/test_gaps.py holds it to just those.
+    has_gaps: bool = False
 
     @property
     def is_gpu(self):
@@ -22,6 +24,8 @@ DEVICES = {
     "stand-in-auto": Device("auto", "stand_in"),
     "cuda": Device("cuda:0"),
     "cuda-auto": Device("auto"),
+    "lavapipe": Device("vulkan:0", "lavapipe", has_gaps=True),
+    "vulkan": Device("vulkan:0", has_gaps=True),
 }
 
 
@@ -54,7 +58,8 @@ class DeviceClient(Client):
 
     def _sent_elsewhere(self):
         totals = self.stats()
-        return totals["cpu_fallbacks"], totals["bytes_between_devices"]
+        fallbacks = 0 if self._device.has_gaps else totals["cpu_fallbacks"]
+        return fallbacks, totals["bytes_between_devices"]
 
     @property
     def is_emulated(self):

@@ -12,9 +12,9 @@
 #include "kernels/emit/program.h"
 #include "kernels/emit/recipe.h"
 #include "kernels/emit/space.h"
-#include "kernels/emit/spelling.h"
 #include "kernels/ir/attention.h"
 #include "kernels/ir/bytes.h"
+#include "kernels/ir/check.h"
 #include "kernels/ir/gates.h"
 #include "kernels/ir/pooling.h"
 
@@ -32,6 +32,27 @@ std::string Alias(std::string_view name, std::string_view type) {
 
 std::string Join(std::initializer_list<std::string_view> parts) {
   return fmt::format("{}", fmt::join(parts, ""));
+}
+
+std::string_view SpellAccess(Access access) {
+  constexpr auto kNames =
+      std::to_array<std::string_view>({"kDense", "kContiguous", "kUniform", "kStrided"});
+  return kNames[static_cast<size_t>(access)];
+}
+
+// The type through which a kernel reaches a slot.
+std::string SpellOperand(ir::Operand operand, int slot, Access access) {
+  switch (operand.source) {
+    case ir::Source::kBuffer:
+      return fmt::format("Buffer<{}, {}, {}>", kCuda.type(operand.dtype), slot, SpellAccess(access));
+    case ir::Source::kScalar:
+      return fmt::format("Scalar<{}, {}>", kCuda.type(operand.dtype), slot);
+    case ir::Source::kPosition:
+      return fmt::format("Position<{}>", slot);
+    case ir::Source::kErrorSlot:
+      break;
+  }
+  return fmt::format("ErrorSlot<{}>", slot);
 }
 
 bool UsesHalves(const ir::Kernel& kernel) {
@@ -87,7 +108,7 @@ std::string Tiles(const ir::Kernel& kernel, const Form& form) {
 // A kernel with a program, around the parts of its `skeleton`.
 std::string Fused(const ir::Kernel& kernel, const Form& form,
                   std::initializer_list<std::string_view> skeleton) {
-  return Join({Tiles(kernel, form), Join(skeleton), PrintProgram(kernel, form)});
+  return Join({Tiles(kernel, form), Join(skeleton), PrintProgram(kernel, form, kCuda)});
 }
 
 Source Reduction(const ir::Kernel& kernel, const Form& form) {
@@ -95,9 +116,9 @@ Source Reduction(const ir::Kernel& kernel, const Form& form) {
   const ir::DType term = kernel.program[reduce.args[0]].dtype;
   const bool across = form.method == Method::kReduceAcross;
   return {Fused(kernel, form,
-                {parts::shuffle, parts::reducers, Alias("Term", Spell(term)),
-                 Alias("State", SpellState(reduce.reduction, term)),
-                 Alias("Reduced", Spell(reduce.dtype)), Constant("kAcross", across), parts::reduce,
+                {parts::shuffle, parts::reducers, Alias("Term", kCuda.type(term)),
+                 Alias("State", kCuda.state(reduce.reduction, term)),
+                 Alias("Reduced", kCuda.type(reduce.dtype)), Constant("kAcross", across), parts::reduce,
                  across ? parts::reduce_across : parts::reduce_along}),
           {across ? "reduce_across" : "reduce_along", "reduce_pieces"}};
 }
@@ -106,14 +127,14 @@ Source Reduction(const ir::Kernel& kernel, const Form& form) {
 std::string Fixed(const ir::Kernel& kernel, const Form& form,
                   std::initializer_list<std::string_view> skeleton) {
   return Join(
-      {Prelude(kernel, form), Alias("Element", Spell(kernel.operands[0].dtype)), Join(skeleton)});
+      {Prelude(kernel, form), Alias("Element", kCuda.type(kernel.operands[0].dtype)), Join(skeleton)});
 }
 
 Source Attention(const ir::Kernel& kernel, const Form& form) {
   const bool masked = ir::Attention::HasMask(kernel);
   return {Fixed(kernel, form,
-                {Alias("Output", Spell(OutputOf(kernel))), Constant("kMasked", masked),
-                 Alias("Mask", Spell(masked ? kernel.operands.back().dtype : ir::DType::kBool)),
+                {Alias("Output", kCuda.type(OutputOf(kernel))), Constant("kMasked", masked),
+                 Alias("Mask", kCuda.type(masked ? kernel.operands.back().dtype : ir::DType::kBool)),
                  Constant("kForm", int{kernel.form}), Constant("kAcross", kThreadsAcross),
                  Constant("kOwn", form.packets), Constant("kOtherLines", kOtherLines),
                  Constant("kColumns", form.packet_length), parts::shuffle, parts::attention_tile,
@@ -173,7 +194,7 @@ Source CircuitSteps(const ir::Kernel& kernel, const Form& form) {
 Source Scan(const ir::Kernel& kernel, const Form& form) {
   const bool across = form.method == Method::kScanAcross;
   return {Join({Tiles(kernel, form), parts::shuffle, parts::reducers, parts::prefix,
-                Alias("Element", Spell(OutputOf(kernel))), Constant("kAcross", across),
+                Alias("Element", kCuda.type(OutputOf(kernel))), Constant("kAcross", across),
                 Constant("kMultiplies", kernel.reduction == ir::ReduceOp::kProduct), parts::scan,
                 across ? parts::scan_across : parts::scan_along}),
           {across ? "scan_across" : "scan_along"}};
@@ -183,7 +204,7 @@ Source ScatterAdd(const ir::Kernel& kernel, const Form& form) {
   const ir::DType dtype = OutputOf(kernel);
   return {
       Join({Tiles(kernel, form), parts::shuffle, parts::reducers,
-            Alias("Term", Spell(IsHalf(dtype) ? ir::DType::kFloat32 : dtype)), parts::scatter_add}),
+            Alias("Term", kCuda.type(IsHalf(dtype) ? ir::DType::kFloat32 : dtype)), parts::scatter_add}),
       {"scatter_add_carry", "scatter_add"}};
 }
 
@@ -211,21 +232,21 @@ Source BytesReduction(const ir::Kernel& kernel, const Form& form) {
   return {
       Bytes(form, {IsHalf(term) ? parts::half : "", parts::arithmetic, Constant("kPacketLength", 1),
                    Constant("kPackets", 1), parts::tile, parts::reducers,
-                   Alias("Term", Spell(term)), Alias("Reduced", Spell(reduced)),
-                   Alias("State", SpellState(op, reduced)), parts::bytes_reduce}),
+                   Alias("Term", kCuda.type(term)), Alias("Reduced", kCuda.type(reduced)),
+                   Alias("State", kCuda.state(op, reduced)), parts::bytes_reduce}),
       {"bytes_reduce", "bytes_reduce_states"}};
 }
 
 }  // namespace
 
-Source Print(const ir::Kernel& kernel, const Recipe& recipe) {
+Source PrintCuda(const ir::Kernel& kernel, const Recipe& recipe) {
   const Form& form = recipe.form;
   switch (form.method) {
     case Method::kMap:
       return {Fused(kernel, form, {parts::map}), {"map"}};
     case Method::kScatter:
       return {Fused(kernel, form,
-                    {Constant("kEntryAccess", Spell(form.accesses.back())), parts::scatter}),
+                    {Constant("kEntryAccess", SpellAccess(form.accesses.back())), parts::scatter}),
               {"scatter_aim", "scatter_contest", "scatter_store"}};
     case Method::kScatterAdd:
       return ScatterAdd(kernel, form);
@@ -282,8 +303,10 @@ Source Print(const ir::Kernel& kernel, const Recipe& recipe) {
       return {Fixed(kernel, form, {parts::shuffle, parts::top_k, parts::top_few}),
               {"top_few", "top_few_of_lists"}};
     case Method::kTopMany:
+    case Method::kMerge:
       break;
   }
+  TENSORD_CHECK(form.method == Method::kTopMany);
   return {Fixed(kernel, form,
                 {Constant("kCapacity", kCapacity), Constant("kListsPerMerge", kListsPerMerge),
                  parts::top_k, parts::top_many}),

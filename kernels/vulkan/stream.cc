@@ -1,0 +1,133 @@
+#include "kernels/vulkan/stream.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "absl/container/inlined_vector.h"
+#include "kernels/vulkan/compiler.h"
+
+namespace tensord::kernels::vulkan {
+namespace {
+
+// For each of a stream's two command buffers, so that one fills while the other crosses the bus.
+constexpr int64_t kMostStagedBytes = 2 * Recording::kLargestPiece;
+
+// A launch's words, as emit::Pass describes them, and the memory behind them.
+struct Binding {
+  void Add(const Argument& argument, ir::Operand operand, bool writes) {
+    if (operand.source == ir::Source::kScalar) return words.push_back(argument.scalar);
+    if (operand.source == ir::Source::kPosition) return words.push_back(argument.offset);
+    if (argument.memory == nullptr) return words.push_back(0);
+    const Heap::Part& part = PartOf(*argument.memory);
+    const int64_t offset = argument.offset * SizeOf(operand.dtype);
+    words.push_back(part.slab().address + part.start() + offset);
+    accesses.push_back(operand.source == ir::Source::kErrorSlot
+                           ? Access{&part, true, offset, offset + SizeOf(operand.dtype)}
+                           : Access{&part, writes});
+  }
+
+  absl::InlinedVector<uint64_t, 16> words;
+  absl::InlinedVector<Access, 16> accesses;
+};
+
+class VulkanStream final : public Stream {
+ public:
+  explicit VulkanStream(Timeline& timeline) : timeline_(timeline) {}
+
+  absl::Status Write(std::span<const Outbound> pieces) override {
+    return Stage(pieces, &Recording::Write);
+  }
+
+  absl::Status Read(std::span<const Inbound> pieces) override {
+    return Stage(pieces, &Recording::Read);
+  }
+
+  absl::Status Copy(MemoryRange from, MemoryRange to, int64_t bytes) override {
+    TENSORD_TRY(Begin());
+    if (bytes > 0) recording_->Copy(from, to, bytes);
+    return absl::OkStatus();
+  }
+
+  absl::Status Launch(const Program& program, const LaunchArgs& args) override {
+    TENSORD_TRY(Begin());
+    const auto& pipelines = static_cast<const Pipelines&>(program);
+    Binding binding;
+    binding.Add({.memory = args.scratch}, {ir::Source::kBuffer, ir::DType::kUInt8}, true);
+    binding.Add(args.output, {ir::Source::kBuffer, pipelines.output}, true);
+    for (size_t i = 0; i < args.operands.size(); ++i) {
+      binding.Add(args.operands[i], pipelines.operands[i], false);
+    }
+    for (const emit::Pass& pass : static_cast<const emit::Recipe&>(args.schedule).passes) {
+      TENSORD_TRY(recording_->Dispatch(pipelines.entries[pass.entry].get(), pass, binding.words,
+                                       binding.accesses));
+    }
+    return absl::OkStatus();
+  }
+
+  // With no barrier between them, they run together anyway.
+  absl::Status LaunchTogether(const Program& program,
+                              std::span<const LaunchArgs> launches) override {
+    for (const LaunchArgs& args : launches) TENSORD_TRY(Launch(program, args));
+    return absl::OkStatus();
+  }
+
+  Fence Submit() override {
+    Fence earlier = std::exchange(overflow_, Fence());
+    if (recording_ != nullptr) {
+      last_ = timeline_.Submit(std::move(recording_));
+    } else if (last_.passed()) {
+      last_ = Fence();  // Its failure has been told, or is about to be.
+    }
+    Fence fence = Fence::Pending();
+    last_.Then([fence, earlier, last = last_, status = std::exchange(status_, {})]() mutable {
+      status.Update(earlier.status());
+      status.Update(last.status());
+      fence.Signal(std::move(status));
+    });
+    return fence;
+  }
+
+ private:
+  absl::Status Begin() {
+    if (recording_ != nullptr) return absl::OkStatus();
+    auto recording = timeline_.Record();
+    if (recording.ok()) recording_ = *std::move(recording);
+    return recording.status();
+  }
+
+  template <typename Byte>
+  absl::Status Stage(std::span<const Piece<Byte>> pieces,
+                     absl::Status (Recording::*copy)(const Piece<Byte>&)) {
+    for (const auto& [host, device] : pieces) {
+      for (int64_t done = 0; done < std::ssize(host); done += Recording::kLargestPiece) {
+        if (recording_ != nullptr && recording_->staged_bytes() >= kMostStagedBytes) Overflow();
+        TENSORD_TRY(Begin());
+        const int64_t bytes = std::min(std::ssize(host) - done, Recording::kLargestPiece);
+        TENSORD_TRY((*recording_.*copy)(
+            {host.subspan(done, bytes), {device.memory, device.offset_bytes + done}}));
+      }
+    }
+    return absl::OkStatus();
+  }
+
+  void Overflow() {
+    last_ = timeline_.Submit(std::move(recording_));
+    status_.Update(std::exchange(overflow_, last_).Wait());
+  }
+
+  Timeline& timeline_;
+  std::unique_ptr<Recording> recording_;
+  Fence last_;
+  // Since the last fence: the latest command buffer that went ahead of it, and how those before
+  // that one went.
+  Fence overflow_;
+  absl::Status status_;
+};
+
+}  // namespace
+
+std::unique_ptr<Stream> MakeStream(Timeline& timeline) {
+  return std::make_unique<VulkanStream>(timeline);
+}
+
+}  // namespace tensord::kernels::vulkan
