@@ -36,7 +36,9 @@ class Simulation {
   ~Simulation() {
     for (Session& session : sessions_) queue_.Withdraw(*session.share, nullptr);
     for (Session& session : sessions_) session.ending = true;
-    while (!seated_.empty()) Run(1);
+    for (; !seated_.empty(); Run(1)) {
+      for (auto& [session, left] : seated_) left = 1;
+    }
   }
 
   Session& Open(const std::shared_ptr<Share>& tenant, int jobs, int tile = 2) {
