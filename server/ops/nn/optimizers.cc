@@ -1,4 +1,6 @@
 // Each result is an update of one of the first operands, and so one pass over memory, in place.
+#include <cmath>
+
 #include "server/graph/subgraph.h"
 #include "server/ops/nn/family.h"
 #include "server/ops/nn/shared.h"
@@ -7,7 +9,7 @@ namespace tensord::ops {
 namespace {
 
 // The parameter and its `slots`, in one type; the gradient, of that shape but widened; and then the
-// `numbers`, in float64.
+// `numbers`, widened too.
 Values UpdateOperands(const Call& call, std::initializer_list<std::string_view> slots,
                       std::initializer_list<std::string_view> numbers) {
   const Value parameter = call.Input("parameter");
@@ -15,7 +17,7 @@ Values UpdateOperands(const Call& call, std::initializer_list<std::string_view> 
   for (const auto name : slots) operands.push_back(Broadcast(call.Input(name), parameter.shape()));
   const DType wide = IsHalf(call.dtype()) ? DType::kFloat32 : call.dtype();
   operands.push_back(Broadcast(call.Input("gradient", wide), parameter.shape()));
-  for (const auto name : numbers) operands.push_back(call.Input(name, DType::kFloat64));
+  for (const auto name : numbers) operands.push_back(call.Input(name, wide));
   return operands;
 }
 
@@ -28,8 +30,8 @@ Values AsOneStep(const Call& call, const Values& operands,
   return graph::Invoke(call.graph(), body.Finish(results), operands);
 }
 
-// A number that is worked out once, in float64, for all the elements of x.
-Value Coefficient(Value number, Value x) { return Broadcast(Cast(number, x.dtype()), x.shape()); }
+// A number that is worked out once for all the elements of x.
+Value Coefficient(Value number, Value x) { return Broadcast(number, x.shape()); }
 
 Value Overwrite(Value old, Value next) {
   return Update(old, Cast(next, old.dtype()), WholeOf(old));
@@ -74,10 +76,8 @@ Values AdamStep(const Call& call, const Values& operands) {
   const double eps = NotNegative(call, "eps");
   const double decay = NotNegative(call, "weight_decay");
 
-  // Averages that start at 0 fall short by these factors.
-  const auto reached = [&](double beta) {
-    return 1 - Map(ScalarOp::kPower, {Like(step, beta), step});
-  };
+  // Averages that start at 0 fall short by 1 - beta^step. In this form nothing cancels.
+  const auto reached = [&](double beta) { return -Map(ScalarOp::kExpm1, {step * std::log(beta)}); };
   const Value stride = Coefficient(rate / reached(beta1), weights);
   const Value correction = Coefficient(1 / Sqrt(reached(beta2)), weights);
 

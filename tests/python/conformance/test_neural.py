@@ -61,6 +61,7 @@ CASES = [
     case("adam_update", *ADAM_OPERANDS, 0.25, np.array(3), weight_decay=0.1, decoupled=True),
     case("adam_update", *ADAM_OPERANDS, (), 1, beta1=0.5, beta2=0.75, eps=0.1, weight_decay=0.1),
     case("adam_update", *ADAM_OPERANDS, 0.25, 10**6),
+    case("adam_update", *ADAM_OPERANDS, 0.25, 1, beta1=0.0, beta2=1 - 1e-9),
 ]
 COVERS = GRADIENTS = sorted({name for name, *_ in CASES} | {"dropout"})
 CROSS_SECTION = ["gelu", "layer_norm", "cross_entropy"]
