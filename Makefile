@@ -77,7 +77,7 @@ gpu-bundle: configure .venv/ready
 	tools/gpu-bundle $(BUILD)
 
 lint: build-all .venv/ready
-	tools/install-packages format lint
+	tools/install-packages format lint test
 	tools/lint $(BUILD)
 
 format: .venv/ready
@@ -87,8 +87,8 @@ format: .venv/ready
 
 # Rewrites the files that follow from the op registry and the protocol.
 generate: configure .venv/ready
-	tools/install-packages format
-	cmake --build $(BUILD) --target tensord
+	tools/install-packages format test
+	cmake --build $(BUILD) --target tensord vulkan_layer
 	tools/generate $(BUILD)
 
 clean:

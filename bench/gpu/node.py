@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ..process import BIN_DIR, ROOT, Process, daemon_on
+from ..process import BIN_DIR, ROOT, Failure, Process, daemon_on
 
 
 @dataclass(frozen=True)
@@ -16,6 +16,10 @@ class Card:
     name: str
     description: str
     memory_bytes: int
+
+    @property
+    def kind(self) -> str:
+        return self.name.partition(":")[0]
 
     @property
     def is_real(self) -> bool:
@@ -47,6 +51,17 @@ def ask_tensorctl(address: str, question: str) -> Any:
     command = (str(BIN_DIR / "tensorctl"), question, "--json")
     with Process(command, ROOT, {"TENSORD_ADDRESS": address}) as tensorctl:
         return json.loads(tensorctl.read_all())
+
+
+def through_vulkan(card: Card) -> Card | str:
+    """The same card as Vulkan shows it, or why it does not. An emulated one gets any driver."""
+    try:
+        found = find_cards("vulkan")
+    except Failure as failure:
+        return f"missing: with --device vulkan, the daemon {failure}"
+    model = card.description.partition(",")[0]
+    same = [each for each in found if each.description.startswith(model) or not card.is_real]
+    return same[0] if same else f"missing: Vulkan shows no {model}, only {found[0].description}"
 
 
 def find_cards(device: str) -> list[Card]:

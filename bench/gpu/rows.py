@@ -20,7 +20,7 @@ from ..rows import (
     network_rows,
 )
 from . import crossover
-from .node import Card, daemon_environment
+from .node import Card, daemon_environment, through_vulkan
 from .work import REPLAY_STEPS, Scale, automata, bytes_on_gpu, deep_training
 
 GROUPS = {
@@ -39,6 +39,7 @@ GROUPS = {
     ),
     "grids": ("objects", "objects-10x", "search", "do-pile"),
     "memory": ("spill-train", "crossover", *BYTES),
+    "vulkan": ("vulkan-fma", "vulkan-long", "vulkan-fma-f16", "vulkan-sum-rows"),
 }
 
 
@@ -125,6 +126,23 @@ def _spilling_race(on: _Field, card: Card, scale: Scale) -> Race:
     title = f"SGD step, MLP of {work.depth} x {work.width}, batch {work.batch}, in half its memory"
     target = Target("80% of the speed with no limit", (roomy,), 0.8, of_speed=True)
     return Race(title, "spill-train", confined, limits=(roomy,), targets=(target,), most_rounds=3)
+
+
+def _vulkan_races(on: _Field, card: Card, on_cuda: dict[str, Race]) -> dict[str, Race]:
+    same = through_vulkan(card)
+    if isinstance(same, str):
+        ours = replace(on.tensord, absent=same.removeprefix("missing: "))
+    else:
+        server = daemon_on(same.name, "--kernel-cache", "off")
+        ours = replace(on.tensord, worker=on.worker("tensord", same.name), server=server)
+    cuda = replace(on.tensord, name="the CUDA back end")
+    target = Target("80% of CUDA's bandwidth", (cuda,), 0.8, of_speed=True)
+    races = {}
+    for name in GROUPS["vulkan"]:
+        race = on_cuda[name.removeprefix("vulkan-")]
+        title = f"{race.title}, on Vulkan"
+        races[name] = Race(title, race.work, ours, (), (cuda,), (target,), race.volume)
+    return races
 
 
 def rows(card: Card, scale: Scale) -> dict[str, Race]:
@@ -218,4 +236,5 @@ def rows(card: Card, scale: Scale) -> dict[str, Race]:
     networks = network_rows(on.tensord, on.stored, (on.eager, graphs), on.jax)
     # Compiling takes most of their time. Beside others, a peer might pick a large kernel badly.
     together = {name: replace(race, starts_together=True) for name, race in networks.items()}
-    return {race.work: race for race in races} | together
+    by_work = {race.work: race for race in races}
+    return by_work | together | _vulkan_races(on, card, by_work)

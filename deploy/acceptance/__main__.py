@@ -10,11 +10,12 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
 from bench import report
-from bench.gpu.node import find_cards
+from bench.gpu.node import Card, find_cards
 from bench.gpu.rows import GROUPS
 from bench.process import ROOT, Failure
 
@@ -40,6 +41,8 @@ SECTIONS = {
     "bench-logic": _benchmarks("logic", "logic-gate automata: soft, in training, and hard"),
     "bench-grids": _benchmarks("grids", "ARC grids: objects, the search and a generated program"),
     "bench-memory": _benchmarks("memory", "spilling, placement and the byte kernels"),
+    "vulkan": Section("the short tests, through Vulkan", suite.vulkan),
+    "bench-vulkan": _benchmarks("vulkan", "fused kernels and sums through Vulkan, beside CUDA"),
 }
 
 
@@ -75,9 +78,20 @@ def _driver_version() -> str:
         return "unknown, as nvidia-smi did not run"
 
 
+def _find_cards() -> list[Card]:
+    """CUDA's, or else Vulkan's real ones. Raises the Failure of CUDA."""
+    try:
+        return find_cards("cuda")
+    except Failure:
+        with suppress(Failure):
+            if cards := [card for card in find_cards("vulkan") if card.is_real]:
+                return cards
+        raise
+
+
 def _check(names: Sequence[str], logs: Path, facts: dict[str, str]) -> Iterator[tuple[str, Row]]:
     try:
-        cards = find_cards("cuda")
+        cards = _find_cards()
     except Failure as failure:
         yield "node", Row("daemon", Verdict.FAIL, str(failure))
         for name in names:
@@ -90,6 +104,9 @@ def _check(names: Sequence[str], logs: Path, facts: dict[str, str]) -> Iterator[
         facts["Driver"] = "an emulator, so this run says nothing about a real GPU"
     yield "node", Row("daemon", Verdict.PASS, f"starts on {', '.join(c.name for c in cards)}")
     for name in names:
+        if cards[0].kind != "cuda" and name != "vulkan":
+            yield name, Row("all", Verdict.SKIPPED, "it needs CUDA")
+            continue
         print(f"{name}: running", flush=True)
         for row in SECTIONS[name].rows(Context(cards[0], ROOT, logs, DEADLINE_SECONDS)):
             print(f"{name}: {row.name}: {row.verdict.value}", flush=True)

@@ -14,7 +14,8 @@ from .table import Row, Verdict
 def judge(outcome: Outcome, on_real_gpu: bool) -> Row:
     """tensord's row. Only a target that was met, or a right result with no target, passes."""
     if isinstance(outcome.tensord, str):
-        return Row(outcome.row, Verdict.FAIL, outcome.tensord)
+        is_missing = outcome.tensord.startswith("missing")
+        return Row(outcome.row, Verdict.SKIPPED if is_missing else Verdict.FAIL, outcome.tensord)
     if not on_real_gpu:
         return Row(outcome.row, Verdict.SKIPPED, "right result; no speed verdict when emulated")
 

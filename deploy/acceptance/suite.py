@@ -11,7 +11,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from bench.gpu.node import daemon_environment, toolkits
+from bench.gpu.node import daemon_environment, through_vulkan, toolkits
 from bench.process import CORES
 
 from .section import Command, Context
@@ -47,18 +47,25 @@ class PytestRun:
     """The tests that a marker expression selects, dealt out to several processes."""
 
     def __init__(
-        self, context: Context, name: str, markers: str, count: int, launcher: Sequence[str] = ()
+        self,
+        context: Context,
+        name: str,
+        markers: str,
+        count: int,
+        launcher: Sequence[str] = (),
+        device: str = "cuda",
     ) -> None:
         self._context = context
         # A test may start a second daemon beside the shared one.
         share = f"TENSORD_DEVICE_MEMORY={context.card.memory_bytes // (2 * PROCESSES)}"
         # With the daemon's own 32 work queues each, the driver refuses about the sixteenth context.
         queues = "CUDA_DEVICE_MAX_CONNECTIONS=4"
+        suites = SUITES if device == "cuda" else SUITES[:1]
         self.commands = [
             Command(
                 f"{name}-{index}",
                 [
-                    *(sys.executable, "-m", "pytest", *SUITES, "-m", markers, "--device", "cuda"),
+                    *(sys.executable, "-m", "pytest", *suites, "-m", markers, "--device", device),
                     f"--launcher={shlex.join(['env', share, queues, *launcher])}",
                     *("-p", f"{__package__}.shard", f"--shard={index}/{count}"),
                     f"--shard-record={self._record(f'{name}-{index}')}",
@@ -134,6 +141,17 @@ def conformance(context: Context) -> Iterator[Row]:
         files[Path(test.partition("::")[0]).stem.removeprefix("test_")][test] = result
     for name in sorted(files):
         yield summarize(name, files[name])
+
+
+def vulkan(context: Context) -> Iterator[Row]:
+    """The short part of the suite. The whole takes longer than a section may."""
+    card = context.card if context.card.kind == "vulkan" else through_vulkan(context.card)
+    if isinstance(card, str):
+        yield Row("conformance", Verdict.SKIPPED, card)
+        return
+    run = PytestRun(context, "vulkan", "not long", PROCESSES, device="vulkan")
+    row = summarize("conformance", *run_together(context, [run]))
+    yield Row(row.name, row.verdict, f"{row.detail}; on {card.description}")
 
 
 def _sanitizer_row(context: Context, tool: str, results: Mapping[str, Result]) -> Row:

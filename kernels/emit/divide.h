@@ -2,14 +2,19 @@
 // shapes, and knows no language. The results lack only their `variant` and `bytes`.
 #pragma once
 
+#include <array>
+
 #include "kernels/emit/recipe.h"
+#include "kernels/emit/space.h"
 
 namespace tensord::kernels::emit {
 
 Recipe DivideMap(const ir::Kernel& kernel, const Geometry& geometry, const Target& target);
 Recipe DivideScatter(const ir::Kernel& kernel, const Geometry& geometry, const Target& target);
 Recipe DivideScatterAdd(const Geometry& geometry);
-Recipe DivideReduce(const ir::Kernel& kernel, const Geometry& geometry, const Target& target);
+// It is `wide` if that is set, and otherwise if its geometry needs it.
+Recipe DivideReduce(const ir::Kernel& kernel, const Geometry& geometry, const Target& target,
+                    bool wide = false);
 Recipe DivideRow(const ir::Kernel& kernel, const Geometry& geometry, const Target& target);
 Recipe DivideMatmul(const ir::Kernel& kernel, const Geometry& geometry, const Target& target);
 Recipe DivideAttention(const ir::Kernel& kernel, const Geometry& geometry);
@@ -28,6 +33,20 @@ Recipe DivideNonzero(const Geometry& geometry, const Target& target);
 Recipe DivideMerge(const ir::Kernel& kernel, const Geometry& geometry);
 Recipe DivideGatesByLayer(const ir::Kernel& kernel, const Geometry& geometry, const Target& target);
 Recipe DivideBytesByChunk(const ir::Kernel& kernel, const Geometry& geometry, const Target& target);
+Recipe DivideConvolutionAsProducts(const ir::Kernel& kernel, const Geometry& geometry,
+                                   const Target& target);
+Recipe DividePoolingAsReduction(const ir::Kernel& kernel, const Geometry& geometry,
+                                const Target& target);
+
+// The rows of a product's left operand, or the columns of its right.
+struct Lines {
+  int64_t count;
+  int64_t stride;
+  int64_t depth_stride;
+};
+// A product for each place on the outer axes of `stack`.
+Recipe DivideSquares(const Space& stack, Form form, const std::array<Lines, 2>& sides, int64_t k,
+                     const Target& target);
 
 // Adds what every kernel of Skeleton::kBytes is told after its operands.
 void AddByteJob(Pass& pass, const ir::Kernel& kernel, const Geometry& geometry, int64_t helpers);

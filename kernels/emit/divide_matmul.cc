@@ -1,5 +1,6 @@
 // Products: in squares through shared memory, or as a reduction where those would be nearly empty.
 #include <algorithm>
+#include <utility>
 
 #include "kernels/emit/divide.h"
 #include "kernels/emit/program.h"
@@ -37,8 +38,36 @@ ir::Kernel ProductAsReduction(const ir::Kernel& matmul) {
       }};
 }
 
-Recipe DivideMatmul(const ir::Kernel& kernel, const Geometry& geometry, const Target& target) {
+Recipe DivideSquares(const Space& stack, Form form, const std::array<Lines, 2>& sides, int64_t k,
+                     const Target& target) {
   enum Entry { kSquares, kPieces };
+  const int64_t results = SizeOf(stack.outer) * sides[0].count * sides[1].count;
+  const int64_t squares =
+      SizeOf(stack.outer) * CeilDiv(sides[0].count, kSquare) * CeilDiv(sides[1].count, kSquare);
+  const int64_t wanted_pieces =
+      std::max<int64_t>(kResidentSquares * target.multiprocessors / squares, 1);
+  const int64_t piece_length = std::clamp(RoundUp(CeilDiv(k, wanted_pieces), kDepth), kShortestSum,
+                                          RoundUp(target.most_turns, kDepth));
+  const int64_t pieces = std::max<int64_t>(CeilDiv(k, piece_length), 1);
+
+  Recipe recipe;
+  recipe.passes = {stack.MakePass(form, kSquares, {squares * pieces, kThreads}, pieces)};
+  if (pieces > 1) {
+    recipe.scratch_bytes = results * pieces * 8;
+    recipe.passes.push_back(stack.MakePass(form, kPieces, BlocksFor(results), pieces));
+  }
+  for (Pass& pass : recipe.passes) {
+    for (const auto [count, stride, depth_stride] : sides) {
+      AddConstants(pass, {count, stride, depth_stride});
+      AddDivisor(pass, form, CeilDiv(count, kSquare));
+    }
+    AddConstants(pass, {k, piece_length});
+  }
+  recipe.form = std::move(form);
+  return recipe;
+}
+
+Recipe DivideMatmul(const ir::Kernel& kernel, const Geometry& geometry, const Target& target) {
   const int batch_rank = static_cast<int>(geometry.shape.size()) - 3;
   const int64_t m = geometry.shape[batch_rank];
   const int64_t n = geometry.shape[batch_rank + 1];
@@ -51,30 +80,14 @@ Recipe DivideMatmul(const ir::Kernel& kernel, const Geometry& geometry, const Ta
     return DivideReduce(ProductAsReduction(kernel), geometry, target);
   }
 
-  Recipe recipe;
-  Form& form = recipe.form = space.FormFor(Method::kMatmul);
+  Form form = space.FormFor(Method::kMatmul);
   // Addresses are a small part of the work.
   form.wide = true;
-  const int64_t wanted_pieces =
-      std::max<int64_t>(kResidentSquares * target.multiprocessors / squares, 1);
-  const int64_t piece_length = std::clamp(RoundUp(CeilDiv(k, wanted_pieces), kDepth), kShortestSum,
-                                          RoundUp(target.most_turns, kDepth));
-  const int64_t pieces = std::max<int64_t>(CeilDiv(k, piece_length), 1);
-  recipe.passes = {space.MakePass(form, kSquares, {squares * pieces, kThreads}, pieces)};
-  if (pieces > 1) {
-    recipe.scratch_bytes = results * pieces * 8;
-    recipe.passes.push_back(space.MakePass(form, kPieces, BlocksFor(results), pieces));
-  }
-  for (Pass& pass : recipe.passes) {
-    for (const int side : {0, 1}) {
-      const ir::Strides& strides = *geometry.operands[side].strides;
-      const int64_t lines = geometry.shape[batch_rank + side];
-      AddConstants(pass, {lines, strides[batch_rank + side], strides.back()});
-      AddDivisor(pass, form, CeilDiv(lines, kSquare));
-    }
-    AddConstants(pass, {k, piece_length});
-  }
-  return recipe;
+  const auto lines_of = [&](int side) {
+    const ir::Strides& strides = *geometry.operands[side].strides;
+    return Lines{geometry.shape[batch_rank + side], strides[batch_rank + side], strides.back()};
+  };
+  return DivideSquares(space, std::move(form), {lines_of(0), lines_of(1)}, k, target);
 }
 
 }  // namespace tensord::kernels::emit

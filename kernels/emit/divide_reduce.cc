@@ -98,7 +98,8 @@ int ShareOfRow(int64_t columns, const Target& target) {
 
 }  // namespace
 
-Recipe DivideReduce(const ir::Kernel& kernel, const Geometry& geometry, const Target& target) {
+Recipe DivideReduce(const ir::Kernel& kernel, const Geometry& geometry, const Target& target,
+                    bool wide) {
   enum Entry { kFirst, kPieces };
   const ir::Instruction& reduce = kernel.program[Find(kernel, Kind::kReduce)];
   const Demand demand(kernel, Slice(kernel, Only(reduce.args[0])));
@@ -117,6 +118,7 @@ Recipe DivideReduce(const ir::Kernel& kernel, const Geometry& geometry, const Ta
 
   Recipe recipe;
   Form& form = recipe.form = space.FormFor(across ? Method::kReduceAcross : Method::kReduceAlong);
+  form.wide = form.wide || wide;
   ChooseTile(space, demand, across ? kAcrossTile : kAlongTile, target, form);
   if (!across && IsShort(columns, form)) form.packets = 1;
   const int64_t wanted_blocks = kBlocksPerMultiprocessor * target.multiprocessors;

@@ -44,7 +44,8 @@ std::string_view SpellAccess(Access access) {
 std::string SpellOperand(ir::Operand operand, int slot, Access access) {
   switch (operand.source) {
     case ir::Source::kBuffer:
-      return fmt::format("Buffer<{}, {}, {}>", kCuda.type(operand.dtype), slot, SpellAccess(access));
+      return fmt::format("Buffer<{}, {}, {}>", kCuda.type(operand.dtype), slot,
+                         SpellAccess(access));
     case ir::Source::kScalar:
       return fmt::format("Scalar<{}, {}>", kCuda.type(operand.dtype), slot);
     case ir::Source::kPosition:
@@ -118,28 +119,29 @@ Source Reduction(const ir::Kernel& kernel, const Form& form) {
   return {Fused(kernel, form,
                 {parts::shuffle, parts::reducers, Alias("Term", kCuda.type(term)),
                  Alias("State", kCuda.state(reduce.reduction, term)),
-                 Alias("Reduced", kCuda.type(reduce.dtype)), Constant("kAcross", across), parts::reduce,
-                 across ? parts::reduce_across : parts::reduce_along}),
+                 Alias("Reduced", kCuda.type(reduce.dtype)), Constant("kAcross", across),
+                 parts::reduce, across ? parts::reduce_across : parts::reduce_along}),
           {across ? "reduce_across" : "reduce_along", "reduce_pieces"}};
 }
 
 // A kernel with no program.
 std::string Fixed(const ir::Kernel& kernel, const Form& form,
                   std::initializer_list<std::string_view> skeleton) {
-  return Join(
-      {Prelude(kernel, form), Alias("Element", kCuda.type(kernel.operands[0].dtype)), Join(skeleton)});
+  return Join({Prelude(kernel, form), Alias("Element", kCuda.type(kernel.operands[0].dtype)),
+               Join(skeleton)});
 }
 
 Source Attention(const ir::Kernel& kernel, const Form& form) {
   const bool masked = ir::Attention::HasMask(kernel);
-  return {Fixed(kernel, form,
-                {Alias("Output", kCuda.type(OutputOf(kernel))), Constant("kMasked", masked),
-                 Alias("Mask", kCuda.type(masked ? kernel.operands.back().dtype : ir::DType::kBool)),
-                 Constant("kForm", int{kernel.form}), Constant("kAcross", kThreadsAcross),
-                 Constant("kOwn", form.packets), Constant("kOtherLines", kOtherLines),
-                 Constant("kColumns", form.packet_length), parts::shuffle, parts::attention_tile,
-                 parts::attention}),
-          {"attention"}};
+  return {
+      Fixed(kernel, form,
+            {Alias("Output", kCuda.type(OutputOf(kernel))), Constant("kMasked", masked),
+             Alias("Mask", kCuda.type(masked ? kernel.operands.back().dtype : ir::DType::kBool)),
+             Constant("kForm", int{kernel.form}), Constant("kAcross", kThreadsAcross),
+             Constant("kOwn", form.packets), Constant("kOtherLines", kOtherLines),
+             Constant("kColumns", form.packet_length), parts::shuffle, parts::attention_tile,
+             parts::attention}),
+      {"attention"}};
 }
 
 Source Convolution(const ir::Kernel& kernel, const Form& form) {
@@ -202,10 +204,10 @@ Source Scan(const ir::Kernel& kernel, const Form& form) {
 
 Source ScatterAdd(const ir::Kernel& kernel, const Form& form) {
   const ir::DType dtype = OutputOf(kernel);
-  return {
-      Join({Tiles(kernel, form), parts::shuffle, parts::reducers,
-            Alias("Term", kCuda.type(IsHalf(dtype) ? ir::DType::kFloat32 : dtype)), parts::scatter_add}),
-      {"scatter_add_carry", "scatter_add"}};
+  return {Join({Tiles(kernel, form), parts::shuffle, parts::reducers,
+                Alias("Term", kCuda.type(IsHalf(dtype) ? ir::DType::kFloat32 : dtype)),
+                parts::scatter_add}),
+          {"scatter_add_carry", "scatter_add"}};
 }
 
 Source Sort(const ir::Kernel& kernel, const Form& form) {

@@ -15,6 +15,7 @@
 #include "kernels/ir/bytes.h"
 #include "kernels/ir/check.h"
 #include "kernels/ir/gates.h"
+#include "kernels/ir/pooling.h"
 
 namespace tensord::kernels::emit::glsl {
 namespace {
@@ -87,14 +88,19 @@ class Shader {
   void Instantiate(std::initializer_list<std::string_view> parts, const Macros& macros) {
     Define(macros);
     for (const std::string_view part : parts) Add(part);
-    for (const Macro& macro : macros) Add(fmt::format("#undef {}\n", macro.name));
+    for (const auto& [name, text] : macros) {
+      Add(fmt::format("#undef {}\n", name.substr(0, name.find('('))));
+    }
   }
 
+  bool Flushes(ir::DType dtype) const { return std::ranges::count(target_.flushed, dtype) > 0; }
+
   void AddScalarOps() {
-    Add(parts::scalars);
+    Instantiate({parts::scalars}, {{"kFlushesFloat32", Flushes(kFloat32)}});
     for (const ir::DType dtype : {kInt32, kUInt32, kInt64, kUInt64, kFloat32, kFloat64}) {
       const ir::DType word = ir::UnsignedOfSize(SizeOf(dtype));
-      Instantiate({IsFloating(dtype) ? parts::floats : parts::integers, parts::numbers},
+      Instantiate({IsFloating(dtype) ? parts::floats : parts::integers,
+                   Flushes(dtype) ? parts::flushing : parts::native, parts::numbers},
                   {{"T", dtype},
                    {"U", word},
                    {"S", word == kUInt32 ? kInt32 : kInt64},
@@ -153,6 +159,8 @@ class Shader {
     return {{"State", kGlsl.state(op, term)},
             {"Term", term},
             {"Total", total},
+            {"ToTotal(x)", Cast(term, total)},
+            {"FromTotal(x)", Cast(total, term)},
             {"kMultiplies", op == kProduct},
             {"kCompensated",
              op == kSum && IsFloating(term) && total == term && !(plain && term == kFloat64)},
@@ -173,6 +181,7 @@ class Shader {
   }
 
   Entries AddSkeleton() {
+    if (kernel_.skeleton == ir::Skeleton::kPooling) return AddPooling();
     // clang-format off
     switch (form_.method) {
       case Method::kMap: Add(parts::map); return {"map"};
@@ -204,6 +213,25 @@ class Shader {
     AddState(reduce.reduction, term, term);
     Define({{"Reduced", reduce.dtype}});
     Instantiate({parts::pieces, parts::reduce}, {{"kAxis", axis}});
+    return {"reduce", "reduce_pieces"};
+  }
+
+  Entries AddPooling() {
+    using enum ir::ReduceOp;
+    const ir::PoolingForm form{kernel_.form};
+    const ir::DType element = kernel_.operands[0].dtype;
+    const bool locates = form == ir::PoolingForm::kArgMax;
+    AddState(locates                         ? kArgMax
+             : form == ir::PoolingForm::kMax ? kMax
+                                             : kSum,
+             Widened(element), element);
+    Instantiate({parts::pieces, parts::reduce, parts::windows, parts::pooling},
+                {{"kAxis", "kAlong"},
+                 {"Reduced", locates ? kInt64 : Widened(element)},
+                 {"kForm", kernel_.form},
+                 {"kOperandBytes", SizeOf(element)},
+                 {"AsElement", As(element)},
+                 {"ReadElement", Read(element)}});
     return {"reduce", "reduce_pieces"};
   }
 
@@ -239,8 +267,16 @@ class Shader {
             {"kDepth", kDepth},
             {"Strip", SizeOf(factor) == 4 ? narrow : wide},
             {"MultiplyAdd(x, y, z)", floating ? "fma(x, y, z)" : "x * y + z"},
+            {"kFlushes", Flushes(factor)},
+            // Their last bits multiply to a normal number.
+            {"kTiny", factor == kFloat64 ? "1e-138LF" : "1e-12"},
             {"DEPTH_LOOP", target_.single_lanes > 1 ? "UNROLL" : "ROLLED"}});
     Add(parts::matmul);
+    if (kernel_.skeleton == ir::Skeleton::kConvolution) {
+      Instantiate({parts::windows, parts::convolution}, {{"kForm", kernel_.form}});
+    } else {
+      Add(parts::matrices);
+    }
     return {"matmul", "matmul_pieces"};
   }
 
@@ -270,6 +306,7 @@ class Shader {
     Define(
         {{"kMostLayers", ir::kMostAcceleratedLayers},
          {"kCapacity", target_.shared_bytes / 2 / SizeOf(output_)},
+         {"MultiplyAdd(x, y, z)", Flushes(output_) ? "Add(Multiply(x, y), z)" : "fma(x, y, z)"},
          {"kChanceBits", ir::kChanceBits},
          {"kKeyInBuffer", kernel_.operands[ir::GatesOperand::kKey].source == ir::Source::kBuffer}});
     Add(parts::gates);

@@ -17,6 +17,8 @@ std::optional<Recipe> DivideWithoutWarps(const ir::Kernel& kernel, const Geometr
     case ir::Skeleton::kTopK:
     case ir::Skeleton::kSort:
     case ir::Skeleton::kArgSort: return DivideMerge(kernel, geometry);
+    case ir::Skeleton::kConvolution: return DivideConvolutionAsProducts(kernel, geometry, target);
+    case ir::Skeleton::kPooling: return DividePoolingAsReduction(kernel, geometry, target);
     case ir::Skeleton::kGates: return DivideGatesByLayer(kernel, geometry, target);
     case ir::Skeleton::kBytes: return DivideBytesByChunk(kernel, geometry, target);
     default: return std::nullopt;
@@ -72,11 +74,12 @@ std::string Form::Key() const {
 
 ir::Gaps GapsWithoutWarps(const Target& target) {
   using enum ir::Skeleton;
-  return {.skeletons = {kConvolution, kPooling, kAttention, kCircuit, kGrid, kCustom},
+  return {.skeletons = {kAttention, kCircuit, kGrid, kCustom},
           .gate_gradients = true,
           .gate_bytes = target.shared_bytes,
           .float64_transcendentals = true,
-          .most_turns = 4 * target.most_turns};
+          .most_turns = 4 * target.most_turns,
+          .most_lengthy = 32};
 }
 
 Recipe MakeRecipe(const ir::Kernel& kernel, const Geometry& geometry, const Target& target) {

@@ -30,6 +30,8 @@ struct Target {
   // About the most turns that a thread's loop may take. Longer work is cut into pieces.
   int64_t most_turns = std::numeric_limits<int32_t>::max();
   bool has_float64 = true;
+  // The dtypes whose subnormal numbers its instructions take for zeros.
+  std::vector<ir::DType> flushed;
 };
 
 // One launch of an entry point. Its only parameter is a struct of 64-bit words: the address of the

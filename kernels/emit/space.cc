@@ -9,8 +9,6 @@
 namespace tensord::kernels::emit {
 namespace {
 
-// Division needs an index's top bit clear, and a block may reach a little past the end.
-constexpr int64_t kNarrowLimit = int64_t{1} << 30;
 constexpr int64_t kMaxGridWidth = std::numeric_limits<int32_t>::max();
 
 const Argument& ArgumentOf(const Geometry& geometry, int slot) {

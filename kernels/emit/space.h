@@ -14,6 +14,9 @@ namespace tensord::kernels::emit {
 // The least power of two that reaches `wanted`, or `most` if that is less.
 int64_t PowerOfTwo(int64_t wanted, int64_t most);
 
+// Division needs an index's top bit clear, and a block may reach a little past the end.
+inline constexpr int64_t kNarrowLimit = int64_t{1} << 30;
+
 inline constexpr int kOutputSlot = 0;
 constexpr int SlotOf(int operand) { return operand + 1; }
 

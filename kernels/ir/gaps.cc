@@ -69,7 +69,18 @@ std::string_view Gaps::Find(const Kernel& kernel, std::span<const int64_t> param
   }
   const bool has_rows = kernel.skeleton == kReduce || kernel.skeleton == kRow;
   if (LoopTurns(kernel) * (has_rows ? kElementsInThread : 1) > most_turns) note("loops so long");
+  const auto is_lengthy = [](const Instruction& step) {
+    return step.kind == Instruction::Kind::kScalar ? IsLengthy(step.op)
+                                                   : step.kind == Instruction::Kind::kReduce;
+  };
+  if (std::ranges::count_if(kernel.program, is_lengthy) > most_lengthy) note("programs so long");
   return gap;
+}
+
+bool IsLengthy(ScalarOp op) {
+  using enum ScalarOp;
+  return IsTranscendental(op) || op == kSqrt || op == kDivide || op == kFloorDivide ||
+         op == kRemainder || op == kPhilox;
 }
 
 int64_t LoopTurns(const Kernel& kernel) {

@@ -22,7 +22,8 @@ struct Gaps {
   // Two layers of a cell's signals must fit in this.
   int64_t gate_bytes = std::numeric_limits<int64_t>::max();
 
-  // IEEE arithmetic, with subnormals. Without float32 there are no 16-bit floats either.
+  // IEEE rounding, infinities, NaN and signed zeros. Without float32 there are no 16-bit floats
+  // either.
   bool float32 = false;
   bool float64 = false;
   bool float64_transcendentals = false;
@@ -33,7 +34,13 @@ struct Gaps {
   bool checks = false;
   // Of all the loops that a thread runs for its scalar ops.
   int64_t most_turns = std::numeric_limits<int64_t>::max();
+  // Of reductions and lengthy ops in one kernel. A compiler that inlines every function takes time
+  // by their square.
+  int most_lengthy = kMaxInstructions;
 };
+
+// Whether it comes to a routine, and not to a few instructions.
+bool IsLengthy(ScalarOp op);
 
 // The most turns of a loop that a program's ops take, for one element.
 int64_t LoopTurns(const Kernel& kernel);

@@ -29,9 +29,9 @@ class VulkanDevice final : public Device {
 
   absl::Status Start() {
     TENSORD_TRY(timeline_.Start());
-    TENSORD_TRY(CheckSubnormals(ir::DType::kFloat32, info_.gaps.float32));
-    TENSORD_TRY(CheckSubnormals(ir::DType::kFloat64, info_.gaps.float64));
     target_.has_float64 = !info_.gaps.float64;
+    if (!info_.gaps.float32) TENSORD_TRY(CheckSubnormals(ir::DType::kFloat32));
+    if (!info_.gaps.float64) TENSORD_TRY(CheckSubnormals(ir::DType::kFloat64));
     if (info_.gaps.float32) {
       spdlog::warn("{} has no IEEE float32, so the CPU does its work on floats", info_.name);
     }
@@ -91,10 +91,13 @@ class VulkanDevice final : public Device {
   }
 
  private:
-  absl::Status CheckSubnormals(ir::DType dtype, bool& gap) {
-    if (gap || survey_.KeepsSubnormals(8 * SizeOf(dtype))) return absl::OkStatus();
+  absl::Status CheckSubnormals(ir::DType dtype) {
+    if (survey_.KeepsSubnormals(8 * SizeOf(dtype))) return absl::OkStatus();
     const absl::StatusOr<bool> computes = ComputesSubnormals(*this, dtype);
-    gap = !computes.value_or(false);
+    if (!computes.value_or(true)) {
+      target_.flushed.push_back(dtype);
+      info_.description += fmt::format(", {} subnormals by integers", Name(dtype));
+    }
     return computes.status();
   }
 

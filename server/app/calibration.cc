@@ -262,7 +262,8 @@ absl::StatusOr<plan::Costs> MeasureCosts(kernels::Device& gpu, int64_t gpu_bytes
   costs.bus_bandwidth = on_gpu.RateOf(&Gauge::Load, std::min(kMostHostBytes, most_bytes));
   gpu.Trim();
   if (!on_gpu.status().ok()) return on_gpu.status();
-  return WithinReason(costs);
+  // An integrated GPU may well be that far from the typical one.
+  return gpu.info().borrows_memory ? costs : WithinReason(costs);
 }
 
 absl::StatusOr<plan::Costs> ParseCosts(const std::string& text) {

@@ -58,6 +58,7 @@ struct Room {
   int64_t held_bytes = 0;
   int instructions = 0;
   int operands = 0;
+  int lengthy = 0;
   // It writes part of a buffer, so it has no rows.
   bool partial = false;
   // It overwrites a live value, so every index must be checked before it starts.
@@ -66,8 +67,10 @@ struct Room {
 
 class FusePass {
  public:
-  FusePass(const Dag& dag, const std::vector<bool>& must_store)
+  FusePass(const Dag& dag, std::span<const graph::DeviceTraits> devices,
+           const std::vector<bool>& must_store)
       : dag_(dag),
+        devices_(devices),
         must_store_(must_store),
         uses_(dag.size()),
         counted_(dag.size()),
@@ -189,6 +192,7 @@ class FusePass {
     const int added = static_cast<int>(node.inputs.size()) + 1;
     if (room.instructions + added > ir::kMaxInstructions) return false;
     if (room.operands + added > ir::kMaxOperands) return false;
+    if (IsLengthy(node) && room.lengthy == devices_[node.device].gaps.most_lengthy) return false;
     if ((IsCheck(node) && room.overwrites) || !CanWait(id, room)) return false;
     return node.primitive != Primitive::kReduce || Adopt(use, ReducedSpace(node), true);
   }
@@ -209,6 +213,7 @@ class FusePass {
     if (counted_[id] != use) ++room.instructions;
     if (joins) --room.operands;
     if (IsCheck(node)) ++room.operands;
+    if (IsLengthy(node)) ++room.lengthy;
 
     if (node.primitive == Primitive::kReduce) {
       Load(node.inputs[0], {use.group, !use.like_output});
@@ -224,6 +229,11 @@ class FusePass {
 
   static bool IsCheck(const Node& node) {
     return node.primitive == Primitive::kMap && node.op == ir::ScalarOp::kCheckIndex;
+  }
+
+  static bool IsLengthy(const Node& node) {
+    return node.primitive == Primitive::kMap ? ir::IsLengthy(node.op)
+                                             : node.primitive == Primitive::kReduce;
   }
 
   Use NewGroup(Room room) {
@@ -247,6 +257,7 @@ class FusePass {
   }
 
   const Dag& dag_;
+  const std::span<const graph::DeviceTraits> devices_;
   const std::vector<bool>& must_store_;
   std::vector<Use> uses_;
   // The last use for which each node was counted as a load.
@@ -268,13 +279,13 @@ Fusion Fuse(const Dag& dag, std::span<const ir::Strides> strides,
   // A cut also stores what its two sides share, which may call for another.
   constexpr int kMostRounds = 4;
   std::vector<bool> must_store(dag.size(), !optimize);
-  Fusion fusion = FusePass(dag, must_store).Run();
+  Fusion fusion = FusePass(dag, devices, must_store).Run();
   for (int round = 0; round < kMostRounds; ++round) {
     const std::vector<NodeId> cuts = FindCuts(dag, strides, devices, fusion);
     if (cuts.empty()) break;
     for (NodeId id = 0; id < dag.size(); ++id) must_store[id] = fusion.placements[id].stored;
     for (const NodeId id : cuts) must_store[id] = true;
-    fusion = FusePass(dag, must_store).Run();
+    fusion = FusePass(dag, devices, must_store).Run();
   }
   return fusion;
 }

@@ -1,10 +1,16 @@
 #include "tests/kernels/differential.h"
 
+#include <spdlog/sinks/ostream_sink.h>
+#include <spdlog/spdlog.h>
+
 #include <cmath>
+#include <cstdlib>
 #include <cstring>
+#include <sstream>
 
 #include "kernels/cpu/device.h"
 #include "kernels/cuda/device.h"
+#include "kernels/vulkan/device.h"
 
 namespace tensord::test {
 namespace {
@@ -36,24 +42,45 @@ testing::AssertionResult Agree(const Job& job, const Outcome& actual, const Outc
                       [&]<typename T>(T) { return AgreeAs<T>(actual, expected, job.tolerance); });
 }
 
+std::unique_ptr<kernels::Device> OpenGpu() {
+  const auto no_cache = std::make_shared<kernels::DiskCache>("", 0);
+#ifdef TENSORD_HAS_CUDA
+  if (!OnVulkan()) return kernels::cuda::FindDevices(no_cache).value().front().open().value();
+#endif
+  return kernels::vulkan::FindDevices(no_cache).value().front().open().value();
+}
+
+// What a validation layer says goes there.
+std::ostringstream& Log() {
+  static std::ostringstream log;
+  return log;
+}
+
 }  // namespace
+
+bool OnVulkan() {
+  const char* name = std::getenv("BACK_END");
+  return name != nullptr && std::string_view(name) == "vulkan";
+}
 
 void DifferentialTest::SetUpTestSuite() {
   pool_ = std::make_unique<kernels::ThreadPool>(1);
   cpu_.emplace(kernels::cpu::CreateDevice(*pool_));
-  const auto no_cache = std::make_shared<kernels::DiskCache>("", 0);
-  gpu_.emplace(kernels::cuda::FindDevices(no_cache).value().front().open().value());
+  spdlog::default_logger()->sinks() = {std::make_shared<spdlog::sinks::ostream_sink_mt>(Log())};
+  gpu_.emplace(OpenGpu());
 }
 
 void DifferentialTest::TearDownTestSuite() {
   gpu_.reset();
   cpu_.reset();
   pool_.reset();
+  EXPECT_EQ(Log().str(), "");
 }
 
 void DifferentialTest::Check(const Job& job) { CheckGpu(job, cpu_->Run(job).value()); }
 
 void DifferentialTest::CheckGpu(const Job& job, const Outcome& expected) {
+  if (!gpu().info().gaps.Find(job.kernel, job.parameters).empty()) return;
   SCOPED_TRACE(job.Describe());
   const absl::StatusOr<Outcome> actual = gpu_->Run(job);
   ASSERT_TRUE(actual.ok()) << actual.status();

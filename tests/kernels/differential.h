@@ -1,4 +1,4 @@
-// Runs jobs on both the CUDA back end and the CPU's.
+// Runs jobs on both a GPU back end and the CPU's. BACK_END may say vulkan, in place of CUDA.
 #pragma once
 
 #include <gtest/gtest.h>
@@ -11,15 +11,18 @@
 
 namespace tensord::test {
 
-// Past what 32 bits can count.
-inline constexpr int64_t kFar = (int64_t{1} << 32) + 48;
+bool OnVulkan();
+// Past what 32 bits can count. lavapipe cannot allocate so much, so there it is only far enough to
+// take the kernels with 64-bit indices.
+inline const int64_t kFar = (int64_t{1} << (OnVulkan() ? 30 : 32)) + 48;
 
 class DifferentialTest : public testing::Test {
  protected:
   static void SetUpTestSuite();
   static void TearDownTestSuite();
 
-  // That the GPU agrees with the CPU.
+  static kernels::Device& gpu() { return gpu_->device(); }
+  // These pass over a job that the GPU says it lacks. That it agrees with the CPU.
   static void Check(const Job& job);
   // That the GPU leaves `expected` in the output's buffer.
   static void CheckGpu(const Job& job, const Outcome& expected);

@@ -1,5 +1,5 @@
-// The CUDA back end against the CPU's, on geometries that reach each variant and both sides of the
-// boundaries between them. They are chosen for a GPU of four multiprocessors.
+// A GPU back end against the CPU's, on geometries that reach each variant and both sides of the
+// boundaries between them. They are chosen for CUDA on four multiprocessors.
 #include <vector>
 
 #include "tests/kernels/differential.h"

@@ -20,6 +20,7 @@ class Runner {
  public:
   explicit Runner(std::unique_ptr<kernels::Device> device) : device_(std::move(device)) {}
 
+  kernels::Device& device() const { return *device_; }
   absl::StatusOr<Outcome> Run(const Job& job);
 
  private:

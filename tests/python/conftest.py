@@ -1,8 +1,8 @@
 """Fixtures for tests that run against a real daemon.
 
-A test fails if a daemon broke a rule of the stand-in driver or of Vulkan's validation layer, crashed,
-or exited with an error that the test did not wait for. What the daemons logged meanwhile is shown
-with any failure.
+A test fails if a daemon broke a rule of the stand-in driver or of Vulkan's validation layer,
+crashed, or exited with an error that the test did not wait for. What the daemons logged meanwhile
+is shown with any failure.
 """
 
 import fnmatch
@@ -31,8 +31,9 @@ def pytest_addoption(parser):
     parser.addoption(
         "--device",
         choices=["cpu", "stand-in", "stand-in-auto", "cuda", "cuda-auto", "lavapipe", "vulkan"],
-        help="the one device to test. cuda and vulkan are the machine's own GPU, and -auto lets the "
-        "daemon place each step. By default cpu, stand-in, lavapipe, and a few tests on stand-in-auto",
+        help="the one device to test. cuda and vulkan are the machine's own GPU, and -auto lets "
+        "the daemon place each step. By default cpu, stand-in, lavapipe, and a few tests on "
+        "stand-in-auto",
     )
     parser.addoption(
         "--launcher",
@@ -115,13 +116,16 @@ def outside_data():
 
 
 @pytest.fixture(scope="session", autouse=True)
-def _private_environment(bin_dir, tmp_path_factory):
+def _private_environment(bin_dir, pytestconfig, tmp_path_factory):
     """Keeps tests away from the user's home directory, settings and own daemon."""
     with pytest.MonkeyPatch.context() as patch:
         for name in list(os.environ):
             if name.startswith(("TENSORD_", "XDG_")) and name not in OWN_SETTINGS:
                 patch.delenv(name)
         patch.setenv("HOME", str(tmp_path_factory.mktemp("home")))
+        # A daemon on `auto` would take the machine's own GPU through Vulkan.
+        if pytestconfig.getoption("--device") != "vulkan":
+            patch.setenv("VK_DRIVER_FILES", os.devnull)
         patch.setenv("PATH", str(bin_dir), prepend=os.pathsep)
         yield
 
@@ -141,20 +145,26 @@ def stand_in(bin_dir, request, tmp_path_factory):
         root = tmp_path_factory.getbasetemp()
         if "PYTEST_XDIST_WORKER" in os.environ:
             root = root.parent
-        names = [name for _, _, files in os.walk(root) for name in files]
+        folders = [files for path, _, files in os.walk(root) if "vulkan-kernels" not in path]
+        names = [name for files in folders for name in files]
         count = len(set(fnmatch.filter(names, "kernel-" + "[0-9a-f]" * 64)))
         assert count <= KERNEL_BUDGET, f"the short run compiles {count} kernels: mark tests `long`"
 
 
 @pytest.fixture(scope="session")
-def lavapipe(request):
-    """The environment that gives a daemon Mesa's software driver alone, under validation."""
+def lavapipe(bin_dir, request, tmp_path_factory):
+    """The environment that gives a daemon Mesa's software driver alone, under validation.
+
+    tests/vulkan/README.md describes the second layer.
+    """
     if request.config.getoption("--device") not in (None, "lavapipe"):
         pytest.skip("it needs Mesa's lavapipe")
     (manifest,) = Path("/usr/share/vulkan/icd.d").glob("lvp_icd*.json")
     return {
+        "TENSORD_KERNEL_CACHE": tmp_path_factory.mktemp("vulkan-kernels"),
         "VK_DRIVER_FILES": manifest,
-        "VK_INSTANCE_LAYERS": "VK_LAYER_KHRONOS_validation",
+        "VK_ADD_LAYER_PATH": bin_dir.parent / "vulkan-layer",
+        "VK_INSTANCE_LAYERS": "VK_LAYER_KHRONOS_validation:VK_LAYER_TENSORD_disguise",
         "VK_LAYER_ENABLES": "VK_VALIDATION_FEATURE_ENABLE_SYNCHRONIZATION_VALIDATION_EXT",
     }
 

@@ -108,5 +108,3 @@ u64 TeamIndex() { return BlockIndex() * BlockShape().y + Place().y; }
 // The axes of a block.
 const int kAlong = 0;
 const int kAcross = 1;
-// Through which its threads pass each other the states of reductions.
-shared uvec4 exchange[kThreads];

@@ -2,7 +2,7 @@
 // no special cases. These take only correctly rounded steps, so every device gets the same bits.
 // A polynomial with no factorials is a minimax fit.
 
-#define kInfinity uintBitsToFloat(0x7f800000)
+#define kEndless uintBitsToFloat(0x7f800000)
 // A small whole number times the first part is exact.
 const vec2 kLn2 = vec2(0.693145751953125, 1.4286068e-6);
 const vec2 kLog10Of2 = vec2(0.301025390625, 4.605039e-6);
@@ -30,7 +30,11 @@ vec2 PairProduct(vec2 x, vec2 y) {
 // For n from -126 to 127.
 f32 TwoTo(int n) { return uintBitsToFloat(u32(n + 127) << 23); }
 // In two steps, so that only the second can overflow or round.
-f32 Scale(f32 x, int n) { return x * TwoTo(n >> 1) * TwoTo(n - (n >> 1)); }
+f32 Scale(f32 x, int n) { return Multiply(x * TwoTo(n >> 1), TwoTo(n - (n >> 1))); }
+
+// Near 0 most of these functions are x itself. That keeps its sign, and keeps a subnormal x from a
+// device that would flush it.
+bool IsTiny(f32 x) { return Abs(x) < 1e-20; }
 
 // exp(x + error) is 2^n times the sum of 1 and the two results, of which the second is small.
 vec2 ExpParts(f32 x, f32 error, out int n) {
@@ -59,7 +63,7 @@ f32 Expm1(f32 x) {
   int n;
   const vec2 parts = ExpParts(max(x, -20.0), 0.0, n);
   const f32 result = Scale(1 - TwoTo(-min(n, 64)) + parts.x + parts.y, n);
-  return IsNan(x) || x == 0 ? x : result;
+  return IsNan(x) || IsTiny(x) ? x : result;
 }
 
 f32 Cosh(f32 x) {
@@ -69,7 +73,7 @@ f32 Cosh(f32 x) {
 
 f32 Sinh(f32 x) {
   const f32 z = x * x;
-  const f32 near = x + x * z * (1.0 / 6 + z * (1.0 / 120 + z * (1.0 / 5040 + z * (1.0 / 362880))));
+  const f32 near = IsTiny(x) ? x : x + x * z * (1.0 / 6 + z * (1.0 / 120 + z * (1.0 / 5040 + z * (1.0 / 362880))));
   const f32 rising = ScaledExp(Abs(x), 0.0, -1);
   return z >= 0.8 ? CopySign(rising - Divide(0.25, rising), x) : near;
 }
@@ -77,7 +81,7 @@ f32 Sinh(f32 x) {
 f32 Tanh(f32 x) {
   const f32 z = x * x;
   const f32 high_terms = -0.053856857 + z * (0.02108837 + z * -0.006295775);
-  const f32 near = x + x * z * (-0.3333332 + z * (0.13332637 + z * high_terms));
+  const f32 near = IsTiny(x) ? x : x + x * z * (-0.3333332 + z * (0.13332637 + z * high_terms));
   const f32 far = 1 - Divide(2.0, ScaledExp(2 * Abs(x), 0.0, 0) + 1);
   return CopySign(z >= 0.3025 ? far : near, x);
 }
@@ -89,6 +93,7 @@ f32 Erf(f32 x) {
   const f32 t = min(Abs(x) - 1, 3.0);
   const f32 cubic = -0.041306872 + t * (0.009569946 + t * (-0.0016041145 + t * 1.333537e-4));
   const f32 log_of_rest = -1.8496056 + t * (-2.638963 + t * (-0.84316605 + t * cubic));
+  if (IsTiny(x)) return Multiply(x, 1.12837917);
   return z >= 1 ? CopySign(1 - ScaledExp(log_of_rest, 0.0, 0), x) : near;
 }
 
@@ -110,7 +115,7 @@ f32 LogTail(f32 f) {
 }
 
 f32 LogOr(f32 x, f32 ordinary) {
-  return x == 0 ? -kInfinity : x < 0 ? NanLike(x) : IsFinite(x) ? ordinary : x;
+  return Size(x) == 0 ? -kEndless : IsNegative(x) ? NanLike(x) : IsFinite(x) ? ordinary : x;
 }
 
 // log(x) + small.
@@ -139,7 +144,7 @@ f32 Log10(f32 x) {
 
 f32 Log1p(f32 x) {
   const vec2 sum = PairSum(1.0, x);
-  return x == 0 ? x : LogPlus(sum.x, Divide(sum.y, sum.x));
+  return IsTiny(x) ? x : LogPlus(sum.x, Divide(sum.y, sum.x));
 }
 
 // Past this the 1 beside a square is lost, and further on the square overflows.
@@ -147,7 +152,7 @@ const f32 kLarge = 4096;
 
 f32 Asinh(f32 x) {
   const f32 size = Abs(x);
-  const f32 excess = size + Divide(size * size, 1 + Sqrt(1 + size * size));
+  const f32 excess = IsTiny(x) ? size : size + Divide(size * size, 1 + Sqrt(1 + size * size));
   return CopySign(size > kLarge ? LogPlus(size, kLn2.x + kLn2.y) : Log1p(excess), x);
 }
 
@@ -159,6 +164,7 @@ f32 Acosh(f32 x) {
 
 f32 Atanh(f32 x) {
   const f32 size = Abs(x);
+  if (IsTiny(x)) return x;
   return size > 1 ? NanLike(x) : CopySign(0.5 * Log1p(Divide(2 * size, 1 - size)), x);
 }
 
@@ -183,13 +189,13 @@ vec2 PairLog(f32 x) {
 }
 
 f32 Power(f32 x, f32 y) {
-  if (y == 2) return x * x;
-  if (y == 0 || x == 1) return 1.0;
+  if (y == 2) return Multiply(x, x);
+  if (Size(y) == 0 || x == 1) return 1.0;
   if (IsNan(x) || IsNan(y)) return NanLike(x);
-  const bool whole = Floor(y) == y;
-  if (x < 0 && IsFinite(x) && !whole) return NanLike(x);
+  const bool whole = Equal(Floor(y), y) != 0;
+  if (IsNegative(x) && IsOrdinary(x) && !whole) return NanLike(x);
 
-  f32 size = x == -1 ? 1.0 : (Abs(x) > 1) == (y > 0) ? kInfinity : 0.0;
+  f32 size = x == -1 ? 1.0 : (Abs(x) > 1) != IsNegative(y) ? kEndless : 0.0;
   if (IsOrdinary(x) && IsFinite(y)) {
     const vec2 exponent = PairProduct(PairLog(Abs(x)), vec2(y, 0));
     size = ScaledExp(exponent.x, exponent.y, 0);
@@ -199,8 +205,8 @@ f32 Power(f32 x, f32 y) {
 }
 
 f32 Hypot(f32 x, f32 y) {
-  if (Abs(x) == kInfinity || Abs(y) == kInfinity) return kInfinity;
+  if (Abs(x) == kEndless || Abs(y) == kEndless) return kEndless;
   const int n = clamp(int(max(Size(x), Size(y)) >> 23) - 127, -100, 100);
-  const vec2 scaled = vec2(x, y) * TwoTo(-n);
-  return Sqrt(scaled.x * scaled.x + scaled.y * scaled.y) * TwoTo(n);
+  const vec2 scaled = vec2(Multiply(x, TwoTo(-n)), Multiply(y, TwoTo(-n)));
+  return Multiply(Sqrt(scaled.x * scaled.x + scaled.y * scaled.y), TwoTo(n));
 }

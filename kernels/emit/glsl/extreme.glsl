@@ -16,16 +16,16 @@ void Start(out State state) {
 }
 
 bool Beats(State x, State y) {
-  return !IsNan(y.best) && !(kGreatest ? x.best <= y.best : x.best >= y.best);
+  return !IsNan(y.best) && (kGreatest ? LessEqual(x.best, y.best) : LessEqual(y.best, x.best)) == 0;
 }
 
 State Merge(State x, State y) {
-  return (kLocates && y.where < x.where ? !Beats(x, y) : Beats(y, x)) ? y : x;
+  return (kLocates != 0 && y.where < x.where ? !Beats(x, y) : Beats(y, x)) ? y : x;
 }
 
 // In rising position.
 void Absorb(inout State state, Term x, Index position) {
-  const State other = State(x, kLocates ? position : 0);
+  const State other = State(x, kLocates != 0 ? position : 0);
   if (Beats(other, state)) state = other;
 }
 

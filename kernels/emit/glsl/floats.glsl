@@ -9,6 +9,9 @@
 #define kBias ((1 << kBits - kFraction - 2) - 1)
 #define kInfinity (U(2 * kBias + 1) << kFraction)
 
+T Add(T x, T y);
+T Subtract(T x, T y);
+
 U Word(T x) { return AsWord(Bits(x)); }
 T FromWord(U word) { return As(Bits(word)); }
 U Size(T x) { return Word(x) & ~kSign; }
@@ -27,7 +30,10 @@ T Abs(T x) { return FromWord(Size(x)); }
 
 // From this size on, every float is whole.
 bool HasFraction(T x) { return Size(x) < U(kBias + kFraction) << kFraction; }
-T Floor(T x) { return HasFraction(x) ? CopySign(floor(x), x) : x; }
+T Floor(T x) {
+  if (Word(x) - kSign - 1 < kOne) return T(-1);  // The device might take it for -0.
+  return HasFraction(x) ? CopySign(floor(x), x) : x;
+}
 T Ceil(T x) { return Negate(Floor(Negate(x))); }
 T Trunc(T x) { return CopySign(Floor(Abs(x)), x); }
 T Round(T x) { return HasFraction(x) ? CopySign(Abs(x) + T(kOne) - T(kOne), x) : x; }
@@ -110,16 +116,16 @@ T Fmod(T x, T y) {
 }
 
 // Python's rule, which keeps x = quotient * y + remainder even where x / y rounds to an integer.
-bool Crosses(T truncated, T y) { return !(truncated == 0) && (truncated < 0) != (y < 0); }
+bool Crosses(T truncated, T y) { return Size(truncated) != 0 && IsNegative(truncated) != IsNegative(y); }
 
 T Remainder(T x, T y) {
   const T truncated = Fmod(x, y);
-  return truncated == 0 ? CopySign(T(0), y) : Crosses(truncated, y) ? truncated + y : truncated;
+  return Size(truncated) == 0 ? CopySign(T(0), y) : Crosses(truncated, y) ? Add(truncated, y) : truncated;
 }
 
 T FloorDivide(T x, T y) {
-  const T truncated = y == 0 ? T(0) : Fmod(x, y);
-  const T near_whole = Divide(x - truncated, y) - T(Crosses(truncated, y));
+  const T truncated = Size(y) == 0 ? T(0) : Fmod(x, y);
+  const T near_whole = Divide(Subtract(x, truncated), y) - T(Crosses(truncated, y));
   const T whole = Floor(near_whole);
   if (near_whole == 0) return FromWord((Word(x) ^ Word(y)) & kSign);
   return near_whole - whole > T(0.5) ? whole + 1 : whole;
@@ -143,10 +149,3 @@ u64 To_uint64(T x) { SATURATE(u64, 0UL, 0xffffffffffffffffUL) }
 
 // It rises as the numbers do. The zeros are equal, and so are all NaNs, which come last.
 U Order(T x) { return IsNan(x) ? ~U(0) : IsNegative(x) ? kSign - Size(x) : kSign + Size(x); }
-
-#undef kSign
-#undef kOne
-#undef kBias
-#undef kInfinity
-#undef kNewtonSteps
-#undef SATURATE

@@ -9,9 +9,9 @@ struct Layer {
   u32 first_gate;
 };
 
-OWN_ARGUMENTS {
+ARGUMENTS OfGates {
   // As ir::Cells.
-  FIRST u64 batch;
+  AFTER(0) u64 batch;
   u64 height;
   u64 width;
   u64 channels;
@@ -78,8 +78,8 @@ void RunLayer(u32 index, u32 side) {
     const Output y = SIGNAL(side, first + WireOf(index, gate, 1));
     const u64 at = 4 * u64(layer.first_gate + copy % copies_per_channel * layer.gates + gate);
     SIGNAL(1 - side, row) =
-        fma(fma(Element(kCoefficients, at + 3), x, Element(kCoefficients, at + 2)), y,
-            fma(Element(kCoefficients, at + 1), x, Element(kCoefficients, at)));
+        MultiplyAdd(MultiplyAdd(Element(kCoefficients, at + 3), x, Element(kCoefficients, at + 2)), y,
+            MultiplyAdd(Element(kCoefficients, at + 1), x, Element(kCoefficients, at)));
   }
 }
 

@@ -43,11 +43,16 @@ T Power(T base, T exponent) {
 i32 To_int8(T x) { return As_int8(Bits(x)); }
 i32 To_int16(T x) { return As_int16(Bits(x)); }
 i32 To_int32(T x) { return i32(x); }
-i64 To_int64(T x) { return i64(x); }
+// Not a plain conversion: Mesa 22 gets its comparison with a constant wrong.
+i64 To_int64(T x) {
+  return As_int64(uvec2(Bits(x).x, kBits == 32 && kSigned ? u32(i32(x) >> 31) : Bits(x).y));
+}
 u32 To_uint8(T x) { return As_uint8(Bits(x)); }
 u32 To_uint16(T x) { return As_uint16(Bits(x)); }
 u32 To_uint32(T x) { return u32(x); }
-u64 To_uint64(T x) { return kSigned ? u64(i64(x)) : u64(x); }
+u64 To_uint64(T x) { return u64(To_int64(x)); }
+f32 To_float32(T x) { return f32(x); }
+f64 To_float64(T x) { return f64(x); }
 f32 Narrow(T x) { return Narrow(u64(Size(x)), IsNegative(x)); }
 
 // It rises as the numbers do.

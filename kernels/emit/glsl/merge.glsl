@@ -10,8 +10,8 @@ struct Lists {
   u64 positions;
 };
 
-OWN_ARGUMENTS {
-  FIRST Lists from;
+ARGUMENTS OfMerge {
+  AFTER(0) Lists from;
   Lists to;
   u64 is_last;
 };

@@ -1,8 +1,8 @@
 // Skeleton::kNonzero. One pass counts each piece of the mask. In the second, a block starts from
 // the counts before its own, and a thread takes a run of 32 booleans at each step.
 
-OWN_ARGUMENTS {
-  FIRST u64 columns;
+ARGUMENTS OfNonzero {
+  AFTER(0) u64 columns;
   u64 piece_length;
   u64 found;
 };

@@ -4,7 +4,8 @@
 Term[kLanes] Compute(Tile tile);
 Output Finish(Site site, Reduced reduced);
 
-OWN_ARGUMENTS { FIRST u64 piece_length; };
+ARGUMENTS OfReduce { AFTER(0) u64 piece_length; };
+const int kSkeletonWords = 1;
 
 void Conclude(Index row, State state) {
   const Site site = SiteOf(row, 0, 1);

@@ -8,6 +8,25 @@ c128 Complex(f64 real, f64 imag) { return c128(real, imag); }
 
 u32 LogicalNot(u32 x) { return x ^ 1; }
 
+// 2^-149, the least float32.
+#define kLeastFloat32 packDouble2x32(uvec2(0, 1023 - 149 << 20))
+
+f64 To_float64(f32 x) {
+  const u32 size = floatBitsToUint(x) & 0x7fffffff;
+  if (!kFlushesFloat32 || size == 0 || size >= 1 << 23) return f64(x);
+  return f64(size == floatBitsToUint(x) ? i32(size) : -i32(size)) * kLeastFloat32;
+}
+
+// Or GLSL would go by way of a double, which not every device has.
+f32 To_float32(f32 x) { return x; }
+
+f32 To_float32(f64 x) {
+  if (!kFlushesFloat32 || !(abs(x) < (1 << 23) * kLeastFloat32)) return f32(x);
+  // The sum rounds to a whole number of the least, and has that in its low word.
+  const u32 size = Bits(abs(x) + f64(1L << 52) * kLeastFloat32).x;
+  return uintBitsToFloat(size | Bits(x).y & 0x80000000U);
+}
+
 // The 16-bit floats, as in ir/half.h.
 u32 Round_float16(f32 x) {
   const u32 size = floatBitsToUint(x) & 0x7fffffff;
@@ -36,9 +55,9 @@ f32 Widen_bfloat16(u32 bits) { return uintBitsToFloat(bits << 16); }
 f32 Narrow(f32 x) { return x; }
 
 f32 Narrow(f64 x) {
-  const f32 nearest = f32(x);
-  const u32 overshot = u32(abs(f64(nearest)) > abs(x));
-  return uintBitsToFloat(floatBitsToUint(nearest) - overshot | u32(f64(nearest) != x));
+  const f32 nearest = To_float32(x);
+  const u32 overshot = u32(abs(To_float64(nearest)) > abs(x));
+  return uintBitsToFloat(floatBitsToUint(nearest) - overshot | u32(To_float64(nearest) != x));
 }
 
 f32 Narrow(u64 size, bool negative) {

@@ -1,8 +1,8 @@
 // Skeleton::kScan. In a step, a thread adds up a run of neighbours, learns what lies before them,
 // and walks them again. If rows are cut into pieces, a first pass leaves the total of each.
 
-OWN_ARGUMENTS {
-  FIRST u64 columns;
+ARGUMENTS OfScan {
+  AFTER(0) u64 columns;
   u64 piece_length;
   // 0 in the pass that finds the totals.
   u64 stores;

@@ -6,8 +6,8 @@ Output[kLanes] Compute(Tile tile);
 // Its strides lead from an element to its entry.
 const int kEntrySlot = kSlots - 1;
 
-OWN_ARGUMENTS {
-  FIRST u64 beaten_offset;
+ARGUMENTS OfScatter {
+  AFTER(0) u64 beaten_offset;
   u64 table_offset;
   u64 table_bits;
 };

@@ -1,7 +1,7 @@
 // Skeleton::kScatterAdd, in the two passes that scatter_add.cuh describes.
 
-OWN_ARGUMENTS {
-  FIRST u64 piece_length;
+ARGUMENTS OfScatterAdd {
+  AFTER(0) u64 piece_length;
   // Of the rows or of the entries, whichever neighbouring threads take.
   Divisor neighbours;
   u64 along_entries;

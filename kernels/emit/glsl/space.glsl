@@ -32,11 +32,11 @@ layout(std430, binding = 0) uniform Arguments {
   Divisor pieces;
 } a;
 
-// A skeleton's own constants come after those, in a second view of the same buffer.
-#define OWN_ARGUMENTS layout(std430, binding = 0) uniform OwnArguments
-#define FIRST                                                            \
-  layout(offset = 8 * (7 + kOperands + 3 * (kOuterRank + kInnerRank) + \
-                       kSlots * (kOuterRank + kInnerRank + 1)))
+// A skeleton's own constants come after those, in another view of the same buffer. Its first
+// member says how many more words to skip.
+#define ARGUMENTS layout(std430, binding = 0) uniform
+const int kRank = kOuterRank + kInnerRank;
+#define AFTER(words) layout(offset = 8 * (7 + kOperands + 3 * kRank + kSlots * (kRank + 1) + words))
 
 // In elements. An Index wraps harmlessly for a place past the end.
 Index LocateOuter(int slot, Index index) {

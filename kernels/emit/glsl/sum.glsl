@@ -7,22 +7,24 @@ struct State {
 };
 
 void Start(out State state) { state = State(Total(kMultiplies ? 1 : 0), Total(0)); }
-State StateOf(Term x, State like) { return State(Total(x), Total(0)); }
+State StateOf(Term x, State like) { return State(ToTotal(x), Total(0)); }
 
 State Merge(State x, State y) {
-  if (kMultiplies) return State(x.total * y.total, Total(0));
-  const Total sum = x.total + y.total;
+  if (kMultiplies) return State(Multiply(x.total, y.total), Total(0));
+  const Total sum = Add(x.total, y.total);
   if (!kCompensated) return State(sum, Total(0));
-  const Total part = sum - x.total;
-  return State(sum, x.error + y.error + ((x.total - (sum - part)) + (y.total - part)));
+  const Total part = Subtract(sum, x.total);
+  const Total lost = Add(Subtract(x.total, Subtract(sum, part)), Subtract(y.total, part));
+  return State(sum, Add(Add(x.error, y.error), lost));
 }
 
 void Absorb(inout State state, Term x, Index position) { state = Merge(state, StateOf(x, state)); }
 
 // An infinite sum leaves NaN as its error, and adding a zero could change the sign of another.
 Term Result(State state) {
-  const bool corrects = kCompensated && !(state.error == 0) && state.error - state.error == 0;
-  return Term(corrects ? state.total + state.error : state.total);
+  const bool corrects = kCompensated && Size(state.error) != 0 && state.error - state.error == 0;
+  const Total total = corrects ? Add(state.total, state.error) : state.total;
+  return FromTotal(total);
 }
 
 // Any but a compensated float64 is all in the first half.

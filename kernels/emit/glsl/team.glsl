@@ -1,5 +1,11 @@
 // How threads combine a State. They go through shared memory, since a subgroup may have any size.
 
+// One serves every kind of state.
+#ifndef HAS_EXCHANGE
+#define HAS_EXCHANGE
+shared uvec4 exchange[kThreads];
+#endif
+
 State MergePacked(State state, uvec4 bits) {
   State other;
   Unpack(bits, other);

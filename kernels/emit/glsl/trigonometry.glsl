@@ -1,23 +1,26 @@
 // The circular functions of float32, in the manner of exponentials.glsl.
 
 const vec2 kHalfPi = vec2(1.57079637, -4.371139e-8);
-// After a word of zeros, the bits of 2 / pi.
-const u32 kQuartersPerRadian[8] = {0,           0xa2f9836eU, 0x4e441529U, 0xfc2757d1U,
-                                   0xf534ddc0U, 0xdb629599U, 0x3c439041U, 0xfe5163abU};
 
-u32 QuarterBits(int first) {
-  const u32 high = kQuartersPerRadian[first >> 5];
-  return high << (first & 31) | kQuartersPerRadian[(first >> 5) + 1] >> 1 >> 31 - (first & 31);
+// 96 bits of 2 / pi, from the first that is asked for, with 32 zeros in front. An array that is
+// indexed at run time would be copied to memory at each call.
+uvec3 QuarterBits(int first) {
+  const uvec4 head = uvec4(0, 0xa2f9836eU, 0x4e441529U, 0xfc2757d1U);
+  const uvec4 tail = uvec4(0xf534ddc0U, 0xdb629599U, 0x3c439041U, 0xfe5163abU);
+  uvec4 words = head;
+  UNROLL for (int i = 0; i < 4; ++i) {
+    words = mix(words, uvec4(words.yzw, tail[i]), bvec4(first >> 5 > i));
+  }
+  return words.xyz << (first & 31) | words.yzw >> 1 >> 31 - (first & 31);
 }
 
 // The sine and the cosine of what is left of |x| past its nearest quarter turn, which is
 // `quarters` modulo 4. Payne and Hanek's method serves every size: only 96 bits of 2 / pi matter.
 vec2 SinAndCos(f32 x, out u32 quarters) {
-  const int first = max(int(Size(x) >> 23), 126) - 120;
+  const uvec3 bits = QuarterBits(max(int(Size(x) >> 23), 126) - 120);
   const u64 mantissa = Size(x) & 0x7fffff | 0x800000;
   // With 62 bits after the point.
-  const u64 turns = (mantissa * QuarterBits(first) << 32) + mantissa * QuarterBits(first + 32) +
-                    (mantissa * QuarterBits(first + 64) >> 32);
+  const u64 turns = (mantissa * bits.x << 32) + mantissa * bits.y + (mantissa * bits.z >> 32);
   const i64 fraction = i64(turns << 2);
   const int shift = 63 - TopBit(Size(fraction) | 1);
   const u32 radians = HighProduct(u32(Size(fraction) << shift >> 32), 0xc90fdaa2U);
@@ -31,7 +34,7 @@ vec2 SinAndCos(f32 x, out u32 quarters) {
   const f32 z = r * r;
   const f32 odd = -1.0 / 6 + z * (1.0 / 120 + z * (-1.0 / 5040 + z * (1.0 / 362880)));
   const f32 even = 1.0 / 24 + z * (-1.0 / 720 + z * (1.0 / 40320 + z * (-1.0 / 3628800)));
-  const vec2 both = vec2(r + (error + r * z * odd), 1 - (0.5 * z + (r * error - z * z * even)));
+  const vec2 both = vec2(IsTiny(r) ? r : r + (error + r * z * odd), 1 - (0.5 * z + (r * error - z * z * even)));
   return IsFinite(x) ? both : vec2(NanLike(x));
 }
 
@@ -67,6 +70,7 @@ f32 Atan2(f32 y, f32 x) {
   const f32 z = t * t;
   const f32 high_terms = 0.05822075 + z * (-0.031442773 + z * (0.011057849 + z * -0.001825803));
   const f32 middle_terms = -0.14265175 + z * (0.1095725 + z * (-0.084185906 + z * high_terms));
+  if (IsTiny(t) && !steep && !IsNegative(x)) return CopySign(t, y);
   const f32 angle = t + t * z * (-0.33333302 + z * (0.19998631 + z * middle_terms));
   const vec2 base = kHalfPi * (steep ? 1 : IsNegative(x) ? 2 : 0);
   return CopySign(base.x + (base.y + (steep != IsNegative(x) ? -angle : angle)), y);
@@ -80,7 +84,7 @@ f32 Arc(f32 x) {
   const f32 z = far ? 0.5 - 0.5 * Abs(x) : x * x;
   const f32 s = far ? Sqrt(z) : Abs(x);
   const f32 high_terms = 0.04547591 + z * (0.024152815 + z * 0.042210512);
-  return s + s * z * (0.16666754 + z * (0.07495253 + z * high_terms));
+  return IsTiny(s) ? s : s + s * z * (0.16666754 + z * (0.07495253 + z * high_terms));
 }
 
 f32 Asin(f32 x) {

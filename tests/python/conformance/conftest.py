@@ -32,7 +32,7 @@ def pytest_generate_tests(metafunc):
     test = metafunc.definition
     short = test.path.stem in CORE or test.get_closest_marker("sanitize")
     mark = pytest.mark.sanitize if short else pytest.mark.long
-    defaults = ["cpu", "stand-in", *["stand-in-auto"] * (test.path.stem in ON_AUTO)]
+    defaults = ["cpu", "stand-in", "lavapipe", *["stand-in-auto"] * (test.path.stem in ON_AUTO)]
     devices = [
         pytest.param(DEVICES[name], id=name, marks=[mark] if DEVICES[name].is_gpu else [])
         for name in ([chosen] if chosen else defaults)
@@ -133,6 +133,15 @@ def registry(client):
 def _skip_what_is_too_large(request):
     if request.node.get_closest_marker("large") and request.getfixturevalue("client").is_emulated:
         pytest.skip("too large for an emulated GPU")
+
+
+@pytest.fixture(autouse=True)
+def _skip_what_is_lacking(request):
+    if (
+        request.node.get_closest_marker("special_kernel")
+        and request.getfixturevalue("device").has_gaps
+    ):
+        pytest.skip("the device has no such kernel")
 
 
 @pytest.fixture(autouse=True)

@@ -202,6 +202,7 @@ def test_gradients_of_gradients(sdk, shape):
 
 
 @pytest.mark.sanitize
+@pytest.mark.special_kernel
 def test_memory_is_linear_in_the_length(start_client):
     def loss(query, key, value, bias):
         return tensord.sum(tensord.nn.attention(query, key, value, bias, causal=True))
@@ -223,6 +224,7 @@ def test_memory_is_linear_in_the_length(start_client):
 
 
 @pytest.mark.large
+@pytest.mark.special_kernel
 def test_a_long_sequence_needs_little_memory(start_confined):
     """Its scores would take 1 GiB, and so would the constant mask if each head had a copy."""
     session = start_confined("32MiB").open()
@@ -232,6 +234,7 @@ def test_a_long_sequence_needs_little_memory(start_confined):
     assert_close(result[-1], oracle(query[-1], key, value, causal=True), FLOAT32)
 
 
+@pytest.mark.special_kernel
 def test_heads_are_split_and_merged_without_a_copy(session):
     packed = np.random.default_rng(0).normal(size=(2, 20, 3, 4, 8)).astype(FLOAT32)
     whole = session.upload(packed)

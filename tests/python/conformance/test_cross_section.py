@@ -89,6 +89,17 @@ def test_every_cast_of_special_values(session):
     check_fused(session, [Call("astype", [x], {"dtype": to}) for x in sources for to in DTYPES])
 
 
+@pytest.mark.parametrize("wide", ["int32", "int64"])
+def test_a_widened_integer_keeps_its_sign_in_the_same_kernel(session, wide):
+    """A compiler that narrows the comparison with 0 again may get that wrong."""
+    narrow = np.array([-3, 2, -1], "int32" if wide == "int64" else "int8")
+    x = session.op("astype", narrow, dtype=np.dtype(wide))
+    taken = session.op("take", np.arange(11), session.op("astype", narrow, dtype=INT64), axis=0)
+    halved = session.op("floor_divide", session.op("astype", narrow, dtype=np.dtype(wide)), 2)
+    results = session.outcomes([session.op("abs", x), halved, taken])
+    assert [result.tolist() for result in results] == [[3, 2, 1], [-2, 1, -1], [8, 2, 10]]
+
+
 @pytest.mark.parametrize("layout", [*LAYOUTS, broadcast])
 def test_every_layout_across_tiles(session, layout):
     rng = np.random.default_rng(0)

@@ -120,6 +120,7 @@ def test_an_op_that_reads_a_failed_check_fails_no_neighbour(session):
     assert "item 0 has a colour outside" in error.message
 
 
+@pytest.mark.special_kernel
 def test_an_op_that_lacks_memory_fails_no_neighbour(start_confined):
     def too_large(call, x):
         return call("canvas", pack([1] * 100, "int"), Vec(256, 256), capacity=2**16)

@@ -67,7 +67,7 @@ def test_auto_takes_the_cpu_and_says_why(start_rig, no_gpu):
     rig = start_rig("--device", "auto", "--log-level", "info", env=env)
     reasons = {passed.name: passed.reason for passed in info(rig).passed_over}
     assert words in reasons["cuda"]
-    assert "no Vulkan back end" in reasons["vulkan"]
+    assert reasons["vulkan"] == "no Vulkan driver is installed"
     assert f"passed over cuda: {reasons['cuda']}" in rig.daemon.log()
     assert device_of_new_session(rig) == "cpu"
     with refused(Code.INVALID_ARGUMENT, words):
