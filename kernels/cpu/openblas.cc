@@ -51,6 +51,7 @@ void xerbla_(const char* /*routine*/, const blasint* /*argument*/, size_t /*leng
 
 // The threaded build has 60 KiB of thread-local data, which glibc takes out of every thread's
 // stack. That is most of what the metrics server asks for.
+// NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name): glibc's are reserved.
 int pthread_attr_setstacksize(pthread_attr_t* attributes, size_t bytes) {
   static const auto kSet = Original<int(pthread_attr_t*, size_t)>("pthread_attr_setstacksize");
   return kSet(attributes, bytes + (size_t{256} << 10));

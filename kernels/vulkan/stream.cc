@@ -91,8 +91,9 @@ class VulkanStream final : public Stream {
   absl::Status Begin() {
     if (recording_ != nullptr) return absl::OkStatus();
     auto recording = timeline_.Record();
-    if (recording.ok()) recording_ = *std::move(recording);
-    return recording.status();
+    TENSORD_TRY(recording.status());
+    recording_ = *std::move(recording);
+    return absl::OkStatus();
   }
 
   template <typename Byte>
