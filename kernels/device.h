@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <limits>
 #include <map>
 #include <memory>
 #include <span>
@@ -92,6 +93,8 @@ struct LaunchArgs : Geometry {
   // It is not held back. If the device refuses it, that is this call's error alone: what the output
   // held is still there, and the stream goes on.
   bool at_once = false;
+  // Roughly its number of scalar operations.
+  double work = 0;
 };
 
 struct MemoryRange {
@@ -145,6 +148,8 @@ struct DeviceInfo {
   int64_t memory_bytes = 0;
   // That memory is carved out of the host's, as an integrated GPU's is.
   bool borrows_memory = false;
+  // The most that one call of Allocate can ever give.
+  int64_t largest_allocation = std::numeric_limits<int64_t>::max();
   // It is never asked to fit or compile a kernel that these rule out.
   ir::Gaps gaps;
 };

@@ -4,6 +4,7 @@
 #include <spdlog/spdlog.h>
 
 #include <algorithm>
+#include <set>
 #include <utility>
 
 #include "kernels/emit/program.h"
@@ -24,6 +25,7 @@ class VulkanDevice final : public Device {
               .multiplies_halves = true,
               .memory_bytes = survey_.free_bytes,
               .borrows_memory = survey_.grade != DeviceOffer::Grade::kDiscrete,
+              .largest_allocation = survey_.largest_allocation,
               .gaps = survey_.gaps},
         compiler_(*context_, std::move(cache)) {}
 
@@ -73,7 +75,7 @@ class VulkanDevice final : public Device {
   }
 
   std::unique_ptr<Stream> CreateStream(Purpose /*purpose*/) override {
-    return MakeStream(timeline_);
+    return MakeStream(timeline_, survey_.most_work);
   }
 
   void Trim() override {
@@ -93,7 +95,9 @@ class VulkanDevice final : public Device {
  private:
   absl::Status CheckSubnormals(ir::DType dtype) {
     if (survey_.KeepsSubnormals(8 * SizeOf(dtype))) return absl::OkStatus();
-    const absl::StatusOr<bool> computes = ComputesSubnormals(*this, dtype);
+    // A GPU that promises nothing may flush in some instructions and not in others.
+    absl::StatusOr<bool> computes = false;
+    if (survey_.grade == DeviceOffer::Grade::kSoftware) computes = ComputesSubnormals(*this, dtype);
     if (!computes.value_or(true)) {
       target_.flushed.push_back(dtype);
       info_.description += fmt::format(", {} subnormals by integers", Name(dtype));
@@ -137,7 +141,11 @@ absl::StatusOr<std::vector<DeviceOffer>> FindDevices(const std::shared_ptr<DiskC
   std::ranges::stable_sort(devices, {},
                            [&](VkPhysicalDevice device) { return GradeOf(*vk, device); });
   std::vector<DeviceOffer> offers;
+  std::set<std::string> addresses;
   for (VkPhysicalDevice device : devices) {
+    // A card with two drivers is listed twice.
+    const std::string address = BusAddressOf(*vk, device);
+    if (!address.empty() && !addresses.insert(address).second) continue;
     const std::string name = fmt::format("vulkan:{}", offers.size());
     offers.push_back({[=] { return Open(vk, device, name, cache); }, GradeOf(*vk, device)});
   }

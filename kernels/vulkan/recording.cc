@@ -95,19 +95,18 @@ absl::Status Recording::Read(const Inbound& piece) {
   return absl::OkStatus();
 }
 
-absl::Status Recording::Dispatch(VkPipeline pipeline, const emit::Pass& pass,
-                                 std::span<const uint64_t> words,
+absl::Status Recording::Dispatch(VkPipeline pipeline, const emit::Pass& pass, uint64_t first,
+                                 uint64_t end, std::span<const uint64_t> words,
                                  std::span<const Access> accesses) {
   Order(accesses);
   TENSORD_TRY(BindArguments(words, pass.constants));
   vk_.CmdBindPipeline(commands_, VK_PIPELINE_BIND_POINT_COMPUTE, pipeline);
-  const uint64_t blocks = uint64_t{pass.grid[0]} * pass.grid[1];
   const uint64_t most = context_.survey().limits.maxComputeWorkGroupCount[0];
-  for (uint64_t first = 0; first < blocks; first += most) {
+  for (; first < end; first += most) {
     const emit::Dispatch dispatch = {first, pass.block[0]};
     vk_.CmdPushConstants(commands_, context_.pipeline_layout(), VK_SHADER_STAGE_COMPUTE_BIT, 0,
                          sizeof dispatch, &dispatch);
-    vk_.CmdDispatch(commands_, std::min(most, blocks - first), 1, 1);
+    vk_.CmdDispatch(commands_, std::min(most, end - first), 1, 1);
   }
   return absl::OkStatus();
 }

@@ -23,8 +23,8 @@ class Recording {
   // Each of at most kLargestPiece.
   absl::Status Write(const Outbound& piece);
   absl::Status Read(const Inbound& piece);
-  // The pass's constants follow `words`.
-  absl::Status Dispatch(VkPipeline pipeline, const emit::Pass& pass,
+  // The pass's blocks from `first` up to `end`. Its constants follow `words`.
+  absl::Status Dispatch(VkPipeline pipeline, const emit::Pass& pass, uint64_t first, uint64_t end,
                         std::span<const uint64_t> words, std::span<const Access> accesses);
   absl::StatusOr<VkCommandBuffer> End();
   // Once the device is through with it. If it `succeeded`, the reads reach the host's memory.

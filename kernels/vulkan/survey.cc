@@ -12,8 +12,8 @@ namespace {
 
 using Grade = DeviceOffer::Grade;
 
-// Mesa's software driver ends all of a thread's loops, silently, after 65,535 turns in all. A GPU's
-// driver resets a device that one dispatch holds for too long.
+// Mesa's software driver ends all of a thread's loops, silently, after 65,535 turns in all. And a
+// block must be short, for a long launch to be cut between blocks.
 constexpr int64_t kMostTurns = 8192;
 // More would leave room for only one block on a multiprocessor.
 constexpr int64_t kMostSharedBytes = 32 << 10;
@@ -113,13 +113,32 @@ void FindGaps(const Report& report, Survey& survey) {
   gaps.checks = report.features12.shaderBufferInt64Atomics == VK_FALSE;
 }
 
+bool Offers(const Instance& vk, VkPhysicalDevice device, std::string_view name) {
+  return std::ranges::any_of(
+      Enumerate<VkExtensionProperties>(vk.EnumerateDeviceExtensionProperties, device, nullptr),
+      [&](const VkExtensionProperties& extension) { return extension.extensionName == name; });
+}
+
+// Fills in an extension's properties, if the device has it.
+bool Ask(const Instance& vk, VkPhysicalDevice device, std::string_view extension, void* answer) {
+  if (!Offers(vk, device, extension)) return false;
+  VkPhysicalDeviceProperties2 properties = {.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PROPERTIES_2,
+                                            .pNext = answer};
+  vk.GetPhysicalDeviceProperties2(device, &properties);
+  return true;
+}
+
+int64_t LargestAllocation(const Instance& vk, VkPhysicalDevice device, const Report& report) {
+  VkPhysicalDeviceMaintenance4Properties buffers = {
+      .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MAINTENANCE_4_PROPERTIES,
+      .maxBufferSize = INT64_MAX};
+  Ask(vk, device, VK_KHR_MAINTENANCE_4_EXTENSION_NAME, &buffers);
+  return static_cast<int64_t>(std::min<uint64_t>(
+      {report.properties11.maxMemoryAllocationSize, buffers.maxBufferSize, INT64_MAX}));
+}
+
 void MeasureMemory(const Instance& vk, Survey& survey) {
-  const bool has_budget = std::ranges::any_of(
-      Enumerate<VkExtensionProperties>(vk.EnumerateDeviceExtensionProperties, survey.device,
-                                       nullptr),
-      [](const VkExtensionProperties& extension) {
-        return std::string_view(extension.extensionName) == VK_EXT_MEMORY_BUDGET_EXTENSION_NAME;
-      });
+  const bool has_budget = Offers(vk, survey.device, VK_EXT_MEMORY_BUDGET_EXTENSION_NAME);
   VkPhysicalDeviceMemoryBudgetPropertiesEXT budget = {
       .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MEMORY_BUDGET_PROPERTIES_EXT};
   VkPhysicalDeviceMemoryProperties2 memory = {
@@ -144,6 +163,14 @@ Grade GradeOf(const Instance& vk, VkPhysicalDevice device) {
   if (properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU) return Grade::kDiscrete;
   return properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_CPU ? Grade::kSoftware
                                                               : Grade::kIntegrated;
+}
+
+std::string BusAddressOf(const Instance& vk, VkPhysicalDevice device) {
+  VkPhysicalDevicePCIBusInfoPropertiesEXT bus = {
+      .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PCI_BUS_INFO_PROPERTIES_EXT};
+  if (!Ask(vk, device, VK_EXT_PCI_BUS_INFO_EXTENSION_NAME, &bus)) return "";
+  return fmt::format("{:04x}:{:02x}:{:02x}.{}", bus.pciDomain, bus.pciBus, bus.pciDevice,
+                     bus.pciFunction);
 }
 
 absl::StatusOr<Survey> Survey::Of(const Instance& vk, VkPhysicalDevice device) {
@@ -175,9 +202,9 @@ absl::StatusOr<Survey> Survey::Of(const Instance& vk, VkPhysicalDevice device) {
                               basics.driverVersion, fmt::join(basics.pipelineCacheUUID, "")),
       .grade = grade,
       .limits = basics.limits,
-      .largest_allocation = static_cast<int64_t>(
-          std::min<uint64_t>(report.properties11.maxMemoryAllocationSize, INT64_MAX)),
+      .largest_allocation = LargestAllocation(vk, device, report),
       .queue_family = static_cast<uint32_t>(family - families.begin()),
+      .most_work = grade == Grade::kDiscrete ? 0x1p35 : 0x1p31,
       .target = TargetOf(grade, basics.limits),
       .float_modes = FloatModesOf(report.properties12)};
   FindGaps(report, survey);

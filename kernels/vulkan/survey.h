@@ -31,6 +31,8 @@ struct Survey {
   int64_t free_bytes;
   int64_t largest_allocation;
   uint32_t queue_family;
+  // For one submission, as LaunchArgs::work counts it: tens of milliseconds of a product.
+  double most_work;
 
   emit::Target target;
   ir::Gaps gaps;
@@ -38,5 +40,7 @@ struct Survey {
 };
 
 DeviceOffer::Grade GradeOf(const Instance& vk, VkPhysicalDevice device);
+// Empty if the driver does not say.
+std::string BusAddressOf(const Instance& vk, VkPhysicalDevice device);
 
 }  // namespace tensord::kernels::vulkan

@@ -76,6 +76,7 @@ class BufferPool {
 
   int64_t limit_bytes() const { return limit_bytes_; }
   int64_t used_bytes() const;
+  int64_t largest_block() const { return device_.info().largest_allocation; }
   int64_t free_bytes() const { return limit_bytes_ - used_bytes(); }
   int64_t pooled_bytes() const;
 

@@ -126,21 +126,23 @@ Pause Provision::MakeRoom() {
   residency_->Hold(needs);
   int64_t total = 0;
   int64_t lacking = 0;
+  int64_t largest = 0;
+  const auto count = [&](int64_t bytes, bool is_there) {
+    total += CapacityFor(bytes);
+    if (!is_there) lacking += CapacityFor(bytes);
+    largest = std::max(largest, CapacityFor(bytes));
+  };
   Twins twins;
   for (const Need& need : needs) {
-    if (twins.EarlierOf(need) != nullptr) continue;
-    total += CapacityFor(need.bytes);
-    if (need.held.block == nullptr) lacking += CapacityFor(need.bytes);
+    if (twins.EarlierOf(need) == nullptr) count(need.bytes, need.held.block != nullptr);
   }
-  for (const Fresh& one : fresh) {
-    total += CapacityFor(one.bytes());
-    lacking += CapacityFor(one.bytes());
-  }
-  too_large_ = total > pool.limit_bytes();
-  if (too_large_) {
+  for (const Fresh& one : fresh) count(one.bytes(), false);
+  for (const auto& [bytes, limit] :
+       {std::pair(total, pool.limit_bytes()), std::pair(largest, pool.largest_block())}) {
+    if (bytes <= limit) continue;
+    too_large_ = true;
     return GiveUp(pool.OutOfMemory(
-        lacking,
-        fmt::format("a kernel needs {} at once, and the limit is {}", total, pool.limit_bytes())));
+        lacking, fmt::format("a kernel needs {} at once, and the limit is {}", bytes, limit)));
   }
   if (total + missing_bytes_ > pool.limit_bytes()) return GiveUp(refusal_);
 

@@ -172,11 +172,11 @@ void Queue::ProfileKernel(Profile& profile, std::string name, Clock::time_point 
 }
 
 absl::Status Queue::Launch(const kernels::Program& program,
-                           std::span<const kernels::LaunchArgs> launches, double work) {
+                           std::span<const kernels::LaunchArgs> launches) {
   unsubmitted_ = true;
   step_has_launched_ = true;
   ++leg_.launches;
-  leg_.work += work;
+  for (const kernels::LaunchArgs& launch : launches) leg_.work += launch.work;
   leg_.idle_bytes = leg_.spare_bytes;
   lane_.account->Add(Counter::kKernelLaunches);
   return launches.size() == 1 ? lane_.stream->Launch(program, launches[0])

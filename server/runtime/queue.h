@@ -70,7 +70,7 @@ class Queue {
   void Copy(BlockPtr from, int64_t from_byte, BlockPtr to, int64_t to_byte, int64_t bytes);
   // Several run as one.
   absl::Status Launch(const kernels::Program& program,
-                      std::span<const kernels::LaunchArgs> launches, double work);
+                      std::span<const kernels::LaunchArgs> launches);
 
   // The launches since `start`. An accelerator runs them in a leg of its
   // own, whose fence tells when.

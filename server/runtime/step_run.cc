@@ -208,7 +208,7 @@ absl::Status StepRun::Launch() {
   const auto start = [&](const plan::Launch& launch, const Executable::Kernel& kernel) {
     arguments_.clear();
     const kernels::LaunchArgs args = Bind(launch, kernel, interruption);
-    return queue_->Launch(*kernel.compilation->program, {&args, 1}, launch.work());
+    return queue_->Launch(*kernel.compilation->program, {&args, 1});
   };
   const std::shared_ptr<Profile> profile = stage_.lanes.account().profile();
   const Clock::time_point began = profile ? Clock::now() : Clock::time_point();
@@ -285,15 +285,13 @@ bool StepRun::RunTogether(size_t position) {
   arguments_.reserve(operands);
   std::vector<kernels::LaunchArgs> launches;
   launches.reserve(steps.size());
-  double work = 0;
   for (size_t i = 0; i < steps.size(); ++i) {
     seats_[steps[i].output] = {&provision_.fresh[i].block->memory()};
     launches.push_back(Bind(steps[i].launches[0], kernel(i), interruption));
-    work += steps[i].launches[0].work();
   }
   launched_ = true;
   const Clock::time_point began = Clock::now();
-  const bool started = queue_->Launch(*kernel(0).compilation->program, launches, work).ok();
+  const bool started = queue_->Launch(*kernel(0).compilation->program, launches).ok();
   for (size_t i = 0; i < steps.size() && started; ++i) {
     Deliver(steps[i], &provision_.fresh[i]);
   }
@@ -323,7 +321,8 @@ kernels::LaunchArgs StepRun::Bind(const plan::Launch& launch, const Executable::
           *kernel.schedule,
           scratch_,
           interruption,
-          at_once};
+          at_once,
+          launch.work()};
 }
 
 kernels::Argument StepRun::Bind(const plan::View& view) const {

@@ -111,6 +111,17 @@ void GetPhysicalDeviceProperties2(VkPhysicalDevice device,
   if (of12 != nullptr && Says("no-special-values")) of12->shaderSignedZeroInfNanPreserveFloat32 = 0;
 }
 
+// Asked for its address, every device then leaves the same zeros.
+VkResult EnumerateDeviceExtensionProperties(VkPhysicalDevice device, const char* layer,
+                                            uint32_t* count, VkExtensionProperties* extensions) {
+  const VkResult result =
+      NEXT(EnumerateDeviceExtensionProperties)(device, layer, count, extensions);
+  if (Says("one-card") && extensions != nullptr && *count > 0) {
+    extensions[*count - 1] = {VK_EXT_PCI_BUS_INFO_EXTENSION_NAME, 2};
+  }
+  return result;
+}
+
 void GetPhysicalDeviceFeatures2(VkPhysicalDevice device, VkPhysicalDeviceFeatures2* features) {
   NEXT(GetPhysicalDeviceFeatures2)(device, features);
   auto* of11 = FindIn<VkPhysicalDeviceVulkan11Features>(
@@ -237,9 +248,9 @@ VkResult CreateDevice(VkPhysicalDevice physical, const VkDeviceCreateInfo* info,
                       const VkAllocationCallbacks* allocator, VkDevice* device);
 
 const Functions& OfInstance() {
-  static const Functions kFunctions = {OWN(GetPhysicalDeviceProperties),
-                                       OWN(GetPhysicalDeviceProperties2),
-                                       OWN(GetPhysicalDeviceFeatures2), OWN(CreateDevice)};
+  static const Functions kFunctions = {
+      OWN(GetPhysicalDeviceProperties), OWN(GetPhysicalDeviceProperties2),
+      OWN(EnumerateDeviceExtensionProperties), OWN(GetPhysicalDeviceFeatures2), OWN(CreateDevice)};
   return kFunctions;
 }
 

@@ -48,6 +48,7 @@ def test_a_random_program_gives_the_same_bytes_with_shared_launches_as_without(s
 
 
 @pytest.mark.long_on_gpu
+@pytest.mark.special_kernel
 def test_2000_ops_take_one_upload_one_download_and_few_launches(sdk):
     program = draw_program("long", 2000)
     before = sdk.stats()
@@ -83,6 +84,7 @@ def test_a_reused_plan_tells_literals_apart_that_were_equal_before(session):
             assert_rows(rows, [oracle.ofcolor(g, k) for g in GRIDS])
 
 
+@pytest.mark.special_kernel
 def test_48_independent_ops_of_any_kind_share_a_launch(session):
     call, x = caller(session), session.upload(ROWS)
 

@@ -178,7 +178,11 @@ def test_explain_names_the_ops_of_each_kernel_and_runs_nothing(session, device):
     assert grown["kernel_launches"] == grown["live_handles"] == 0
     assert re.findall(r"^  ops: (.*)", text, re.M) == ["0 tanh", "2 matmul", "3 add, 4 softmax"]
     places = re.findall(r"^step .* on (\S+) ->", text, re.M)
-    allowed = {"cuda:0", "cpu"} if device.name == "auto" else {device.name}
+    allowed = (
+        {each.name for each in session.client.info.devices}
+        if device.name == "auto"
+        else {device.name}
+    )
     assert len(places) == 3 and {*places} <= allowed
     assert "failed: 5 " in text and "\x1b" not in text
 

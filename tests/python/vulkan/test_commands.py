@@ -26,6 +26,19 @@ def test_a_batch_is_one_command_buffer_with_barriers_only_between_dependents(rig
     assert [chained[name] for name in counters] == [2, 1, 1]
 
 
+def test_a_long_kernel_takes_several_submissions_and_so_escapes_a_drivers_watchdog(rig):
+    """It has three times the work that one may have."""
+    rng = np.random.default_rng(0)
+    left, right = rng.integers(-3, 4, (2, 1536, 2731)).astype(np.float32)
+    with rig.connect():
+        x, y = tensord.asarray(left), tensord.asarray(right)
+        tensord.eval(x, y)
+        product = x @ y.T
+        growth = growth_of(rig, lambda: tensord.eval(product))
+        np.testing.assert_array_equal(np.asarray(product), left @ right.T)
+    assert growth["kernel_launches"] == 1 and 3 <= growth["command_buffers"] <= 4
+
+
 def test_the_checks_would_notice_a_missing_barrier(rig):
     with rig.client.open() as session:
         x = np.arange(6.0).reshape(2, 3)

@@ -47,6 +47,14 @@ def test_what_is_passed_over_has_a_reason(start_rig):
     assert reasons(rig)["vulkan:2"] == "a software driver, which takes --device vulkan:2"
 
 
+def test_a_card_with_two_drivers_is_opened_once(start_rig):
+    assert names(start_rig(disguise="discrete,discrete,one-card", drivers=2)) == "vulkan:0 cpu"
+
+
+def test_a_gpu_that_promises_nothing_of_subnormals_is_not_trusted_with_them(start_rig):
+    assert "subnormals by integers" in start_rig(disguise="discrete").info.devices[0].description
+
+
 def test_auto_prefers_cuda(start_rig, stand_in):
     assert names(start_rig("--device", "auto", disguise="discrete", env=stand_in)) == (
         "cuda:0 cuda:1 cpu"

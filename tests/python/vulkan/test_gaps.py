@@ -123,8 +123,9 @@ def test_without_float64_sums_carry_their_errors_and_products_take_the_cpu(start
 
 def test_a_tensor_past_the_largest_allocation_is_computed_on_the_cpu(start_rig):
     with start_rig(disguise="small-allocations").connect() as session:
-        assert int((tensord.arange(1000) * 2).sum()) == 999_000
+        small = tensord.arange(1000) * 2
+        assert int(small.sum()) == 999_000
         assert session.stats()["cpu_fallbacks"] == 0
         large = tensord.arange(1 << 18) * 2
         np.testing.assert_array_equal(np.asarray(large), np.arange(1 << 18) * 2)
-        assert session.stats()["cpu_fallbacks"] == 1
+        assert (session.stats()["cpu_fallbacks"], session.stats()["spills"]) == (1, 0)
