@@ -10,6 +10,9 @@ find_package(nlohmann_json CONFIG REQUIRED)
 find_package(hwy CONFIG REQUIRED)
 find_package(OpenMP REQUIRED COMPONENTS CXX)
 find_package(ZLIB REQUIRED)
+# Debian's glslang names these without finding them, and then links them in the wrong order.
+find_package(SPIRV-Tools CONFIG REQUIRED)
+find_package(SPIRV-Tools-opt CONFIG REQUIRED)
 find_package(glslang CONFIG REQUIRED)
 find_package(OpenSSL REQUIRED COMPONENTS Crypto SSL)
 
@@ -29,8 +32,13 @@ pkg_check_modules(Prometheus REQUIRED IMPORTED_TARGET prometheus-cpp-core promet
 # oneDNN's CMake config asks for OpenCL.
 find_library(DNNL_LIBRARY dnnl REQUIRED)
 find_path(DNNL_INCLUDE_DIR oneapi/dnnl/dnnl.h REQUIRED)
-# The archive's few wrappers call OpenBLAS. The shared library would load a second LAPACK.
-find_library(LAPACKE_LIBRARY liblapacke.a REQUIRED)
+# Debian's OpenBLAS leaves LAPACKE out. The archive's few wrappers call OpenBLAS, where the shared
+# library would load a second LAPACK.
+include(CheckLibraryExists)
+check_library_exists("${OpenBLAS_LINK_LIBRARIES}" LAPACKE_dgetrf "" OPENBLAS_HAS_LAPACKE)
+if(NOT OPENBLAS_HAS_LAPACKE)
+  find_library(LAPACKE_LIBRARY liblapacke.a REQUIRED)
+endif()
 # The loader is opened at run time.
 find_path(VULKAN_INCLUDE_DIR vulkan/vulkan_core.h REQUIRED)
 find_path(KISSFFT_INCLUDE_DIR kissfft/kissfft.hh REQUIRED)

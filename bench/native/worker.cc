@@ -1,6 +1,7 @@
 #include "bench/native/worker.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <chrono>
 #include <iostream>

@@ -1,6 +1,7 @@
 #include "client/cli/script.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <cerrno>

@@ -2,6 +2,8 @@
 
 #include <toml++/toml.h>
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <cerrno>
 #include <system_error>

@@ -1,5 +1,7 @@
 #include "client/cpp/devices.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 
 #include "client/cpp/reject.h"

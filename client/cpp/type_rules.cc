@@ -1,5 +1,7 @@
 #include "client/cpp/type_rules.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 
 #include "client/cpp/byte_rules.h"

@@ -1,5 +1,7 @@
 #include "tensord/types.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <array>
 #include <random>

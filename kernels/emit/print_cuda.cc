@@ -1,6 +1,7 @@
 // Puts a kernel's text together: the parts under cuda/ that it needs, the constants and types that
 // they count on, and its program.
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <initializer_list>

@@ -3,6 +3,7 @@
 #include "kernels/emit/print_program.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <utility>
 

@@ -1,6 +1,8 @@
 // A client's own CUDA kernel.
 #include "kernels/ir/custom.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <string>
 #include <vector>

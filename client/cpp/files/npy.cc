@@ -1,4 +1,6 @@
 // NumPy's format: a magic string, a version, a length, a Python dict, and the elements.
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <array>
 #include <charconv>

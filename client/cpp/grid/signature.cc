@@ -1,5 +1,7 @@
 #include "client/cpp/grid/signature.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <bit>
 

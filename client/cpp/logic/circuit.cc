@@ -1,4 +1,6 @@
 // Hard circuits, and their JSON format.
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <cmath>
 

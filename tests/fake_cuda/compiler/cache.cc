@@ -1,6 +1,7 @@
 #include "tests/fake_cuda/compiler/cache.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <openssl/sha.h>
 #include <unistd.h>
 
