@@ -1,5 +1,10 @@
 cmake_minimum_required(VERSION 3.22)
-project(tensord VERSION 0.1.0 LANGUAGES C CXX)
+
+# The Python package holds the version, since pip builds it with nothing else of the tree.
+file(STRINGS client/python/tensord/__init__.py version REGEX "^__version__ = ")
+string(REGEX MATCH "[0-9.]+" version "${version}")
+project(tensord VERSION ${version} LANGUAGES C CXX
+  DESCRIPTION "A daemon that shares a machine's GPUs among light clients")
 
 option(TENSORD_TESTS "Build the tests" ON)
 option(TENSORD_BENCHMARKS "Build the benchmarks" ON)
@@ -8,6 +13,7 @@ option(TENSORD_WERROR "Treat warnings as errors" OFF)
 option(TENSORD_FUZZ "Link the fuzz targets with libFuzzer, which needs clang" OFF)
 set(TENSORD_SANITIZE "" CACHE STRING "Sanitizers, such as address,undefined or thread")
 
+include(GNUInstallDirs)
 include(cmake/Toolchain.cmake)
 include(cmake/Dependencies.cmake)
 include(cmake/Cuda.cmake)
@@ -18,6 +24,7 @@ add_subdirectory(kernels)
 add_subdirectory(server)
 add_subdirectory(client)
 add_subdirectory(examples)
+include(cmake/Package.cmake)
 
 if(TENSORD_BENCHMARKS)
   add_subdirectory(bench)

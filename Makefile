@@ -9,7 +9,7 @@ PYTEST := $(PYTHON) -m pytest -q --numprocesses logical --maxprocesses 8 --dist 
 export TENSORD_BIN_DIR := $(BIN)
 
 .PHONY: build demo serve test test-long test-sanitizers bench gpu-bundle lint format generate clean
-.PHONY: test-threads fuzz bench-prefetch configure build-all build-sanitized sanitize-cpp sanitize-daemon
+.PHONY: deb wheel test-threads fuzz bench-prefetch configure build-all build-sanitized sanitize-cpp sanitize-daemon
 
 build: configure
 	cmake --build $(BUILD) --target tensord tensorctl oracle_replay nearest_neighbors train_mlp
@@ -21,12 +21,13 @@ demo: configure .venv/ready
 serve: build
 	$(BIN)/tensord
 
-test: build-all .venv/ready
+test: build-all .venv/ready .venv/tools
 	tools/install-packages test
 	$(CTEST) --test-dir $(BUILD)
 	$(PYTEST)
 
 test-long: build-all .venv/long-ready
+	tools/install-packages test deb
 	$(PYTHON) -m pytest -q -m long
 
 # The C++ tests and the daemon under AddressSanitizer and UBSan. The stand-in driver reuses the
@@ -71,6 +72,15 @@ bench-prefetch: configure .venv/ready
 	LD_LIBRARY_PATH=$(BUILD)/fake-cuda PYTHONPATH=examples \
 	  $(PYTHON) -m bench.prefetch $(BUILD)/predictor.safetensors
 
+deb: configure
+	tools/install-packages deb
+	cmake --build $(BUILD) --target tensord tensorctl
+	cd $(BUILD) && cpack
+
+# And the sdist, in $(BUILD)/dist.
+wheel: .venv/ready
+	$(PYTHON) -m build --outdir $(BUILD)/dist client/python
+
 gpu-bundle: configure .venv/ready
 	tools/install-packages bundle
 	cmake --build $(BUILD) --target tensorctl benchmarks
@@ -106,6 +116,11 @@ build-all: configure
 	python3 -m venv .venv
 	$(PYTHON) -m pip install -q -r requirements-dev.txt -e client/python
 	touch $@
+
+# Programs that Debian lacks. Without them, their tests are skipped.
+.venv/tools: | .venv/ready
+	if command -v micromamba; then \
+	  micromamba create -q -y -p $(abspath $@) -c conda-forge buf docker-compose grpcurl kubernetes-helm; fi
 
 .venv/long-ready: requirements-long.txt .venv/ready
 	$(PYTHON) -m pip install -q -r requirements-long.txt

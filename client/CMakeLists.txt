@@ -1,5 +1,4 @@
 include(CMakePackageConfigHelpers)
-include(GNUInstallDirs)
 
 add_library(tensord_client STATIC
   cpp/activity.cc
@@ -77,11 +76,14 @@ target_link_libraries(tensord_client
 add_library(tensord_cli STATIC
   cli/activity.cc
   cli/bindings.cc
+  cli/certificates.cc
+  cli/init.cc
   cli/inspect.cc
   cli/names.cc
   cli/results.cc
   cli/run.cc
   cli/script.cc
+  cli/secrets.cc
   cli/signals.cc
   cli/terminal.cc
   cli/token.cc)
@@ -93,7 +95,7 @@ target_link_libraries(tensord_cli
 add_executable(tensorctl cli/main.cc)
 target_compile_definitions(tensorctl PRIVATE TENSORD_VERSION="${PROJECT_VERSION}")
 target_link_libraries(tensorctl PRIVATE tensord_cli CLI11::CLI11)
-install(TARGETS tensorctl COMPONENT tensorctl)
+install(TARGETS tensorctl COMPONENT daemon)
 
 # `cmake --install build --component sdk` installs what find_package(tensord) needs.
 set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/tensord)

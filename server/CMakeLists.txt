@@ -91,3 +91,4 @@ target_link_libraries(tensord_app
 add_executable(tensord main.cc)
 target_link_libraries(tensord PRIVATE tensord_app tensord_cpu tensord_vulkan
   $<TARGET_NAME_IF_EXISTS:tensord_cuda>)
+install(TARGETS tensord COMPONENT daemon)

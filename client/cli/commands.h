@@ -41,6 +41,12 @@ struct NameOptions {
   PublishOptions publish;
 };
 
+struct InitOptions {
+  std::string directory;
+  // That other machines know the daemon by.
+  std::vector<std::string> hosts;
+};
+
 struct TopOptions {
   double interval_seconds = 1;
   // 0 for once, or on a terminal until it is interrupted.
@@ -51,6 +57,10 @@ void ShowInfo(const Options& options);
 // All of them, if the name is empty.
 void ShowOps(const Options& options, const std::string& name);
 void ShowStats(const Options& options);
+// Throws kUnavailable unless the daemon takes work.
+void CheckHealth(const Options& options);
+// Needs no daemon, and replaces no file.
+void Init(const Options& options, const InitOptions& init);
 // Needs no daemon. With a path, the token goes to that new file and is not printed.
 void MakeToken(const Options& options, const std::string& path);
 

@@ -38,6 +38,16 @@ void ShowOp(const Options& options, const OpInfo& op) {
 
 }  // namespace
 
+void CheckHealth(const Options& options) {
+  const Daemon daemon(options.connect);
+  if (!daemon.IsServing()) {
+    throw Error(
+        ErrorCode::kUnavailable, ErrorKind::kOther,
+        fmt::format("the daemon at {} is stopping, or has lost a device", daemon.address()));
+  }
+  options.json ? PrintJson({{"serving", true}}) : fmt::print("serving\n");
+}
+
 void ShowInfo(const Options& options) {
   const Daemon daemon(options.connect);
   const DaemonInfo info = daemon.Info();

@@ -149,6 +149,7 @@ int Main(int argc, char** argv) {
   BatchOptions batch;
   NameOptions named;
   TopOptions top;
+  InitOptions init;
   uint64_t session_number = 0;
   std::string op_name;
   std::string token_path;
@@ -169,6 +170,7 @@ int Main(int argc, char** argv) {
     ShowOps(options, op_name);
   })->add_option("NAME", op_name, "An op");
   add_command("stats", "Show the daemon's counters, and a summary", [&] { ShowStats(options); });
+  add_command("health", "Succeed if the daemon takes work", [&] { CheckHealth(options); });
   CLI::App* explain = add_command("explain", "Show a batch's plan without running it",
                                   [&] { Explain(options, batch); });
   AddBatchOptions(*explain, batch);
@@ -181,6 +183,14 @@ int Main(int argc, char** argv) {
   CLI::App* token = add_command("token", "Make a token, and its line for the daemon's config",
                                 [&] { MakeToken(options, token_path); });
   token->add_option("--out", token_path, "Write the token to this new file")->type_name("FILE");
+  CLI::App* setup = add_command("init", "Write certificates, a config and an admin token",
+                                [&] { Init(options, init); });
+  setup->add_option("DIRECTORY", init.directory, "It is made if need be")
+      ->required()
+      ->type_name("");
+  setup->add_option("--host", init.hosts, "A name or address that other machines reach it by")
+      ->type_name("NAME")
+      ->allow_extra_args(false);
   app.footer(
       "The token comes from a token file, TENSORD_TOKEN, or the file that a local daemon wrote.\n"
       "The config file is TENSORD_CLIENT_CONFIG, or else ~/.config/tensord/client.toml.");
@@ -191,7 +201,7 @@ int Main(int argc, char** argv) {
       fmt::print(stderr, "{}", app.help());
       return kBadInput;
     }
-    if (!token->parsed()) CheckConnectOptions(options.connect);
+    if (!token->parsed() && !setup->parsed()) CheckConnectOptions(options.connect);
     actions.at(app.get_subcommands().front())();
     if (std::fflush(stdout) != 0) throw std::runtime_error("cannot write to standard output");
     return kSuccess;

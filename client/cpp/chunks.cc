@@ -109,6 +109,31 @@ void Uploader::Open(Deadline deadline) {
   ring_offer_ = call_->Header(Ring::kHeader);
 }
 
+void Uploader::Repeat(const std::function<void()>& attempt, Patience& patience, Deadline deadline) {
+  const auto attempt_or_ask = [&] {
+    try {
+      attempt();
+    } catch (const Cut& cut) {
+      if (!IsReset(cut.what()) || !HasEnded(deadline)) throw;
+    }
+  };
+  link_.Repeat(attempt_or_ask, patience, deadline);
+}
+
+bool Uploader::HasEnded(Deadline deadline) {
+  header_.set_attempt(header_.attempt() + 1);
+  header_.set_ring(false);
+  v1::UploadRequest request;
+  *request.mutable_header() = header_;
+  try {
+    link_.connection.Call<v1::UploadResponse>("Upload", request, deadline, &link_.fate);
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::kFailedPrecondition) throw;
+    return false;
+  }
+  return true;
+}
+
 void Uploader::Reserve(Deadline deadline) {
   header_.set_reserve(true);
   const auto attempt = [&] {
@@ -118,7 +143,7 @@ void Uploader::Reserve(Deadline deadline) {
     ThrowMalformed("no reservation for an upload");
   };
   Patience patience = link_.NewPatience();
-  link_.Repeat(attempt, patience, deadline);
+  Repeat(attempt, patience, deadline);
 }
 
 void Uploader::Send(std::span<const std::byte> from, Deadline deadline, const Progress& progress) {
@@ -150,7 +175,7 @@ void Uploader::Send(std::span<const std::byte> from, Deadline deadline, const Pr
     v1::UploadResponse response;
     call_->FinishWith(response);
   };
-  link_.Repeat(attempt, patience, deadline);
+  Repeat(attempt, patience, deadline);
 }
 
 void Download(Link& link, v1::DownloadRequest request, std::span<std::byte> to, Deadline deadline,

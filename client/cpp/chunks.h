@@ -27,6 +27,10 @@ class Uploader {
  private:
   // Starts the next attempt, and learns where it must begin.
   void Open(Deadline deadline);
+  // As Link::Repeat, but after a reset it asks what the daemon has against the upload.
+  void Repeat(const std::function<void()>& attempt, Patience& patience, Deadline deadline);
+  // Asks with the header alone.
+  bool HasEnded(Deadline deadline);
 
   Link& link_;
   v1::UploadHeader header_;

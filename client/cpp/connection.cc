@@ -56,12 +56,17 @@ std::chrono::system_clock::time_point ToSystemTime(Deadline deadline) {
 }
 
 std::string MethodPath(std::string_view method) {
+  if (method.starts_with('/')) return std::string(method);
   const bool has_service = method.find('/') != std::string_view::npos;
   return fmt::format("/tensord.v1.{}{}", has_service ? "" : "TensorService/", method);
 }
 
 bool IsDrain(const grpc::Status& status) {
   return status.error_message() == "the daemon is shutting down";
+}
+
+bool IsReset(std::string_view message) {
+  return message.find("RST_STREAM") != std::string_view::npos;
 }
 
 bool IsCut(const grpc::Status& status) {
@@ -72,7 +77,7 @@ bool IsCut(const grpc::Status& status) {
     case grpc::CANCELLED:
       return true;
     case grpc::INTERNAL:
-      return status.error_message().find("RST_STREAM") != std::string::npos;
+      return IsReset(status.error_message());
     default:
       return false;
   }

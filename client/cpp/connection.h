@@ -32,6 +32,8 @@ std::chrono::system_clock::time_point ToSystemTime(Deadline deadline);
 std::string MethodPath(std::string_view method);
 
 bool IsDrain(const grpc::Status& status);
+// So a proxy ends a call that can still send, when the daemon has: the status may be lost.
+bool IsReset(std::string_view message);
 // Whether the connection failed, rather than the daemon having its say.
 bool IsCut(const grpc::Status& status);
 

@@ -1,5 +1,7 @@
 #include "tensord/daemon.h"
 
+#include <google/protobuf/wrappers.pb.h>
+
 #include "client/cpp/connection.h"
 #include "client/cpp/wire.h"
 
@@ -10,6 +12,15 @@ Daemon::Daemon(const ConnectOptions& options)
       timeout_(options.connect_timeout) {}
 
 const std::string& Daemon::address() const { return connection_->address(); }
+
+// These wrappers have the health service's wire format. Its own messages would clash with a copy of
+// them in the user's program.
+bool Daemon::IsServing() const {
+  constexpr int kServing = 1;
+  const auto status = connection_->Call<google::protobuf::Int32Value>(
+      "/grpc.health.v1.Health/Check", google::protobuf::StringValue(), client::After(timeout_));
+  return status.value() == kServing;
+}
 
 DaemonInfo Daemon::Info() const {
   const auto response = connection_->Call<v1::GetInfoResponse>("GetInfo", v1::GetInfoRequest(),

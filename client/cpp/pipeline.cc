@@ -74,6 +74,8 @@ struct Pipeline::Call {
   enum { kStarting, kNamingSession, kOpen } stage = kStarting;
   // It knows which batches the daemon has.
   bool resumed = false;
+  // It only names the session and ends, to learn why the call before it was reset.
+  bool only_asks = false;
   bool broken = false;
   bool read_to_end = false;
 };
@@ -195,6 +197,7 @@ void Pipeline::AwaitFewerThan(size_t unanswered, uint32_t stream, Deadline deadl
 void Pipeline::Open() {
   call_ = std::make_unique<Call>();
   call_->resumed = ++attempts_ == 1;
+  call_->only_asks = was_reset_;
   link_.connection.Identify(call_->context);
   call_->stream = grpc::TemplatedGenericStub<Request, Response>(link_.connection.channel())
                       .PrepareCall(&call_->context, MethodPath("ExecuteStream"), events_.get());
@@ -259,10 +262,11 @@ void Pipeline::OnWritten(bool ok) {
   if (call_->stage == Call::kStarting) {
     Request first;
     first.set_session(link_.id());
-    first.set_attempt(attempts_);
-    first.set_received(received_);
     call_->stage = Call::kNamingSession;
     call_->writing = true;
+    if (call_->only_asks) return call_->stream->WriteLast(first, {}, &call_->writing);
+    first.set_attempt(attempts_);
+    first.set_received(received_);
     call_->stream->Write(first, &call_->writing);
   } else {
     call_->stage = Call::kOpen;
@@ -335,7 +339,8 @@ void Pipeline::OnEnded() {
     link_.fate.Seal({error.code(), ErrorKind::kSessionLost,
                      "session lost: the daemon no longer takes its token, as after a restart"});
   } else if (IsCut(call->status) || call->status.ok()) {
-    link_.outage.Begin(error);
+    if (!call->only_asks || !call->status.ok()) link_.outage.Begin(error);
+    was_reset_ = !call->only_asks && IsReset(call->status.error_message());
     pause_ = call->resumed
                  ? Clock::duration()
                  : std::min<Clock::duration>(2 * pause_ + kFirstRetryPause, kLongestRetryPause);

@@ -132,6 +132,7 @@ class Pipeline {
   bool polling_ = false;
   uint64_t attempts_ = 0;
   Clock::duration pause_{};
+  bool was_reset_ = false;
   Clock::time_point next_attempt_;
   // Answers, over all attempts, and the bytes of those that the daemon has not been told of.
   uint64_t received_ = 0;

@@ -142,7 +142,7 @@ absl::StatusOr<std::vector<DeviceOffer>> FindDevices(const std::shared_ptr<DiskC
   const Driver& cu = driver();
   TENSORD_TRY(Missing(cu.library,
                       "there is no NVIDIA driver of release 580 or later, or the container was not "
-                      "given the GPU"));
+                      "given the GPU, as by --gpus all"));
   // Streams that share one of the GPU's work queues wait for each other. By default it has eight.
   setenv("CUDA_DEVICE_MAX_CONNECTIONS", "32", /*replace=*/0);
   int version = 0;

@@ -128,6 +128,15 @@ class Totals final : public prometheus::Collectable {
     by_device("pooled_bytes", "Freed memory that is kept for reuse.", &BufferPool::pooled_bytes);
     by_device("memory_limit_bytes", "The limit on used and pooled memory together.",
               &BufferPool::limit_bytes);
+    Series health;
+    for (const runtime::Engine& engine : runtime_.machine().engines()) {
+      health.emplace_back(engine.info().name, engine.device().lost().passed() ? 0 : 1);
+    }
+    add(MetricType::Gauge, "device_up", "1, or 0 once a device is lost.", "device", health);
+    add(MetricType::Gauge, "build_info", "1, with the daemon's version.", "version",
+        {{TENSORD_VERSION, 1}});
+    gauge("start_time_seconds", "When the daemon started, since the Unix epoch.",
+          std::chrono::duration<double>(start_.time_since_epoch()).count());
     gauge("live_handles", "Handles that are live, in all sessions.", stats["live_handles"]);
     gauge("program_bytes", "Memory that stored programs take.", stats["program_bytes"]);
     gauge("sessions", "Sessions that are open.", stats["sessions"]);
@@ -158,6 +167,7 @@ class Totals final : public prometheus::Collectable {
 
  private:
   const runtime::Runtime& runtime_;
+  const std::chrono::system_clock::time_point start_ = std::chrono::system_clock::now();
 };
 
 prometheus::Histogram& AddSeconds(prometheus::Registry& registry, const char* name,

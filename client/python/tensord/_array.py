@@ -232,6 +232,7 @@ class Array:
     __getitem__ = _indexing.read
     __setitem__ = _writes.write
     __array_ufunc__ = _ufuncs.dispatch
+    __array_priority__ = 1.0  # Dask joins mixed chunks as the kind whose priority is highest.
 
     __add__, __radd__, __iadd__ = _operators.forms("add", "+")
     __sub__, __rsub__, __isub__ = _operators.forms("subtract", "-")

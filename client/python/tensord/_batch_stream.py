@@ -22,7 +22,7 @@ from ._lane import MAX_FAILURES, Failure, Lane
 from ._latch import Latch
 from ._loop_progress import Loops, Watch, follow
 from ._origins import Origins
-from ._outage import is_cut, is_drain
+from ._outage import is_cut, is_drain, is_reset
 
 FIRST_PAUSE_SECONDS = 0.005
 LONGEST_PAUSE_SECONDS = 0.25
@@ -182,7 +182,7 @@ class BatchStream:
         connection, pause = self.connection, 0.0
         for next_attempt in itertools.count(2):
             try:
-                self._carry(requests)
+                self._carry_or_ask_why(requests)
             except grpc.RpcError as failure:
                 self._judge(failure)
             except ValueError:  # The channel was closed.
@@ -195,6 +195,14 @@ class BatchStream:
             pause = 0 if had_resumed else 2 * pause + FIRST_PAUSE_SECONDS
             time.sleep(pause := min(pause, LONGEST_PAUSE_SECONDS))
             requests = self._first_message(next_attempt)
+
+    def _carry_or_ask_why(self, requests: Requests) -> None:
+        try:
+            self._carry(requests)
+        except grpc.RpcError as failure:
+            if is_reset(failure):
+                self.connection.invoke("KeepAlive", self.connection.session_field)
+            raise
 
     def _carry(self, requests: Requests) -> None:
         connection, unacknowledged = self.connection, 0

@@ -142,7 +142,7 @@ class Connection:
         """It is repeated after a cut, so the daemon may get it twice."""
 
         def ask() -> Response:
-            return response.FromString(self._invoke(method, request, **options))
+            return response.FromString(self.invoke(method, request, **options))
 
         return self.shield.run(lambda awaited: self.repeat(ask, self.patience(), awaited))
 
@@ -152,7 +152,7 @@ class Connection:
 
         def run() -> None:
             with contextlib.suppress(Error):
-                self.repeat(lambda: self._invoke(method, request), self.patience(math.inf))
+                self.repeat(lambda: self.invoke(method, request), self.patience(math.inf))
             held.clear()
             told.open()
 
@@ -211,6 +211,12 @@ class Connection:
         except _ring.BrokenRingError:
             pass
 
+    def invoke(self, method: str, request: bytes, **options: Any) -> bytes:
+        """One attempt, which raises gRPC's own errors."""
+        invoke: Any = self.channel.unary_unary(_path(method))
+        answer: bytes = invoke(request, metadata=self.metadata, **options)
+        return answer
+
     def start_upload(self, requests: Iterator[bytes]) -> Any:
         invoke: Any = self.channel.stream_unary(SERVICE + "Upload")
         return invoke.future(requests, metadata=self.metadata)
@@ -264,11 +270,6 @@ class Connection:
             mode = trust if self._tls else "without TLS"
             return UnavailableError(f"cannot reach {daemon} ({cause}); is it running, {mode}?")
         return from_daemon(pb.Error(code=code.value[0], message=details))
-
-    def _invoke(self, method: str, request: bytes, **options: Any) -> bytes:
-        invoke: Any = self.channel.unary_unary(_path(method))
-        answer: bytes = invoke(request, metadata=self.metadata, **options)
-        return answer
 
     def _download(
         self,

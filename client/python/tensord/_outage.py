@@ -20,10 +20,15 @@ def is_drain(failure: grpc.RpcError) -> bool:
     return failure.details() == "the daemon is shutting down"
 
 
+def is_reset(failure: grpc.RpcError) -> bool:
+    """So a proxy ends a call that can still send, when the daemon has: the status may be lost."""
+    return "RST_STREAM" in (failure.details() or "")
+
+
 def is_cut(failure: grpc.RpcError) -> bool:
     """Whether the connection failed, rather than the daemon having its say."""
     if failure.code() == grpc.StatusCode.INTERNAL:
-        return "RST_STREAM" in (failure.details() or "")
+        return is_reset(failure)
     return failure.code() in _BROKEN and not is_drain(failure)
 
 

@@ -53,12 +53,14 @@ def dispatch(x: Array, ufunc: np.ufunc, method: str, *inputs: Any, **options: An
         attributes = {"axis": options.pop("axis", 0), "keepdims": options.pop("keepdims", False)}
         if all(option is None for option in options.values()):
             return deliver(name, _array.apply(_REDUCTIONS[name], inputs, attributes), out)
-    elif method == "__call__" and not options:
-        if ufunc is np.divmod and out is None:
+    elif method == "__call__" and options.keys() <= {"dtype"}:
+        if ufunc is np.divmod and out is None and not options:
             return _array.apply("floor_divide", inputs), _array.apply("remainder", inputs)
         if x._recorder.has_op(name):
             result = _array.apply(name, inputs)
-            return deliver(name, result if ufunc.signature else _stretched(result, out), out)
+            # Dask spells out the dtype that the result has anyway.
+            if not options or result.dtype == options["dtype"]:
+                return deliver(name, result if ufunc.signature else _stretched(result, out), out)
     called = ufunc.__name__ + ("" if method == "__call__" else f".{method}")
     given = f" with {', '.join(f'{option}=' for option in options)}" if options else ""
     raise InvalidTypeError(

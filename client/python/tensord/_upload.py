@@ -8,16 +8,18 @@ import threading
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
+import grpc
+
 from . import _protocol as pb
 from . import _ring, _wire
 from ._errors import Error
 from ._lane import Value
+from ._outage import Patience, is_reset
 from ._progress import Progress
 from ._shield import IsAwaited
 
 if TYPE_CHECKING:
     from ._connection import Connection, Source
-    from ._outage import Patience
 
 CHUNK_BYTES = 1 << 20
 
@@ -81,8 +83,25 @@ class Upload:
             self._value = None
 
     def _attempt(self) -> None:
-        if not self._call():
-            self._call()
+        try:
+            if not self._call():
+                self._call()
+        except grpc.RpcError as failure:
+            if not (is_reset(failure) and self._has_ended()):
+                raise
+
+    def _has_ended(self) -> bool:
+        """Asks with the header alone, and raises what the daemon has against the upload."""
+        self._header.attempt += 1
+        self._header.ring = False
+        request = pb.UploadRequest(header=self._header)
+        try:
+            self._connection.invoke("Upload", request.SerializeToString())
+        except grpc.RpcError as failure:
+            if failure.code() != grpc.StatusCode.FAILED_PRECONDITION:
+                raise
+            return False
+        return True
 
     def _call(self) -> bool:
         """False if it was given a ring, and that broke."""

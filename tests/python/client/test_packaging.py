@@ -39,16 +39,8 @@ def repository(tmp_path_factory):
 @pytest.fixture(scope="module")
 def wheel(repository, tmp_path_factory):
     folder = tmp_path_factory.mktemp("wheel")
-    run(
-        sys.executable,
-        "-m",
-        "pip",
-        "wheel",
-        "--no-deps",
-        "-w",
-        folder,
-        repository / "client/python",
-    )
+    # It makes the sdist, and the wheel from that.
+    run(sys.executable, "-m", "build", "--outdir", folder, repository / "client/python")
     return folder / f"tensord-{tensord.__version__}-py3-none-any.whl"
 
 
@@ -87,5 +79,9 @@ def test_the_wheel_with_the_newest_dependencies_is_typed(works_with, wheel, tmp_
     run(*mypy, PROGRAM.name, cwd=tmp_path, env=without_path(os.environ))
 
 
-def test_a_git_url(works_with, repository):
-    works_with(f"git+{repository.as_uri()}#subdirectory=client/python")
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_the_demo_runs(works_with, wheel, repository, tmp_path, source):
+    url = f"git+{repository.as_uri()}#subdirectory=client/python"
+    python = works_with(wheel if source == "wheel" else url, "scikit-learn")
+    demo = shutil.copy(SOURCE.parents[1] / "examples" / "digits.py", tmp_path)
+    assert "agree." in run(python, demo, cwd=tmp_path, env=without_path(os.environ)).stdout

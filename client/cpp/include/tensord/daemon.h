@@ -87,6 +87,8 @@ class Daemon {
 
   const std::string& address() const;
 
+  // False while it drains, and once it has lost a device. It needs no token.
+  bool IsServing() const;
   DaemonInfo Info() const;
   std::vector<OpInfo> Ops() const;
   // The totals over all sessions.

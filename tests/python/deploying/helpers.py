@@ -1,0 +1,41 @@
+import socket
+import subprocess
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[3]
+DEPLOY = ROOT / "deploy"
+
+
+def run(*command, status=0, **options):
+    """What it prints, or its error if it is to fail."""
+    done = subprocess.run(command, capture_output=True, text=True, timeout=600, **options)
+    assert done.returncode == status, done.stdout + done.stderr
+    return done.stderr if status else done.stdout
+
+
+def free_address():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return f"127.0.0.1:{probe.getsockname()[1]}"
+
+
+def adapted(text, replacements):
+    """A shipped file's text, with this machine's paths and ports."""
+    for old, new in replacements.items():
+        assert old in text
+        text = text.replace(old, str(new))
+    return text
+
+
+def build_with_sdk(source, prefix, directory):
+    """Builds a program in a project of its own, which finds the SDK under `prefix`."""
+    (directory / "main.cc").write_text(source)
+    (directory / "CMakeLists.txt").write_text(
+        "cmake_minimum_required(VERSION 3.22)\n"
+        "project(outside CXX)\n"
+        "find_package(tensord 0.1 REQUIRED)\n"
+        "add_executable(outside main.cc)\n"
+        "target_link_libraries(outside PRIVATE tensord::client)\n"
+    )
+    run("cmake", "-G", "Ninja", "-B", "build", f"-DCMAKE_PREFIX_PATH={prefix}", cwd=directory)
+    run("cmake", "--build", "build", cwd=directory)
+    return directory / "build" / "outside"
