@@ -99,7 +99,7 @@ void AddNameCommands(AddCommand add_command, const Options& options, SessionOpti
   add_command("ls", "List your published names, and all shared ones", [&] { ListNames(options); });
   CLI::App* put =
       add_named("put", "Publish a tensor from a file", [&] { PutName(options, session, named); });
-  put->add_option("FILE[:KEY]", named.inputs, "A .npy or safetensors file")
+  put->add_option("FILE", named.inputs, "A .npy or safetensors file, or FILE:KEY")
       ->required()
       ->expected(1)
       ->type_name("");
@@ -109,12 +109,12 @@ void AddNameCommands(AddCommand add_command, const Options& options, SessionOpti
   put->add_option("--device", session.device, "Such as auto, cuda:1 or cpu")->type_name("NAME");
   CLI::App* get = add_named("get", "Save or print a published tensor",
                             [&] { GetName(options, session, named); });
-  get->add_option("FILE[:KEY]", named.outputs, "A .npy or safetensors file")
+  get->add_option("FILE", named.outputs, "A .npy or safetensors file, or FILE:KEY")
       ->expected(1)
       ->type_name("");
   CLI::App* call = add_named("call", "Call a published program on files",
                              [&] { CallName(options, session, named); });
-  call->add_option("FILE[:KEY]", named.inputs, "Its arguments, in order")->type_name("");
+  call->add_option("FILE", named.inputs, "Its arguments in order, each FILE[:KEY]")->type_name("");
   call->add_option("--out", named.outputs, "Saves the next result, in place of printing it")
       ->type_name("FILE[:KEY]")
       ->allow_extra_args(false);
