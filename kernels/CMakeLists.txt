@@ -63,6 +63,8 @@ target_link_libraries(tensord_vulkan
   PUBLIC tensord_device tensord_emit absl::btree
   PRIVATE glslang::SPIRV glslang::glslang glslang::glslang-default-resource-limits
           spdlog::spdlog ${CMAKE_DL_LIBS})
+# glslang has no type information for UBSan to check.
+target_compile_options(tensord_vulkan PRIVATE -fno-sanitize=vptr)
 
 if(TENSORD_HAS_CUDA)
   add_library(tensord_cuda STATIC
