@@ -47,7 +47,7 @@ class BatchStream final : public BatchReactor,
 
   absl::Status Accept() {
     google::protobuf::Arena arena;
-    auto& request = *google::protobuf::Arena::CreateMessage<v1::ExecuteStreamRequest>(&arena);
+    auto& request = *v1::ExecuteStreamRequest::default_instance().New(&arena);
     const bool parsed = Parse(message_, request);
     message_.Clear();
     if (!parsed) return absl::InvalidArgumentError("not an ExecuteStreamRequest");

@@ -1,13 +1,12 @@
 #include "server/rpc/server.h"
 
 #include <fmt/format.h>
-#include <grpc/support/log.h>
-#include <spdlog/spdlog.h>
-
 #include <grpcpp/grpcpp.h>
+
 #include <array>
 
 #include "absl/synchronization/mutex.h"
+#include "server/rpc/grpc_log.h"
 #include "server/rpc/service.h"
 #include "server/rpc/tls.h"
 
@@ -20,12 +19,6 @@ constexpr int kPingMs = 30'000;
 constexpr int kWindowBytes = 8 << 20;
 // How long calls that no drain waits for, such as a health watch, get to end by themselves.
 constexpr auto kFarewell = std::chrono::milliseconds(100);
-
-// So that every line of the log has one format.
-void LogForGrpc(gpr_log_func_args* entry) {
-  const bool is_error = entry->severity == GPR_LOG_SEVERITY_ERROR;
-  spdlog::log(is_error ? spdlog::level::warn : spdlog::level::info, "gRPC: {}", entry->message);
-}
 
 void Configure(grpc::ServerBuilder& builder) {
   builder.SetMaxReceiveMessageSize(kMaxMessageBytes);
@@ -56,7 +49,7 @@ class GrpcServer final : public Server {
   absl::Status Listen(const Options& options) {
     // Debian's Abseil tracks the order of every lock that gRPC takes, behind one global lock.
     absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
-    gpr_set_log_function(LogForGrpc);
+    AdoptGrpcLog();
     gate_.SetGrants(options.grants);
     grpc::EnableDefaultHealthCheckService(true);
     grpc::ServerBuilder builder;

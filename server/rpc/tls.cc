@@ -1,11 +1,19 @@
 #include "server/rpc/tls.h"
 
+#include <grpcpp/version_info.h>
+
 #include <utility>
 
 namespace tensord::rpc {
 
 TlsCredentials::TlsCredentials(const Certificates& first)
-    : is_mutual_(!first.client_ca.empty()), next_(first) {}
+    :
+#if GRPC_CPP_VERSION_MINOR >= 64
+      grpc::ServerCredentials(nullptr),
+#endif
+      is_mutual_(!first.client_ca.empty()),
+      next_(first) {
+}
 
 void TlsCredentials::Replace(const Certificates& next) {
   const std::lock_guard lock(mutex_);

@@ -47,7 +47,9 @@ std::unique_ptr<kernels::Device> OpenGpu() {
 #ifdef TENSORD_HAS_CUDA
   if (!OnVulkan()) return kernels::cuda::FindDevices(no_cache).value().front().open().value();
 #endif
-  return kernels::vulkan::FindDevices(no_cache).value().front().open().value();
+  // Never freed, since unloading the driver would leave its own globals looking like leaks.
+  static const auto* const kOffers = new auto(kernels::vulkan::FindDevices(no_cache).value());
+  return kOffers->front().open().value();
 }
 
 // What a validation layer says goes there.
