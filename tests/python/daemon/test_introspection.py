@@ -129,7 +129,8 @@ def test_metrics_follow_prometheus_conventions(daemon):
 def test_metrics_move_with_the_work(start_client):
     client = start_client()
     first, _ = scrape(client.daemon)
-    assert not any(v for name, v in first.items() if not re.search("limit|weight", name))
+    constant = "limit|weight|device_up|build_info|start_time"
+    assert not any(v for name, v in first.items() if not re.search(constant, name))
     session = client.open()
     x = session.upload(np.ones(100))
     for sequence in (1, 2):
