@@ -162,6 +162,7 @@ def lavapipe(bin_dir, request, tmp_path_factory):
     (manifest,) = Path("/usr/share/vulkan/icd.d").glob("lvp_icd*.json")
     return {
         "TENSORD_KERNEL_CACHE": tmp_path_factory.mktemp("vulkan-kernels"),
+        "LSAN_OPTIONS": f"suppressions={bin_dir.parent}/vulkan-layer/leaks.txt",
         "VK_DRIVER_FILES": manifest,
         "VK_ADD_LAYER_PATH": bin_dir.parent / "vulkan-layer",
         "VK_INSTANCE_LAYERS": "VK_LAYER_KHRONOS_validation:VK_LAYER_TENSORD_disguise",
