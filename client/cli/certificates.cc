@@ -43,6 +43,10 @@ std::string AlternativeName(const std::string& host) {
   for (in6_addr parsed; const int family : {AF_INET, AF_INET6}) {
     if (inet_pton(family, host.c_str(), &parsed) == 1) return "IP:" + host;
   }
+  if (host.starts_with("*.") && std::ranges::count(host, '.') < 2) {
+    throw UsageError(
+        fmt::format("gRPC takes no wildcard with one name after it, as in {:?}", host));
+  }
   if (IsHostName(host)) return "DNS:" + host;
   throw UsageError(
       fmt::format("--host takes one name or address, with no port or scheme, but got {:?}", host));

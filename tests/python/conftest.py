@@ -165,7 +165,7 @@ def lavapipe(bin_dir, request, tmp_path_factory):
         "LSAN_OPTIONS": f"suppressions={bin_dir.parent}/vulkan-layer/leaks.txt",
         "VK_DRIVER_FILES": manifest,
         "VK_ADD_LAYER_PATH": bin_dir.parent / "vulkan-layer",
-        "VK_INSTANCE_LAYERS": "VK_LAYER_KHRONOS_validation:VK_LAYER_TENSORD_disguise",
+        "VK_INSTANCE_LAYERS": "VK_LAYER_TENSORD_disguise:VK_LAYER_KHRONOS_validation",
         "VK_LAYER_ENABLES": "VK_VALIDATION_FEATURE_ENABLE_SYNCHRONIZATION_VALIDATION_EXT",
     }
 

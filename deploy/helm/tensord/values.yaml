@@ -5,7 +5,7 @@ image:
   tag: ""
   pullSecrets: []
 
-# Each is a daemon of its own, at RELEASE-N.RELEASE. docs/scaling.md puts one address before them.
+# Each is a daemon of its own, at RELEASE-N.RELEASE.NAMESPACE.svc. docs/scaling.md puts one address before them.
 replicas: 1
 # As the daemon's --device.
 device: cuda

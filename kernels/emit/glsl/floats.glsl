@@ -32,7 +32,8 @@ T Abs(T x) { return FromWord(Size(x)); }
 bool HasFraction(T x) { return Size(x) < U(kBias + kFraction) << kFraction; }
 T Floor(T x) {
   if (Word(x) - kSign - 1 < kOne) return T(-1);  // The device might take it for -0.
-  return HasFraction(x) ? CopySign(floor(x), x) : x;
+  // Not by CopySign, which lavapipe gets wrong here with LLVM 19 and AVX-512.
+  return HasFraction(x) && Size(x) != 0 ? floor(x) : x;
 }
 T Ceil(T x) { return Negate(Floor(Negate(x))); }
 T Trunc(T x) { return CopySign(Floor(Abs(x)), x); }

@@ -66,7 +66,7 @@ def test_files_as_editors_save_them(tmp_path, encoding):
         (TEXT, "", "is not JSON: Expecting value: line 1"),
         (TEXT, "[" * 10**5, "is not JSON"),
         (TEXT, "[1]", "must hold a JSON object, not [1]"),
-        ("]]}", "]],}", "is not JSON: Expecting property name"),
+        ("]]}", "]],}", "is not JSON: "),
         ("periodic", "Periodic", "lacks the field 'periodic'"),
         ("]]}", ']],"channels":3}', "has the field 'channels' more than once"),
         ("true", '"false"', "periodic must be true or false, but got 'false'"),

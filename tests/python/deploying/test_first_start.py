@@ -82,7 +82,7 @@ def test_the_certificate_is_for_the_hosts_named_and_any_directory_will_do(start_
         greet("gpu.example")
 
 
-@pytest.mark.parametrize("host", ["", "gpu:7447", "a,DNS:b", "https://gpu", "two words"])
+@pytest.mark.parametrize("host", ["", "gpu:7447", "a,DNS:b", "https://gpu", "two words", "*.gpu"])
 def test_a_bad_host_is_named_and_nothing_is_written(tmp_path, host):
     assert f'"{host}"' in run("tensorctl", "init", "site", "--host", host, status=2)
     assert not (tmp_path / "site").exists()

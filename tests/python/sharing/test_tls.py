@@ -133,7 +133,7 @@ def test_the_daemon_says_what_is_wrong_with_its_certificates(complaint, pki, tmp
     cut, locked, expired = (tmp_path / name for name in ("cut", "locked", "expired"))
     cut.write_text(ours.ca.read_text() + pki.theirs.ca.read_text()[:200])
     openssl("pkey -aes128 -passout pass:word -in", ours.server.key, "-out", locked)
-    openssl("x509 -days -1 -in", ours.server.cert, "-signkey", ours.server.key, "-out", expired)
+    openssl("x509 -days 0 -in", ours.server.cert, "-signkey", ours.server.key, "-out", expired)
     weak = issue(tmp_path, "weak", ours.issuer, key="rsa:512")
     for flag, path, words in [
         ("tls-cert", "absent", "missing"),

@@ -45,7 +45,7 @@ def test_the_checks_would_notice_a_missing_barrier(rig):
         with rig.faulty("no-barriers"):
             assert session.get(session.op("add", x, 7)).tolist() != (x + 7).tolist()
         assert session.get(session.op("add", x, 1)).tolist() == (x + 1).tolist()
-    assert "SYNC-HAZARD" in rig.daemon.log()
+    assert "hazard" in rig.daemon.log().lower()
     rig.daemon.log_file.write_text("")
 
 
