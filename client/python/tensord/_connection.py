@@ -206,10 +206,10 @@ class Connection:
         try:
             yield
             self._has_shared_memory = True
-        except _ring.OutOfReachError:
-            self._shares_memory = self._has_shared_memory  # A cut closes the socket too.
-        except _ring.BrokenRingError:
-            pass
+        except (_ring.OutOfReachError, _ring.BrokenRingError) as error:
+            if isinstance(error, _ring.OutOfReachError):
+                self._shares_memory = self._has_shared_memory  # A cut closes the socket too.
+            error.__traceback__ = None  # Its frames form a cycle, which would keep the tensor.
 
     def invoke(self, method: str, request: bytes, **options: Any) -> bytes:
         """One attempt, which raises gRPC's own errors."""
