@@ -50,7 +50,9 @@ def main() -> None:
     scheduler = parser.parse_args().scheduler
     with Client(scheduler) if scheduler else Client(n_workers=2, dashboard_address=None) as client:
         tensord.dask.connect(client)
-        drawn = dask.array.random.default_rng(0).random((200_000, 64), np.float32, (25_000, 64))
+        drawn = dask.array.random.default_rng(0).random(
+            (200_000, 64), np.float32, chunks=(25_000, 64)
+        )
         points = tensord.dask.upload(drawn).persist()
         _, rows = search(points, drawn[::50_000].compute(), k=3)
         print("The nearest rows to every 50,000th:", rows, sep="\n")

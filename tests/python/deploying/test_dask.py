@@ -1,5 +1,8 @@
 """A real Dask cluster of two worker processes, each with a daemon."""
 
+import re
+import sys
+
 import dask.array as da
 import numpy as np
 import pytest
@@ -9,6 +12,8 @@ from distributed import Client, wait
 
 import tensord
 import tensord.dask
+
+from .helpers import run
 
 X = np.random.default_rng(0).normal(size=(90, 40))
 
@@ -98,6 +103,11 @@ def test_the_sharded_search(cluster):
     exact = ((X[:7, None] + 0.3 - X) ** 2).sum(axis=-1)
     np.testing.assert_array_equal(rows, np.argsort(exact)[:, :4])
     np.testing.assert_allclose(distances, np.sort(exact)[:, :4])
+
+
+def test_the_example_finds_each_query_in_its_own_row(daemon):
+    output = run(sys.executable, sharded_search.__file__, env=daemon.env)
+    assert re.findall(r"\[ *(\d+)", output) == ["0", "50000", "100000", "150000"]
 
 
 def test_outside_a_cluster_it_says_what_is_missing():
