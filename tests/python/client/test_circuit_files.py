@@ -5,6 +5,7 @@ import json
 import os
 import pickle
 import re
+import sys
 
 import numpy as np
 import pytest
@@ -60,13 +61,18 @@ def test_files_as_editors_save_them(tmp_path, encoding):
     assert Circuit.load(path) == Circuit.from_json(f"\ufeff{text}") == CIRCUIT
 
 
+OF_A_TRAILING_COMMA = (
+    "Illegal trailing comma" if sys.version_info >= (3, 13) else "Expecting property name"
+)
+
+
 @pytest.mark.parametrize(
     ("old", "new", "words"),
     [
         (TEXT, "", "is not JSON: Expecting value: line 1"),
         (TEXT, "[" * 10**5, "is not JSON"),
         (TEXT, "[1]", "must hold a JSON object, not [1]"),
-        ("]]}", "]],}", "is not JSON: "),
+        ("]]}", "]],}", f"is not JSON: {OF_A_TRAILING_COMMA}"),
         ("periodic", "Periodic", "lacks the field 'periodic'"),
         ("]]}", ']],"channels":3}', "has the field 'channels' more than once"),
         ("true", '"false"', "periodic must be true or false, but got 'false'"),
