@@ -22,8 +22,6 @@ dependencies:
   - sleef
   - onednn
   - openblas
-  - random123
-  - kissfft
   - libvulkan-headers
   - glslang
   - spirv-tools

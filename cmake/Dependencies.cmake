@@ -22,6 +22,10 @@ if(NOT Protobuf_FOUND)
   find_package(Protobuf MODULE REQUIRED)
 endif()
 find_package(gRPC CONFIG REQUIRED)
+# conda-forge's gRPC and Abseil lay out their classes as with NDEBUG.
+if(EXISTS "${gRPC_DIR}/../../../conda-meta")
+  add_compile_definitions(NDEBUG)
+endif()
 
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(Sleef REQUIRED IMPORTED_TARGET sleef)
@@ -41,5 +45,3 @@ if(NOT OPENBLAS_HAS_LAPACKE)
 endif()
 # The loader is opened at run time.
 find_path(VULKAN_INCLUDE_DIR vulkan/vulkan_core.h REQUIRED)
-find_path(KISSFFT_INCLUDE_DIR kissfft/kissfft.hh REQUIRED)
-find_path(RANDOM123_INCLUDE_DIR Random123/philox.h REQUIRED)

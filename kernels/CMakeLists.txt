@@ -16,7 +16,7 @@ add_library(tensord_cpu STATIC
   cpu/converted.cc cpu/patches.cc cpu/scatter_add.cc cpu/traversal.cc
   cpu/loops/arithmetic.cc cpu/loops/dots.cc cpu/loops/extremes.cc cpu/loops/math.cc cpu/loops/move.cc
   cpu/loops/order.cc cpu/loops/pairs.cc cpu/loops/sums.cc)
-target_include_directories(tensord_cpu SYSTEM PRIVATE ${DNNL_INCLUDE_DIR} ${RANDOM123_INCLUDE_DIR})
+target_include_directories(tensord_cpu SYSTEM PRIVATE ${DNNL_INCLUDE_DIR})
 target_link_libraries(tensord_cpu
   PUBLIC tensord_device
   PRIVATE hwy::hwy hwy::hwy_contrib PkgConfig::Sleef ${LAPACKE_LIBRARY} PkgConfig::OpenBLAS
@@ -35,7 +35,7 @@ target_compile_definitions(tensord_cpu PRIVATE
 target_sources(tensord_cpu PRIVATE
   cpu/openblas.cc cpu/routines/cholesky.cc cpu/routines/dft.cc cpu/routines/eigen.cc
   cpu/routines/fft.cc cpu/routines/lapack.cc cpu/routines/lu.cc cpu/routines/qr.cc
-  cpu/routines/routine.cc cpu/routines/svd.cc)
+  cpu/routines/routine.cc cpu/routines/stockham.cc cpu/routines/svd.cc)
 target_sources(tensord_cpu PRIVATE
   cpu/attention/program.cc cpu/attention/task.cc cpu/loops/attention.cc)
 target_sources(tensord_cpu PRIVATE
@@ -49,9 +49,6 @@ target_sources(tensord_cpu PRIVATE
 target_sources(tensord_cpu PRIVATE cpu/grid/program.cc cpu/loops/grid.cc)
 target_sources(tensord_cpu PRIVATE
   cpu/bytes/program.cc cpu/bytes/reduce.cc cpu/bytes/search.cc cpu/bytes/write.cc cpu/loops/bytes.cc)
-target_include_directories(tensord_cpu SYSTEM PRIVATE ${KISSFFT_INCLUDE_DIR})
-# g++ makes the butterflies slower by vectorising them.
-set_source_files_properties(cpu/routines/dft.cc PROPERTIES COMPILE_OPTIONS -fno-tree-vectorize)
 add_subdirectory(emit)
 
 add_library(tensord_vulkan STATIC

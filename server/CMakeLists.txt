@@ -36,7 +36,7 @@ add_library(tensord_plan STATIC
   plan/buffers.cc plan/emit.cc plan/explain.cc plan/forecast.cc
   plan/fuse.cc plan/kernel_builder.cc plan/layouts.cc
   plan/costs.cc plan/cuts.cc plan/placement.cc
-  plan/plan.cc plan/simplify.cc plan/special.cc plan/together.cc plan/widenings.cc)
+  plan/plan.cc plan/repeats.cc plan/simplify.cc plan/special.cc plan/together.cc)
 target_link_libraries(tensord_plan PUBLIC tensord_graph absl::flat_hash_set)
 
 add_library(tensord_oracle STATIC

@@ -86,8 +86,8 @@ Fusion Fuse(const Dag& dag, std::span<const ir::Strides> strides,
 std::vector<NodeId> FindCuts(const Dag& dag, std::span<const ir::Strides> strides,
                              std::span<const graph::DeviceTraits> devices, const Fusion& fusion);
 
-// Gives each kernel its own cast of an input to a wider dtype, where all can then fuse it.
-void RepeatWidenings(Dag& dag, std::vector<ir::Strides>& strides, Fusion& fusion,
+// Gives each kernel its own copy of a cheap op on one input, where all can then fuse it.
+void RepeatCheapMaps(Dag& dag, std::vector<ir::Strides>& strides, Fusion& fusion,
                      std::span<const graph::DeviceTraits> devices);
 
 // Writes the steps, with everything but their `donors` and `frees`. Their buffers are numbered on

@@ -83,7 +83,7 @@ Plan MakePlan(const graph::Graph& graph, std::span<const Result> results, bool o
   if (optimize) BringTogether(dag);
   std::vector<ir::Strides> strides = AssignLayouts(dag);
   Fusion fusion = Fuse(dag, strides, graph.settings.devices, optimize);
-  if (optimize) RepeatWidenings(dag, strides, fusion, graph.settings.devices);
+  if (optimize) RepeatCheapMaps(dag, strides, fusion, graph.settings.devices);
   EmitSteps(dag, strides, fusion, plan);
   PlaceSteps(graph, results, circumstances, plan);
   if (optimize) FindCompanions(plan);

@@ -1,9 +1,8 @@
 // The exact scalar ops, one element at a time, written so that a compiler can vectorise them.
 #pragma once
 
-#include <Random123/philox.h>
-
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <concepts>
 #include <cstdint>
@@ -89,11 +88,18 @@ template <std::integral T>
   return std::signed_integral<T> || static_cast<Count>(count) <= kLast ? shifted : T{0};
 }
 
+// The first 64 bits of Philox4x32-10. Its words stay in 64-bit lanes, as their products must.
 [[gnu::always_inline]] inline uint64_t Philox(uint64_t key, uint64_t counter) {
-  const auto low = [](uint64_t x) { return static_cast<uint32_t>(x); };
-  const philox4x32_ctr_t words =
-      philox4x32_R(10, {{low(counter), low(counter >> 32), 0, 0}}, {{low(key), low(key >> 32)}});
-  return words.v[0] | uint64_t{words.v[1]} << 32;
+  const auto low = [](uint64_t x) { return x & 0xffffffff; };
+  std::array<uint64_t, 4> words = {counter, counter >> 32, 0, 0};
+#pragma GCC unroll 10
+  for (uint64_t round = 0; round < 10; ++round) {
+    const uint64_t first = low(words[0]) * 0xd2511f53;
+    const uint64_t second = low(words[2]) * 0xcd9e8d57;
+    words = {(second >> 32) ^ words[1] ^ (key + round * 0x9e3779b9), second,
+             (first >> 32) ^ words[3] ^ ((key >> 32) + round * 0xbb67ae85), first};
+  }
+  return low(words[0]) | words[1] << 32;
 }
 
 template <ir::ScalarOp kOp, typename T>

@@ -1,24 +1,15 @@
-// KISS FFT does the transforms that fit the cache and have small prime factors. The others are
-// reduced to those.
+// Stockham's method does the transforms that fit the cache and have small prime factors. The others
+// are reduced to those.
 #include "kernels/cpu/routines/dft.h"
 
 #include <bit>
 #include <cmath>
 #include <numbers>
 
-// The butterflies find this before the standard product, which tests each result for NaN.
-static std::complex<double> operator*(std::complex<double> a, std::complex<double> b) {
-  return {a.real() * b.real() - a.imag() * b.imag(), a.real() * b.imag() + a.imag() * b.real()};
-}
-
-#include <kissfft/kissfft.hh>
-
 namespace tensord::kernels::cpu {
 namespace {
 
 constexpr int64_t kMaxDirectLength = 1 << 15;
-// A prime factor above 5 costs that many products for each point. Past this, a chirp costs less.
-constexpr int64_t kMaxFactor = 31;
 
 bool HasNoFactorAbove(int64_t n, int64_t limit) {
   for (int64_t factor = 2; factor <= limit; ++factor) {
@@ -38,40 +29,27 @@ int64_t FastLength(int64_t n) {
   return best;
 }
 
-class Kiss {
- public:
-  explicit Kiss(int64_t length)
-      : length_(length), shareable_(HasNoFactorAbove(length, 5)), plan_(length, false) {}
-
-  int64_t length() const { return length_; }
-  int64_t bytes() const { return length_ * sizeof(Complex); }
-
-  void Transform(const Complex* from, Complex* to) const {
-    // For any other factor, a plan writes to a buffer of its own.
-    shareable_ ? plan_.transform(from, to) : kissfft<double>(plan_).transform(from, to);
-  }
-
- private:
-  int64_t length_;
-  bool shareable_;
-  kissfft<double> plan_;
-};
+Stockham StockhamOf(int64_t length) {
+  const Roots roots(length);
+  std::vector<Complex> powers(length);
+  for (int64_t i = 0; i < length; ++i) powers[i] = roots[i];
+  return Stockham(std::move(powers));
+}
 
 class Direct final : public Dft {
  public:
-  explicit Direct(int64_t length) : kiss_(length) {}
+  explicit Direct(int64_t length) : whole_(StockhamOf(length)) {}
 
-  int64_t work_size() const override { return 2 * kiss_.length(); }
-  int64_t bytes() const override { return kiss_.bytes(); }
+  int64_t work_size() const override { return 2 * whole_.length(); }
+  int64_t bytes() const override { return whole_.bytes(); }
 
   Complex* Run(Complex* work, const Complex* /*table*/, Crew& /*crew*/) const override {
-    if (kiss_.length() == 1) return work;
-    kiss_.Transform(work, work + kiss_.length());
-    return work + kiss_.length();
+    whole_.Transform(work, work + whole_.length());
+    return work + whole_.length();
   }
 
  private:
-  Kiss kiss_;
+  Stockham whole_;
 };
 
 // The four-step method: the row is a matrix that is near to square. Its columns are transformed,
@@ -79,7 +57,10 @@ class Direct final : public Dft {
 class Split final : public Dft {
  public:
   explicit Split(int64_t length)
-      : length_(length), first_(Rows(length)), second_(length / first_.length()), roots_(length) {}
+      : length_(length),
+        first_(StockhamOf(Rows(length))),
+        second_(StockhamOf(length / first_.length())),
+        roots_(length) {}
 
   int64_t work_size() const override { return 2 * length_; }
   int64_t bytes() const override { return first_.bytes() + second_.bytes() + roots_.bytes(); }
@@ -92,7 +73,7 @@ class Split final : public Dft {
       for (int64_t j = 0; j < width; ++j) {
         Complex* line = result + (left + j) * rows;
         first_.Transform(band + j * rows, line);
-        for (int64_t i = 1; i < rows; ++i) line[i] = line[i] * roots_[i * (left + j)];
+        for (int64_t i = 1; i < rows; ++i) line[i] = Times(line[i], roots_[i * (left + j)]);
       }
     });
     ForEachBand(result, columns, rows, crew, [&](int64_t left, int64_t width, Complex* band) {
@@ -130,8 +111,8 @@ class Split final : public Dft {
   }
 
   int64_t length_;
-  Kiss first_;
-  Kiss second_;
+  Stockham first_;
+  Stockham second_;
   Roots roots_;
 };
 
@@ -163,12 +144,15 @@ class Chirp final : public Dft {
 
   Complex* Run(Complex* work, const Complex* table, Crew& crew) const override {
     const Complex* filter = table + length_;
-    ForEachPoint(crew, padded_, [&](int64_t i) { work[i] = i < length_ ? work[i] * table[i] : 0; });
+    ForEachPoint(crew, padded_,
+                 [&](int64_t i) { work[i] = i < length_ ? Times(work[i], table[i]) : 0; });
     const Complex* spectrum = inner_->Run(work, nullptr, crew);
     // An inverse transform is a forward one between two conjugations.
-    ForEachPoint(crew, padded_, [&](int64_t i) { work[i] = std::conj(spectrum[i] * filter[i]); });
+    ForEachPoint(crew, padded_,
+                 [&](int64_t i) { work[i] = std::conj(Times(spectrum[i], filter[i])); });
     Complex* result = inner_->Run(work, nullptr, crew);
-    ForEachPoint(crew, length_, [&](int64_t i) { result[i] = std::conj(result[i]) * table[i]; });
+    ForEachPoint(crew, length_,
+                 [&](int64_t i) { result[i] = Times(std::conj(result[i]), table[i]); });
     return result;
   }
 
@@ -190,7 +174,7 @@ Roots::Roots(int64_t n) : shift_(static_cast<int>(std::bit_width<uint64_t>(n)) /
 }
 
 std::unique_ptr<Dft> Dft::Make(int64_t length) {
-  if (!HasNoFactorAbove(length, kMaxFactor)) return std::make_unique<Chirp>(length);
+  if (!HasNoFactorAbove(length, Stockham::kMaxFactor)) return std::make_unique<Chirp>(length);
   if (length > kMaxDirectLength) return std::make_unique<Split>(length);
   return std::make_unique<Direct>(length);
 }

@@ -2,17 +2,15 @@
 #pragma once
 
 #include <algorithm>
-#include <complex>
 #include <cstdint>
 #include <memory>
 #include <vector>
 
 #include "kernels/arithmetic.h"
 #include "kernels/cpu/crew.h"
+#include "kernels/cpu/routines/stockham.h"
 
 namespace tensord::kernels::cpu {
-
-using Complex = std::complex<double>;
 
 // The powers of exp(-2 pi i / n), each as the product of two from tables of about sqrt(n).
 class Roots {
@@ -21,7 +19,7 @@ class Roots {
 
   // From 0 to n.
   Complex operator[](int64_t power) const {
-    return coarse_[power >> shift_] * fine_[power & ((int64_t{1} << shift_) - 1)];
+    return Times(coarse_[power >> shift_], fine_[power & ((int64_t{1} << shift_) - 1)]);
   }
 
   int64_t bytes() const { return (coarse_.size() + fine_.size()) * sizeof(Complex); }

@@ -168,6 +168,15 @@ def test_kernels_that_share_a_narrow_input_each_widen_it(session):
         np.testing.assert_array_equal(outcome, one * shared + shared, strict=True)
 
 
+def test_kernels_that_share_a_scaled_input_each_scale_it(session):
+    first, second, shared = (session.upload(x) for x in (X, X[::-1], X[:, ::-1]))
+    results = [long_expression(session, one, shared, shared) for one in (first, second)]
+    assert cost(session, keep=results) == (2, 2 * X.nbytes)
+    for result, one in zip(results, (first, second), strict=True):
+        plain = long_expression(session, one, shared, shared)
+        assert_matches(*session.outcomes([result, plain], unoptimized=True))
+
+
 def test_explain_names_the_ops_of_each_kernel_and_runs_nothing(session, device):
     x = session.upload(X)
     product = session.op("matmul", session.op("tanh", x), session.op("transpose", x))
