@@ -2,7 +2,7 @@
 
 add_library(tensord_graph STATIC
   graph/complex.cc graph/compute.cc graph/error.cc graph/graph.cc graph/literal.cc graph/locate.cc
-  graph/loop.cc graph/special.cc graph/subgraph.cc graph/views.cc
+  graph/loop.cc graph/special.cc graph/subgraph.cc graph/vectorize.cc graph/views.cc
   graph/backward.cc graph/gradient.cc graph/gradient_calls.cc graph/gradient_rules.cc
   graph/derivatives.cc graph/product_gradients.cc graph/scatter_add.cc
   graph/idioms/counters.cc graph/idioms/draft.cc graph/idioms/idiom.cc graph/idioms/leap.cc
@@ -59,7 +59,7 @@ add_library(tensord_runtime STATIC
   runtime/account.cc runtime/audit.cc runtime/batch_run.cc runtime/buffer_pool.cc runtime/engine.cc
   runtime/error_slots.cc runtime/executable.cc runtime/execution.cc runtime/handles.cc
   runtime/inspect.cc runtime/invocation.cc runtime/leaper.cc runtime/replace.cc
-  runtime/scalar_reader.cc
+  runtime/call_lines.cc runtime/merged_call.cc runtime/scalar_reader.cc
   runtime/lowering.cc runtime/machine.cc runtime/queue.cc runtime/runtime.cc runtime/session.cc
   runtime/seats.cc runtime/strand.cc runtime/transfer.cc runtime/verdicts.cc
   runtime/buffer.cc runtime/eviction.cc runtime/lookahead.cc runtime/mover.cc runtime/provision.cc

@@ -35,6 +35,7 @@ Json NameAsJson(const NameInfo& info) {
     for (const auto& type : info.program->parameters)
       json["parameters"].push_back(TypeAsJson(type));
     for (const auto& type : info.program->results) json["results"].push_back(TypeAsJson(type));
+    if (info.program->batch_axis) json["batch_axis"] = *info.program->batch_axis;
   }
   if (!info.error.empty()) json["error"] = info.error;
   return json;
@@ -50,8 +51,10 @@ std::string ListOfTypes(const std::vector<TensorType>& types) {
 std::string ContentOf(const NameInfo& info) {
   if (info.tensor) return ToString(*info.tensor);
   if (!info.program) return info.error;
-  return fmt::format("({}) -> {}", ListOfTypes(info.program->parameters),
-                     ListOfTypes(info.program->results));
+  const auto& axis = info.program->batch_axis;
+  return fmt::format("({}) -> {}{}", ListOfTypes(info.program->parameters),
+                     ListOfTypes(info.program->results),
+                     axis ? fmt::format(", batched on axis {}", *axis) : "");
 }
 
 void PrintNames(const std::vector<NameInfo>& names) {

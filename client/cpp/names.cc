@@ -40,7 +40,15 @@ NameInfo ToNameInfo(const v1::NameInfo& message) {
   for (const auto& type : signature.results()) program.results.push_back(TypeOf(type));
   program.bound = signature.bound();
   program.draws = signature.draws();
+  if (signature.has_batching()) program.batch_axis = signature.batching().axis();
+  program.batched = signature.batching().parameters();
   return info;
+}
+
+// A type that lacks the axis stays as it is, and is refused by whoever checks it.
+TensorType WithEntries(TensorType type, std::optional<uint32_t> axis, int64_t entries) {
+  if (axis && *axis < type.shape.size()) type.shape[*axis] = entries;
+  return type;
 }
 
 template <typename Response, typename Request>
@@ -99,6 +107,7 @@ std::vector<NameInfo> ListAllNames(const auto& ask_for_page) {
 NameInfo Session::Publish(std::string_view name, const Tensor& tensor,
                           const PublishOptions& options) {
   client::Trace::Forbid("publish");
+  if (options.batch_axis) client::Reject(ErrorKind::kType, "only a program takes a batch_axis");
   Eval({tensor}, {.timeout = options.timeout});
   return client::PublishValue(core(), name, *core().ValueOf(tensor), {}, options);
 }
@@ -107,7 +116,11 @@ NameInfo Session::PublishProgram(std::string_view name, const TensorFunction& fu
                                  std::vector<Tensor> arguments, const PublishOptions& options) {
   client::Trace::Forbid("publish");
   client::Trace trace("PublishProgram", std::source_location::current());
-  for (Tensor& argument : arguments) trace.Substitute({"", &argument, false});
+  for (Tensor& argument : arguments) {
+    trace.Substitute({"", &argument, false},
+                     client::WithEntries(argument.type(), options.batch_axis, 1));
+  }
+  if (options.batch_axis) trace.MarkBatchAxis(*options.batch_axis);
   trace.Run([&] {
     for (const Tensor& result : function(arguments)) trace.AddResult(result);
   });
@@ -168,17 +181,21 @@ void Daemon::Unpublish(std::string_view name) const {
 
 std::vector<Tensor> PublishedProgram::operator()(const std::vector<Tensor>& arguments) const {
   client::Trace::Forbid("call a published program");
-  const auto& [parameters, results, bound, draws] = *info_.program;
+  const auto& [parameters, results, bound, draws, axis, batched] = *info_.program;
   if (arguments.size() != parameters.size()) {
     client::Reject(ErrorKind::kType, "{:?} takes {} arguments, but got {}", info_.name,
                    parameters.size(), arguments.size());
   }
+  const int64_t entries =
+      axis && *axis < arguments[0].shape().size() ? arguments[0].shape()[*axis] : 1;
   for (size_t i = 0; i < arguments.size(); ++i) {
     const TensorType& given = arguments[i].type();
-    if (given == parameters[i]) continue;
-    client::Reject(given.dtype == parameters[i].dtype ? ErrorKind::kValue : ErrorKind::kType,
-                   "argument {} of {:?} must be {}, but got {}", i, info_.name,
-                   ToString(parameters[i]), ToString(given));
+    const TensorType wanted =
+        i < batched ? client::WithEntries(parameters[i], axis, entries) : parameters[i];
+    if (given == wanted) continue;
+    client::Reject(given.dtype == wanted.dtype ? ErrorKind::kValue : ErrorKind::kType,
+                   "argument {} of {:?} must be {}, but got {}", i, info_.name, ToString(wanted),
+                   ToString(given));
   }
 
   client::Core& core = *client::Value::Of(program_).core;
@@ -187,7 +204,8 @@ std::vector<Tensor> PublishedProgram::operator()(const std::vector<Tensor>& argu
       core.Place(info_.name, operands, info_.device == client::kAuto ? "" : info_.device);
   std::vector<client::PlacedType> placed;
   placed.reserve(results.size());
-  for (const TensorType& type : results) placed.push_back({type, &device});
+  for (const TensorType& type : results)
+    placed.push_back({client::WithEntries(type, axis, entries), &device});
   std::vector<Tensor> tensors = core.Emit({"call", operands, {{"program", program_}}, device},
                                           std::move(placed), {.draws = draws});
   if (bound > client::kMostBoundTensorsUnsent) core.recorder().Flush(core.current_stream());

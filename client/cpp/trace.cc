@@ -125,6 +125,11 @@ void Trace::Reorder(std::span<const size_t> order) {
   for (size_t i = 0; i < order.size(); ++i) *message_.mutable_parameters(i) = parameters[order[i]];
 }
 
+void Trace::MarkBatchAxis(uint32_t axis) {
+  message_.mutable_batching()->set_axis(axis);
+  message_.mutable_batching()->set_parameters(message_.parameters_size());
+}
+
 void Trace::RunIn(Trace* trace, const std::function<void()>& function) {
   struct Scope {
     ~Scope() { innermost_trace = outer; }

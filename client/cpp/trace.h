@@ -56,6 +56,9 @@ class Trace {
   // Reorders the parameters from `Substitute`, given their present positions.
   void Reorder(std::span<const size_t> order);
 
+  // The parameters so far have this axis as the batch.
+  void MarkBatchAxis(uint32_t axis);
+
   void Run(const std::function<void()>& function) { RunIn(this, function); }
 
   // A tensor from outside is captured, as a further parameter.

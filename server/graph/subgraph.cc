@@ -143,16 +143,35 @@ Value ResultOf(Value call, int32_t index, const ir::TensorType& type, DeviceId d
       {.primitive = Primitive::kResult, .slot = index, .type = type, .inputs = {call.id()}});
 }
 
+std::vector<bool> NeededFor(const Graph& graph, std::span<const NodeId> wanted) {
+  std::vector<bool> needed(graph.size());
+  for (const NodeId id : wanted) needed[id] = true;
+  for (NodeId id = graph.size(); id-- > 0;) {
+    if (!needed[id]) continue;
+    for (const NodeId input : graph[id].inputs) needed[input] = true;
+  }
+  return needed;
+}
+
+Value Transplant(Node node, const Graph& from, Graph& graph) {
+  if (node.primitive == Primitive::kCall) node.slot = graph.AddSubgraph(from.subgraph(node.slot));
+  if (node.primitive == Primitive::kConstant) {
+    node.slot = graph.AddScalar(node.type.dtype, from.scalars()[node.slot]);
+  }
+  if (node.primitive == Primitive::kCall || node.primitive == Primitive::kConcat) {
+    graph.spent += std::ssize(node.inputs);
+  }
+  const Detour detour(graph, {node.device});
+  const char* const op_name = node.op_name;
+  const Value copy = graph.Add(std::move(node));
+  graph[copy.id()].op_name = op_name;
+  return copy;
+}
+
 Values Inline(const Subgraph& subgraph, std::span<const NodeId> wanted, Graph& graph,
               absl::FunctionRef<Value(int32_t slot)> argument, std::optional<Value> iteration) {
   const Graph& from = subgraph.graph;
-  std::vector<bool> needed(from.size());
-  for (const NodeId id : wanted) needed[id] = true;
-  for (NodeId id = from.size(); id-- > 0;) {
-    if (!needed[id]) continue;
-    for (const NodeId input : from[id].inputs) needed[input] = true;
-  }
-
+  const std::vector<bool> needed = NeededFor(from, wanted);
   std::vector<NodeId> copies(from.size(), kNoNode);
   for (NodeId id = 0; id < from.size(); ++id) {
     if (!needed[id]) continue;
@@ -161,19 +180,10 @@ Values Inline(const Subgraph& subgraph, std::span<const NodeId> wanted, Graph& g
       copies[id] = Storable(argument(node.slot)).id();
       continue;
     }
-    if (node.primitive == Primitive::kCall) node.slot = graph.AddSubgraph(from.subgraph(node.slot));
-    if (node.primitive == Primitive::kConstant) {
-      node.slot = iteration && node.slot == subgraph.iteration
-                      ? iteration->node().slot
-                      : graph.AddScalar(node.type.dtype, from.scalars()[node.slot]);
-    }
+    const bool counts = node.primitive == Primitive::kConstant && node.slot == subgraph.iteration;
     for (NodeId& input : node.inputs) input = copies[input];
-    if (node.primitive == Primitive::kCall || node.primitive == Primitive::kConcat) {
-      graph.spent += std::ssize(node.inputs);
-    }
-    const Detour detour(graph, {node.device});
-    copies[id] = graph.Add(std::move(node)).id();
-    graph[copies[id]].op_name = from[id].op_name;
+    copies[id] = Transplant(std::move(node), from, graph).id();
+    if (counts && iteration) graph[copies[id]].slot = iteration->node().slot;
   }
   graph.CheckRoom();
 

@@ -97,6 +97,11 @@ Values Invoke(Graph& graph, std::shared_ptr<const Subgraph> subgraph,
               std::span<const Value> arguments);
 Value ResultOf(Value call, int32_t index, const ir::TensorType& type, DeviceId device);
 
+// By node: whether it is wanted, or one that is wanted depends on it.
+std::vector<bool> NeededFor(const Graph& graph, std::span<const NodeId> wanted);
+// Adds a node of `from`, whose inputs have been replaced by nodes of `graph`.
+Value Transplant(Node node, const Graph& from, Graph& graph);
+
 // Copies the `wanted` nodes of a subgraph, and all that they need, to another graph. `argument` is
 // asked once for each parameter among those.
 Values Inline(const Subgraph& subgraph, std::span<const NodeId> wanted, Graph& graph,

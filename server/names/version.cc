@@ -18,7 +18,13 @@ absl::Status InferSignature(const runtime::Bundle& bundle, Version& version) {
       graph::Reject(ErrorKind::kType, "{} has {} parameters, but {} tensors are bound to it",
                     program.title(), parameters.size(), bundle.tensors.size());
     }
-    for (size_t i = 0; i < parameters.size() - bundle.tensors.size(); ++i) {
+    const size_t unbound = parameters.size() - bundle.tensors.size();
+    if (const auto& batching = program.text().batching;
+        batching && batching->parameters > unbound) {
+      graph::Reject(ErrorKind::kValue, "a tensor is bound to {}, which has the batch axis",
+                    program.ParameterTitle(unbound));
+    }
+    for (size_t i = 0; i < unbound; ++i) {
       if (!parameters[i].type) {
         graph::Reject(ErrorKind::kType, "{} of a published program needs a type",
                       program.ParameterTitle(i));

@@ -7,6 +7,7 @@
 #include "server/graph/gradient.h"
 #include "server/graph/loop.h"
 #include "server/graph/subgraph.h"
+#include "server/graph/vectorize.h"
 #include "server/ops/formula.h"
 #include "server/ops/program.h"
 
@@ -55,6 +56,35 @@ std::shared_ptr<const graph::Subgraph> Trace(graph::Graph& graph, const Program&
   return body.Finish(program.Apply(body.graph(), parameters, key));
 }
 
+// The same for any number of entries along the program's batch axis.
+std::shared_ptr<const graph::Subgraph> TraceEntries(graph::Graph& graph, const Program& program,
+                                                    const Values& arguments) {
+  const int64_t entries = program.CountEntries(arguments);
+  if (entries == 1) return Trace(graph, program, arguments);
+  const int axis = static_cast<int>(program.text().batching->axis);
+  const size_t stacked = program.text().batching->parameters;
+
+  graph::Body body(graph);
+  Values parameters = body.Import(arguments);
+  Values one_entry = parameters;
+  for (size_t i = 0; i < stacked; ++i) {
+    const ir::TensorType& type = *program.text().parameters[i].type;
+    const graph::Detour detour(parameters[i]);
+    one_entry[i] = Constant(body.graph(), false, type.dtype, type.shape);
+    parameters[i] = Reshape(MoveAxis(parameters[i], axis, 0), Splice(type.shape, 0, 0, {entries}));
+  }
+  const auto single = Trace(body.graph(), program, one_entry);
+  Values results = entries > 0 ? Vectorize(*single, parameters, stacked) : Values();
+  for (Value& result : results) {
+    result = MoveAxis(Reshape(result, Splice(result.shape(), axis + 1, 1, {})), 0, axis);
+  }
+  for (size_t i = results.size(); i < single->results.size(); ++i) {
+    const ir::TensorType& type = single->graph[single->results[i]].type;
+    results.push_back(Constant(body.graph(), false, type.dtype, WithSide(type.shape, axis, 0)));
+  }
+  return body.Finish(results);
+}
+
 std::shared_ptr<const graph::Subgraph> Recall(TraceCache& traces, graph::Graph& graph,
                                               const Program& program, const Values& arguments) {
   ir::KeyWriter writer;
@@ -68,7 +98,7 @@ std::shared_ptr<const graph::Subgraph> Recall(TraceCache& traces, graph::Graph& 
   std::string key = std::move(writer).Finish();
   std::shared_ptr<const graph::Subgraph> subgraph = traces.Find(key);
   if (subgraph == nullptr) {
-    subgraph = Trace(graph, program, arguments);
+    subgraph = (program.text().batching ? TraceEntries : Trace)(graph, program, arguments);
     traces.Insert(std::move(key), subgraph, subgraph->bytes);
   }
   return subgraph;

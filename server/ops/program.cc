@@ -93,6 +93,7 @@ absl::Status Program::Check() {
   }
   status.Update(graph::Catch([&] {
     for (Handle& result : text_.results) numbering.Use(result);
+    if (status.ok() && text_.batching) CheckBatching();
   }));
   return status.ok() ? status : graph::WithContext(status, title());
 }
@@ -109,6 +110,7 @@ absl::Status Program::Inspect(const Statement& statement) {
     seeded = seeded || name == "seed";
     if (const auto* named = std::get_if<NamedProgram>(&attribute)) {
       random = random || named->program->draws_;
+      loops_ = loops_ || name == "body" || named->program->loops_;
       depth_ = std::max(depth_, named->program->depth_ + 1);
     }
   }
@@ -116,6 +118,27 @@ absl::Status Program::Inspect(const Statement& statement) {
   if (depth_ <= kMaxProgramDepth) return absl::OkStatus();
   return absl::ResourceExhaustedError(
       fmt::format("programs are nested {} deep; the limit is {}", depth_, kMaxProgramDepth));
+}
+
+void Program::CheckBatching() const {
+  const size_t count = text_.batching->parameters;
+  if (count == 0 || count > text_.parameters.size()) {
+    Reject(ErrorKind::kValue, "a batch axis needs 1 to {} parameters that have it, but got {}",
+           text_.parameters.size(), count);
+  }
+  if (draws_) Reject(ErrorKind::kValue, "it draws random numbers, so it cannot have a batch axis");
+  for (size_t i = 0; i < count; ++i) {
+    const std::optional<ir::TensorType>& type = text_.parameters[i].type;
+    if (!type) Reject(ErrorKind::kType, "{} needs a type, for its batch axis", ParameterTitle(i));
+    CheckBatchAxis(ParameterTitle(i), *type);
+  }
+}
+
+void Program::CheckBatchAxis(const std::string& what, const ir::TensorType& type) const {
+  const size_t axis = text_.batching->axis;
+  if (axis < type.shape.size() && type.shape[axis] == 1) return;
+  Reject(ErrorKind::kValue, "{} is {} for one entry, but needs a side of 1 on the batch axis, {}",
+         what, ir::ToString(type), axis);
 }
 
 std::string Program::title() const {
@@ -137,19 +160,38 @@ size_t Program::result_count() const {
   return text_.results.size();
 }
 
-void Program::CheckArguments(const Values& arguments) const {
+void Program::CheckArity(const Values& arguments) const {
   RejectFlaw();
-  if (arguments.size() != text_.parameters.size()) {
-    Reject(ErrorKind::kType, "{} takes {} arguments, but got {}", title(), text_.parameters.size(),
-           arguments.size());
-  }
+  if (arguments.size() == text_.parameters.size()) return;
+  Reject(ErrorKind::kType, "{} takes {} arguments, but got {}", title(), text_.parameters.size(),
+         arguments.size());
+}
+
+void Program::CheckArgument(size_t position, const ir::TensorType& given,
+                            const ir::TensorType& wanted) const {
+  if (given == wanted) return;
+  Reject(given.dtype == wanted.dtype ? ErrorKind::kValue : ErrorKind::kType,
+         "{} of {} must be {}, but got {}", ParameterTitle(position), title(), ir::ToString(wanted),
+         ir::ToString(given));
+}
+
+void Program::CheckArguments(const Values& arguments) const {
+  CheckArity(arguments);
   for (size_t i = 0; i < arguments.size(); ++i) {
-    const std::optional<ir::TensorType>& type = text_.parameters[i].type;
-    if (!type || *type == arguments[i].type()) continue;
-    Reject(type->dtype == arguments[i].dtype() ? ErrorKind::kValue : ErrorKind::kType,
-           "{} of {} must be {}, but got {}", ParameterTitle(i), title(), ir::ToString(*type),
-           ir::ToString(arguments[i].type()));
+    if (const auto& type = text_.parameters[i].type) CheckArgument(i, arguments[i].type(), *type);
   }
+}
+
+int64_t Program::CountEntries(const Values& arguments) const {
+  CheckArity(arguments);
+  const auto [axis, count] = *text_.batching;
+  const int64_t entries = axis < arguments[0].shape().size() ? arguments[0].shape()[axis] : 1;
+  for (size_t i = 0; i < count; ++i) {
+    ir::TensorType wanted = *text_.parameters[i].type;
+    wanted.shape[axis] = entries;
+    CheckArgument(i, arguments[i].type(), wanted);
+  }
+  return entries;
 }
 
 Values Program::Apply(graph::Graph& graph, const Values& arguments,
@@ -168,6 +210,9 @@ Values Program::Apply(graph::Graph& graph, const Values& arguments,
   }
   Values results;
   for (const Handle result : text_.results) results.push_back(values[result]);
+  for (size_t i = 0; i < results.size() && text_.batching; ++i) {
+    CheckBatchAxis(fmt::format("result {} of {}", i, title()), results[i].type());
+  }
   graph.spent += std::ssize(results);
   return results;
 }

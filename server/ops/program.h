@@ -21,6 +21,13 @@ class Program {
     std::optional<ir::TensorType> type;
   };
 
+  // The program is written for one entry, and a call may bring any number along this axis.
+  struct Batching {
+    uint32_t axis = 0;
+    // So many first parameters have the axis, and so have all results.
+    uint32_t parameters = 0;
+  };
+
   struct Text {
     // Roughly the memory that it takes.
     int64_t bytes() const;
@@ -29,6 +36,7 @@ class Program {
     std::vector<Parameter> parameters;
     std::vector<Statement> statements;
     std::vector<Handle> results;
+    std::optional<Batching> batching;
     // Why it could not be read.
     absl::Status malformed;
   };
@@ -43,6 +51,7 @@ class Program {
   uint64_t identity() const { return identity_; }
   // Whether it holds a random op with no seed.
   bool draws() const { return draws_; }
+  bool loops() const { return loops_; }
   // As messages name them.
   std::string title() const;
   std::string ParameterTitle(size_t position) const;
@@ -50,6 +59,8 @@ class Program {
   // Rejects a flawed program.
   size_t result_count() const;
   void CheckArguments(const graph::Values& arguments) const;
+  // With batching: checks a call's arguments, and gives the number of entries that they have.
+  int64_t CountEntries(const graph::Values& arguments) const;
   // Adds its ops to the graph. Those with no tensor run on the graph's target. One that draws needs
   // a uint64 scalar as its key.
   graph::Values Apply(graph::Graph& graph, const graph::Values& arguments,
@@ -58,7 +69,12 @@ class Program {
  private:
   absl::Status Check();
   absl::Status Inspect(const Statement& statement);
+  void CheckBatching() const;
   void RejectFlaw() const;
+  void CheckArity(const graph::Values& arguments) const;
+  void CheckArgument(size_t position, const ir::TensorType& given,
+                     const ir::TensorType& wanted) const;
+  void CheckBatchAxis(const std::string& what, const ir::TensorType& type) const;
   absl::Status Add(size_t position, graph::Graph& graph, const Surroundings& surroundings,
                    graph::Values& values) const;
 
@@ -67,6 +83,7 @@ class Program {
   std::vector<const RegisteredOp*> ops_;
   int depth_ = 1;
   bool draws_ = false;
+  bool loops_ = false;
   absl::Status flaw_;
 };
 

@@ -110,6 +110,9 @@ ops::Program::Text DecodeProgram(const v1::Program& program) {
   text.statements.reserve(program.ops_size());
   for (const v1::Op& op : program.ops()) text.statements.push_back(Decode(op));
   text.results.assign(program.results().begin(), program.results().end());
+  if (program.has_batching()) {
+    text.batching = {program.batching().axis(), program.batching().parameters()};
+  }
   return text;
 }
 

@@ -100,6 +100,11 @@ v1::Dtype Encode(ir::DType dtype) { return static_cast<v1::Dtype>(static_cast<in
 
 void Encode(const ir::TensorType& type, v1::TensorType& out) { EncodeType(type, out); }
 
+void Encode(const ops::Program::Batching& batching, v1::Batching& out) {
+  out.set_axis(batching.axis);
+  out.set_parameters(batching.parameters);
+}
+
 void Encode(const runtime::LoopProgress& progress, v1::Progress& out) {
   out.set_op(progress.op);
   out.set_done(progress.done);

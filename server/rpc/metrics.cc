@@ -31,6 +31,7 @@ constexpr PlainCounter kPlainCounters[] = {
     {"graph_replays_total", "graph_replays", "Runs of kernels that one graph launch replaced."},
     {"cpu_fallbacks_total", "cpu_fallbacks", "Steps that the CPU ran because a GPU could not."},
     {"loops_replaced_total", "loops_replaced", "Loops that ran as a kernel or a closed form."},
+    {"merged_calls_total", "merged_calls", "Calls of a program that ran as one with others."},
     {"spills_total", "spills", "Tensors moved off a GPU to make room."},
     {"spilled_bytes_total", "bytes_spilled", "Bytes that spills copied to the host."},
     {"loaded_bytes_total", "bytes_loaded", "Bytes of spilled tensors copied back to a GPU."},

@@ -29,6 +29,8 @@ void Describe(const names::Version& version, v1::NameInfo& out) {
   for (const ir::TensorType& type : version.results) Encode(type, *signature.add_results());
   signature.set_bound(bundle.tensors.size());
   signature.set_draws(bundle.program->draws());
+  const auto& batching = bundle.program->text().batching;
+  if (batching) Encode(*batching, *signature.mutable_batching());
 }
 
 // For what is told in the response, since a call's own NOT_FOUND means that the session is lost.

@@ -45,6 +45,7 @@ class ProgramWriter {
       for (size_t i = 0; i < statement.results.size(); ++i) op.add_results(++defined);
     }
     for (const ops::Handle result : text.results) out.add_results(result + 1);
+    if (text.batching) Encode(*text.batching, *out.mutable_batching());
     const uint64_t handle = handles_.size() + 1;
     out.set_handle(handle);
     *batch.add_programs() = std::move(out);

@@ -53,6 +53,7 @@ enum class Counter : uint8_t {
   kOraclePredictions,
   kOracleHits,
   kLoopsReplaced,
+  kMergedCalls,
 };
 
 inline constexpr auto kCounterNames = std::to_array<std::string_view>({
@@ -91,8 +92,9 @@ inline constexpr auto kCounterNames = std::to_array<std::string_view>({
     "oracle_predictions",
     "oracle_hits",
     "loops_replaced",
+    "merged_calls",
 });
-static_assert(kCounterNames.size() == static_cast<size_t>(Counter::kLoopsReplaced) + 1);
+static_assert(kCounterNames.size() == static_cast<size_t>(Counter::kMergedCalls) + 1);
 
 using Stats = std::map<std::string, int64_t>;
 

@@ -60,6 +60,8 @@ struct Batch {
   std::vector<Output> outputs;
   std::vector<Handle> release;
   bool optimize = true;
+  // The daemon made it, out of several batches' calls.
+  bool is_merged = false;
 };
 
 struct LoopProgress {

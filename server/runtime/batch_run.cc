@@ -48,6 +48,7 @@ BatchRun::BatchRun(Batch& batch, Scope& scope, Lanes& lanes, const Setting& sett
                                                                      : predecessors.before_last),
       end_after_(predecessors.last),
       stage_{lanes, {lanes, std::move(predecessors.all)}, std::move(audience), batch.optimize} {
+  progress_.may_merge = batch.optimize && !batch.is_merged;
   if (!stage_.audience.watch) return;
   stage_.audience.watch = [this, watch = std::move(stage_.audience.watch)](LoopProgress progress) {
     progress.op = *lowering_.OpOf(execution_->node());
@@ -56,6 +57,11 @@ BatchRun::BatchRun(Batch& batch, Scope& scope, Lanes& lanes, const Setting& sett
 }
 
 Pause BatchRun::Advance(Task::Turn turn) {
+  if (merged_call_) {
+    if (Pause pause = merged_call_->Advance(turn)) return pause;
+    progress_.portion = merged_call_->TakePortion();
+    merged_call_.reset();
+  }
   if (Pause pause = RunSegment(turn)) return pause;
   if (!lowering_.is_last()) {
     CrossBarrier(Judge());
@@ -193,6 +199,7 @@ void BatchRun::ReadOutputs() {
 }
 
 void BatchRun::ReadSize() {
+  if (lowering_.mergeable) return;
   const Tensor size = ResultTensor(lowering_.barrier[0]);
   if (size.storage.buffer == nullptr) return;
   queues_.Read(*size.storage.buffer, size.first_byte(),
@@ -241,6 +248,19 @@ void BatchRun::CrossBarrier(const Verdicts& verdicts) {
   stage_.prepared.clear();
   input_faults_.clear();
   reading_ = false;
+  progress_.portion.reset();
+  if (lowering_.mergeable) JoinLine(*lowering_.mergeable);
+}
+
+// A call that lacks an operand fails by itself.
+void BatchRun::JoinLine(const Lowering::Mergeable& call) {
+  progress_.portion.emplace();
+  std::vector<Tensor> operands;
+  for (const Entry& entry : progress_.measured) {
+    if (!std::holds_alternative<Tensor>(entry)) return;
+    operands.push_back(std::get<Tensor>(entry));
+  }
+  merged_call_.emplace(call, std::move(operands), stage_, setting_);
 }
 
 // There was no memory to put its elements in order, and a download needs none.
@@ -270,6 +290,7 @@ void BatchRun::Conclude(const Verdicts& verdicts) {
   }
   result_.failures = failures_.Take();
 
+  if (batch_.is_merged) return;
   lanes_.account().Add(Counter::kOps, std::ssize(batch_.ops));
   for (const BatchResult::Failure& failure : result_.failures) {
     lanes_.account().Add(Counter::kFailedOps, std::ssize(failure.ops));

@@ -7,6 +7,7 @@
 #include "server/runtime/batch.h"
 #include "server/runtime/execution.h"
 #include "server/runtime/lowering.h"
+#include "server/runtime/merged_call.h"
 #include "server/runtime/verdicts.h"
 
 namespace tensord::runtime {
@@ -49,6 +50,7 @@ class BatchRun {
   Verdicts Judge();
   Entry EntryOf(const Lowering::Stored& value, const Verdicts& verdicts) const;
   void CrossBarrier(const Verdicts& verdicts);
+  void JoinLine(const Lowering::Mergeable& call);
   void ReferToDownload(size_t output);
   void Conclude(const Verdicts& verdicts);
 
@@ -71,6 +73,9 @@ class BatchRun {
   const StopCheck& interruption_ = stage_.audience.interruption;
   Progress progress_;
   Failures failures_;
+
+  // Between two segments.
+  std::optional<MergedCall> merged_call_;
 
   // Of the segment under way. Each is made when the one before is finished.
   Lowering lowering_;

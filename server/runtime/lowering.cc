@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "server/graph/compute.h"
 #include "server/graph/error.h"
 #include "server/graph/views.h"
 #include "server/ops/registry.h"
@@ -174,7 +175,12 @@ class Lowerer {
       operands_.emplace_back(graph::Value(out_.graph, std::get<NodeId>(*binding)));
     }
     std::optional<ops::Measurement> measurement;
-    if (index == out_.first_op && progress_.resumes()) {
+    const bool resumes = index == out_.first_op && progress_.resumes();
+    if (resumes && progress_.portion && !progress_.portion->results.empty()) {
+      TakePortion(op, *progress_.portion, results);
+      return nullptr;
+    }
+    if (resumes && !progress_.portion) {
       if (CausePtr cause = Resume(measurement.emplace())) return cause;
     }
     if (const absl::Status status = Place(op); !status.ok()) return Blame(batch_, index, status);
@@ -188,6 +194,7 @@ class Lowerer {
       }
       return nullptr;
     }
+    if (!resumes && StopsToMerge(op, lowered->values.size())) return nullptr;
     const absl::Status status = DefineResults(op, **registered, lowered->values, results);
     return status.ok() ? nullptr : Blame(batch_, index, status);
   }
@@ -205,6 +212,51 @@ class Lowerer {
       results.push_back(i < restoring.size() ? restoring[i] : values[i].id());
     }
     return status;
+  }
+
+  // Null unless the op calls a program with a batch axis.
+  static std::shared_ptr<const ops::Program> BatchedProgram(const Batch::Op& op) {
+    for (const auto& [name, attribute] : op.attributes) {
+      const auto* named = std::get_if<ops::NamedProgram>(&attribute);
+      if (named && named->program->text().batching && op.name == "call") return named->program;
+    }
+    return nullptr;
+  }
+
+  int64_t EntriesFor(const ops::Program& program) const {
+    return std::get<graph::Value>(operands_[0]).shape()[program.text().batching.value().axis];
+  }
+
+  // Ends the segment at a call that has been found right, if it may run with others. One caller's
+  // loop could hold up the rest for ever.
+  bool StopsToMerge(const Batch::Op& op, size_t results) {
+    const auto program = progress_.may_merge ? BatchedProgram(op) : nullptr;
+    const auto is_tensor = [](const ops::Operand& x) {
+      return std::holds_alternative<graph::Value>(x);
+    };
+    if (program == nullptr || program->loops() || op.replace > 0 || op.results.size() != results ||
+        !std::ranges::all_of(operands_, is_tensor)) {
+      return false;
+    }
+    const int64_t entries = EntriesFor(*program);
+    if (entries == 0 || entries >= kMostMergedEntries) return false;
+    out_.mergeable = {program, std::get<graph::Value>(operands_[0]).node().device, entries};
+    for (const ops::Operand& operand : operands_) {
+      out_.barrier.push_back(Store(std::get<graph::Value>(operand).id(), Layout::kAny));
+    }
+    return true;
+  }
+
+  // Copies, so that each session holds and pays for its own entries alone.
+  void TakePortion(const Batch::Op& op, const Portion& portion,
+                   absl::InlinedVector<NodeId, 2>& results) {
+    const auto program = BatchedProgram(op);
+    const auto axis = static_cast<int>(program->text().batching.value().axis);
+    for (size_t i = 0; i < portion.results.size(); ++i) {
+      const graph::Value all(out_.graph, std::get<NodeId>(Import(0, portion.results[i])));
+      results.push_back(Copy(SliceAxis(all, axis, portion.first, EntriesFor(*program))).id());
+      Define(op.results[i], results.back());
+    }
   }
 
   // Gives the op that waited what it waited for, or says why that is missing.

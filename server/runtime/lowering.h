@@ -1,7 +1,8 @@
 // From a batch of ops on handles to a graph of primitives. Reads the session, changes nothing.
 //
 // A batch is lowered whole, unless a shape depends on data. Then a segment ends at the op that
-// needs the size, and the next one starts with that op again.
+// needs the size, and the next one starts with that op again. So it does at a call that may be
+// merged with other clients'.
 #pragma once
 
 #include <cstddef>
@@ -59,6 +60,12 @@ struct Lowering {
     Stored value;
   };
 
+  struct Mergeable {
+    std::shared_ptr<const ops::Program> program;
+    graph::DeviceId device = 0;
+    int64_t entries = 0;
+  };
+
   bool is_last() const { return barrier.empty(); }
   // The position in the batch of the op that made a node, if one did.
   std::optional<int> OpOf(graph::NodeId node) const;
@@ -73,7 +80,9 @@ struct Lowering {
   // In the last segment.
   std::vector<Output> outputs;
   // In any other: the size that its last op waits for, and then what that op carries.
+  // Or the operands of this call.
   std::vector<Stored> barrier;
+  std::optional<Mergeable> mergeable;
   // Likewise: the names that it reads for the last time.
   std::vector<size_t> spent;
   std::vector<plan::Result> results;
@@ -87,6 +96,9 @@ struct Progress {
   // What that op waited for, as Lowering::barrier lists it, and the number in the first.
   std::vector<Entry> measured;
   int64_t size = 0;
+  // Set if that op is a call that has been in line.
+  std::optional<Portion> portion;
+  bool may_merge = false;
 
   // By name, and kept so that a segment costs only as much as it has ops.
   std::vector<Binding> bindings;

@@ -12,6 +12,7 @@
 #include "kernels/lru_cache.h"
 #include "server/ops/call.h"
 #include "server/plan/costs.h"
+#include "server/runtime/call_lines.h"
 #include "server/runtime/engine.h"
 
 namespace tensord::runtime {
@@ -60,6 +61,7 @@ class Machine {
   std::span<const Hardware::PassedOver> passed_over() const { return passed_over_; }
   kernels::LruCache<const Executable>& plans() { return plans_; }
   ops::TraceCache& traces() { return traces_; }
+  CallLines& call_lines() { return call_lines_; }
   std::span<const graph::DeviceTraits> traits() const { return traits_; }
   std::span<const plan::Costs> costs() const { return costs_; }
   // How many kernels can compile at once.
@@ -105,6 +107,7 @@ class Machine {
   const bool auto_is_default_;
   kernels::LruCache<const Executable> plans_{kPlanCacheBytes};
   ops::TraceCache traces_{kTraceCacheBytes};
+  CallLines call_lines_;
 };
 
 }  // namespace tensord::runtime

@@ -34,6 +34,22 @@ TEST(NamesTest, ATensorAndAProgramOutliveTheirSessionAndTheDaemon) {
   EXPECT_ERROR(scale({results[1]}), ErrorKind::kValue, "must be float32[3]");
 }
 
+TEST(NamesTest, AProgramWithABatchAxisTakesAnyNumberOfEntries) {
+  const DaemonProcess daemon;
+  Session session(daemon.connect());
+  const Tensor rows = Reshape(session.Upload(Floats{1, 2, 3, 4, 5, 6}), {3, 2});
+  const auto centre = [](const auto& in) { return std::vector{in[0] - Sum(in[0])}; };
+  const NameInfo info = session.PublishProgram("centre", centre, {rows}, {.batch_axis = 0});
+  EXPECT_EQ(info.program->parameters[0], (TensorType{DType::kFloat32, {1, 2}}));
+
+  const PublishedProgram program = session.LookupProgram("centre");
+  const Tensor result = program({rows})[0];
+  EXPECT_EQ(result.shape(), rows.shape());
+  EXPECT_EQ(result.ToVector<float>(), (Floats{-2, -1, -4, -3, -6, -5}));
+  EXPECT_ERROR(program({Reshape(rows, {2, 3})}), ErrorKind::kValue, "must be float32[2,2]");
+  EXPECT_ERROR(session.Publish("x", rows, {.batch_axis = 0}), ErrorKind::kType, "only a program");
+}
+
 TEST(NamesTest, AWrongNameIsAnErrorAndTheSessionGoesOn) {
   const DaemonProcess daemon;
   Session session(daemon.connect());

@@ -49,6 +49,7 @@ class NameInfo:
     shape: Shape | None
     parameters: tuple[tuple[DType, Shape], ...] | None
     results: tuple[tuple[DType, Shape], ...] | None
+    batch_axis: int | None  # With one, those types are for one entry.
     error: str | None  # Why the daemon could not load its file.
 
 
@@ -60,6 +61,7 @@ def publish(
     shared: bool,
     pin: bool,
     arguments: Sequence[Any] | None,
+    batch_axis: int | None,
 ) -> NameInfo:
     _refuse_trace("publish")
     request = pb.PublishRequest(
@@ -72,11 +74,12 @@ def publish(
     )
     value: Value
     if callable(x):
-        value, bound = trace_closure(recorder, x, arguments)
+        value, bound = trace_closure(recorder, x, arguments, batch_axis)
         recorder.scheduler.evaluate(bound)
         recorder.scheduler.settle([value.lane])
-    elif arguments is not None:
-        raise InvalidTypeError(f"only a function takes arguments=, not a {type(x).__name__}")
+    elif arguments is not None or batch_axis is not None:
+        option = "batch_axis" if arguments is None else "arguments"
+        raise InvalidTypeError(f"only a function takes {option}=, not a {type(x).__name__}")
     else:
         value, bound = _value_of(recorder, x), []
         recorder.scheduler.evaluate([value])
@@ -176,5 +179,6 @@ def _info(message: pb.NameInfo) -> NameInfo:
         shape=shape,
         parameters=tuple(map(_type, message.program.parameters)) if is_program else None,
         results=tuple(map(_type, message.program.results)) if is_program else None,
+        batch_axis=message.program.batching.axis if message.program.HasField("batching") else None,
         error=message.error.message or None,
     )

@@ -217,6 +217,7 @@ class Program(Message):
     parameters: Sequence[Parameter]
     ops: Sequence[Op]
     results: Sequence[int]
+    batching: Batching
     def __init__(
         self,
         *,
@@ -225,7 +226,13 @@ class Program(Message):
         parameters: Sequence[Parameter] = ...,
         ops: Sequence[Op] = ...,
         results: Sequence[int] = ...,
+        batching: Batching = ...,
     ) -> None: ...
+
+class Batching(Message):
+    axis: int
+    parameters: int
+    def __init__(self, *, axis: int = ..., parameters: int = ...) -> None: ...
 
 class NameLookup(Message):
     handle: int
@@ -320,6 +327,7 @@ class ProgramSignature(Message):
     results: Sequence[TensorType]
     bound: int
     draws: bool
+    batching: Batching
     def __init__(
         self,
         *,
@@ -327,6 +335,7 @@ class ProgramSignature(Message):
         results: Sequence[TensorType] = ...,
         bound: int = ...,
         draws: bool = ...,
+        batching: Batching = ...,
     ) -> None: ...
 
 class NameInfo(Message):

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from . import _calls, _host, _seeds, _tree, _wire
 from ._array import Array, ArrayLike
+from ._attributes import as_int
 from ._calls import NUMPY, Home
 from ._devices import AUTO, common_device
 from ._dtypes import TensorType, tensor_type
@@ -23,8 +24,18 @@ if TYPE_CHECKING:
 _OPERAND_BYTES = 3 + _wire.HANDLE_BYTES
 
 
+def _with_entries(type: TensorType, axis: int | None, entries: int) -> TensorType:
+    """A type that lacks the axis stays as it is, and is refused by whoever checks it."""
+    if axis is None or axis >= len(type.shape):
+        return type
+    return type.with_shape((*type.shape[:axis], entries, *type.shape[axis + 1 :]))
+
+
 def trace_closure(
-    recorder: Recorder, function: Callable[..., Any], arguments: Sequence[Any] | None
+    recorder: Recorder,
+    function: Callable[..., Any],
+    arguments: Sequence[Any] | None,
+    batch_axis: int | None,
 ) -> tuple[Program, list[Value]]:
     """A program that takes the arrays among `arguments` and then the captured ones; and those."""
     title = name_of(function)
@@ -33,12 +44,20 @@ def trace_closure(
             f"{title} is traced for the types of its arguments, so publishing it needs a tuple of "
             "examples, as in arguments=(x,)"
         )
+    axis = None if batch_axis is None else as_int("batch_axis", batch_axis)
+    if axis is not None and not 0 <= axis < 1 << 32:
+        raise InvalidValueError(f"batch_axis counts from the first axis, 0, but got {axis}")
     leaves = [
         Array(_host.upload(recorder, x, recorder.devices.default)) if isinstance(x, NUMPY) else x
         for x in _tree.leaves(arguments)
     ]
     with Trace(recorder, function).recording() as trace:
-        stand_ins = [trace.separate(x).stand_in if isinstance(x, Array) else x for x in leaves]
+
+        def stand_in(x: Array) -> Array:
+            one_entry = _with_entries(x._type.with_shape(x.shape), axis, 1)
+            return trace.separate(x, one_entry).stand_in
+
+        stand_ins = [stand_in(x) if isinstance(x, Array) else x for x in leaves]
         given = len(trace.inputs)
         result = function(*_tree.rebuild(arguments, stand_ins))
         trace.reports.clear()
@@ -51,7 +70,8 @@ def trace_closure(
                 f"{title} writes to a {written.source._type} from outside, but a published "
                 "function changes nothing; return the new value"
             )
-        program = trace.finish(trace.inputs, [x._stored for x in results])
+        batching = b"" if axis is None else _wire.batching(axis, given)
+        program = trace.finish(trace.inputs, [x._stored for x in results], batching=batching)
         captured = [one.source for one in trace.inputs[given:]]
     return program, [x._read() for x in captured]
 
@@ -83,17 +103,21 @@ class PublishedFunction:
         if device in ("", AUTO):
             devices = [x._type.device for x in arguments if isinstance(x, Array)]
             device = common_device(name, *devices or [recorder.devices.default])
-        values = [
-            self._argument(place, x, parameter.on(device))
-            for place, (x, parameter) in enumerate(zip(arguments, self._parameters, strict=True))
+        arrays = [
+            self._array(x, parameter.on(device))
+            for x, parameter in zip(arguments, self._parameters, strict=True)
         ]
+        axis = self.info.batch_axis
+        entries = arrays[0].shape[axis] if axis is not None and axis < arrays[0].ndim else 1
+        values = [self._checked(place, x, entries) for place, x in enumerate(arrays)]
 
         fixed = _wire.program_attribute("program", self._program.handle) + _wire.placement(device)
         if self._signature.draws and (seed := _seeds.shared.next()) is not None:
             fixed += _wire.attribute("seed", seed)
         recorder.make_room()
         lane = recorder.current.lane
-        results = [Value(lane, tensor_type(*one, device)) for one in self.info.results or ()]
+        types = (tensor_type(*one, device) for one in self.info.results or ())
+        results = [Value(lane, _with_entries(type, axis, entries)) for type in types]
         template = _wire.op_template("call", (_wire.HANDLE,) * len(values), fixed, len(results), 0)
         encoded = template % tuple(one.handle for one in (*values, *results))
         recorder.scheduler.append(lane, encoded, (*values, self._program), results)
@@ -101,13 +125,19 @@ class PublishedFunction:
         lane.pending_bytes += self._signature.bound * _OPERAND_BYTES  # The daemon adds those.
         return Array(results[0]) if len(results) == 1 else tuple(map(Array, results))
 
-    def _argument(self, place: int, x: object, wanted: TensorType) -> Value:
+    def _array(self, x: object, wanted: TensorType) -> Array:
         recorder = self._program.lane.recorder
         if not isinstance(x, Array):
             dtype = None if isinstance(x, NUMPY) else wanted.dtype
             x = Array(_host.upload(recorder, x, wanted.device, dtype))
         if x._recorder is not recorder:
             raise InvalidValueError(TWO_SESSIONS)
+        return x
+
+    def _checked(self, place: int, x: Array, entries: int) -> Value:
+        wanted = self._parameters[place]
+        if place < self._signature.batching.parameters:
+            wanted = _with_entries(wanted, self.info.batch_axis, entries)
         if (x.dtype, x.shape) != (wanted.dtype, wanted.shape):
             raise (InvalidValueError if x.dtype is wanted.dtype else InvalidTypeError)(
                 f"argument {place} of {self.info.name!r} must be {wanted}, but got {x._type}"

@@ -104,6 +104,7 @@ class Session:
         *,
         pin: bool = False,
         arguments: Sequence[Any] | None = None,
+        batch_axis: int | None = None,
     ) -> NameInfo:
         """Keeps x on the daemon as the next version of `name`, beyond this session.
 
@@ -114,10 +115,12 @@ class Session:
             shared: Other tenants may look it up.
             pin: Its arrays stay on their GPU, however full that is.
             arguments: For a function: like those of its calls, which must have the same types.
+            batch_axis: The function is traced for one entry along this axis of every argument and
+                result. A call may bring any number, and calls that wait together run as one.
         """
         from . import _names  # It needs arrays, which need sessions.
 
-        return _names.publish(self._recorder, name, x, persist, shared, pin, arguments)
+        return _names.publish(self._recorder, name, x, persist, shared, pin, arguments, batch_axis)
 
     def lookup(self, name: str, *, owner: str | None = None) -> Any:
         """The current version of a name: an Array or a `PublishedFunction`. Nothing is copied.

@@ -157,7 +157,11 @@ class Trace(Lane):
         return value
 
     def finish(
-        self, inputs: Sequence[Input], results: Sequence[Value], ops: slice = slice(None)
+        self,
+        inputs: Sequence[Input],
+        results: Sequence[Value],
+        ops: slice = slice(None),
+        batching: bytes = b"",
     ) -> Program:
         """Defines the program. All arguments arrive on the device of the first, and go back."""
         if any(result.lane is not self for result in results):
@@ -175,7 +179,7 @@ class Trace(Lane):
         entries = [*moves, *(entry[0] for entry in self.pending[ops])]
         text = _wire.program_text(self.name, parameters, entries, [one.handle for one in results])
         self._check_depth(self.depth + max((one.depth for one in self.callees), default=0))
-        return self.recorder.programs.define(self.root, text, tuple(self.callees))
+        return self.recorder.programs.define(self.root, text + batching, tuple(self.callees))
 
     @contextlib.contextmanager
     def entered(self, trace: Trace | None) -> Iterator[None]:

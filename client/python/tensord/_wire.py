@@ -196,6 +196,11 @@ def _parameter_type(type: TensorType) -> bytes:
     return field(3, type.to_message().SerializeToString())
 
 
+def batching(axis: int, parameters: int) -> bytes:
+    """`Program.batching`."""
+    return field(6, b"\x08" + varint(axis) + b"\x10" + varint(parameters))
+
+
 def program_entry(handle: Handle, text: bytes) -> bytes:
     """One entry of `Batch.programs`."""
     return field(10, b"\x08" + handle + text)

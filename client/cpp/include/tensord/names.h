@@ -23,6 +23,9 @@ struct PublishOptions {
   bool pin = false;
   // In place of the session's. After missing it, the name may have either version.
   std::optional<std::chrono::milliseconds> timeout = {};
+  // For a program, which is then traced for one entry along this axis of every argument and result.
+  // A call may bring any number, and calls that are waiting together run as one.
+  std::optional<uint32_t> batch_axis = {};
 };
 
 struct ProgramSignature {
@@ -32,6 +35,9 @@ struct ProgramSignature {
   size_t bound = 0;
   // It draws random numbers.
   bool draws = false;
+  // With one, the types are those for one entry, and so many first parameters have the axis.
+  std::optional<uint32_t> batch_axis = {};
+  size_t batched = 0;
 };
 
 // One version of a name. It has a `tensor`, a `program` or an `error`.
