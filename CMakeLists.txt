@@ -8,7 +8,7 @@ project(tensord VERSION ${version} LANGUAGES C CXX
 
 option(TENSORD_TESTS "Build the tests" ON)
 option(TENSORD_BENCHMARKS "Build the benchmarks" ON)
-option(TENSORD_UNITY "Compile most targets as one file each: quicker from scratch" OFF)
+option(TENSORD_UNITY "Compile most targets as one file each: quicker from scratch" ON)
 option(TENSORD_WERROR "Treat warnings as errors" OFF)
 option(TENSORD_FUZZ "Link the fuzz targets with libFuzzer, which needs clang" OFF)
 set(TENSORD_SANITIZE "" CACHE STRING "Sanitizers, such as address,undefined or thread")

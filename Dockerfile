@@ -7,7 +7,7 @@ WORKDIR /src
 COPY tools/install-packages tools/
 RUN tools/install-packages build deb
 COPY . .
-RUN make deb CMAKE_FLAGS="-DTENSORD_CUDA=ON -DTENSORD_UNITY=ON -DTENSORD_TESTS=OFF -DTENSORD_BENCHMARKS=OFF"
+RUN make deb CMAKE_FLAGS="-DTENSORD_CUDA=ON -DTENSORD_TESTS=OFF -DTENSORD_BENCHMARKS=OFF"
 RUN mkdir /out && cp build/tensord_*.deb /out/tensord.deb && cp deploy/docker/install /out
 RUN cp -a /usr/local/cuda/lib64/libnvrtc.so.* /usr/local/cuda/lib64/libnvrtc-builtins.so.* \
     /usr/local/cuda/lib64/libcublasLt.so.* /out

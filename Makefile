@@ -62,7 +62,7 @@ fuzz:
 	tools/fuzz $(BUILD)-fuzz $(FUZZ_SECONDS)
 
 bench: build-all .venv/bench-ready
-	$(PYTHON) -m bench $(ROWS)
+	$(PYTHON) -m bench --chart $(if $(ROWS),$(BUILD),docs)/performance.svg $(ROWS)
 
 # Trains the memory oracle's LSTM, and compares it with the table on the stand-in driver.
 bench-prefetch: export PATH := $(BIN):$(PATH)

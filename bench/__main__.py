@@ -6,6 +6,7 @@ gives a wrong result. A missed target only shows in the table.
 
 import signal
 import sys
+from pathlib import Path
 
 from . import report
 from .arguments import RowParser
@@ -26,6 +27,7 @@ PROBLEMS: dict[str, Problem] = {**WORK, **NETWORKS, **AUTOMATA, **GRIDS, **BYTES
 def main() -> int:
     parser = RowParser("bench", __doc__, GROUPS, ["default"])
     parser.add_argument("--json", action="store_true", help="print JSON in place of Markdown")
+    parser.add_argument("--chart", type=Path, metavar="FILE", help="also draw the rows, as SVG")
     parser.add_argument(
         "--seconds", type=float, default=0.12, help="length of a turn (default: %(default)s)"
     )
@@ -48,6 +50,10 @@ def main() -> int:
             print(report.markdown_row(outcomes[-1]), flush=True)
     if options.json:
         print(report.as_json(outcomes))
+    if options.chart:
+        from . import chart  # Matplotlib is slow to import.
+
+        chart.draw(outcomes, report.processors(), options.chart)
     return int(any(isinstance(outcome.tensord, str) for outcome in outcomes))
 
 

@@ -5,6 +5,7 @@ import os
 import re
 import secrets
 import select
+import socket
 import struct
 import subprocess
 import sys
@@ -43,6 +44,26 @@ _ENVIRONMENT = {
 
 class Failure(Exception):
     """Why there is no measurement, in words for the table."""
+
+
+def free_address() -> str:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return f"127.0.0.1:{probe.getsockname()[1]}"
+
+
+def adapted(text: str, replacements: Mapping[str, object]) -> str:
+    """A shipped file's text, with this machine's paths and ports."""
+    for old, new in replacements.items():
+        if old not in text:
+            raise Failure(f"failed: the file no longer has {old!r}")
+        text = text.replace(old, str(new))
+    return text
+
+
+def memory_bytes(pid: int, field: str = "VmRSS") -> int | None:
+    """A field of /proc/PID/status. None once the process has exited."""
+    kibibytes = re.search(rf"{field}:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())
+    return int(kibibytes[1]) << 10 if kibibytes else None
 
 
 def _socket_addresses(pid: int) -> Iterator[ipaddress.IPv4Address | ipaddress.IPv6Address]:
@@ -123,10 +144,8 @@ class Process:
         raise Failure(f"failed: printed {line!r} in place of its address")
 
     def memory_bytes(self, field: str) -> int:
-        """A field of /proc/PID/status, such as VmRSS."""
-        status = Path(f"/proc/{self._child.pid}/status").read_text()
-        if kibibytes := re.search(rf"{field}:\s+(\d+)", status):
-            return int(kibibytes[1]) << 10
+        if (count := memory_bytes(self._child.pid, field)) is not None:
+            return count
         raise self._exited()
 
     def require_loopback(self) -> None:

@@ -6,7 +6,6 @@ machine disturbs less than it does the clock.
 
 import os
 import shutil
-import socket
 import subprocess
 import tempfile
 import time
@@ -18,7 +17,7 @@ import numpy as np
 
 import tensord
 
-from .process import BIN_DIR, ROOT, Process, daemon_on
+from .process import BIN_DIR, ROOT, Process, adapted, daemon_on, free_address, memory_bytes
 
 SESSIONS = 200
 ROUND_TRIPS = 20_000
@@ -31,12 +30,7 @@ def cpu_seconds(pid: int) -> float:
 
 
 def resident_bytes(pid: int) -> float:
-    return int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
-
-
-def free_address() -> str:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return f"127.0.0.1:{probe.getsockname()[1]}"
+    return memory_bytes(pid) or 0
 
 
 def start_proxy(site: Path, running: ExitStack) -> tuple[int, str]:
@@ -45,16 +39,15 @@ def start_proxy(site: Path, running: ExitStack) -> tuple[int, str]:
     (site / "both.pem").write_text("".join((site / f).read_text() for f in ["cert.pem", "key.pem"]))
     daemon = Process(daemon_on("cpu", "--config", "tensord.toml", "--no-shared-memory"), site)
     address, config = free_address(), (ROOT / "deploy/haproxy/haproxy.cfg").read_text()
-    for shipped, own in {
+    own = {
         "bind :7447": f"bind {address}",
         "127.0.0.1:7446": free_address(),
         "/etc/haproxy/tensord.pem": "both.pem",
         "/etc/tensord/": "",
         "node1.example:7447": running.enter_context(daemon).read_address(),
         "server node2": "#",
-    }.items():
-        config = config.replace(shipped, own)
-    (site / "haproxy.cfg").write_text(config)
+    }
+    (site / "haproxy.cfg").write_text(adapted(config, own))
     program = shutil.which("haproxy") or "/usr/sbin/haproxy"
     proxy = subprocess.Popen([program, "-db", "-n", "1000", "-f", "haproxy.cfg"], cwd=site)
     running.enter_context(proxy)

@@ -71,10 +71,13 @@ def _line(cells: tuple[str, ...]) -> str:
     return "| " + " | ".join(cell.replace("|", r"\|") for cell in cells) + " |"
 
 
+def processors(device: str | None = None) -> str:
+    return ", ".join(filter(None, (device, _cpu(), f"{CORES} cores")))
+
+
 def markdown_head(device: str | None = None) -> str:
-    processors = ", ".join(filter(None, (device, _cpu(), f"{CORES} cores")))
     packages = ", ".join(f"{name} {version}" for name, version in versions(PACKAGES).items())
-    machine = f"{processors}; {packages}. Medians, checked against NumPy."
+    machine = f"{processors(device)}; {packages}. Medians, checked against NumPy."
     return "\n".join([machine, "", _line(COLUMNS), _line(("---",) * len(COLUMNS))])
 
 

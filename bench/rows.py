@@ -87,7 +87,7 @@ def _remote(title: str, work: str, *targets: Target) -> Race:
     return Race(title, work, who.TENSORD_REMOTE, who.REMOTE_PEERS, targets=targets)
 
 
-def _compute(title: str, work: str, *limits: Contender, bound: float = 1.3) -> Race:
+def _compute(title: str, work: str, *limits: Contender, bound: float = 1.05) -> Race:
     target = Target(f"at most {bound}x the fastest peer", who.LIBRARIES, bound)
     return Race(title, work, who.TENSORD_ARRAYS, who.LIBRARIES, limits, (target,))
 
@@ -106,27 +106,29 @@ def _numpy_spellings(work: str) -> tuple[Contender, ...]:
 
 def _untuned(work: str) -> Race:
     shapes = ", ".join("x".join(map(str, shape)) for shape in UNTUNED[work].shapes)
-    return Race(shapes, work, who.TENSORD_ARRAYS, _numpy_spellings(work))
+    return _against_numpy(shapes, work)
 
 
 def network_rows(
-    tensord: Contender, stored: Contender, torch: tuple[Contender, ...], jax: Contender
+    tensord: Contender,
+    stored: Contender,
+    torch: tuple[Contender, ...],
+    jax: Contender,
+    on_gpu: bool = False,
 ) -> dict[str, Race]:
-    """Their targets are the same on every device."""
     near_torch = Target("at most 1.2x PyTorch", torch, 1.2)
+    near_fastest = Target("at most 1.05x the fastest peer", (*torch, jax), 1.05)
+    near_jax = Target("at most 1.2x JAX", (jax,), 1.2)
+    for_mlp, for_minilm = (near_jax, near_torch) if on_gpu else (near_fastest, near_fastest)
 
     def network(title: str, work: str, target: Target = near_torch) -> Race:
         return Race(title, work, tensord, (*torch, jax), targets=(target,))
 
     races = (
-        network(
-            "Adam step, MLP 784-512-512-10, batch 256",
-            "mlp-step",
-            Target("at most 1.2x JAX", (jax,), 1.2),
-        ),
+        network("Adam step, MLP 784-512-512-10, batch 256", "mlp-step", for_mlp),
         network("Adam step, convolutional network, 64 images of 1x8x8", "conv-step"),
         network("Adam step, convolutional network, 64 images of 3x32x32", "conv-step-32"),
-        network("MiniLM-L6, 32 sentences of 32 tokens", "minilm"),
+        network("MiniLM-L6, 32 sentences of 32 tokens", "minilm", for_minilm),
     )
     far_ahead = Target("300x faster than PyTorch RPC", who.TORCH_RPC, 300, of_speed=True)
     title = "A stored program of 1,000 ops, Python"
@@ -240,17 +242,17 @@ CORE_ROWS: dict[str, Race | Gauge] = {
         "tiny",
         who.sdk(),
         limits=(who.ECHO,),
-        targets=(Target("at most 1.4x the echo", (who.ECHO,), 1.4),),
+        targets=(Target("at most 1.2x the echo", (who.ECHO,), 1.2),),
     ),
     "tiny-python": _remote(
         "Tiny op and its result, Python",
         "tiny",
-        Target("faster than PyTorch RPC", who.TORCH_RPC, 1, of_speed=True),
+        Target("half of PyTorch RPC's time", who.TORCH_RPC, 0.5),
     ),
     "chain": _remote(
         "1,000 dependent ops, Python",
         "chain",
-        Target("15x faster than PyTorch RPC", who.TORCH_RPC, 15, of_speed=True),
+        Target("25x faster than PyTorch RPC", who.TORCH_RPC, 25, of_speed=True),
     ),
     "upload-cpp": _transfer("256 MiB up, C++", "upload"),
     "download-cpp": _transfer("256 MiB down, C++", "download"),
@@ -265,9 +267,11 @@ CORE_ROWS: dict[str, Race | Gauge] = {
     ),
     "upload-python": _remote("256 MiB up, Python", "upload", _AHEAD_OF_DASK),
     "download-python": _remote("256 MiB down, Python", "download", _AHEAD_OF_DASK),
-    "fma": _compute("`a*b + c`, 16M", "fma", who.MEMORY_ADD3, bound=1),
-    "long": _compute("`tanh(a*b + c) * exp(-a*a) + 0.5*b`, 16M", "long", who.MEMORY_ADD3),
-    "softmax": _compute("Row softmax, 4096²", "softmax", who.MEMORY_COPY),
+    "fma": _compute("`a*b + c`, 16M", "fma", who.MEMORY_ADD3, bound=0.9),
+    "long": _compute(
+        "`tanh(a*b + c) * exp(-a*a) + 0.5*b`, 16M", "long", who.MEMORY_ADD3, bound=0.9
+    ),
+    "softmax": _compute("Row softmax, 4096²", "softmax", who.MEMORY_COPY, bound=0.9),
     "matmul": _compute("Product, 2048²", "matmul"),
     "top1": _compute("Top 10 of 200,000 x 384, 1 query", "top1", who.MEMORY_READ),
     "top32": _compute("Top 10 of 200,000 x 384, 32 queries", "top32", who.MEMORY_READ),
@@ -374,6 +378,15 @@ MEMORY_ROWS: dict[str, Race | Gauge] = {
     ),
 }
 SHARING_ROWS: dict[str, Race | Gauge] = {
+    "crowd": Race(
+        "32 clients, each searching one published matrix with one query at a time, Python",
+        "top32",
+        who.CROWD,
+        limits=(who.CROWD_OF_ONE, who.CROWD_UNBATCHED),
+        targets=(Target("3x the queries of one client", (who.CROWD_OF_ONE,), 3, of_speed=True),),
+        volume=Volume(1, "queries/s"),
+        most_rounds=3,
+    ),
     "tiny-beside": Race(
         "A tiny op's p99 beside another tenant's 32 queued products of 2048², Python",
         "tiny",

@@ -8,6 +8,7 @@ import numpy as np
 
 from . import libraries
 from .byte_kernels import BYTES, peer_job
+from .crowd import CROWDS, crowd_job
 from .grid.jobs import grid_job
 from .grid.work import GRIDS
 from .job import serve
@@ -32,6 +33,8 @@ def main(name: str, work: str, result_path: str, *input_paths: str) -> None:
         job = peer_job(BYTES[work], inputs)
     elif work in LOOPS:
         job = loop_job(name, LOOPS[work], inputs)
+    elif name in CROWDS:
+        job = crowd_job(name, *inputs)
     elif name in libraries.JOBS:
         job = libraries.JOBS[name](WORK[work].formula, inputs)
     else:

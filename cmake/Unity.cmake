@@ -1,7 +1,6 @@
-# Most of a file's compile time goes into the libraries' headers. A build that is made whole and
-# seldom edited, such as a sanitized one, compiles each of these targets as one file. Two of their
-# sources that define one name in anonymous namespaces then clash: rename one, or take the target
-# off this list.
+# Most of a file's compile time goes into the libraries' headers. So each of these targets is
+# compiled as one file. Two of their sources that define one name in anonymous namespaces then
+# clash: rename one, or take the target off this list.
 
 foreach(target
     tensord_ir tensord_device tensord_emit tensord_cuda tensord_vulkan tensord_graph

@@ -233,7 +233,7 @@ def rows(card: Card, scale: Scale) -> dict[str, Race]:
         *byte_rows(bytes_on_gpu(scale), queued, *on_host).values(),
         *grid_rows(on.tensord, *scipy, on.cpu).values(),
     )
-    networks = network_rows(on.tensord, on.stored, (on.eager, graphs), on.jax)
+    networks = network_rows(on.tensord, on.stored, (on.eager, graphs), on.jax, on_gpu=True)
     # Compiling takes most of their time. Beside others, a peer might pick a large kernel badly.
     together = {name: replace(race, starts_together=True) for name, race in networks.items()}
     by_work = {race.work: race for race in races}

@@ -131,7 +131,7 @@ std::string KeyOf(const google::protobuf::MessageLite& message) {
     google::protobuf::io::StringOutputStream sink(&key);
     google::protobuf::io::CodedOutputStream output(&sink);
     output.SetSerializationDeterministic(true);
-    message.SerializeToCodedStream(&output);
+    std::ignore = message.SerializeToCodedStream(&output);
   }
   return key;
 }

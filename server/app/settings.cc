@@ -7,7 +7,6 @@
 #include <cmath>
 
 #include "absl/strings/ascii.h"
-#include "absl/strings/escaping.h"
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
@@ -158,7 +157,9 @@ absl::Status Hashes(const std::string& text, auto& config) {
                       "hexadecimal digits; tensorctl token makes a token and its hash",
                       (config.*kField).size()));
     }
-    std::ranges::copy(absl::HexStringToBytes(hex), hash.begin());
+    for (size_t i = 0; i < hash.size(); ++i) {
+      std::from_chars(&hex[2 * i], &hex[2 * i + 2], hash[i], 16);
+    }
     if (hash == rpc::HashToken("")) return Expected("the hash of a token, not that of no text");
   }
   return absl::OkStatus();

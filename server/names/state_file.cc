@@ -46,7 +46,7 @@ template <typename... Args>
   throw graph::Rejection{absl::DataLossError(fmt::format(format, std::forward<Args>(args)...))};
 }
 
-const json& Member(const json& object, const std::string& key) {
+const json& Member(const json& object, std::string_view key) {
   const auto found = object.find(key);
   if (found == object.end()) Damaged("its header lacks {}", key);
   return *found;

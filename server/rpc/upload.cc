@@ -90,7 +90,7 @@ class Upload final : public grpc::ServerReadReactor<grpc::ByteBuffer> {
     }
     std::vector<std::span<const std::byte>> parts;
     const void* data = nullptr;
-    for (int size = 0; input.GetDirectBufferPointer(&data, &size); input.Skip(size)) {
+    for (int size = 0; input.GetDirectBufferPointer(&data, &size) && input.Skip(size);) {
       parts.emplace_back(static_cast<const std::byte*>(data), size);
     }
     return intake_->Append(attempt_, parts);

@@ -1,4 +1,5 @@
-// Every op's wrapper once, against values worked out by hand.
+// The ops' wrappers, against values worked out by hand. They are generated from the signatures, so
+// a new op needs a case here only if its signature is of a new form.
 #include <cmath>
 #include <complex>
 #include <set>
@@ -480,8 +481,16 @@ TEST_F(EveryOpTest, HasACaseThatPasses) {
   PatchesAndSets();
   IntsAndBatches();
   Programs();
-  for (const OpInfo& info : Daemon(SharedDaemon().connect()).Ops()) {
-    EXPECT_TRUE(covered.contains(info.name)) << info.name << " has no case here";
+  const std::vector<OpInfo> ops = Daemon(SharedDaemon().connect()).Ops();
+  const auto form = [](const OpInfo& info) {
+    return std::pair(info.signature.substr(info.name.size()), info.result_count);
+  };
+  std::set<std::pair<std::string, int>> tried;
+  for (const OpInfo& info : ops) {
+    if (covered.contains(info.name)) tried.insert(form(info));
+  }
+  for (const OpInfo& info : ops) {
+    EXPECT_TRUE(tried.contains(form(info))) << "no case here is like " << info.signature;
   }
 }
 

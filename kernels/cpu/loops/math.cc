@@ -56,7 +56,7 @@ void Transform(void* out, void* const* in, int64_t count) {
   int64_t i = 0;
 #pragma GCC unroll 2
   for (; i + lanes <= count; i += lanes) apply(result + i, a + i, b + i);
-  if (i == count) return;
+  if (lanes == 1 || i == count) return;
   T padded[2][hn::MaxLanes(d)] = {};
   std::copy(a + i, a + count, padded[0]);
   std::copy(b + i, b + count, padded[1]);

@@ -41,6 +41,13 @@ Value Silu(Value x) {
   });
 }
 
+Value Softplus(Value x) {
+  const Value y = AtLeast(x, 0) + Map(ScalarOp::kLog1p, {Exp(-Abs(x))});
+  return WithGradient(y, {x}, [](const Pullback& pullback) {
+    return Values{pullback.gradient * Sigmoid(pullback.operands[0])};
+  });
+}
+
 Value NormalShare(Value x) { return Map(ScalarOp::kErf, {x * kInverseSqrt2}) * 0.5 + 0.5; }
 
 Value ExactGelu(Value x) {
@@ -99,6 +106,8 @@ constexpr Op kOps[] = {
      Relu},
     {"sigmoid(x: floating)", "1 / (1 + exp(-x)).", ShapeRule::kBroadcast, Activation<Sigmoid>},
     {"silu(x: floating)", "x * sigmoid(x).", ShapeRule::kBroadcast, Activation<Silu>},
+    {"softplus(x: floating)", "log(1 + exp(x)), with no overflow on the way.",
+     ShapeRule::kBroadcast, Activation<Softplus>},
     {"gelu(x: floating, approximate: none|tanh = none)",
      "x times the standard normal distribution function of x, or GPT-2's approximation of that.",
      ShapeRule::kBroadcast, Gelu},

@@ -1,5 +1,4 @@
 import contextlib
-import http.client
 import os
 import pty
 import subprocess
@@ -9,6 +8,7 @@ import textwrap
 import time
 
 import numpy as np
+from daemon.helpers import scrape
 
 import tensord
 
@@ -37,11 +37,8 @@ def counted(session, work):
 
 
 def metric(daemon, name):
-    connection = http.client.HTTPConnection(daemon.metrics_address, timeout=10)
-    connection.request("GET", "/metrics")
-    lines = connection.getresponse().read().decode().splitlines()
-    connection.close()
-    values = [float(line.split()[-1]) for line in lines if line.split("{")[0].split()[:1] == [name]]
+    series, _ = scrape(daemon)
+    values = [value for key, value in series.items() if key.partition("{")[0] == name]
     assert values, f"no metric {name}"
     return sum(values)
 

@@ -8,6 +8,7 @@ import tomllib
 from pathlib import Path
 
 import pytest
+from deploying.helpers import run
 
 import tensord
 
@@ -16,12 +17,6 @@ pytestmark = pytest.mark.long
 SOURCE = Path(__file__).resolve().parents[3] / "client" / "python"
 PROGRAM = Path(__file__).with_name("user_program.py")
 DECLARED = tomllib.loads((SOURCE / "pyproject.toml").read_text())["project"]["dependencies"]
-
-
-def run(*command, **options):
-    done = subprocess.run(command, capture_output=True, text=True, timeout=600, **options)
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done
 
 
 @pytest.fixture(scope="module")
@@ -55,8 +50,10 @@ def works_with(daemon, tmp_path):
         binaries = "--only-binary", "grpcio,numpy,protobuf"
         run(*pip, "install", "--no-compile", *binaries, *requirements, env=without_path(os.environ))
         shutil.copy(PROGRAM, tmp_path)
-        done = run(python, "-W", "error", PROGRAM.name, cwd=tmp_path, env=without_path(daemon.env))
-        assert (done.stdout, done.stderr) == (
+        command, env = (python, "-W", "error", PROGRAM.name), without_path(daemon.env)
+        done = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path, env=env)
+        assert (done.returncode, done.stdout, done.stderr) == (
+            0,
             "Array([0, 1], shape=(2,), dtype=int64, device='cpu')\n",
             "",
         )
@@ -84,4 +81,4 @@ def test_the_demo_runs(works_with, wheel, repository, tmp_path, source):
     url = f"git+{repository.as_uri()}#subdirectory=client/python"
     python = works_with(wheel if source == "wheel" else url, "scikit-learn")
     demo = shutil.copy(SOURCE.parents[1] / "examples" / "digits.py", tmp_path)
-    assert "agree." in run(python, demo, cwd=tmp_path, env=without_path(os.environ)).stdout
+    assert "agree." in run(python, demo, cwd=tmp_path, env=without_path(os.environ))

@@ -14,6 +14,10 @@ def silu(x):
     return x * sigmoid(x)
 
 
+def softplus(x):
+    return np.logaddexp(0, x)
+
+
 def gelu(x, approximate="none"):
     if approximate == "none":
         return x * special.ndtr(x)

@@ -29,6 +29,7 @@ CASES = [
     case("relu", (3, 7)),
     case("sigmoid", (3, 7)),
     case("silu", (3, 7)),
+    case("softplus", (3, 7)),
     case("gelu", (3, 7)),
     case("gelu", (3, 7), approximate="tanh"),
     case("softmax", (3, 7)),

@@ -116,11 +116,15 @@ def reflect(client, request, version="v1"):
     return answer
 
 
+def fetch(address, path):
+    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    with opener.open(f"http://{address}{path}", timeout=30) as response:
+        return response.read().decode()
+
+
 def scrape(daemon):
     """The value of each series, and the type of each family."""
-    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    with opener.open(f"http://{daemon.metrics_address}/metrics", timeout=30) as response:
-        text = response.read().decode()
+    text = fetch(daemon.metrics_address, "/metrics")
     series = {
         name: float(value) for name, value in re.findall(r"^(tensord_\S+) (\S+)$", text, re.M)
     }

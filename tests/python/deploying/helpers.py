@@ -1,4 +1,3 @@
-import socket
 import subprocess
 from pathlib import Path
 
@@ -11,19 +10,6 @@ def run(*command, status=0, **options):
     done = subprocess.run(command, capture_output=True, text=True, timeout=600, **options)
     assert done.returncode == status, done.stdout + done.stderr
     return done.stderr if status else done.stdout
-
-
-def free_address():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return f"127.0.0.1:{probe.getsockname()[1]}"
-
-
-def adapted(text, replacements):
-    """A shipped file's text, with this machine's paths and ports."""
-    for old, new in replacements.items():
-        assert old in text
-        text = text.replace(old, str(new))
-    return text
 
 
 def build_with_sdk(source, prefix, directory):

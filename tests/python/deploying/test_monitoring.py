@@ -4,26 +4,21 @@ import json
 import re
 import urllib.error
 import urllib.parse
-import urllib.request
 
 import numpy as np
 import pytest
 import yaml
+from daemon.helpers import fetch
 from daemon.wire import wait_until
 
 import tensord
+from bench.process import adapted, free_address
 
-from .helpers import DEPLOY, adapted, free_address, run
+from .helpers import DEPLOY, run
 
 ALERTS = DEPLOY / "prometheus" / "alerts.yml"
 RULES = yaml.safe_load(ALERTS.read_text())["groups"][0]["rules"]
 DASHBOARD = json.loads((DEPLOY / "grafana" / "tensord.json").read_text())
-
-
-def fetch(address, path):
-    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    with opener.open(f"http://{address}{path}", timeout=30) as response:
-        return response.read().decode()
 
 
 def test_prometheus_answers_every_query_of_the_dashboard(

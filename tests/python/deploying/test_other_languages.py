@@ -1,4 +1,4 @@
-"""Clients with no SDK, and the README's code."""
+"""Clients with no SDK, and the code of the README and the tutorial."""
 
 import os
 import re
@@ -6,7 +6,9 @@ import sys
 
 import pytest
 
-from .helpers import ROOT, adapted, build_with_sdk, run
+from bench.process import adapted
+
+from .helpers import ROOT, build_with_sdk, run
 
 
 def blocks(page, language):
@@ -49,6 +51,12 @@ def test_the_readmes_python(daemon):
     lines = run(sys.executable, "-c", "".join(blocks("README.md", "python")), env=daemon.env)
     *indices, round_trips, loss = lines.splitlines()
     assert (len(indices), round_trips) == (4, "1") and float(loss) < 0.1
+
+
+def test_the_tutorial_prints_what_it_says(start_daemon):
+    program = "".join(blocks("docs/tutorial.md", "python"))
+    printed = run(sys.executable, "-c", program, env=start_daemon().env).splitlines()
+    assert printed == re.findall(r"^print.*  # (.*)", program, re.M)
 
 
 def test_the_readmes_cpp_builds_against_the_installed_sdk(build_dir, daemon, tmp_path):

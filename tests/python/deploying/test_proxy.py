@@ -11,8 +11,9 @@ from daemon.helpers import scrape
 from daemon.wire import wait_until
 
 import tensord
+from bench.process import adapted, free_address
 
-from .helpers import DEPLOY, adapted, free_address, run
+from .helpers import DEPLOY, run
 
 
 class Cluster(ExitStack):
