@@ -115,6 +115,7 @@ REMOTE_PEERS = (
 )
 
 ECHO = _bare_grpc("gRPC echo", "echo", {}, lambda x: x[0])
+POLLED_ECHO = _bare_grpc("the echo, never sleeping", "polled-echo", {}, lambda x: x[0])
 LIFE_BY_HAND = Contender("a loop by hand", (str(BIN_DIR / "bench_life"),), "life")
 MEMORY_READ = _memory("read", lambda x, *_: x.max())
 MEMORY_COPY = _memory("copy", lambda x: x)

@@ -241,7 +241,7 @@ CORE_ROWS: dict[str, Race | Gauge] = {
         "Tiny op and its result, C++",
         "tiny",
         who.sdk(),
-        limits=(who.ECHO,),
+        limits=(who.ECHO, who.POLLED_ECHO),
         targets=(Target("at most 1.2x the echo", (who.ECHO,), 1.2),),
     ),
     "tiny-python": _remote(

@@ -7,6 +7,7 @@
 #include <cstring>
 #include <optional>
 #include <stdexcept>
+#include <thread>
 
 #include "bare.grpc.pb.h"
 #include "bench/native/worker.h"
@@ -68,25 +69,59 @@ Array ReceiveArray(Bare::Stub& stub, const TensorType& type) {
   return array;
 }
 
+Chunk FirstElement(const Array& floats) {
+  Chunk chunk;
+  chunk.set_data(floats.bytes().data(), sizeof(float));
+  return chunk;
+}
+
+Array ElementOf(const Chunk& chunk) {
+  float value = 0;
+  chunk.data().copy(reinterpret_cast<char*>(&value), sizeof value);
+  return ToArray(value);
+}
+
 // Sends the first element there and back.
 void Echo(const Inputs& inputs, const Serve& serve) {
   const auto stub = Connect();
   grpc::ClientContext context;
   const auto stream = stub->Echo(&context);
-  Chunk request;
+  const Chunk request = FirstElement(inputs[0]);
   Chunk answer;
-  request.set_data(inputs[0].bytes().data(), sizeof(float));
   const auto echo = [&] {
     if (!stream->Write(request) || !stream->Read(&answer)) throw std::runtime_error("no echo");
   };
-  const auto element = [&] {
-    float value = 0;
-    answer.data().copy(reinterpret_cast<char*>(&value), sizeof value);
-    return ToArray(value);
-  };
-  serve({.run = echo, .result = element});
+  serve({.run = echo, .result = [&] { return ElementOf(answer); }});
   stream->WritesDone();
   Require(stream->Finish());
+}
+
+// The same, by a client that never sleeps.
+void PolledEcho(const Inputs& inputs, const Serve& serve) {
+  const auto stub = Connect();
+  grpc::ClientContext context;
+  grpc::CompletionQueue events;
+  const auto await = [&] {
+    void* tag = nullptr;
+    bool ok = false;
+    const std::chrono::system_clock::time_point past;
+    while (events.AsyncNext(&tag, &ok, past) == grpc::CompletionQueue::TIMEOUT) {
+      std::this_thread::yield();
+    }
+    if (!ok) throw std::runtime_error("no echo");
+  };
+  const auto stream = stub->AsyncEcho(&context, &events, &context);
+  await();
+  const Chunk request = FirstElement(inputs[0]);
+  Chunk answer;
+  const auto echo = [&] {
+    stream->Write(request, &context);
+    await();
+    stream->Read(&answer, &context);
+    await();
+  };
+  serve({.run = echo, .result = [&] { return ElementOf(answer); }});
+  context.TryCancel();
 }
 
 template <Bytes kFate>
@@ -122,6 +157,7 @@ int main(int argc, char** argv) {
   using namespace tensord::bench;
   return WorkerMain(argc, argv,
                     {{"echo", Echo},
+                     {"polled-echo", PolledEcho},
                      {"upload", Upload<Bytes::kKeep>},
                      {"upload-discard", Upload<Bytes::kDiscard>},
                      {"download", Download<Bytes::kKeep>},

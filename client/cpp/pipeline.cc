@@ -17,6 +17,9 @@ using Response = v1::ExecuteStreamResponse;
 constexpr std::chrono::milliseconds kTick(200);
 constexpr std::chrono::milliseconds kFirstRetryPause(5);
 constexpr std::chrono::milliseconds kLongestRetryPause(250);
+// Going to sleep and being woken takes longer than a small batch does on this machine's daemon. So
+// while answers come about this quickly, a waiter stays awake for them.
+constexpr std::chrono::microseconds kStayAwake(150);
 // Each batch acknowledges the answers so far. With none to send, this many bytes of them get a
 // message of their own.
 constexpr size_t kAcknowledgeBytes = size_t{1} << 20;
@@ -132,10 +135,14 @@ void Pipeline::AwaitUntil(Condition done, Deadline deadline) {
   bool in_time = true;
   bool patient = true;
   ++waiters_;
+  const Clock::time_point start = Clock::now();
+  const bool waits = !done();
+  if (answers_quickly_) awake_until_ = start + kStayAwake;
   while (in_time && patient && !done() && !link_.fate.sealed()) {
     in_time = Poll(lock, deadline) || Clock::now() < deadline;
     patient = !patience.HasRunOut();
   }
+  if (waits) answers_quickly_ = Clock::now() - start < 2 * kStayAwake;
   if (--waiters_ == 0 && !unanswered_.empty()) wake_.notify_one();
   if (done()) return;
   link_.fate.Check();
@@ -239,11 +246,16 @@ bool Pipeline::Poll(Lock& lock, Deadline deadline) {
         std::min(deadline, call_ == nullptr ? next_attempt_ : Clock::now() + Patience::kTick);
   }
   polling_ = true;
+  const Deadline awake_until = waiters_ > 0 ? std::min(awake_until_, deadline) : Deadline();
   lock.unlock();
   void* tag = nullptr;
   bool ok = false;
-  const bool event =
-      events_->AsyncNext(&tag, &ok, ToSystemTime(deadline)) == grpc::CompletionQueue::GOT_EVENT;
+  const auto next = [&](Deadline until) {
+    return events_->AsyncNext(&tag, &ok, ToSystemTime(until)) == grpc::CompletionQueue::GOT_EVENT;
+  };
+  bool event = false;
+  while (Clock::now() < awake_until && !(event = next({}))) std::this_thread::yield();
+  event = event || next(deadline);
   lock.lock();
   polling_ = false;
   if (event) {

@@ -130,6 +130,8 @@ class Pipeline {
   uint64_t last_serial_ = 0;
   int waiters_ = 0;
   bool polling_ = false;
+  bool answers_quickly_ = false;
+  Clock::time_point awake_until_;
   uint64_t attempts_ = 0;
   Clock::duration pause_{};
   bool was_reset_ = false;
