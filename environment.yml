@@ -22,6 +22,7 @@ dependencies:
   - sleef
   - onednn
   - openblas
+  - xbyak
   - libvulkan-headers
   - glslang
   - spirv-tools

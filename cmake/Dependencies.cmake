@@ -43,5 +43,8 @@ check_library_exists("${OpenBLAS_LINK_LIBRARIES}" LAPACKE_dgetrf "" OPENBLAS_HAS
 if(NOT OPENBLAS_HAS_LAPACKE)
   find_library(LAPACKE_LIBRARY liblapacke.a REQUIRED)
 endif()
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
+  find_path(XBYAK_INCLUDE_DIR xbyak/xbyak.h REQUIRED)
+endif()
 # The loader is opened at run time.
 find_path(VULKAN_INCLUDE_DIR vulkan/vulkan_core.h REQUIRED)

@@ -16,7 +16,7 @@ add_library(tensord_cpu STATIC
   cpu/converted.cc cpu/patches.cc cpu/scatter_add.cc cpu/traversal.cc
   cpu/loops/arithmetic.cc cpu/loops/dots.cc cpu/loops/extremes.cc cpu/loops/math.cc cpu/loops/move.cc
   cpu/loops/order.cc cpu/loops/pairs.cc cpu/loops/sums.cc)
-target_include_directories(tensord_cpu SYSTEM PRIVATE ${DNNL_INCLUDE_DIR})
+target_include_directories(tensord_cpu SYSTEM PRIVATE ${DNNL_INCLUDE_DIR} ${XBYAK_INCLUDE_DIR})
 target_link_libraries(tensord_cpu
   PUBLIC tensord_device
   PRIVATE hwy::hwy hwy::hwy_contrib PkgConfig::Sleef ${LAPACKE_LIBRARY} PkgConfig::OpenBLAS
@@ -49,6 +49,7 @@ target_sources(tensord_cpu PRIVATE
 target_sources(tensord_cpu PRIVATE cpu/grid/program.cc cpu/loops/grid.cc)
 target_sources(tensord_cpu PRIVATE
   cpu/bytes/program.cc cpu/bytes/reduce.cc cpu/bytes/search.cc cpu/bytes/write.cc cpu/loops/bytes.cc)
+target_sources(tensord_cpu PRIVATE cpu/native/code.cc cpu/native/groups.cc cpu/native/term.cc)
 add_subdirectory(emit)
 
 add_library(tensord_vulkan STATIC

@@ -23,7 +23,8 @@ Arithmetic ArithmeticOf(const Instruction& instruction) {
 
 class Translator {
  public:
-  explicit Translator(const ir::Kernel& kernel)
+  // The instructions that are `taken` are left alone.
+  Translator(const ir::Kernel& kernel, const std::vector<bool>& taken)
       : program_(kernel.program), partner_(program_.size(), kAlone), absorbed_(program_.size()) {
     std::vector<int> uses(program_.size());
     for (const Instruction& instruction : program_) {
@@ -34,7 +35,7 @@ class Translator {
         absorbed_[program_[position].args[0]] = true;
       }
       const Arithmetic second = ArithmeticOf(program_[position]);
-      if (second == Arithmetic::kNone || second == Arithmetic::kDivide) continue;
+      if (second == Arithmetic::kNone || second == Arithmetic::kDivide || taken[position]) continue;
       for (const int side : {0, 1}) {
         const uint16_t arg = program_[position].args[side];
         const bool free = uses[arg] == 1 && partner_[arg] == kAlone && partner_[position] == kAlone;
@@ -53,18 +54,18 @@ class Translator {
     Step step = {.kind = instruction.kind,
                  .per_row = instruction.per_row,
                  .element_size = static_cast<uint8_t>(SizeOf(instruction.dtype)),
-                 .arg_count = static_cast<uint8_t>(instruction.args.size()),
                  .operand = instruction.operand,
                  .result = position,
                  .copy = FindCopy(SizeOf(instruction.dtype))};
     std::ranges::copy(instruction.args, step.args.begin());
+    step.reads.assign(instruction.args.begin(), instruction.args.end());
     if (ArithmeticOf(instruction) != Arithmetic::kNone) {
       TranslateArithmetic(step);
     } else if (step.kind == Kind::kScalar) {
       step.loop = FindLoop(instruction);
       if (instruction.op == ScalarOp::kCheckIndex) step.args[2] = program_.size() + step.operand;
     } else if (step.kind == Kind::kReduce) {
-      if (absorbed(step.args[0])) step.args[0] = program_[step.args[0]].args[0];
+      if (absorbed(step.args[0])) step.reads[0] = step.args[0] = program_[step.args[0]].args[0];
       step.reducer = FindReducer(instruction.reduction, program_[step.args[0]].dtype);
     }
     return step;
@@ -90,7 +91,7 @@ class Translator {
       second = first == Arithmetic::kSubtract && side == 1 ? Arithmetic::kSubtractFrom : first;
       first = ArithmeticOf(inner);
       step.args = {inner.args[0], inner.args[1], instruction.args[1 - side]};
-      step.arg_count = 3;
+      step.reads.assign(step.args.begin(), step.args.end());
     }
     const PairLoops loops = FindPair(first, second, instruction.dtype);
     step.loop = loops.plain;
@@ -113,6 +114,13 @@ class Translator {
   std::vector<bool> absorbed_;
 };
 
+void MakeNative(Step& step, const native::Group& group, PairLoops loops) {
+  step.is_native = true;
+  step.reads.assign(group.reads.begin(), group.reads.end());
+  step.loop = loops.plain;
+  step.streaming_loop = loops.streaming;
+}
+
 std::vector<uint16_t> RunningOrder(const ir::Kernel& kernel) {
   std::vector<uint16_t> order(kernel.program.size());
   std::iota(order.begin(), order.end(), 0);
@@ -125,21 +133,34 @@ std::vector<uint16_t> RunningOrder(const ir::Kernel& kernel) {
   return order;
 }
 
+void NoteReaders(Bytecode& code) {
+  std::vector<Step*> producer(code.instruction_count);
+  for (Step& step : code.constants) producer[step.result] = &step;
+  for (Step& step : code.steps) {
+    producer[step.result] = &step;
+    for (const uint16_t arg : step.reads) {
+      (step.is_native ? producer[arg]->feeds_native : producer[arg]->feeds_interpreted) = true;
+    }
+  }
+  producer[code.output.result]->feeds_interpreted = true;
+}
+
 // Gives each step a register that no value still to be read is in.
 void AssignRegisters(Bytecode& code) {
   std::vector<const Step*> last_reader(code.instruction_count);
   std::vector<const Step*> producer(code.instruction_count);
   for (const Step& step : code.steps) {
     producer[step.result] = &step;
-    for (int i = 0; i < step.arg_count; ++i) last_reader[step.args[i]] = &step;
+    for (const uint16_t arg : step.reads) last_reader[arg] = &step;
   }
   std::vector<uint16_t> free;
   for (Step& step : code.steps) {
     const auto release = [&](bool only_overwritable) {
-      for (int i = 0; i < step.arg_count; ++i) {
-        const uint16_t arg = step.args[i];
+      for (const uint16_t arg : step.reads) {
         if (producer[arg] == nullptr || last_reader[arg] != &step) continue;
-        if (only_overwritable && producer[arg]->element_size != step.element_size) continue;
+        const bool is_alike = producer[arg]->element_size == step.element_size &&
+                              producer[arg]->per_row == step.per_row;
+        if (only_overwritable && !is_alike) continue;
         free.push_back(producer[arg]->reg);
         last_reader[arg] = nullptr;
       }
@@ -154,14 +175,27 @@ void AssignRegisters(Bytecode& code) {
 
 }  // namespace
 
-Bytecode::Bytecode(const ir::Kernel& kernel)
+Bytecode::Bytecode(const ir::Kernel& kernel, Native mode)
     : skeleton(kernel.skeleton),
       operands(kernel.operands),
       instruction_count(static_cast<int>(kernel.program.size())) {
-  const Translator translator(kernel);
+  native::Grouping grouping;
+  if (mode != Native::kNo) {
+    grouping = native::FindGroups(kernel, mode == Native::kOneRowTiles);
+    native = native::Assemble(grouping.groups);
+  }
+  if (native.loops.empty()) grouping = {.absorbed = std::vector<bool>(instruction_count)};
+  std::vector<bool> taken = grouping.absorbed;
+  for (const native::Group& group : grouping.groups) taken[group.root] = true;
+
+  const Translator translator(kernel, taken);
   for (const uint16_t position : RunningOrder(kernel)) {
-    if (translator.absorbed(position)) continue;
+    if (translator.absorbed(position) || grouping.absorbed[position]) continue;
     output = translator.Translate(position);
+    if (taken[position]) {
+      const auto group = std::ranges::find(grouping.groups, position, &native::Group::root);
+      MakeNative(output, *group, native.loops[group - grouping.groups.begin()]);
+    }
     widest_element = std::max<int>(widest_element, output.element_size);
     if (output.kind == Kind::kLoad && operands[output.operand].source == ir::Source::kScalar) {
       output.reg = register_count++;
@@ -172,6 +206,7 @@ Bytecode::Bytecode(const ir::Kernel& kernel)
     if (output.is_pass()) ++passes;
     steps.push_back(output);
   }
+  NoteReaders(*this);
   AssignRegisters(*this);
 }
 

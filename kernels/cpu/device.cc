@@ -74,7 +74,6 @@ const char* InstructionSet() {
 }
 
 int64_t ScratchBytes(const ir::Kernel& kernel, const Geometry& geometry) {
-  if (kernel.skeleton == ir::Skeleton::kReduce) return ReduceScratchBytes(kernel, geometry);
   if (kernel.skeleton == ir::Skeleton::kNonzero) return NonzeroScratchBytes(geometry);
   if (kernel.skeleton == ir::Skeleton::kScatterAdd) return ScatterAddScratchBytes(kernel, geometry);
   if (kernel.skeleton == ir::Skeleton::kBytes) return BytesScratchBytes(geometry);
@@ -97,6 +96,7 @@ class CpuDevice final : public Device {
   std::shared_ptr<const Schedule> Fit(const ir::Kernel& kernel, const Geometry& geometry) override {
     if (kernel.skeleton == ir::Skeleton::kCustom) return schedule_;
     if (NeedsConversion(kernel)) return FitConverted(*this, kernel, geometry);
+    if (!kernel.program.empty()) return FitFused(kernel, geometry);
     if (kernel.skeleton == ir::Skeleton::kConvolution) {
       return FitConvolution(kernel, geometry, pool_.size());
     }
@@ -143,7 +143,7 @@ class CpuDevice final : public Device {
       case kScatterAdd: return CompileScatterAdd(kernel.operands[0].dtype);
       case kNonzero: return CompileNonzero();
       case kRoutine: return CompileRoutine(kernel);
-      default: return CompileFused(kernel);
+      default: return CompileFused(kernel, schedule);
     }
     // clang-format on
   }

@@ -12,16 +12,24 @@
 namespace tensord::kernels::cpu {
 namespace {
 
+using Native = Bytecode::Native;
+
 // Elements. Large enough to hide the cost of a step, small enough that registers stay in cache.
 constexpr int64_t kTile = 512;
 constexpr int64_t kReduceTile = 2048;
 // A reduction's rows are cut into chunks until it has about this many tasks.
 constexpr int64_t kWantedTasks = 64;
 
+// A smaller launch would take thousands of runs to repay the assembling.
+constexpr int64_t kFewestForNative = 1 << 15;
+// A row of this length is a tile by itself.
+constexpr int64_t kLongRow = 256;
+
 int64_t TileLength(const Bytecode& code) {
   // A single pass keeps nothing in cache but its constants.
   if (code.passes > 1) return kTile;
-  return code.constants.empty() ? 32 * kTile : 4 * kTile;
+  return std::ranges::any_of(code.constants, &Bytecode::Step::feeds_interpreted) ? 4 * kTile
+                                                                                 : 32 * kTile;
 }
 
 // Every tile is a few whole rows. A map is the case of rows with one element.
@@ -152,10 +160,11 @@ class RunningReduction {
 
 class FusedProgram final : public CpuProgram {
  public:
-  explicit FusedProgram(const ir::Kernel& kernel) : code_(kernel) {}
+  FusedProgram(const ir::Kernel& kernel, Native native)
+      : code_(kernel, native), one_row_(native == Native::kOneRowTiles) {}
 
   int64_t bytes() const override {
-    return sizeof(*this) + code_.instruction_count * sizeof(Bytecode::Step);
+    return sizeof(*this) + code_.instruction_count * sizeof(Bytecode::Step) + code_.native.bytes;
   }
 
   void Run(const LaunchArgs& args, Crew& crew) const override {
@@ -166,25 +175,48 @@ class FusedProgram final : public CpuProgram {
       RunByRows(Launch(code_, geometry, Order::kRowMajor), tile_length, crew);
     };
     if (code_.skeleton == ir::Skeleton::kMap && ForEachPatchwork(args, run)) return;
-    run(args, TileLength(code_));
+    run(args, one_row_ ? 1 : TileLength(code_));
   }
 
  private:
   Bytecode code_;
+  bool one_row_;
 };
 
-}  // namespace
+Native NativeFor(const ir::Kernel& kernel, const Geometry& geometry) {
+  if (ir::ElementCount(geometry.shape) < kFewestForNative || !native::IsAvailable() ||
+      !native::HasGroups(kernel)) {
+    return Native::kNo;
+  }
+  const bool one_row = kernel.skeleton == ir::Skeleton::kRow && ColumnCount(geometry) >= kLongRow;
+  return one_row ? Native::kOneRowTiles : Native::kAnyTile;
+}
 
 int64_t ReduceScratchBytes(const ir::Kernel& kernel, const Geometry& geometry) {
   const int64_t cost = std::ssize(kernel.program) + 1;
   const bool one_task = ir::ElementCount(geometry.shape) <= kTaskWork / cost;
-  if (one_task || !NeedsBands(geometry)) return 0;
+  if (kernel.skeleton != ir::Skeleton::kReduce || one_task || !NeedsBands(geometry)) return 0;
   const Bands bands = BandsOf(Bytecode(kernel), geometry);
   return bands.chunks() == 1 ? 0 : bands.chunks() * bands.count() * PartialsBytes(bands);
 }
 
-std::unique_ptr<CpuProgram> CompileFused(const ir::Kernel& kernel) {
-  return std::make_unique<FusedProgram>(kernel);
+}  // namespace
+
+std::shared_ptr<const Schedule> FitFused(const ir::Kernel& kernel, const Geometry& geometry) {
+  static const auto kPlain = std::make_shared<const Schedule>();
+  const Native native = NativeFor(kernel, geometry);
+  const int64_t scratch_bytes = ReduceScratchBytes(kernel, geometry);
+  if (native == Native::kNo && scratch_bytes == 0) return kPlain;
+  auto schedule = std::make_shared<Schedule>();
+  if (native != Native::kNo) schedule->variant.push_back(static_cast<char>(native));
+  schedule->scratch_bytes = scratch_bytes;
+  schedule->bytes = sizeof(Schedule);
+  return schedule;
+}
+
+std::unique_ptr<CpuProgram> CompileFused(const ir::Kernel& kernel, const Schedule& schedule) {
+  const Native native = schedule.variant.empty() ? Native::kNo : Native(schedule.variant[0]);
+  return std::make_unique<FusedProgram>(kernel, native);
 }
 
 }  // namespace tensord::kernels::cpu

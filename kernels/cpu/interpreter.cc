@@ -13,6 +13,7 @@ namespace {
 using Kind = ir::Instruction::Kind;
 
 constexpr int64_t kPrefetchElements = 1 << 18;
+constexpr int64_t kLeadBytes = 2048;
 
 struct alignas(kCacheLine) CacheLine {
   std::byte bytes[kCacheLine];
@@ -41,9 +42,9 @@ Launch::Launch(const Bytecode& code, const Geometry& args, Order order)
       rows(RowCount(args)),
       columns(ColumnCount(args)),
       inputs(operands.size()),
-      output(Bind(code.output, args.output, args, order)) {
-  const bool prefetches =
-      code.passes > 1 && order == Order::kRowMajor && rows * columns >= kPrefetchElements;
+      output(Bind(code.output, args.output, args, order)),
+      leads(operands.size()) {
+  const bool prefetches = order == Order::kRowMajor && rows * columns >= kPrefetchElements;
   for (const Bytecode::Step& step : code.steps) {
     if (step.kind == Kind::kLoad || step.kind == Kind::kGather) {
       inputs[step.operand] = Bind(step, operands[step.operand], args, order);
@@ -56,7 +57,12 @@ Launch::Launch(const Bytecode& code, const Geometry& args, Order order)
     }
     const bool reads_memory = step.kind == Kind::kLoad && operands[step.operand].memory != nullptr;
     if (!prefetches || !reads_memory || step.per_row) continue;
-    if (const std::byte* data = inputs[step.operand].Find({0, rows * columns})) {
+    const std::byte* data = inputs[step.operand].Find({0, rows * columns});
+    if (data != nullptr && step.feeds_native) {
+      // A long row's successor is read first by a loop that has no time to hide the wait.
+      leads[step.operand] = std::max(
+          kLeadBytes, code.skeleton == ir::Skeleton::kRow ? columns * step.element_size : 0);
+    } else if (data != nullptr && code.passes > 1) {
       feeds.push_back({data, step.element_size});
     }
   }
@@ -82,7 +88,8 @@ Interpreter::Interpreter(const Launch& launch, int64_t capacity, int64_t row_cap
   for (const Bytecode::Step& step : code_.constants) {
     uint64_t scalar = launch.operands[step.operand].scalar;
     values_[step.result] = Register(step);
-    step.copy({Register(step), 0, 1}, {&scalar, 0, 0}, 1, step.per_row ? row_capacity : capacity);
+    const int64_t count = !step.feeds_interpreted ? 1 : step.per_row ? row_capacity : capacity;
+    step.copy({Register(step), 0, 1}, {&scalar, 0, 0}, 1, count);
   }
   for (size_t i = 0; i < code_.operands.size(); ++i) {
     if (code_.operands[i].source == ir::Source::kErrorSlot) {
@@ -116,7 +123,8 @@ void Interpreter::RunAndStore(Steps steps, const Range& rows, const Range& eleme
   if (output.kind == Kind::kScatter) return Run(steps, rows, elements);
   const Range& range = output.per_row ? rows : elements;
   std::byte* destination = launch_.output.Find(range);
-  const bool direct = !launch_.streams || output.streaming_loop != nullptr;
+  const bool fits = !output.is_native || reinterpret_cast<uintptr_t>(destination) % kCacheLine == 0;
+  const bool direct = !launch_.streams || (output.streaming_loop != nullptr && fits);
   Run(steps, rows, elements, direct ? destination : nullptr);
   auto* result = static_cast<std::byte*>(values_[output.result]);
   if (result == destination) return;
@@ -152,10 +160,12 @@ void Interpreter::Run(Steps steps, const Range& rows, const Range& elements,
     if (step.is_pass()) Prefetch(std::exchange(ahead, ahead + prefetch_part_));
     switch (step.kind) {
       case Kind::kScalar:
-        (stores && launch_.streams ? step.streaming_loop : step.loop)(out, in, range.count);
+        (stores && launch_.streams ? step.streaming_loop : step.loop)(
+            out, step.is_native ? values_ : in, range.count);
         break;
       case Kind::kLoad:
         out = Load(step, range, out);
+        values_[code_.instruction_count + step.operand] = out + launch_.leads[step.operand];
         break;
       case Kind::kGather:
         launch_.inputs[step.operand].Gather(range, static_cast<int64_t*>(in[0]), out);

@@ -36,6 +36,8 @@ struct Launch {
   // The processor cannot guess that these are wanted while it computes on registers, so each pass
   // fetches a part of their next tile.
   absl::InlinedVector<Feed, 4> feeds;
+  // By operand: how many bytes ahead a native loop fetches it instead.
+  absl::InlinedVector<int64_t, 8> leads;
 };
 
 // One thread's registers. A thread has one interpreter at a time.
@@ -71,7 +73,8 @@ class Interpreter {
   int64_t pitch_;
   std::byte* registers_;
   Partials partials_;
-  // Where each value of the current tile is: in a register, or still in its tensor.
+  // Where each value of the current tile is: in a register, or still in its tensor. Then, for each
+  // operand, its error slot or what to prefetch of it.
   void** values_;
 };
 

@@ -21,7 +21,7 @@ class CpuProgram : public Program {
 };
 
 // For the skeletons that have a scalar program.
-std::unique_ptr<CpuProgram> CompileFused(const ir::Kernel& kernel);
+std::unique_ptr<CpuProgram> CompileFused(const ir::Kernel& kernel, const Schedule& schedule = {});
 std::unique_ptr<CpuProgram> CompileMatmul(ir::DType dtype);
 std::unique_ptr<CpuProgram> CompileConvolution(ir::DType dtype);
 std::unique_ptr<CpuProgram> CompilePooling(const ir::Kernel& kernel);
@@ -35,7 +35,7 @@ std::unique_ptr<CpuProgram> CompileScatterAdd(ir::DType dtype);
 // What a launch of those needs for itself.
 std::shared_ptr<const Schedule> FitConvolution(const ir::Kernel& kernel, const Geometry& geometry,
                                                int threads);
-int64_t ReduceScratchBytes(const ir::Kernel& kernel, const Geometry& geometry);
+std::shared_ptr<const Schedule> FitFused(const ir::Kernel& kernel, const Geometry& geometry);
 int64_t NonzeroScratchBytes(const Geometry& geometry);
 int64_t ScatterAddScratchBytes(const ir::Kernel& kernel, const Geometry& geometry);
 

@@ -1,5 +1,5 @@
-// Square roots and transcendentals. SLEEF supplies most. float32 exp, tanh and erf are written
-// here, where they inline: they dominate neural networks, and a call for each vector doubles their
+// Square roots and transcendentals. SLEEF supplies most. float32 exp, tanh and erf are our
+// own, and inline: they dominate neural networks, and a call for each vector doubles their
 // time.
 #include <algorithm>
 #include <cmath>
@@ -186,93 +186,39 @@ Loop ScalarLoop(bool single, Function /*function*/) {
 
 #endif
 
+using Floats = Vec<float>;
 constexpr hn::ScalableTag<float> kFloats;
-constexpr hn::ScalableTag<int32_t> kInts;
 
-// e^x = 2^n * (1 + fraction), for |x| up to about 100.
-struct Exponential {
-  // n + 127 in its low bits, which is how a float's exponent spells n.
-  Vec<int32_t> exponent;
-  Vec<float> fraction;
-};
+HWY_INLINE Floats Splat(float value) { return hn::Set(kFloats, value); }
 
-HWY_INLINE Exponential SplitExponential(Vec<float> x) {
-  const auto set = [](float value) HWY_ATTR { return hn::Set(kFloats, value); };
-  // Adding 1.5 * 2^23 rounds to an integer, and leaves it in the low bits.
-  const auto shift = set(0x1.8p23F + 127);
-  const auto shifted = hn::MulAdd(x, set(std::numbers::log2e_v<float>), shift);
-  const auto whole = hn::Sub(shifted, shift);
-  // ln 2 in two parts, the first so short that its product is exact.
-  const auto r =
-      hn::NegMulAdd(whole, set(0x1.0bfbe8p-15F), hn::NegMulAdd(whole, set(0x1.62ep-1F), x));
-  // A minimax fit of (e^r - 1 - r) / r^2 for |r| <= ln 2 / 2.
-  auto p = hn::MulAdd(set(0x1.6bebf2p-10F), r, set(0x1.1227f6p-7F));
-  p = hn::MulAdd(p, r, set(0x1.555674p-5F));
-  p = hn::MulAdd(p, r, set(0x1.5554bp-3F));
-  p = hn::MulAdd(p, r, set(0x1.fffffep-2F));
-  return {hn::BitCast(kInts, shifted), hn::MulAdd(hn::Mul(r, r), p, r)};
+HWY_INLINE Floats IfAbove(Floats x, float limit, Floats yes, Floats no) {
+  return hn::IfThenElse(hn::Gt(x, Splat(limit)), yes, no);
 }
 
-HWY_INLINE Vec<float> PowerOfTwo(Vec<int32_t> exponent) {
-  return hn::BitCast(kFloats, hn::ShiftLeft<23>(exponent));
+// On some targets, hn::Min and hn::Max would lose a NaN.
+HWY_INLINE Floats AtMost(Floats x, float limit) { return IfAbove(x, limit, Splat(limit), x); }
+HWY_INLINE Floats AtLeast(Floats x, float limit) {
+  return hn::IfThenElse(hn::Lt(x, Splat(limit)), Splat(limit), x);
 }
 
-// Unlike hn::Min on some targets, keeps a NaN in x.
-HWY_INLINE Vec<float> AtMost(Vec<float> x, float limit) {
-  return hn::IfThenElse(hn::Gt(x, hn::Set(kFloats, limit)), hn::Set(kFloats, limit), x);
+HWY_INLINE Floats PowerOfTwo(Floats exponent) {
+  return hn::BitCast(kFloats, hn::ShiftLeft<23>(hn::BitCast(hn::ScalableTag<int32_t>(), exponent)));
 }
 
-// For results at or past the ends of the normal range. Any other gets the bits that Exp gives it.
-HWY_INLINE Vec<float> ExtremeExp(Vec<float> x) {
-  // Past these the result is 0 or infinity anyway.
-  const auto floor = hn::Set(kFloats, -104);
-  const auto [exponent, fraction] =
-      SplitExponential(hn::IfThenElse(hn::Lt(x, floor), floor, AtMost(x, 89)));
-  // Scaling in two steps reaches subnormals and infinity.
-  const auto small = hn::RebindMask(kInts, hn::Lt(x, hn::Zero(kFloats)));
-  const auto later = hn::IfThenElse(small, hn::Set(kInts, -64), hn::Set(kInts, 64));
-  const auto scale = PowerOfTwo(hn::Sub(exponent, later));
-  return hn::Mul(hn::MulAdd(fraction, scale, scale),
-                 PowerOfTwo(hn::Add(later, hn::Set(kInts, 127))));
+HWY_INLINE Floats TimesPowerOfTwo(Floats x, Floats n);
+
+#include "kernels/cpu/loops/elementary-inl.h"
+
+// Two steps reach subnormals and infinity. The first is exact.
+HWY_INLINE Floats TimesPowerOfTwo(Floats x, Floats n) {
+  const Floats later = hn::CopySign(Splat(64), n);
+  return x * PowerOfTwo(n - later + Splat(kExponentShift)) *
+         PowerOfTwo(later + Splat(kExponentShift));
 }
 
-HWY_INLINE Vec<float> Exp(Vec<float> x) {
-  const auto extreme = hn::Gt(hn::Abs(x), hn::Set(kFloats, 64));
-  if (HWY_UNLIKELY(!hn::AllFalse(kFloats, extreme))) return ExtremeExp(x);
-  const auto [exponent, fraction] = SplitExponential(x);
-  return hn::MulAdd(fraction, PowerOfTwo(exponent), PowerOfTwo(exponent));
-}
-
-// t / (t + 2) with t = e^2|x| - 1, which loses nothing near 0.
-HWY_INLINE Vec<float> Tanh(Vec<float> x) {
-  const auto size = AtMost(hn::Abs(x), 10);
-  const auto [exponent, fraction] = SplitExponential(hn::Add(size, size));
-  const auto scale = PowerOfTwo(exponent);
-  const auto t = hn::MulAdd(fraction, scale, hn::Sub(scale, hn::Set(kFloats, 1)));
-  return hn::CopySignToAbs(hn::Div(t, hn::Add(t, hn::Set(kFloats, 2))), x);
-}
-
-// The coefficients start with the highest power's.
-template <typename... Floats>
-HWY_INLINE Vec<float> Polynomial(Vec<float> x, float first, Floats... rest) {
-  auto sum = hn::Set(kFloats, first);
-  ((sum = hn::MulAdd(sum, x, hn::Set(kFloats, rest))), ...);
-  return sum;
-}
-
-// By minimax fits of erf(x) / x - 1 below 1, and of log(1 - erf(x)) up to 4, where erf rounds to 1.
-HWY_INLINE Vec<float> Erf(Vec<float> x) {
-  const auto one = hn::Set(kFloats, 1);
-  const auto size = AtMost(hn::Abs(x), 4);
-  const auto excess = Polynomial(hn::Mul(size, size), -0x1.273f06p-11F, 0x1.4246a4p-8F,
-                                 -0x1.b5a354p-6F, 0x1.ce0942p-4F, -0x1.812674p-2F, 0x1.06eba2p-3F);
-  const auto [exponent, fraction] =
-      SplitExponential(Polynomial(size, -0x1.2f532ep-10F, 0x1.e5fabep-7F, -0x1.6bb68p-4F,
-                                  -0x1.4ef908p-1F, -0x1.1e1c44p+0F, -0x1.576342p-9F));
-  const auto tail = hn::MulAdd(fraction, PowerOfTwo(exponent), PowerOfTwo(exponent));
-  const auto y =
-      hn::IfThenElse(hn::Gt(size, one), hn::Sub(one, tail), hn::MulAdd(excess, size, size));
-  return hn::CopySign(y, x);
+HWY_INLINE Floats Exp(Floats x) {
+  const bool is_modest = hn::AllFalse(kFloats, hn::Gt(hn::Abs(x), Splat(64)));
+  return HWY_LIKELY(is_modest) ? ModestExp(x) : AnyExp(x);
 }
 
 template <typename T>
