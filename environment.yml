@@ -20,7 +20,6 @@ dependencies:
   - prometheus-cpp
   - libhwy
   - sleef
-  - onednn
   - openblas
   - xbyak
   - libvulkan-headers

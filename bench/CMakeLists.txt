@@ -23,6 +23,7 @@ add_executable(bench_memory native/memory.cc)
 target_compile_options(bench_memory PRIVATE -O3 -march=native)
 # Without the second, Highway 1.0 does not compile for recent x86 CPUs.
 target_compile_definitions(bench_memory PRIVATE HWY_COMPILE_ONLY_STATIC HWY_WANT_AVX3_DL)
+find_package(OpenMP REQUIRED COMPONENTS CXX)
 target_link_libraries(bench_memory PRIVATE bench_worker hwy::hwy OpenMP::OpenMP_CXX)
 
 add_executable(bench_life native/life.cc)

@@ -8,7 +8,6 @@ find_package(CLI11 CONFIG REQUIRED)
 find_package(tomlplusplus CONFIG REQUIRED)
 find_package(nlohmann_json CONFIG REQUIRED)
 find_package(hwy CONFIG REQUIRED)
-find_package(OpenMP REQUIRED COMPONENTS CXX)
 find_package(ZLIB REQUIRED)
 # Debian's glslang names these without finding them, and then links them in the wrong order.
 find_package(SPIRV-Tools CONFIG REQUIRED)
@@ -33,9 +32,6 @@ pkg_check_modules(OpenBLAS REQUIRED IMPORTED_TARGET openblas)
 # Its CMake config asks for the development files of libraries that we never call.
 pkg_check_modules(Prometheus REQUIRED IMPORTED_TARGET prometheus-cpp-core prometheus-cpp-pull)
 
-# oneDNN's CMake config asks for OpenCL.
-find_library(DNNL_LIBRARY dnnl REQUIRED)
-find_path(DNNL_INCLUDE_DIR oneapi/dnnl/dnnl.h REQUIRED)
 # Debian's OpenBLAS leaves LAPACKE out. The archive's few wrappers call OpenBLAS, where the shared
 # library would load a second LAPACK.
 include(CheckLibraryExists)

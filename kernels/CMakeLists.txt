@@ -1,5 +1,6 @@
-add_library(tensord_ir STATIC ir/convolution.cc ir/gaps.cc ir/gates.cc ir/kernel.cc ir/layout.cc)
-target_sources(tensord_ir PRIVATE ir/circuit.cc ir/circuit_builder.cc)
+add_library(tensord_ir STATIC
+  ir/circuit.cc ir/circuit_builder.cc ir/convolution.cc ir/gaps.cc ir/gates.cc ir/kernel.cc
+  ir/layout.cc)
 target_include_directories(tensord_ir PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(tensord_ir PUBLIC absl::flat_hash_map absl::inlined_vector absl::statusor fmt::fmt)
 
@@ -11,16 +12,30 @@ target_link_libraries(tensord_device
   PRIVATE absl::strings OpenSSL::Crypto spdlog::spdlog)
 
 add_library(tensord_cpu STATIC
-  cpu/accessor.cc cpu/bands.cc cpu/bytecode.cc cpu/device.cc cpu/fused.cc cpu/gemm.cc cpu/interpreter.cc
-  cpu/matmul.cc cpu/memory.cc cpu/nonzero.cc cpu/scan.cc cpu/sort.cc cpu/sorter.cc cpu/top_k.cc
-  cpu/converted.cc cpu/patches.cc cpu/scatter_add.cc cpu/traversal.cc
-  cpu/loops/arithmetic.cc cpu/loops/dots.cc cpu/loops/extremes.cc cpu/loops/math.cc cpu/loops/move.cc
-  cpu/loops/order.cc cpu/loops/pairs.cc cpu/loops/sums.cc)
-target_include_directories(tensord_cpu SYSTEM PRIVATE ${DNNL_INCLUDE_DIR} ${XBYAK_INCLUDE_DIR})
+  cpu/accessor.cc cpu/bands.cc cpu/bytecode.cc cpu/converted.cc cpu/device.cc cpu/fused.cc
+  cpu/gemm.cc cpu/interpreter.cc cpu/matmul.cc cpu/memory.cc cpu/nonzero.cc cpu/openblas.cc
+  cpu/patches.cc cpu/pooling.cc cpu/scan.cc cpu/scatter_add.cc cpu/sort.cc cpu/sorter.cc
+  cpu/top_k.cc cpu/traversal.cc
+  cpu/attention/program.cc cpu/attention/task.cc
+  cpu/bytes/program.cc cpu/bytes/reduce.cc cpu/bytes/search.cc cpu/bytes/write.cc
+  cpu/circuit/extract.cc cpu/circuit/program.cc cpu/circuit/schedule.cc cpu/circuit/task.cc
+  cpu/convolution/blocking.cc cpu/convolution/box.cc cpu/convolution/convolution.cc
+  cpu/convolution/correlator.cc cpu/convolution/patch.cc
+  cpu/gates/program.cc cpu/gates/tile.cc cpu/gates/windows.cc
+  cpu/grid/program.cc
+  cpu/loops/arithmetic.cc cpu/loops/attention.cc cpu/loops/bits.cc cpu/loops/bytes.cc
+  cpu/loops/dots.cc cpu/loops/extremes.cc cpu/loops/gates.cc cpu/loops/grid.cc cpu/loops/math.cc
+  cpu/loops/move.cc cpu/loops/order.cc cpu/loops/pairs.cc cpu/loops/products.cc cpu/loops/sums.cc
+  cpu/loops/windows.cc
+  cpu/native/code.cc cpu/native/groups.cc cpu/native/term.cc
+  cpu/routines/cholesky.cc cpu/routines/dft.cc cpu/routines/eigen.cc cpu/routines/fft.cc
+  cpu/routines/lapack.cc cpu/routines/lu.cc cpu/routines/qr.cc cpu/routines/routine.cc
+  cpu/routines/stockham.cc cpu/routines/svd.cc)
+target_include_directories(tensord_cpu SYSTEM PRIVATE ${XBYAK_INCLUDE_DIR})
 target_link_libraries(tensord_cpu
   PUBLIC tensord_device
   PRIVATE hwy::hwy hwy::hwy_contrib PkgConfig::Sleef ${LAPACKE_LIBRARY} PkgConfig::OpenBLAS
-          ${DNNL_LIBRARY} OpenMP::OpenMP_CXX ${CMAKE_DL_LIBS})
+          ${CMAKE_DL_LIBS})
 # Buffers are moved as integers of the right width and computed on as their own type. We read
 # neither errno nor the floating-point flags, and keeping them right would stop vectorisation.
 target_compile_options(tensord_cpu PRIVATE -fno-strict-aliasing -fno-math-errno -fno-trapping-math)
@@ -32,24 +47,6 @@ endif()
 # AVX-512, AVX2 or NEON, and a portable fallback. Each further target adds a third to the build.
 target_compile_definitions(tensord_cpu PRIVATE
   "HWY_DISABLED_TARGETS=~(HWY_AVX3|HWY_AVX2|HWY_NEON|HWY_EMU128|HWY_SCALAR)")
-target_sources(tensord_cpu PRIVATE
-  cpu/openblas.cc cpu/routines/cholesky.cc cpu/routines/dft.cc cpu/routines/eigen.cc
-  cpu/routines/fft.cc cpu/routines/lapack.cc cpu/routines/lu.cc cpu/routines/qr.cc
-  cpu/routines/routine.cc cpu/routines/stockham.cc cpu/routines/svd.cc)
-target_sources(tensord_cpu PRIVATE
-  cpu/attention/program.cc cpu/attention/task.cc cpu/loops/attention.cc)
-target_sources(tensord_cpu PRIVATE
-  cpu/convolution/blocking.cc cpu/convolution/box.cc cpu/convolution/convolution.cc
-  cpu/convolution/correlator.cc cpu/convolution/patch.cc cpu/loops/windows.cc cpu/pooling.cc)
-target_sources(tensord_cpu PRIVATE
-  cpu/gates/program.cc cpu/gates/tile.cc cpu/gates/windows.cc cpu/loops/gates.cc)
-target_sources(tensord_cpu PRIVATE
-  cpu/circuit/extract.cc cpu/circuit/program.cc cpu/circuit/schedule.cc cpu/circuit/task.cc
-  cpu/loops/bits.cc)
-target_sources(tensord_cpu PRIVATE cpu/grid/program.cc cpu/loops/grid.cc)
-target_sources(tensord_cpu PRIVATE
-  cpu/bytes/program.cc cpu/bytes/reduce.cc cpu/bytes/search.cc cpu/bytes/write.cc cpu/loops/bytes.cc)
-target_sources(tensord_cpu PRIVATE cpu/native/code.cc cpu/native/groups.cc cpu/native/term.cc)
 add_subdirectory(emit)
 
 add_library(tensord_vulkan STATIC

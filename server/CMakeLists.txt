@@ -1,42 +1,36 @@
 # Dependencies run one way: app -> rpc -> names -> runtime -> {ops, plan} -> graph -> ir.
 
 add_library(tensord_graph STATIC
-  graph/complex.cc graph/compute.cc graph/error.cc graph/graph.cc graph/literal.cc graph/locate.cc
-  graph/loop.cc graph/special.cc graph/subgraph.cc graph/vectorize.cc graph/views.cc
-  graph/backward.cc graph/gradient.cc graph/gradient_calls.cc graph/gradient_rules.cc
-  graph/derivatives.cc graph/product_gradients.cc graph/scatter_add.cc
+  graph/backward.cc graph/complex.cc graph/compute.cc graph/derivatives.cc graph/error.cc
+  graph/gradient.cc graph/gradient_calls.cc graph/gradient_rules.cc graph/graph.cc graph/literal.cc
+  graph/locate.cc graph/loop.cc graph/product_gradients.cc graph/scatter_add.cc graph/special.cc
+  graph/subgraph.cc graph/vectorize.cc graph/views.cc
   graph/idioms/counters.cc graph/idioms/draft.cc graph/idioms/idiom.cc graph/idioms/leap.cc
   graph/idioms/stretch.cc graph/idioms/terms.cc)
 target_link_libraries(tensord_graph PUBLIC tensord_ir absl::btree absl::cleanup absl::flat_hash_map absl::function_ref absl::int128 absl::strings)
 
 add_library(tensord_ops STATIC
-  ops/call.cc ops/registry.cc ops/signature.cc ops/statement.cc
-  ops/control.cc ops/custom.cc ops/program.cc
-  ops/nn/convolution.cc ops/nn/pooling.cc ops/nn/windows.cc
-  ops/fft.cc ops/linalg_decompositions.cc ops/linalg_gradients.cc ops/linalg_norms.cc
-  ops/linalg_products.cc
+  ops/call.cc ops/control.cc ops/creation.cc ops/custom.cc ops/fft.cc ops/indexing.cc ops/linalg.cc
+  ops/linalg_decompositions.cc ops/linalg_gradients.cc ops/linalg_norms.cc ops/linalg_products.cc
+  ops/manipulation.cc ops/order.cc ops/program.cc ops/random.cc ops/reduction.cc ops/registry.cc
+  ops/scan.cc ops/sets.cc ops/signature.cc ops/sorting.cc ops/statement.cc
   ops/elementwise/arithmetic.cc ops/elementwise/bits.cc ops/elementwise/comparison.cc
   ops/elementwise/complex_math.cc ops/elementwise/conversion.cc ops/elementwise/family.cc
   ops/elementwise/holomorphic.cc ops/elementwise/transcendental.cc
-  ops/creation.cc ops/indexing.cc ops/linalg.cc ops/manipulation.cc
-  ops/mem/errors.cc ops/mem/family.cc ops/mem/kernel.cc
   ops/grid/batches.cc ops/grid/family.cc ops/grid/items.cc ops/grid/operations.cc
   ops/grid/tensors.cc
   ops/logic/automaton.cc ops/logic/circuits.cc ops/logic/family.cc ops/logic/fused.cc
   ops/logic/gates.cc ops/logic/layered.cc ops/logic/network.cc ops/logic/wiring.cc
-  ops/nn/activations.cc
-  ops/nn/family.cc
-  ops/nn/layers.cc ops/nn/losses.cc ops/nn/normalization.cc ops/nn/optimizers.cc ops/nn/shared.cc
-  ops/random.cc ops/reduction.cc
-  ops/order.cc ops/scan.cc ops/sets.cc ops/sorting.cc)
-target_sources(tensord_ops PRIVATE ops/nn/attention.cc)
+  ops/mem/errors.cc ops/mem/family.cc ops/mem/kernel.cc
+  ops/nn/activations.cc ops/nn/attention.cc ops/nn/convolution.cc ops/nn/family.cc ops/nn/layers.cc
+  ops/nn/losses.cc ops/nn/normalization.cc ops/nn/optimizers.cc ops/nn/pooling.cc ops/nn/shared.cc
+  ops/nn/windows.cc)
 target_link_libraries(tensord_ops PUBLIC tensord_graph absl::int128)
 
 add_library(tensord_plan STATIC
-  plan/buffers.cc plan/emit.cc plan/explain.cc plan/forecast.cc
-  plan/fuse.cc plan/kernel_builder.cc plan/layouts.cc
-  plan/costs.cc plan/cuts.cc plan/placement.cc
-  plan/plan.cc plan/repeats.cc plan/simplify.cc plan/special.cc plan/together.cc)
+  plan/buffers.cc plan/costs.cc plan/cuts.cc plan/emit.cc plan/explain.cc plan/forecast.cc
+  plan/fuse.cc plan/kernel_builder.cc plan/layouts.cc plan/placement.cc plan/plan.cc
+  plan/repeats.cc plan/simplify.cc plan/special.cc plan/together.cc)
 target_link_libraries(tensord_plan PUBLIC tensord_graph absl::flat_hash_set)
 
 add_library(tensord_oracle STATIC
@@ -56,17 +50,16 @@ add_executable(oracle_replay oracle/replay.cc)
 target_link_libraries(oracle_replay PRIVATE tensord_lstm absl::strings)
 
 add_library(tensord_runtime STATIC
-  runtime/account.cc runtime/audit.cc runtime/batch_run.cc runtime/buffer_pool.cc runtime/engine.cc
-  runtime/error_slots.cc runtime/executable.cc runtime/execution.cc runtime/handles.cc
-  runtime/inspect.cc runtime/invocation.cc runtime/leaper.cc runtime/replace.cc
-  runtime/call_lines.cc runtime/merged_call.cc runtime/scalar_reader.cc
-  runtime/lowering.cc runtime/machine.cc runtime/queue.cc runtime/runtime.cc runtime/session.cc
-  runtime/seats.cc runtime/strand.cc runtime/transfer.cc runtime/verdicts.cc
-  runtime/buffer.cc runtime/eviction.cc runtime/lookahead.cc runtime/mover.cc runtime/provision.cc
-  runtime/queues.cc runtime/residency.cc runtime/step_run.cc runtime/excerpt.cc
-  runtime/circumstances.cc runtime/bundle.cc runtime/pinning.cc runtime/pacer.cc
-  runtime/revocation.cc runtime/rota.cc runtime/fallback_log.cc runtime/poller.cc
-  runtime/prefetcher.cc runtime/profile.cc runtime/quota.cc)
+  runtime/account.cc runtime/audit.cc runtime/batch_run.cc runtime/buffer.cc runtime/buffer_pool.cc
+  runtime/bundle.cc runtime/call_lines.cc runtime/circumstances.cc runtime/engine.cc
+  runtime/error_slots.cc runtime/eviction.cc runtime/excerpt.cc runtime/executable.cc
+  runtime/execution.cc runtime/fallback_log.cc runtime/handles.cc runtime/inspect.cc
+  runtime/invocation.cc runtime/leaper.cc runtime/lookahead.cc runtime/lowering.cc
+  runtime/machine.cc runtime/merged_call.cc runtime/mover.cc runtime/pacer.cc runtime/pinning.cc
+  runtime/poller.cc runtime/prefetcher.cc runtime/profile.cc runtime/provision.cc runtime/queue.cc
+  runtime/queues.cc runtime/quota.cc runtime/replace.cc runtime/residency.cc runtime/revocation.cc
+  runtime/rota.cc runtime/runtime.cc runtime/scalar_reader.cc runtime/seats.cc runtime/session.cc
+  runtime/step_run.cc runtime/strand.cc runtime/transfer.cc runtime/verdicts.cc)
 target_link_libraries(tensord_runtime PUBLIC tensord_ops tensord_oracle tensord_plan tensord_device absl::btree
   PRIVATE spdlog::spdlog)
 

@@ -1,35 +1,20 @@
-// The libraries run single-threaded: their own threads would change the bits with the core count.
 #include "kernels/cpu/gemm.h"
 
-#include <cblas.h>
-#include <omp.h>
-#include <oneapi/dnnl/dnnl.h>
-
 #include <algorithm>
-#include <limits>
+#include <utility>
 #include <vector>
 
-#include "kernels/cpu/loops/loops.h"
 #include "kernels/cpu/loops/scalar_ops.h"
-#include "kernels/cpu/openblas.h"
 
 namespace tensord::kernels::cpu {
 namespace {
 
-// A matrix as BLAS takes it. A side of 1 may come with any stride.
-struct BlasLayout {
-  BlasLayout(const Matrix& matrix, int64_t rows, int64_t columns)
-      : transposed(columns > 1 && matrix.column_stride != 1),
-        leading(transposed ? std::max(matrix.column_stride, rows)
-                           : std::max(matrix.row_stride, columns)) {}
-
-  bool transposed;
-  int64_t leading;
-};
-
-// For integers, and for products too small to repay a library call.
 template <typename T>
-absl::Status PlainGemm(const Gemm& gemm, Crew& crew) {
+constexpr ir::DType kFloat = sizeof(T) == sizeof(float) ? ir::DType::kFloat32 : ir::DType::kFloat64;
+
+// For integers, and for products too small to fill a vector.
+template <typename T>
+void PlainGemm(const Product& gemm, Crew& crew) {
   using Sum = std::conditional_t<std::floating_point<T>, double, decltype(Wrapping(T{}))>;
   constexpr int64_t kWidth = 256;
   constexpr int64_t kLongRow = 4096;
@@ -38,52 +23,85 @@ absl::Status PlainGemm(const Gemm& gemm, Crew& crew) {
   for (int64_t first = 0; first < gemm.n; first += kWidth) {
     const int64_t width = std::min(kWidth, gemm.n - first);
     for (int64_t i = 0; i < gemm.m; ++i) {
-      if (gemm.k * width >= kLongRow && !crew.ShouldGoOn()) return absl::OkStatus();
+      if (gemm.k * width >= kLongRow && !crew.ShouldGoOn()) return;
       Sum sums[kWidth];
       std::fill_n(sums, width, 0);
       for (int64_t p = 0; p < gemm.k; ++p) {
-        const Sum scale = a[i * gemm.a.row_stride + p * gemm.a.column_stride];
-        const T* line = b + p * gemm.b.row_stride + first * gemm.b.column_stride;
-        for (int64_t j = 0; j < width; ++j) sums[j] += scale * line[j * gemm.b.column_stride];
+        const Sum scale = a[i * gemm.a.row_stride + p * gemm.a.stride];
+        const T* line = b + p * gemm.b.row_stride + first * gemm.b.stride;
+        for (int64_t j = 0; j < width; ++j) sums[j] += scale * line[j * gemm.b.stride];
       }
       std::copy_n(sums, width, static_cast<T*>(gemm.c.data) + i * gemm.c.row_stride + first);
     }
   }
-  return absl::OkStatus();
 }
 
-bool IsTiny(const Gemm& gemm) { return gemm.m * gemm.n * gemm.k <= 128; }
+// So many columns of the result, over so many terms.
+template <typename T>
+Product PartOf(Product product, Range columns, Range terms) {
+  auto& [m, n, k, a, b, c, adds, packs] = product;
+  n = columns.count;
+  k = terms.count;
+  a.data = static_cast<T*>(a.data) + terms.first * a.stride;
+  b.data = static_cast<T*>(b.data) + terms.first * b.row_stride + columns.first * b.stride;
+  c.data = static_cast<T*>(c.data) + columns.first * c.stride;
+  return product;
+}
+
+Product Transposed(const Product& product) {
+  const auto turned = [](const Block& x) { return Block{x.data, x.stride, x.row_stride}; };
+  return {product.n, product.m, product.k, turned(product.b), turned(product.a), turned(product.c)};
+}
 
 // True if it is a matrix times a vector, both dense along k, and has now been done.
-bool RunAsDots(const Gemm& gemm, ir::DType dtype) {
-  const auto& [m, n, k, a, b, c] = gemm;
-  if (std::min(m, n) > 1 || a.column_stride != 1 || b.row_stride != 1) return false;
-  ComputeDots(m == 1 ? Dots{n, k, b.data, b.column_stride, a.data, c.data, 1}
+bool RunAsDots(const Product& product, ir::DType dtype) {
+  const auto& [m, n, k, a, b, c, adds, packs] = product;
+  if (std::min(m, n) > 1 || a.stride != 1 || b.row_stride != 1) return false;
+  ComputeDots(m == 1 ? Dots{n, k, b.data, b.stride, a.data, c.data, 1}
                      : Dots{m, k, a.data, a.row_stride, b.data, c.data, c.row_stride},
               dtype);
   return true;
 }
 
-absl::Status ShortFloat32Gemm(const Gemm& gemm, Crew& crew) {
-  if (IsTiny(gemm)) return PlainGemm<float>(gemm, crew);
-  if (RunAsDots(gemm, ir::DType::kFloat32)) return absl::OkStatus();
-  const BlasLayout a(gemm.a, gemm.m, gemm.k);
-  const BlasLayout b(gemm.b, gemm.k, gemm.n);
-  omp_set_num_threads(1);  // For this thread alone.
-  const dnnl_status_t status =
-      dnnl_sgemm(a.transposed ? 'T' : 'N', b.transposed ? 'T' : 'N', gemm.m, gemm.n, gemm.k, 1,
-                 static_cast<float*>(gemm.a.data), a.leading, static_cast<float*>(gemm.b.data),
-                 b.leading, 0, static_cast<float*>(gemm.c.data), gemm.c.row_stride);
-  if (status == dnnl_success) return absl::OkStatus();
-  return status == dnnl_out_of_memory ? absl::ResourceExhaustedError("oneDNN ran out of memory")
-                                      : absl::InternalError("oneDNN refused a product");
+// Cuts `b` into parts that fit the cache.
+template <typename T>
+void FloatGemm(const Product& given, Crew& crew) {
+  constexpr int64_t kTiny = 128;
+  constexpr int64_t kFewRows = 6;
+  constexpr int64_t kNarrow = 64;
+  constexpr int64_t kFirstLevel = (24 << 10) / sizeof(T);
+  // A packed part takes 512 KiB.
+  constexpr int64_t kWidest = 512 / sizeof(T);
+  constexpr int64_t kDeepest = 1024;
+  constexpr int64_t kStreams = 8;
+  if (given.m * given.n * given.k <= kTiny) return PlainGemm<T>(given, crew);
+  if (RunAsDots(given, kFloat<T>)) return;
+
+  // Turning a large operand round costs more than turning a narrow result.
+  const bool turns = given.b.stride != 1
+                         ? given.m <= kNarrow && given.m < given.n
+                         : given.a.stride != 1 && given.n <= kFewRows && given.n < given.m;
+  Product product = turns ? Transposed(given) : given;
+  const auto& [m, n, k, a, b, c, adds, packs] = product;
+  // With few rows, `b` is read once, along its memory.
+  const bool streams = m <= kFewRows && b.stride == 1 && n > kNarrow;
+  product.packs = !streams && (b.stride != 1 || k * b.row_stride > kFirstLevel);
+  const int64_t width = streams ? n : RoundUp(CeilDiv(n, CeilDiv(n, kWidest)), kNarrow);
+  const int64_t depth = streams ? kStreams : CeilDiv(k, CeilDiv(k, kDeepest));
+  for (int64_t across = 0; across * width < n; ++across) {
+    for (int64_t down = 0; down * depth < k && (down + across == 0 || crew.ShouldGoOn()); ++down) {
+      Product part = PartOf<T>(product, Part(across, width, n), Part(down, depth, k));
+      part.adds = down > 0;
+      ComputeProduct(part, kFloat<T>);
+    }
+  }
 }
 
 // A float32 running sum of millions of terms is off by a percent, so a long k is cut into pieces
 // that add up in double.
-absl::Status Float32Gemm(const Gemm& gemm, Crew& crew) {
+void Float32Gemm(const Product& gemm, Crew& crew) {
   constexpr int64_t kPiece = 4096;
-  if (gemm.k <= kPiece) return ShortFloat32Gemm(gemm, crew);
+  if (gemm.k <= kPiece) return FloatGemm<float>(gemm, crew);
   const auto each_result = [&](auto visit) {
     for (int64_t i = 0; i < gemm.m; ++i) {
       float* row = static_cast<float*>(gemm.c.data) + i * gemm.c.row_stride;
@@ -91,40 +109,18 @@ absl::Status Float32Gemm(const Gemm& gemm, Crew& crew) {
     }
   };
   std::vector<double> sums(gemm.m * gemm.n);
-  for (int64_t first = 0; first < gemm.k && crew.ShouldGoOn(); first += kPiece) {
-    Gemm piece = gemm;
-    piece.k = std::min(kPiece, gemm.k - first);
-    piece.a.data = static_cast<float*>(gemm.a.data) + first * gemm.a.column_stride;
-    piece.b.data = static_cast<float*>(gemm.b.data) + first * gemm.b.row_stride;
-    if (absl::Status status = ShortFloat32Gemm(piece, crew); !status.ok()) return status;
+  for (int64_t piece = 0; piece * kPiece < gemm.k && crew.ShouldGoOn(); ++piece) {
+    FloatGemm<float>(PartOf<float>(gemm, {0, gemm.n}, Part(piece, kPiece, gemm.k)), crew);
     each_result([&](float result, int64_t at) { sums[at] += result; });
   }
   each_result([&](float& result, int64_t at) { result = static_cast<float>(sums[at]); });
-  return absl::OkStatus();
-}
-
-absl::Status Float64Gemm(const Gemm& gemm, Crew& crew) {
-  const BlasLayout a(gemm.a, gemm.m, gemm.k);
-  const BlasLayout b(gemm.b, gemm.k, gemm.n);
-  const int64_t largest = std::max({gemm.k, a.leading, b.leading, gemm.c.row_stride});
-  if (IsTiny(gemm) || largest > std::numeric_limits<blasint>::max())
-    return PlainGemm<double>(gemm, crew);
-  if (RunAsDots(gemm, ir::DType::kFloat64)) return absl::OkStatus();
-  cblas_dgemm(CblasRowMajor, a.transposed ? CblasTrans : CblasNoTrans,
-              b.transposed ? CblasTrans : CblasNoTrans, gemm.m, gemm.n, gemm.k, 1,
-              static_cast<double*>(gemm.a.data), a.leading, static_cast<double*>(gemm.b.data),
-              b.leading, 0, static_cast<double*>(gemm.c.data), gemm.c.row_stride);
-  return absl::OkStatus();
 }
 
 }  // namespace
 
 GemmFunction FindGemm(ir::DType dtype) {
   if (dtype == ir::DType::kFloat32) return Float32Gemm;
-  if (dtype == ir::DType::kFloat64) {
-    PrepareOpenBlas();
-    return Float64Gemm;
-  }
+  if (dtype == ir::DType::kFloat64) return FloatGemm<double>;
   // Wrapping products ignore signs.
   return ir::DispatchSize(SizeOf(dtype),
                           []<typename T>(T) -> GemmFunction { return PlainGemm<T>; });

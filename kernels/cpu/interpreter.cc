@@ -15,16 +15,6 @@ using Kind = ir::Instruction::Kind;
 constexpr int64_t kPrefetchElements = 1 << 18;
 constexpr int64_t kLeadBytes = 2048;
 
-struct alignas(kCacheLine) CacheLine {
-  std::byte bytes[kCacheLine];
-};
-
-std::byte* ThreadScratch(int64_t bytes) {
-  thread_local std::vector<CacheLine> scratch;
-  if (std::ssize(scratch) * kCacheLine < bytes) scratch.resize(CeilDiv(bytes, kCacheLine));
-  return reinterpret_cast<std::byte*>(scratch.data());
-}
-
 Accessor Bind(const Bytecode::Step& step, const Argument& argument, const Geometry& args,
               Order order) {
   if (!step.per_row) return Bind(argument, step.element_size, args, order);

@@ -27,7 +27,7 @@ class Stack {
         starts_(argument, element_size, batch,
                 {argument.strides->begin(), argument.strides->begin() + batch.size()}) {}
 
-  Matrix At(int64_t matrix, int64_t row, int64_t column) const {
+  Block At(int64_t matrix, int64_t row, int64_t column) const {
     int64_t offset = 0;
     starts_.LoadPositions({matrix, 1}, &offset);
     offset += row * row_stride_ + column * column_stride_;
@@ -59,23 +59,30 @@ struct Blocking {
   int64_t columns;
 };
 
-// Each block packs its operands anew, so large blocks are faster; they shrink, the longer side
-// first, only to give threads something to share.
+// Blocks shrink only to give threads something to share. Each packs its columns of the right
+// operand anew, so narrower ones cost little, and lower ones more.
 Blocking ChooseBlocks(int64_t matrices, int64_t m, int64_t n, int64_t k) {
-  constexpr int64_t kSide = 1024;
+  constexpr int64_t kSide = 2048;
+  constexpr int64_t kNarrowest = 128;
+  constexpr int64_t kLowest = 64;
   constexpr int64_t kWantedTasks = 8;
   constexpr int64_t kLeastWork = 1 << 22;
   // A thin product is bound by memory, which makes it cost about what this side would.
   constexpr int64_t kThin = 16;
   Blocking block = {m, n};
   while (true) {
-    int64_t& longer = block.rows >= block.columns ? block.rows : block.columns;
     const int64_t tasks = matrices * CeilDiv(m, block.rows) * CeilDiv(n, block.columns);
     const double work = static_cast<double>(std::max(block.rows, kThin)) *
                         static_cast<double>(std::max(block.columns, kThin) * k);
-    if (longer <= 64 || work < 2 * kLeastWork) return block;
-    if (longer <= kSide && tasks >= kWantedTasks) return block;
-    longer = CeilDiv(longer, 32) * 16;
+    const bool too_few = tasks < kWantedTasks;
+    if (work < 2 * kLeastWork) return block;
+    if (block.columns > (too_few ? kNarrowest : kSide)) {
+      block.columns = RoundUp(CeilDiv(block.columns, 2), kNarrowest / 2);
+    } else if (block.rows > (too_few ? kLowest : kSide)) {
+      block.rows = RoundUp(CeilDiv(block.rows, 2), 12);
+    } else {
+      return block;
+    }
   }
 }
 
@@ -107,10 +114,9 @@ class MatmulProgram final : public CpuProgram {
         const int64_t matrix = i / per_matrix;
         const int64_t row = i % per_matrix / across * block.rows;
         const int64_t column = i % across * block.columns;
-        crew.Report(
-            gemm_({std::min(block.rows, m - row), std::min(block.columns, n - column), k,
-                   a.At(matrix, row, 0), b.At(matrix, 0, column), c.At(matrix, row, column)},
-                  crew));
+        gemm_({std::min(block.rows, m - row), std::min(block.columns, n - column), k,
+               a.At(matrix, row, 0), b.At(matrix, 0, column), c.At(matrix, row, column)},
+              crew);
       }
     });
   }

@@ -6,23 +6,9 @@ target_compile_definitions(tensord_test_daemon
 target_link_libraries(tensord_test_daemon PUBLIC tensord::client)
 
 add_executable(client_test
-  config_test.cc
-  connection_test.cc
-  device_test.cc
-  every_op_test.cc
-  files_test.cc
-  grid_test.cc
-  logic_test.cc
-  main.cc
-  names_test.cc
-  ops_test.cc
-  profile_test.cc
-  program_test.cc
-  session_test.cc
-  stream_test.cc
-  training_test.cc
-  type_rules_test.cc
-  unknown_sides_test.cc)
+  config_test.cc connection_test.cc device_test.cc every_op_test.cc files_test.cc grid_test.cc
+  logic_test.cc main.cc names_test.cc ops_test.cc profile_test.cc program_test.cc session_test.cc
+  stream_test.cc training_test.cc type_rules_test.cc unknown_sides_test.cc)
 # Optimising the test macros would double the time to compile them.
 target_compile_options(client_test PRIVATE -O0)
 target_link_libraries(client_test

@@ -5,8 +5,8 @@ target_link_libraries(kernel_jobs PUBLIC tensord_emit GTest::gtest_main)
 # Optimising the test macros would double the time to compile them.
 target_compile_options(kernel_jobs PUBLIC -O0)
 
-add_executable(differential_test differential.cc differential_test.cc gates_test.cc
-  order_test.cc run.cc vulkan_test.cc)
+add_executable(differential_test
+  differential.cc differential_test.cc gates_test.cc order_test.cc run.cc vulkan_test.cc)
 target_link_libraries(differential_test PRIVATE
   kernel_jobs tensord_cpu tensord_vulkan spdlog::spdlog $<TARGET_NAME_IF_EXISTS:tensord_cuda>)
 

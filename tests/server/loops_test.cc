@@ -255,6 +255,27 @@ TEST_P(Loops, CopiesTransposeEveryWidth) {
   CheckTransposes<uint64_t>();
 }
 
+TEST_P(Loops, IntegersDivideExactlyOnEitherSideOfADoublesReach) {
+  for (int bits = 49; bits < 56; ++bits) {
+    std::vector<int64_t> a;
+    std::vector<int64_t> b;
+    const int64_t large = (int64_t{1} << bits) - 1;
+    for (const int64_t divisor : std::vector<int64_t>{1, -1, 3, -7, 1 << 26, large, 1 - large}) {
+      for (const int64_t dividend : {large, -large, large - 1, large / divisor * divisor - 1}) {
+        a.push_back(dividend);
+        b.push_back(divisor);
+      }
+    }
+    const auto quotients =
+        Apply<int64_t>(FindArithmetic(ScalarOp::kFloorDivide, DType::kInt64), a, b);
+    const auto rests = Apply<int64_t>(FindArithmetic(ScalarOp::kRemainder, DType::kInt64), a, b);
+    for (size_t i = 0; i < a.size(); ++i) {
+      const int64_t rest = (a[i] % b[i] + b[i]) % b[i];
+      EXPECT_EQ(std::pair(quotients[i], rests[i]), std::pair((a[i] - rest) / b[i], rest));
+    }
+  }
+}
+
 TEST_P(Loops, ShiftsPastTheWidthLeaveOnlyTheSign) {
   std::vector<int8_t> counts(256);
   std::iota(counts.begin(), counts.end(), INT8_MIN);

@@ -35,6 +35,30 @@ void Binary(void* out, void* const* in, int64_t count) {
   for (int64_t i = 0; i < count; ++i) result[i] = Apply<kOp>(a[i], b[i]);
 }
 
+// Integers divide one at a time, and doubles a vector at a time. Below 2^52, the rounded quotient
+// has the true one's floor.
+template <ir::ScalarOp kOp, typename T>
+void Divide(void* out, void* const* in, int64_t count) {
+  using Whole = std::conditional_t<sizeof(T) < sizeof(int32_t), int32_t, int64_t>;
+  auto* result = static_cast<T*>(out);
+  const auto* a = static_cast<const T*>(in[0]);
+  const auto* b = static_cast<const T*>(in[1]);
+  if constexpr (sizeof(T) == sizeof(int64_t)) {
+    constexpr uint64_t kOffset = std::is_signed_v<T> ? uint64_t{1} << 51 : 0;
+    uint64_t bits = 0;
+    for (int64_t i = 0; i < count; ++i) bits |= (a[i] + kOffset) | (b[i] + kOffset);
+    if (bits >> 52 != 0) return Binary<kOp, T>(out, in, count);
+  }
+  TENSORD_INDEPENDENT
+  for (int64_t i = 0; i < count; ++i) {
+    const auto x = static_cast<Whole>(b[i] == 0 ? 0 : a[i]);
+    const auto y = static_cast<Whole>(b[i] == 0 ? 1 : b[i]);
+    const auto quotient =
+        static_cast<Whole>(std::floor(static_cast<double>(x) / static_cast<double>(y)));
+    result[i] = static_cast<T>(kOp == kFloorDivide ? quotient : x - quotient * y);
+  }
+}
+
 template <typename T>
 void Select(void* out, void* const* in, int64_t count) {
   auto* result = static_cast<T*>(out);
@@ -107,8 +131,6 @@ Loop ChooseForType(ir::ScalarOp op) {
     case kNegate: return Unary<kNegate, U>;
     case kEqual: return Binary<kEqual, U>;
     case kNotEqual: return Binary<kNotEqual, U>;
-    case kFloorDivide: return Binary<kFloorDivide, T>;
-    case kRemainder: return Binary<kRemainder, T>;
     case kMaximum: return Binary<kMaximum, T>;
     case kMinimum: return Binary<kMinimum, T>;
     case kLess: return Binary<kLess, T>;
@@ -123,6 +145,8 @@ Loop ChooseForType(ir::ScalarOp op) {
       case kAdd: return Binary<kAdd, U>;
       case kSubtract: return Binary<kSubtract, U>;
       case kMultiply: return Binary<kMultiply, U>;
+      case kFloorDivide: return Divide<kFloorDivide, T>;
+      case kRemainder: return Divide<kRemainder, T>;
       case kPower: return Binary<kPower, T>;
       case kNot: return Unary<kNot, U>;
       case kAnd: return Binary<kAnd, U>;
@@ -134,6 +158,8 @@ Loop ChooseForType(ir::ScalarOp op) {
     }
   } else {
     switch (op) {
+      case kFloorDivide: return Binary<kFloorDivide, T>;
+      case kRemainder: return Binary<kRemainder, T>;
       case kFloor: return Unary<kFloor, T>;
       case kCeil: return Unary<kCeil, T>;
       case kTrunc: return Unary<kTrunc, T>;

@@ -110,6 +110,22 @@ struct Dots {
 
 void ComputeDots(const Dots& dots, ir::DType dtype);
 
+// c[m, n] = a[m, k] b[k, n], of floats, for a `b` that fits the second-level cache.
+struct Product {
+  int64_t m;
+  int64_t n;
+  int64_t k;
+  Block a;
+  Block b;
+  Block c;
+  // To what `c` has.
+  bool adds = false;
+  // It copies `b` into a better order first. Otherwise the rows of `b` must be dense.
+  bool packs = true;
+};
+
+void ComputeProduct(const Product& product, ir::DType dtype);
+
 // The first position of x that holds NaN or more than *threshold; `count` if there is none.
 using SearchLoop = int64_t (*)(const void* x, int64_t count, const void* threshold);
 SearchLoop FindSearch(ir::DType dtype);

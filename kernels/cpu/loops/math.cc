@@ -82,6 +82,8 @@ Vec<T> CallRaw(Vectors... x) {
   extern "C" Raw<float> TENSORD_SLEEF_F32(name, ulp)(Raw<float>, Raw<float>); \
   extern "C" Raw<double> TENSORD_SLEEF_F64(name, ulp)(Raw<double>, Raw<double>)
 TENSORD_DECLARE_SLEEF(exp, u10);
+TENSORD_DECLARE_SLEEF(exp2, u35);
+TENSORD_DECLARE_SLEEF(log2, u35);
 TENSORD_DECLARE_SLEEF(expm1, u10);
 TENSORD_DECLARE_SLEEF(log, u35);
 TENSORD_DECLARE_SLEEF(log1p, u10);
@@ -149,6 +151,26 @@ HWY_INLINE Vec<double> DoubleExp(Vec<double> x) {
 }
 constexpr Loop kDoubleExp = Transform<double, DoubleExp>;
 
+// For a positive base and a finite exponent, 2^(y log2 x) in double is all but exact, and takes a
+// fraction of the time that SLEEF's pairs of floats do.
+HWY_INLINE Vec<float> FloatPower(Vec<float> x, Vec<float> y) {
+  const hn::ScalableTag<float> d;
+  const hn::Half<decltype(d)> half;
+  const auto in_double = [half](auto base, auto exponent) HWY_ATTR {
+    const hn::ScalableTag<double> wide;
+    const auto log = CallRaw<double, TENSORD_SLEEF_F64(log2, u35)>(hn::PromoteTo(wide, base));
+    return hn::DemoteTo(
+        half, CallRaw<double, TENSORD_SLEEF_F64(exp2, u35)>(log * hn::PromoteTo(wide, exponent)));
+  };
+  const auto ordinary = hn::And(hn::And(hn::Gt(x, hn::Zero(d)), hn::IsFinite(x)), hn::IsFinite(y));
+  const auto quick = hn::Combine(d, in_double(hn::UpperHalf(half, x), hn::UpperHalf(half, y)),
+                                 in_double(hn::LowerHalf(x), hn::LowerHalf(y)));
+  if (hn::AllTrue(d, ordinary)) return quick;
+  using Exact = decltype([](float base, float exponent) { return std::pow(base, exponent); });
+  return hn::IfThenElse(ordinary, quick, Mended<float, TENSORD_SLEEF_F32(pow, u10), Exact>(x, y));
+}
+constexpr Loop kFloatPower = Transform<float, FloatPower, 2>;
+
 #undef TENSORD_LIBRARY_LOOP
 #define TENSORD_LIBRARY_LOOP(name, ulp)                     \
   (single ? kSleefLoop<float, TENSORD_SLEEF_F32(name, ulp)> \
@@ -173,6 +195,7 @@ void EachElement(void* out, void* const* in, int64_t count) {
 }
 
 constexpr Loop kDoubleExp = EachElement<double, decltype([](double x) { return std::exp(x); })>;
+constexpr Loop kFloatPower = EachElement<float, decltype(TENSORD_LIBM(pow))>;
 
 template <typename Function>
 Loop ScalarLoop(bool single, Function /*function*/) {
@@ -254,7 +277,7 @@ Loop ChooseMath(ir::ScalarOp op, ir::DType dtype) {
     case kErf: return single ? Transform<float, Erf> : TENSORD_LIBRARY_LOOP(erf, u10);
     case kAtan2: return TENSORD_LIBRARY_LOOP(atan2, u35);
     case kHypot: return TENSORD_LIBRARY_LOOP(hypot, u35);
-    case kPower: return TENSORD_MENDED_LOOP(pow, u10);
+    case kPower: return single ? kFloatPower : TENSORD_MENDED_LOOP(pow, u10);
     default: return nullptr;
   }
   // clang-format on

@@ -73,6 +73,14 @@ void SplitRows(std::span<const Complex> roots, int any_factor, int64_t stride, c
   }
 }
 
+// The common factors have loops of their own, which unroll.
+template <int... kCommon>
+auto SplitterFor(int factor) {
+  auto* split = SplitRows<kAnyOddFactor>;
+  ((split = factor == kCommon ? SplitRows<kCommon> : split), ...);
+  return split;
+}
+
 }  // namespace
 
 Stockham::Stockham(std::vector<Complex> roots) : roots_(std::move(roots)) {
@@ -88,11 +96,7 @@ void Stockham::Transform(Complex* from, Complex* to) const {
   Complex* other = to;
   int64_t stride = 1;
   for (const int factor : factors_) {
-    const auto split = factor == 2   ? SplitRows<2>
-                       : factor == 3 ? SplitRows<3>
-                       : factor == 4 ? SplitRows<4>
-                       : factor == 5 ? SplitRows<5>
-                                     : SplitRows<kAnyOddFactor>;
+    const auto split = SplitterFor<2, 3, 4, 5, 7, 11, 13>(factor);
     // The last pass writes where it reads, so it may work in place.
     split(roots_, factor, stride, from, stride * factor == length() ? to : other);
     std::swap(from, other);
