@@ -9,12 +9,12 @@ PYTEST := $(PYTHON) -m pytest -q --numprocesses logical --maxprocesses 8 --dist 
 export TENSORD_BIN_DIR := $(BIN)
 
 .PHONY: build demo serve test test-long test-sanitizers bench gpu-bundle lint format generate clean
-.PHONY: deb wheel test-threads fuzz bench-prefetch configure build-all build-sanitized sanitize-cpp sanitize-daemon
+.PHONY: venv deb wheel test-threads fuzz bench-prefetch configure build-all build-sanitized sanitize-cpp sanitize-daemon
 
 build: configure
 	cmake --build $(BUILD) --target tensord tensorctl oracle_replay nearest_neighbors train_mlp
 
-demo: configure .venv/ready
+demo: configure .venv/client-ready
 	cmake --build $(BUILD) --target tensord
 	PATH="$(BIN):$$PATH" $(PYTHON) examples/digits.py
 
@@ -111,10 +111,16 @@ configure:
 build-all: configure
 	cmake --build $(BUILD)
 
-.venv/ready: requirements-dev.txt client/python/pyproject.toml
+venv: .venv/ready
+
+.venv/client-ready: client/python/pyproject.toml
 	@tools/install-packages build
 	python3 -m venv .venv
-	$(PYTHON) -m pip install -q -r requirements-dev.txt -e client/python
+	$(PYTHON) -m pip install -q --no-compile scikit-learn -e client/python
+	touch $@
+
+.venv/ready: requirements-dev.txt .venv/client-ready
+	$(PYTHON) -m pip install -q --no-compile -r requirements-dev.txt
 	touch $@
 
 # Programs that Debian lacks. Without them, their tests are skipped.

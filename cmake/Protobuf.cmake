@@ -9,6 +9,8 @@ function(tensord_add_proto_library name)
     string(REGEX REPLACE "\\.proto$" "" stem ${out}/${proto})
     set(outputs ${stem}.pb.cc ${stem}.pb.h)
     set(flags --cpp_out=${out})
+    # protoc gives the statics of all these files the same names.
+    set_source_files_properties(${stem}.pb.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
     if(proto IN_LIST arg_SERVICES)
       list(APPEND outputs ${stem}.grpc.pb.cc ${stem}.grpc.pb.h)
       list(APPEND flags --grpc_out=${out} --plugin=protoc-gen-grpc=$<TARGET_FILE:gRPC::grpc_cpp_plugin>)

@@ -4,7 +4,7 @@
 
 foreach(target
     tensord_ir tensord_device tensord_emit tensord_cuda tensord_vulkan tensord_graph
-    tensord_oracle tensord_plan
+    tensord_oracle tensord_plan tensord_proto
     tensord_runtime tensord_names tensord_rpc tensord_app tensord_client tensord_cli client_test
     server_test fuzz fake_driver fake_cuda_test)
   if(TARGET ${target})
