@@ -6,7 +6,7 @@ target_link_libraries(tensord_ir PUBLIC absl::flat_hash_map absl::inlined_vector
 
 add_library(tensord_device STATIC
   correlation.cc decision_diagram.cc device.cc disk_cache.cc fair_queue.cc fence.cc
-  lookup_tables.cc thread_pool.cc)
+  lookup_tables.cc replace_file.cc thread_pool.cc)
 target_link_libraries(tensord_device
   PUBLIC tensord_ir absl::flat_hash_map absl::function_ref Threads::Threads
   PRIVATE absl::strings OpenSSL::Crypto spdlog::spdlog)

@@ -14,6 +14,8 @@
 #include "absl/strings/escaping.h"
 #include "absl/strings/match.h"
 
+#include "kernels/replace_file.h"
+
 namespace tensord::kernels {
 namespace {
 
@@ -77,18 +79,7 @@ std::error_code DiskCache::Store(const fs::path& path, std::string_view contents
   if (fs::create_directories(directory_, error)) {
     fs::permissions(directory_, fs::perms::owner_all, error);
   }
-  if (error) return error;
-  std::string draft = path.string() + ".XXXXXX";
-  const int file = mkstemp(draft.data());
-  if (file < 0) return {errno, std::generic_category()};
-  errno = ENOSPC;  // What a short write means.
-  if (write(file, contents.data(), contents.size()) != std::ssize(contents) ||
-      rename(draft.c_str(), path.c_str()) != 0) {
-    error = {errno, std::generic_category()};
-    unlink(draft.c_str());
-  }
-  close(file);
-  return error;
+  return error ? error : ReplaceFile(path, contents);
 }
 
 // Leaves an eighth of the limit free, so that the directory is not read for every entry.

@@ -50,15 +50,15 @@ add_executable(oracle_replay oracle/replay.cc)
 target_link_libraries(oracle_replay PRIVATE tensord_lstm absl::strings)
 
 add_library(tensord_runtime STATIC
-  runtime/account.cc runtime/audit.cc runtime/batch_run.cc runtime/buffer.cc runtime/buffer_pool.cc
+  runtime/account.cc runtime/audit.cc runtime/batch.cc runtime/batch_run.cc runtime/buffer.cc runtime/buffer_pool.cc
   runtime/bundle.cc runtime/call_lines.cc runtime/circumstances.cc runtime/engine.cc
   runtime/error_slots.cc runtime/eviction.cc runtime/excerpt.cc runtime/executable.cc
-  runtime/execution.cc runtime/fallback_log.cc runtime/handles.cc runtime/inspect.cc
+  runtime/execution.cc runtime/fallback_log.cc runtime/handles.cc runtime/explain_batch.cc runtime/infer.cc
   runtime/invocation.cc runtime/leaper.cc runtime/lookahead.cc runtime/lowering.cc
   runtime/machine.cc runtime/merged_call.cc runtime/mover.cc runtime/pacer.cc runtime/pinning.cc
   runtime/poller.cc runtime/prefetcher.cc runtime/profile.cc runtime/provision.cc runtime/queue.cc
   runtime/queues.cc runtime/quota.cc runtime/replace.cc runtime/residency.cc runtime/revocation.cc
-  runtime/rota.cc runtime/runtime.cc runtime/scalar_reader.cc runtime/seats.cc runtime/session.cc
+  runtime/rota.cc runtime/runtime.cc runtime/scalar_reader.cc runtime/session_slots.cc runtime/session.cc
   runtime/step_run.cc runtime/strand.cc runtime/transfer.cc runtime/verdicts.cc)
 target_link_libraries(tensord_runtime PUBLIC tensord_ops tensord_oracle tensord_plan tensord_device absl::btree
   PRIVATE spdlog::spdlog)

@@ -20,7 +20,7 @@ HEAD = """\
 
 <!-- Written by `make generate`, from the plans of real daemons. -->
 
-Every op gives its result on every device. This says how:
+Every op but `custom_kernel` gives its result on every device. This says how:
 
 | Entry | Means |
 | --- | --- |

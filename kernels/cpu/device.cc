@@ -73,13 +73,6 @@ const char* InstructionSet() {
   return hwy::TargetName(targets & -targets);  // Better targets have lower bits.
 }
 
-int64_t ScratchBytes(const ir::Kernel& kernel, const Geometry& geometry) {
-  if (kernel.skeleton == ir::Skeleton::kNonzero) return NonzeroScratchBytes(geometry);
-  if (kernel.skeleton == ir::Skeleton::kScatterAdd) return ScatterAddScratchBytes(kernel, geometry);
-  if (kernel.skeleton == ir::Skeleton::kBytes) return BytesScratchBytes(geometry);
-  return 0;
-}
-
 class CpuDevice final : public Device {
  public:
   explicit CpuDevice(ThreadPool& pool)
@@ -96,27 +89,22 @@ class CpuDevice final : public Device {
   std::shared_ptr<const Schedule> Fit(const ir::Kernel& kernel, const Geometry& geometry) override {
     if (kernel.skeleton == ir::Skeleton::kCustom) return schedule_;
     if (NeedsConversion(kernel)) return FitConverted(*this, kernel, geometry);
-    if (!kernel.program.empty()) return FitFused(kernel, geometry);
-    if (kernel.skeleton == ir::Skeleton::kConvolution) {
-      return FitConvolution(kernel, geometry, pool_.size());
+    const int threads = pool_.size();
+    using enum ir::Skeleton;
+    // clang-format off
+    switch (kernel.skeleton) {
+      case kConvolution: return FitConvolution(kernel, geometry, threads);
+      case kRoutine: return FitRoutine(kernel, geometry, threads);
+      case kAttention: return FitAttention(kernel, geometry, threads);
+      case kGates: return FitGates(kernel, geometry, threads);
+      case kCircuit: return FitCircuit(kernel, geometry, threads);
+      case kGrid: return FitGrid(geometry, threads);
+      case kNonzero: return WithScratch(NonzeroScratchBytes(geometry));
+      case kScatterAdd: return WithScratch(ScatterAddScratchBytes(kernel, geometry));
+      case kBytes: return WithScratch(BytesScratchBytes(geometry));
+      default: return kernel.program.empty() ? schedule_ : FitFused(kernel, geometry);
     }
-    if (kernel.skeleton == ir::Skeleton::kRoutine) {
-      return FitRoutine(kernel, geometry, pool_.size());
-    }
-    if (kernel.skeleton == ir::Skeleton::kAttention) {
-      return FitAttention(kernel, geometry, pool_.size());
-    }
-    if (kernel.skeleton == ir::Skeleton::kGates) return FitGates(kernel, geometry, pool_.size());
-    if (kernel.skeleton == ir::Skeleton::kCircuit) {
-      return FitCircuit(kernel, geometry, pool_.size());
-    }
-    if (kernel.skeleton == ir::Skeleton::kGrid) return FitGrid(geometry, pool_.size());
-    const int64_t scratch_bytes = ScratchBytes(kernel, geometry);
-    if (scratch_bytes == 0) return schedule_;
-    auto schedule = std::make_shared<Schedule>();
-    schedule->scratch_bytes = scratch_bytes;
-    schedule->bytes = sizeof(Schedule);
-    return schedule;
+    // clang-format on
   }
 
   absl::StatusOr<std::unique_ptr<Program>> Compile(const ir::Kernel& kernel,
@@ -153,6 +141,14 @@ class CpuDevice final : public Device {
   }
 
  private:
+  std::shared_ptr<const Schedule> WithScratch(int64_t bytes) const {
+    if (bytes == 0) return schedule_;
+    auto schedule = std::make_shared<Schedule>();
+    schedule->scratch_bytes = bytes;
+    schedule->bytes = sizeof(Schedule);
+    return schedule;
+  }
+
   ThreadPool& pool_;
   DeviceInfo info_;
   const std::shared_ptr<const Schedule> schedule_ = std::make_shared<Schedule>();

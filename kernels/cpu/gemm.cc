@@ -78,7 +78,7 @@ void FloatGemm(const Product& given, Crew& crew) {
   if (RunAsDots(given, kFloat<T>)) return;
 
   // Turning a large operand round costs more than turning a narrow result.
-  const bool turns = given.b.stride != 1
+  const bool turns = given.b.stride != 1 && given.n > 1
                          ? given.m <= kNarrow && given.m < given.n
                          : given.a.stride != 1 && given.n <= kFewRows && given.n < given.m;
   Product product = turns ? Transposed(given) : given;
@@ -97,10 +97,8 @@ void FloatGemm(const Product& given, Crew& crew) {
   }
 }
 
-// A float32 running sum of millions of terms is off by a percent, so a long k is cut into pieces
-// that add up in double.
 void Float32Gemm(const Product& gemm, Crew& crew) {
-  constexpr int64_t kPiece = 4096;
+  constexpr int64_t kPiece = kLongestFloatSum;
   if (gemm.k <= kPiece) return FloatGemm<float>(gemm, crew);
   const auto each_result = [&](auto visit) {
     for (int64_t i = 0; i < gemm.m; ++i) {

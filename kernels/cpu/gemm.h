@@ -7,6 +7,10 @@
 
 namespace tensord::kernels::cpu {
 
+// A float32 running sum of millions of terms is off by a percent, so a longer k is cut into pieces
+// that add up in double.
+inline constexpr int64_t kLongestFloatSum = 4096;
+
 // Takes a product of any size, with `c` row-major. Of each matrix's strides one is 1, and only k
 // may be 0. It asks the crew whether to go on as it goes.
 using GemmFunction = void (*)(const Product& product, Crew& crew);

@@ -62,7 +62,8 @@ struct Blocking {
 // Blocks shrink only to give threads something to share. Each packs its columns of the right
 // operand anew, so narrower ones cost little, and lower ones more.
 Blocking ChooseBlocks(int64_t matrices, int64_t m, int64_t n, int64_t k) {
-  constexpr int64_t kSide = 2048;
+  // A long sum is added up beside the block, in doubles.
+  const int64_t longest = k > kLongestFloatSum ? 1024 : 2048;
   constexpr int64_t kNarrowest = 128;
   constexpr int64_t kLowest = 64;
   constexpr int64_t kWantedTasks = 8;
@@ -76,9 +77,9 @@ Blocking ChooseBlocks(int64_t matrices, int64_t m, int64_t n, int64_t k) {
                         static_cast<double>(std::max(block.columns, kThin) * k);
     const bool too_few = tasks < kWantedTasks;
     if (work < 2 * kLeastWork) return block;
-    if (block.columns > (too_few ? kNarrowest : kSide)) {
+    if (block.columns > (too_few ? kNarrowest : longest)) {
       block.columns = RoundUp(CeilDiv(block.columns, 2), kNarrowest / 2);
-    } else if (block.rows > (too_few ? kLowest : kSide)) {
+    } else if (block.rows > (too_few ? kLowest : longest)) {
       block.rows = RoundUp(CeilDiv(block.rows, 2), 12);
     } else {
       return block;

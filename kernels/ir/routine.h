@@ -32,6 +32,13 @@ enum class Routine : uint8_t {
   kInverseRealFft,  // The real signal that has these k / 2 + 1 frequencies.
 };
 
+// Its output then has each problem's results together.
+constexpr bool HasOneResult(Routine routine) {
+  using enum Routine;
+  return routine <= kDet || routine == kSvdValues || routine == kEighValues ||
+         routine >= kEigValues;
+}
+
 constexpr std::string_view Name(Routine routine) {
   constexpr auto kNames = std::to_array<std::string_view>(
       {"cholesky", "inv", "solve", "det", "slogdet", "qr", "svd", "svdvals", "eigh", "eigvalsh",

@@ -12,6 +12,8 @@
 #include "server/app/host.h"
 #include "server/runtime/runtime.h"
 
+#include "kernels/replace_file.h"
+
 namespace tensord::app {
 namespace {
 
@@ -28,21 +30,10 @@ absl::StatusOr<fs::path> TokenPath(const Address& address) {
   return *state / machine / (local.ToString() + ".token");
 }
 
-// Replaces the file in one step with one that only this user can read.
 absl::Status WriteToken(const fs::path& path, const std::string& token) {
   std::error_code error;
   fs::create_directories(path.parent_path(), error);
-  std::string draft = path.string() + ".XXXXXX";
-  if (!error) {
-    const int file = mkstemp(draft.data());  // With the mode 0600.
-    const std::string line = token + "\n";
-    if (file < 0 || write(file, line.data(), line.size()) != std::ssize(line) ||
-        rename(draft.c_str(), path.c_str()) != 0) {
-      error = {errno, std::generic_category()};
-      unlink(draft.c_str());
-    }
-    if (file >= 0) close(file);
-  }
+  if (!error) error = kernels::ReplaceFile(path, token + "\n");
   if (!error) return absl::OkStatus();
   return absl::FailedPreconditionError(
       fmt::format("cannot write {}: {}", path.string(), error.message()));

@@ -101,6 +101,7 @@ void Body::Report(Value scalar) { subgraph_->reported.push_back(Storable(scalar)
 std::shared_ptr<const Subgraph> Body::Finish(std::span<const Value> results) {
   for (const Value result : results) subgraph_->results.push_back(Storable(result).id());
   subgraph_->passed_on = PassedOn(*subgraph_);
+  subgraph_->has_loop = subgraph_->loop || HasLoop(graph());
   subgraph_->structure = graph().Structure();
   subgraph_->bytes = (graph().spent - spent_before_) * int64_t{sizeof(Node)};
   return subgraph_;
@@ -141,6 +142,14 @@ Value ResultOf(Value call, int32_t index, const ir::TensorType& type, DeviceId d
   const Detour detour(call.graph(), {device});
   return call.graph().Add(
       {.primitive = Primitive::kResult, .slot = index, .type = type, .inputs = {call.id()}});
+}
+
+bool HasLoop(const Graph& graph, NodeId first) {
+  for (NodeId id = first; id < graph.size(); ++id) {
+    if (graph[id].primitive == Primitive::kCall && graph.subgraph(graph[id].slot)->has_loop)
+      return true;
+  }
+  return false;
 }
 
 std::vector<bool> NeededFor(const Graph& graph, std::span<const NodeId> wanted) {

@@ -46,6 +46,8 @@ struct Subgraph {
   // The positions of the arguments whose memory a result may show.
   ir::Dims passed_on;
   std::optional<Loop> loop;
+  // It is a loop, or has one at any depth.
+  bool has_loop = false;
   // Of a loop whose iterations need not all be run.
   std::shared_ptr<const Idiom> idiom;
   // Scalars for whoever watches the loop.
@@ -97,6 +99,8 @@ Values Invoke(Graph& graph, std::shared_ptr<const Subgraph> subgraph,
               std::span<const Value> arguments);
 Value ResultOf(Value call, int32_t index, const ir::TensorType& type, DeviceId device);
 
+// Whether any node from `first` on runs a loop.
+bool HasLoop(const Graph& graph, NodeId first = 0);
 // By node: whether it is wanted, or one that is wanted depends on it.
 std::vector<bool> NeededFor(const Graph& graph, std::span<const NodeId> wanted);
 // Adds a node of `from`, whose inputs have been replaced by nodes of `graph`.

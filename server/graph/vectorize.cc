@@ -140,8 +140,10 @@ class Vectorizer {
       case Primitive::kTopK:
       case Primitive::kSort:
       case Primitive::kArgSort:
-      case Primitive::kRoutine:
       case Primitive::kTransfer:
+        return WithLeadingAxis(std::move(node));
+      case Primitive::kRoutine:
+        if (!ir::HasOneResult(static_cast<ir::Routine>(node.dims[0]))) return std::nullopt;
         return WithLeadingAxis(std::move(node));
       case Primitive::kMatmul:
         return Product(std::move(node));

@@ -110,7 +110,6 @@ absl::Status Program::Inspect(const Statement& statement) {
     seeded = seeded || name == "seed";
     if (const auto* named = std::get_if<NamedProgram>(&attribute)) {
       random = random || named->program->draws_;
-      loops_ = loops_ || name == "body" || named->program->loops_;
       depth_ = std::max(depth_, named->program->depth_ + 1);
     }
   }

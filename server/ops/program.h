@@ -51,7 +51,6 @@ class Program {
   uint64_t identity() const { return identity_; }
   // Whether it holds a random op with no seed.
   bool draws() const { return draws_; }
-  bool loops() const { return loops_; }
   // As messages name them.
   std::string title() const;
   std::string ParameterTitle(size_t position) const;
@@ -83,7 +82,6 @@ class Program {
   std::vector<const RegisteredOp*> ops_;
   int depth_ = 1;
   bool draws_ = false;
-  bool loops_ = false;
   absl::Status flaw_;
 };
 

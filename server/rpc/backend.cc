@@ -17,7 +17,7 @@ void WithholdIfNoRoom(const runtime::Quota& quota, runtime::BatchResult& result)
   }
   const absl::Status room = quota.CheckRoom(runtime::Counter::kUnreadBytes, bytes);
   if (room.ok()) return;
-  const auto cause = std::make_shared<runtime::Cause>(runtime::Cause{room});
+  const auto cause = runtime::MakeCause(room);
   for (auto& output : result.outputs) {
     if (std::holds_alternative<Elements>(output.value)) output.value = cause;
   }

@@ -10,7 +10,7 @@
 #include "server/rpc/statistics.h"
 #include "server/rpc/streams.h"
 #include "server/rpc/unary.h"
-#include "server/runtime/inspect.h"
+#include "server/runtime/infer.h"
 #include "server/runtime/limits.h"
 #include "tensord/v1/service.grpc.pb.h"
 

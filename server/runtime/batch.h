@@ -64,6 +64,10 @@ struct Batch {
   bool is_merged = false;
 };
 
+// Puts the op's position and name before the message.
+CausePtr Blame(const Batch& batch, int op, const absl::Status& status);
+CausePtr BlameInput(const Batch& batch, Handle handle, const absl::Status& status);
+
 struct LoopProgress {
   // The position in the batch of the op that is or holds the loop.
   int op = 0;

@@ -16,7 +16,6 @@ namespace {
 constexpr size_t kBriefItems = 128;
 constexpr int64_t kBriefBytes = 1 << 20;
 constexpr double kBriefWork = 1 << 18;
-constexpr auto kFullTurn = std::chrono::milliseconds(1);
 
 int64_t InlineBytes(const Batch& batch) {
   int64_t bytes = 0;
@@ -48,7 +47,7 @@ BatchRun::BatchRun(Batch& batch, Scope& scope, Lanes& lanes, const Setting& sett
                                                                      : predecessors.before_last),
       end_after_(predecessors.last),
       stage_{lanes, {lanes, std::move(predecessors.all)}, std::move(audience), batch.optimize} {
-  progress_.may_merge = batch.optimize && !batch.is_merged;
+  carryover_.may_merge = batch.optimize && !batch.is_merged;
   if (!stage_.audience.watch) return;
   stage_.audience.watch = [this, watch = std::move(stage_.audience.watch)](LoopProgress progress) {
     progress.op = *lowering_.OpOf(execution_->node());
@@ -59,7 +58,7 @@ BatchRun::BatchRun(Batch& batch, Scope& scope, Lanes& lanes, const Setting& sett
 Pause BatchRun::Advance(Task::Turn turn) {
   if (merged_call_) {
     if (Pause pause = merged_call_->Advance(turn)) return pause;
-    progress_.portion = merged_call_->TakePortion();
+    carryover_.portion = merged_call_->TakePortion();
     merged_call_.reset();
   }
   if (Pause pause = RunSegment(turn)) return pause;
@@ -98,7 +97,8 @@ Pause BatchRun::RunSegment(Task::Turn turn) {
 
 void BatchRun::Plan() {
   planning_since_ = Clock::now();
-  lowering_ = Lower(batch_, scope_, setting_, progress_, interruption_());
+  lowering_ = Lower(batch_, scope_, setting_, carryover_, interruption_());
+  carryover_.portion.reset();
   // From here the lowering may be a buffer's only holder, which lets a kernel overwrite it.
   if (lowering_.is_last()) scope_.DropCells();
   for (const size_t name : lowering_.spent) scope_.names[name].cell.reset();
@@ -162,7 +162,7 @@ Pause BatchRun::RunSteps() {
     pause = execution_->RunStep();
     const Clock::time_point before = std::exchange(now, Clock::now());
     queues_.EndStep(now - before - (kernels::ThreadPool::TimeYielded() - yielded));
-    if (!pause && !execution_->done() && now - start > kFullTurn) pause = kernels::Fence();
+    if (!pause && !execution_->done() && now - start > Task::kFullTurn) pause = kernels::Fence();
   }
   queues_.BookWork();
   return pause;
@@ -203,7 +203,7 @@ void BatchRun::ReadSize() {
   const Tensor size = ResultTensor(lowering_.barrier[0]);
   if (size.storage.buffer == nullptr) return;
   queues_.Read(*size.storage.buffer, size.first_byte(),
-               std::as_writable_bytes(std::span(&progress_.size, 1)));
+               std::as_writable_bytes(std::span(&carryover_.size, 1)));
 }
 
 // Fills the cells of the segment that has run.
@@ -236,11 +236,11 @@ Entry BatchRun::EntryOf(const Lowering::Stored& value, const Verdicts& verdicts)
 
 void BatchRun::CrossBarrier(const Verdicts& verdicts) {
   for (const Lowering::Stored& value : lowering_.barrier) {
-    progress_.measured.push_back(EntryOf(value, verdicts));
+    carryover_.measured.push_back(EntryOf(value, verdicts));
   }
   // The size never arrived.
   if (const absl::Status broken = queues_.status(); !broken.ok()) {
-    progress_.measured = {Blame(batch_, progress_.next_op, broken)};
+    carryover_.measured = {Blame(batch_, carryover_.next_op, broken)};
   }
   execution_.reset();
   error_slots_.reset();
@@ -248,15 +248,14 @@ void BatchRun::CrossBarrier(const Verdicts& verdicts) {
   stage_.prepared.clear();
   input_faults_.clear();
   reading_ = false;
-  progress_.portion.reset();
   if (lowering_.mergeable) JoinLine(*lowering_.mergeable);
 }
 
 // A call that lacks an operand fails by itself.
 void BatchRun::JoinLine(const Lowering::Mergeable& call) {
-  progress_.portion.emplace();
+  carryover_.portion.emplace();
   std::vector<Tensor> operands;
-  for (const Entry& entry : progress_.measured) {
+  for (const Entry& entry : carryover_.measured) {
     if (!std::holds_alternative<Tensor>(entry)) return;
     operands.push_back(std::get<Tensor>(entry));
   }
@@ -282,7 +281,7 @@ void BatchRun::Conclude(const Verdicts& verdicts) {
     if (CausePtr cause = verdicts.Of(lowering_.outputs[i].value.binding)) {
       value = std::move(cause);
     } else if (!broken.ok()) {
-      value = std::make_shared<Cause>(Cause{broken, batch_.sequence});
+      value = MakeCause(broken, batch_.sequence);
     } else if (std::holds_alternative<CausePtr>(value)) {
       value = verdicts.unreadable();
       if (absl::IsResourceExhausted(verdicts.unreadable()->status)) ReferToDownload(i);

@@ -71,7 +71,7 @@ class BatchRun {
   Stage stage_;
   Queues& queues_ = stage_.queues;
   const StopCheck& interruption_ = stage_.audience.interruption;
-  Progress progress_;
+  Carryover carryover_;
   Failures failures_;
 
   // Between two segments.

@@ -63,6 +63,7 @@ Pause Preparation::Advance(Task::Turn turn, const StopCheck& interruption) {
   // A GPU's libraries may load code the first time that they see a shape.
   if (turn == Task::Turn::kBrief && machine_.compilers() > 0) return kernels::Fence();
   std::erase_if(compiling_, std::mem_fn(&kernels::Fence::passed));
+  const Clock::time_point end_of_turn = Clock::now() + Task::kFullTurn;
   for (; next_step_ < draft_->kernels.size(); ++next_step_) {
     const plan::Step& step = draft_->plan.steps[next_step_];
     Executable::Kernels& kernels = draft_->kernels[next_step_];
@@ -78,6 +79,10 @@ Pause Preparation::Advance(Task::Turn turn, const StopCheck& interruption) {
     }
     if (step.origin) draft_->host_work += static_cast<double>(step.type.bytes());
     if (step.call) draft_->host_work = std::numeric_limits<double>::infinity();
+    if (Clock::now() > end_of_turn) {
+      ++next_step_;
+      return kernels::Fence();
+    }
   }
   if (!compiling_.empty()) return compiling_.front();
   Publish();

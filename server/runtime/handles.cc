@@ -5,7 +5,6 @@
 #include "absl/container/flat_hash_set.h"
 #include "server/graph/error.h"
 #include "server/runtime/limits.h"
-#include "server/runtime/lowering.h"
 
 namespace tensord::runtime {
 namespace {
@@ -32,8 +31,8 @@ std::shared_ptr<const ops::Program> ChargedProgram(ops::Program::Text text,
 }
 
 CausePtr NotATensor(Handle handle) {
-  return std::make_shared<Cause>(Cause{graph::MakeError(
-      graph::ErrorKind::kType, fmt::format("handle {} names a program, not a tensor", handle))});
+  return MakeCause(graph::MakeError(
+      graph::ErrorKind::kType, fmt::format("handle {} names a program, not a tensor", handle)));
 }
 
 // A failure serves as a tensor's and as a program's.
@@ -42,7 +41,7 @@ Cell CellFor(const Batch::Lookup& lookup, const std::shared_ptr<Account>& accoun
       lookup.found.ok() ? Claim(**lookup.found, account, Role::kReader) : lookup.found;
   if (const absl::Status& failure = claimed.status(); !failure.ok()) {
     return Cell{{},
-                std::make_shared<Cause>(Cause{failure}),
+                MakeCause(failure),
                 std::make_shared<ops::Program>(ops::Program::Text{.malformed = failure})};
   }
   const BundlePtr& bundle = *claimed;

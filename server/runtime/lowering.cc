@@ -5,6 +5,7 @@
 
 #include "server/graph/compute.h"
 #include "server/graph/error.h"
+#include "server/graph/subgraph.h"
 #include "server/graph/views.h"
 #include "server/ops/registry.h"
 #include "server/runtime/limits.h"
@@ -33,16 +34,16 @@ std::vector<int> LastReads(const Batch& batch, const Scope& scope) {
 
 class Lowerer {
  public:
-  Lowerer(const Batch& batch, const Scope& scope, const Setting& setting, Progress& progress,
+  Lowerer(const Batch& batch, const Scope& scope, const Setting& setting, Carryover& carryover,
           const absl::Status& doom)
       : batch_(batch),
         scope_(scope),
         setting_(setting),
-        progress_(progress),
-        bindings_(progress.bindings) {
-    if (!doom.ok()) doom_ = std::make_shared<Cause>(Cause{doom, batch.sequence});
+        carryover_(carryover),
+        bindings_(carryover.bindings) {
+    if (!doom.ok()) doom_ = MakeCause(doom, batch.sequence);
     bindings_.resize(scope.names.size(), kNoNode);
-    out_.first_op = progress.next_op;
+    out_.first_op = carryover.next_op;
     out_.graph.settings = {setting.machine.traits(), setting.tf32,
                            setting.machine.AutomaticFor(setting.home)};
   }
@@ -52,7 +53,7 @@ class Lowerer {
   }
 
   absl::StatusOr<Lowering> Run() && {
-    if (!progress_.resumes()) {
+    if (!carryover_.resumes()) {
       out_.ops.reserve(batch_.ops.size());
       bound_.reserve(scope_.names.size());
       for (const Batch::Input& input : batch_.inputs) AddInput(input);
@@ -60,12 +61,12 @@ class Lowerer {
     for (int op = out_.first_op; op < std::ssize(batch_.ops) && out_.is_last(); ++op) {
       if (absl::Status status = AddOp(op); !status.ok()) return status;
     }
-    progress_.measured.clear();
+    carryover_.measured.clear();
     if (out_.is_last()) {
       AddOutputs();
     } else {
-      progress_.next_op += std::ssize(out_.ops) - 1;
-      if (progress_.last_reads.empty()) progress_.last_reads = LastReads(batch_, scope_);
+      carryover_.next_op += std::ssize(out_.ops) - 1;
+      if (carryover_.last_reads.empty()) carryover_.last_reads = LastReads(batch_, scope_);
     }
     AddKept();
     return std::move(out_);
@@ -175,12 +176,12 @@ class Lowerer {
       operands_.emplace_back(graph::Value(out_.graph, std::get<NodeId>(*binding)));
     }
     std::optional<ops::Measurement> measurement;
-    const bool resumes = index == out_.first_op && progress_.resumes();
-    if (resumes && progress_.portion && !progress_.portion->results.empty()) {
-      TakePortion(op, *progress_.portion, results);
+    const bool resumes = index == out_.first_op && carryover_.resumes();
+    if (resumes && carryover_.portion && !carryover_.portion->results.empty()) {
+      TakePortion(op, *carryover_.portion, results);
       return nullptr;
     }
-    if (resumes && !progress_.portion) {
+    if (resumes && !carryover_.portion) {
       if (CausePtr cause = Resume(measurement.emplace())) return cause;
     }
     if (const absl::Status status = Place(op); !status.ok()) return Blame(batch_, index, status);
@@ -230,12 +231,12 @@ class Lowerer {
   // Ends the segment at a call that has been found right, if it may run with others. One caller's
   // loop could hold up the rest for ever.
   bool StopsToMerge(const Batch::Op& op, size_t results) {
-    const auto program = progress_.may_merge ? BatchedProgram(op) : nullptr;
+    const auto program = carryover_.may_merge ? BatchedProgram(op) : nullptr;
     const auto is_tensor = [](const ops::Operand& x) {
       return std::holds_alternative<graph::Value>(x);
     };
-    if (program == nullptr || program->loops() || op.replace > 0 || op.results.size() != results ||
-        !std::ranges::all_of(operands_, is_tensor)) {
+    if (program == nullptr || HasLoop(out_.graph, out_.graph.op_start) || op.replace > 0 ||
+        op.results.size() != results || !std::ranges::all_of(operands_, is_tensor)) {
       return false;
     }
     const int64_t entries = EntriesFor(*program);
@@ -252,20 +253,23 @@ class Lowerer {
                    absl::InlinedVector<NodeId, 2>& results) {
     const auto program = BatchedProgram(op);
     const auto axis = static_cast<int>(program->text().batching.value().axis);
+    const int64_t entries = EntriesFor(*program);
     for (size_t i = 0; i < portion.results.size(); ++i) {
       const graph::Value all(out_.graph, std::get<NodeId>(Import(0, portion.results[i])));
-      results.push_back(Copy(SliceAxis(all, axis, portion.first, EntriesFor(*program))).id());
+      const bool was_alone = all.shape()[axis] == entries;
+      results.push_back(
+          (was_alone ? all : Copy(SliceAxis(all, axis, portion.first, entries))).id());
       Define(op.results[i], results.back());
     }
   }
 
   // Gives the op that waited what it waited for, or says why that is missing.
   CausePtr Resume(ops::Measurement& measurement) {
-    for (const Entry& entry : progress_.measured) {
+    for (const Entry& entry : carryover_.measured) {
       if (const auto* cause = std::get_if<CausePtr>(&entry)) return *cause;
     }
-    measurement.size = progress_.size;
-    for (const Entry& entry : std::span(progress_.measured).subspan(1)) {
+    measurement.size = carryover_.size;
+    for (const Entry& entry : std::span(carryover_.measured).subspan(1)) {
       measurement.carried.emplace_back(out_.graph, std::get<NodeId>(Import(0, entry)));
     }
     return nullptr;
@@ -282,8 +286,7 @@ class Lowerer {
     int64_t room = kMaxFetchBytes;
     for (auto [handle, want] : batch_.outputs) {
       const Binding* found = Find(handle);
-      const Binding binding =
-          found != nullptr ? *found : std::make_shared<Cause>(Cause{UnknownHandle(handle)});
+      const Binding binding = found != nullptr ? *found : MakeCause(UnknownHandle(handle));
       if (const auto* node = std::get_if<NodeId>(&binding);
           node && want == Batch::Want::kElements) {
         const int64_t bytes = out_.graph[*node].type.bytes();
@@ -303,7 +306,7 @@ class Lowerer {
   void AddKept() {
     for (const auto& [name, defined] : bound_) {
       const bool kept = scope_.names[name].kind == Kind::kKept;
-      if (kept || (!out_.is_last() && progress_.last_reads[name] >= progress_.next_op)) {
+      if (kept || (!out_.is_last() && carryover_.last_reads[name] >= carryover_.next_op)) {
         const Layout layout = kept ? Layout::kGapless : Layout::kAny;
         if (defined) out_.kept.push_back({name, Store(bindings_[name], layout)});
       } else if (!out_.is_last()) {
@@ -315,7 +318,7 @@ class Lowerer {
   const Batch& batch_;
   const Scope& scope_;
   const Setting& setting_;
-  Progress& progress_;
+  Carryover& carryover_;
   CausePtr doom_;
   // By name; kNoNode until the segment defines it or first reads it.
   std::vector<Binding>& bindings_;
@@ -333,20 +336,11 @@ std::optional<int> Lowering::OpOf(NodeId node) const {
   return first_op + static_cast<int>(op - ops.begin());
 }
 
-Lowering Lower(const Batch& batch, const Scope& scope, const Setting& setting, Progress& progress,
+Lowering Lower(const Batch& batch, const Scope& scope, const Setting& setting, Carryover& carryover,
                const absl::Status& doom) {
-  auto lowering = Lowerer(batch, scope, setting, progress, doom).Run();
-  if (!lowering.ok()) lowering = Lowerer(batch, scope, setting, progress, lowering.status()).Run();
+  auto lowering = Lowerer(batch, scope, setting, carryover, doom).Run();
+  if (!lowering.ok()) lowering = Lowerer(batch, scope, setting, carryover, lowering.status()).Run();
   return *std::move(lowering);
-}
-
-CausePtr Blame(const Batch& batch, int op, const absl::Status& status) {
-  return std::make_shared<Cause>(Cause{ops::Blame(batch.ops[op], op, status), batch.sequence, op});
-}
-
-CausePtr BlameInput(const Batch& batch, Handle handle, const absl::Status& status) {
-  return std::make_shared<Cause>(
-      Cause{graph::WithContext(status, fmt::format("handle {}", handle)), batch.sequence});
 }
 
 }  // namespace tensord::runtime

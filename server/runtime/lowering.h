@@ -89,7 +89,7 @@ struct Lowering {
 };
 
 // What one segment of a batch leaves to the next, besides the scope's cells.
-struct Progress {
+struct Carryover {
   bool resumes() const { return !measured.empty(); }
 
   int next_op = 0;
@@ -115,11 +115,7 @@ struct Setting {
 
 // The next segment. The batch has been renamed to `scope`, whose imports are filled, and must
 // outlive the result. With a `doom`, or past the limit on primitives, every remaining op fails.
-Lowering Lower(const Batch& batch, const Scope& scope, const Setting& setting, Progress& progress,
+Lowering Lower(const Batch& batch, const Scope& scope, const Setting& setting, Carryover& carryover,
                const absl::Status& doom = absl::OkStatus());
-
-// Puts the op's position and name before the message.
-CausePtr Blame(const Batch& batch, int op, const absl::Status& status);
-CausePtr BlameInput(const Batch& batch, Handle handle, const absl::Status& status);
 
 }  // namespace tensord::runtime

@@ -44,8 +44,9 @@ Pause MergedCall::Advance(Task::Turn turn) {
     company_ = lines_.Gather(key_);
     Compose();
     // It has no predecessors, since those may be in this very line.
-    run_ = std::make_unique<BatchRun>(batch_, scope_, stage_.lanes, setting_, Predecessors(),
-                                      Audience{stage_.audience.interruption});
+    run_ = std::make_unique<BatchRun>(
+        batch_, scope_, stage_.lanes, setting_, Predecessors(),
+        Audience{stage_.audience.interruption, stage_.audience.loop_interruption});
   }
   if (Pause pause = run_->Advance(turn)) return pause;
   Distribute(run_->TakeResult());

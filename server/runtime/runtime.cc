@@ -57,13 +57,13 @@ Tenant& Runtime::Enrol(const std::string& name, const Tenant::Terms& terms) {
   const std::lock_guard lock(mutex_);
   Tenant& tenant = tenants_.try_emplace(name, name, totals_).first->second;
   tenant.SetTerms(terms);
-  seats_.Enrol(tenant);
+  slots_.Enrol(tenant);
   return tenant;
 }
 
 void Runtime::Expel(const Tenant& tenant) {
   const std::lock_guard lock(mutex_);
-  seats_.Expel(tenant);
+  slots_.Expel(tenant);
   absl::erase_if(leases_, [&](const auto& entry) {
     Session& session = *entry.second.session;
     if (&session.tenant() != &tenant) return false;
@@ -91,15 +91,15 @@ absl::StatusOr<Runtime::Opened> Runtime::Open(Tenant& tenant, std::chrono::milli
   const std::lock_guard lock(mutex_);
   const auto home = machine_.Choose(device);
   if (!home.ok()) return home.status();
-  const auto seat = seats_.Take(tenant);
-  if (!seat.ok()) return seat.status();
+  const auto slot = slots_.Take(tenant);
+  if (!slot.ok()) return slot.status();
   auto session =
       std::make_shared<Session>(Setting{machine_, *home, tf32}, *workers_, poller_, tenant,
                                 options_.predictor ? options_.predictor() : nullptr);
   Opened opened = {RandomSecret(), lease, session->device()};
   const kernels::DeviceInfo& automatic = machine_[machine_.AutomaticFor(*home)].info();
   if (automatic.is_accelerator) opened.auto_gpu = automatic.name;
-  leases_.emplace(opened.id, Lease{std::move(session), lease, 0, Clock::now() + lease, *seat,
+  leases_.emplace(opened.id, Lease{std::move(session), lease, 0, Clock::now() + lease, *slot,
                                    ++sessions_opened_});
   return opened;
 }

@@ -14,8 +14,8 @@
 #include "absl/status/statusor.h"
 #include "kernels/thread_pool.h"
 #include "server/runtime/machine.h"
-#include "server/runtime/seats.h"
 #include "server/runtime/session.h"
+#include "server/runtime/session_slots.h"
 #include "server/runtime/tenant.h"
 
 namespace tensord::runtime {
@@ -91,7 +91,7 @@ class Runtime {
     std::chrono::milliseconds length;
     int holders = 0;
     Clock::time_point end;
-    Seats::Seat seat;
+    SessionSlots::Slot slot;
     uint64_t number;
     Clock::time_point start = Clock::now();
   };
@@ -112,7 +112,7 @@ class Runtime {
   Poller poller_;
 
   mutable std::mutex mutex_;
-  Seats seats_{options_.max_sessions};
+  SessionSlots slots_{options_.max_sessions};
   Leases leases_;
   uint64_t sessions_opened_ = 0;
   std::condition_variable wake_;

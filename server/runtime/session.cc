@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "server/graph/error.h"
-#include "server/runtime/inspect.h"
+#include "server/runtime/explain_batch.h"
 #include "server/runtime/limits.h"
 #include "server/runtime/revocation.h"
 
@@ -70,10 +70,7 @@ class Session::BatchTask final : public RevocableTask {
     absl::StatusOr<BatchResult> result = run_->TakeResult();
     if (const absl::Status ended = session_->ended(); !ended.ok()) result = ended;
     // Whoever hears of the end must find the temporaries gone, and be free to overwrite the rest.
-    run_.reset();
-    scope_ = {};
-    charge_ = {};
-    counted_ = {};
+    LetGo();
     done_(std::move(result));
     filled_.Signal();
     return std::nullopt;
@@ -84,20 +81,24 @@ class Session::BatchTask final : public RevocableTask {
   bool has_begun() const override { return run_->has_begun(); }
 
   std::unique_ptr<Task> Remains() override {
-    const auto cause = std::make_shared<Cause>(Cause{CallCancelled(), batch_.sequence});
+    const auto cause = MakeCause(CallCancelled(), batch_.sequence);
     return std::make_unique<BatchRemains>(batch_, scope_, cause, previous_, filled_, busy_,
                                           session_->account_);
   }
 
   void Revoke() override {
-    run_.reset();
-    scope_ = {};
-    charge_ = {};
-    counted_ = {};
+    LetGo();
     done_(CallCancelled());
   }
 
  private:
+  void LetGo() {
+    run_.reset();
+    scope_ = {};
+    charge_ = {};
+    counted_ = {};
+  }
+
   absl::Status Stopped() const {
     if (sender_.cancelled && sender_.cancelled->passed()) return CallCancelled();
     return session_->ended();
@@ -107,7 +108,7 @@ class Session::BatchTask final : public RevocableTask {
     if (sender_.gone && *sender_.gone) return absl::CancelledError("its client went away");
     const bool cancelled = batch_.sequence != 0 && batch_.stream &&
                            batch_.sequence <= session_->loops_cancelled_[*batch_.stream];
-    return cancelled ? absl::CancelledError("cancelled") : absl::OkStatus();
+    return cancelled ? CallCancelled() : absl::OkStatus();
   }
 
   std::shared_ptr<Busy> busy_;
@@ -334,7 +335,7 @@ absl::Status Session::Fulfil(Reservation reservation, absl::StatusOr<Tensor> ten
     cell->entry = *std::move(tensor);
   } else {
     const std::string context = fmt::format("the upload of handle {}", handle);
-    cell->entry = std::make_shared<Cause>(Cause{graph::WithContext(status, context)});
+    cell->entry = MakeCause(graph::WithContext(status, context));
   }
   const kernels::Fence filled = cell->filled;
   cell.reset();
@@ -366,7 +367,7 @@ void Session::AbandonUploads() {
   const auto reserved = std::exchange(reserved_, {});
   lock.unlock();
   for (const std::shared_ptr<Cell>& cell : reserved) {
-    cell->entry = std::make_shared<Cause>(Cause{ended()});
+    cell->entry = MakeCause(ended());
     cell->filled.Signal();
   }
 }

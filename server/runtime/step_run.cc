@@ -42,7 +42,7 @@ StepRun::StepRun(Stage& stage, const Executable& executable, const graph::Graph&
       error_slots_(error_slots),
       provision_(machine_, stage.queues, outlook),
       lookahead_(plan_, bindings, outlook),
-      seats_(plan_.buffer_count) {}
+      locations_(plan_.buffer_count) {}
 
 void StepRun::Rewind() {
   gathered_ = false;
@@ -195,10 +195,10 @@ absl::Status StepRun::Launch() {
   const Step& step = *step_;
   SeatNeeds();
   const std::span fresh(provision_.fresh);
-  seats_[step.output] = {};
-  if (donor_ == nullptr) seats_[step.output].memory = &fresh[0].block->memory();
+  locations_[step.output] = {};
+  if (donor_ == nullptr) locations_[step.output].memory = &fresh[0].block->memory();
   for (const plan::BufferId id : needed_) {
-    if (bindings_.storage[id].buffer == donor_) seats_[step.output] = seats_[id];
+    if (bindings_.storage[id].buffer == donor_) locations_[step.output] = locations_[id];
   }
   scratch_ = fresh.size() > (donor_ ? 0 : 1) ? &fresh.back().block->memory() : nullptr;
   checks_ = step.checks.empty() ? nullptr : &provision_.needs.back().held.block->memory();
@@ -286,7 +286,7 @@ bool StepRun::RunTogether(size_t position) {
   std::vector<kernels::LaunchArgs> launches;
   launches.reserve(steps.size());
   for (size_t i = 0; i < steps.size(); ++i) {
-    seats_[steps[i].output] = {&provision_.fresh[i].block->memory()};
+    locations_[steps[i].output] = {&provision_.fresh[i].block->memory()};
     launches.push_back(Bind(steps[i].launches[0], kernel(i), interruption));
   }
   launched_ = true;
@@ -307,17 +307,17 @@ void StepRun::SeatNeeds() {
     const Need& need = provision_.needs[i];
     const int64_t start =
         need.first_byte > 0 ? need.first_byte / plan_.buffers[needed_[i]].element_bytes : 0;
-    seats_[needed_[i]] = {&need.held.block->memory(), start};
+    locations_[needed_[i]] = {&need.held.block->memory(), start};
   }
 }
 
 kernels::LaunchArgs StepRun::Bind(const plan::Launch& launch, const Executable::Kernel& kernel,
                                   kernels::Interruption interruption) {
-  for (const plan::View& view : launch.operands) arguments_.push_back(Bind(view));
+  for (const plan::View& view : launch.operands) arguments_.push_back(ArgumentFor(view));
   // A device refuses a kernel the first time, if ever. After that, launches go in bulk.
   const bool at_once = is_automatic() && !executable_.proven.load(std::memory_order_relaxed);
   return {{launch.shape, launch.row_rank, std::span(arguments_).last(launch.operands.size()),
-           Bind(launch.output), launch.k, launch.parameters},
+           ArgumentFor(launch.output), launch.k, launch.parameters},
           *kernel.schedule,
           scratch_,
           interruption,
@@ -325,7 +325,7 @@ kernels::LaunchArgs StepRun::Bind(const plan::Launch& launch, const Executable::
           launch.work()};
 }
 
-kernels::Argument StepRun::Bind(const plan::View& view) const {
+kernels::Argument StepRun::ArgumentFor(const plan::View& view) const {
   switch (view.source) {
     case ir::Source::kScalar:
       return {.scalar = bindings_.scalars[view.slot]};
@@ -336,8 +336,9 @@ kernels::Argument StepRun::Bind(const plan::View& view) const {
     case ir::Source::kBuffer:
       break;
   }
-  const Seat& seat = seats_[view.slot];
-  return {&view.strides, view.index_stride, seat.memory, bindings_.OffsetOf(view) - seat.start};
+  const Location& location = locations_[view.slot];
+  return {&view.strides, view.index_stride, location.memory,
+          bindings_.OffsetOf(view) - location.start};
 }
 
 // With nothing fresh, the output is the donor.

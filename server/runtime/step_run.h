@@ -42,7 +42,7 @@ class StepRun {
 
  private:
   // Where a buffer's bytes are for this launch.
-  struct Seat {
+  struct Location {
     kernels::Memory* memory = nullptr;
     // In elements: where the memory starts in the buffer.
     int64_t start = 0;
@@ -65,7 +65,7 @@ class StepRun {
   // Its operands are added to `arguments_`, which must have the capacity if others are there.
   kernels::LaunchArgs Bind(const plan::Launch& launch, const Executable::Kernel& kernel,
                            kernels::Interruption interruption);
-  kernels::Argument Bind(const plan::View& view) const;
+  kernels::Argument ArgumentFor(const plan::View& view) const;
   void Deliver(const plan::Step& step, Provision::Fresh* fresh);
   void End();
 
@@ -109,7 +109,7 @@ class StepRun {
   absl::Status status_;
 
   // By buffer, and which buffer each of the provision's first needs is.
-  std::vector<Seat> seats_;
+  std::vector<Location> locations_;
   std::vector<plan::BufferId> needed_;
   kernels::Memory* scratch_ = nullptr;
   kernels::Memory* checks_ = nullptr;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <deque>
 #include <memory>
@@ -26,6 +27,8 @@ class Task {
     // On a worker: about a millisecond, or one kernel.
     kFull,
   };
+
+  static constexpr std::chrono::milliseconds kFullTurn{1};
 
   virtual ~Task() = default;
 

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <utility>
 #include <variant>
 
 #include "absl/status/status.h"
@@ -36,6 +37,10 @@ struct Cause {
   std::optional<int> op;
 };
 using CausePtr = std::shared_ptr<const Cause>;
+
+inline CausePtr MakeCause(absl::Status status, uint64_t sequence = 0, std::optional<int> op = {}) {
+  return std::make_shared<Cause>(Cause{std::move(status), sequence, op});
+}
 
 using Handle = uint64_t;
 using Entry = std::variant<Tensor, CausePtr>;

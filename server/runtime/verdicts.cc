@@ -18,7 +18,7 @@ Verdicts::Verdicts(const Batch& batch, const Lowering& lowering, const plan::Pla
   std::vector<const absl::Status*> own(graph.size());
   for (const auto& [node, status] : faults) {
     if (node == graph::kNoNode) {
-      unreadable_ = std::make_shared<Cause>(Cause{status, batch.sequence});
+      unreadable_ = MakeCause(status, batch.sequence);
     } else {
       own[node] = &status;
     }

@@ -4,7 +4,7 @@
 #include <random>
 
 #include "server/ops/registry.h"
-#include "server/runtime/inspect.h"
+#include "server/runtime/infer.h"
 
 namespace tensord::test {
 namespace {

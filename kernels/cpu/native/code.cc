@@ -23,6 +23,8 @@ constexpr int kVectorBytes = 64;
 // The other four take an instruction's constants, which are loaded for each use.
 constexpr int kValueRegisters = 28;
 constexpr int kMostSideBySide = 4;
+// Bounds the pause and the memory. A longer kernel waits for arithmetic, however it is run.
+constexpr size_t kMostInstructions = 512;
 constexpr int64_t kPageBytes = 4096;
 
 bool IsUniform(const Node& node) { return node.op == Op::kUniform || node.op == Op::kConstant; }
@@ -67,7 +69,11 @@ class Assembler final : public Xbyak::CodeGenerator {
  public:
   enum class Store : uint8_t { kPlain, kStreaming, kMasked };
 
-  Assembler() : CodeGenerator(kPageBytes, Xbyak::AutoGrow) {}
+  // clang's UBSan reads the bytes before any function that it calls.
+  Assembler() : CodeGenerator(kPageBytes, Xbyak::AutoGrow) {
+    dq(0);
+    dq(0);
+  }
 
   // Adds a Loop, and gives its offset.
   size_t AddLoop(const Group& group, Store store) {
@@ -196,12 +202,19 @@ class Assembler final : public Xbyak::CodeGenerator {
 
 }  // namespace
 
-bool IsAvailable() { return (hwy::SupportedTargets() & HWY_AVX3) != 0; }
+bool IsAvailable() {
+  static const bool kHasAvx512 = (hwy::SupportedTargets() & HWY_AVX3) != 0;
+  return kHasAvx512;
+}
 
 Code Assemble(std::span<const Group> groups) try {
   using Store = Assembler::Store;
-  const auto fits = [](const Group& group) { return Listing(*group.term).side_by_side() > 0; };
-  if (!std::ranges::all_of(groups, fits)) return {};
+  size_t instructions = 0;
+  for (const Group& group : groups) {
+    const Listing listing(*group.term);
+    instructions += listing.nodes().size();
+    if (listing.side_by_side() == 0 || instructions > kMostInstructions) return {};
+  }
   const auto assembler = std::make_shared<Assembler>();
   std::vector<size_t> offsets;
   for (const Group& group : groups) offsets.push_back(assembler->AddLoop(group, Store::kPlain));
@@ -215,6 +228,7 @@ Code Assemble(std::span<const Group> groups) try {
                .bytes = RoundUp(sizeof(Assembler) + assembler->getSize(), kPageBytes)};
   for (const size_t offset : offsets) code.loops.push_back({loop_at(offset)});
   code.loops.front().streaming = loop_at(streaming);
+  assembler->resetSize();  // Frees its list of labels' uses, and leaves the code.
   return code;
 } catch (const Xbyak::Error& error) {
   TENSORD_CHECK(error == Xbyak::ERR_CANT_PROTECT || error == Xbyak::ERR_CANT_ALLOC);

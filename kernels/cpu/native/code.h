@@ -21,7 +21,7 @@ struct Code {
 };
 
 bool IsAvailable();
-// It has no loops if a group needs more registers than there are, or the system refuses executable
+// It has no loops if they need too many registers or instructions, or the system refuses executable
 // memory.
 Code Assemble(std::span<const Group> groups);
 

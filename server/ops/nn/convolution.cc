@@ -3,6 +3,7 @@
 #include "server/graph/gradient.h"
 #include "server/graph/special.h"
 #include "server/ops/nn/family.h"
+#include "server/ops/nn/shared.h"
 #include "server/ops/nn/windows.h"
 
 namespace tensord::ops {

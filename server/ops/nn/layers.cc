@@ -10,15 +10,12 @@ namespace {
 
 Value Transposed(Value matrix) { return SwapAxes(matrix, 0, 1); }
 
-// Widened where a product would do that anyway, but before any transpose, which would slow it.
-Value Factor(Value x) { return x.graph().traits().multiplies_halves ? x : Widen(x); }
-
 // [..., n] times the transpose of [m, n], in 32 bits or more. As one product of matrices, whose
 // rule lays the weight's gradient out as the weight is, for the optimiser to read in order.
 Value Project(Value x, Value weight) {
   const Shape batch(x.shape().begin(), x.shape().end() - 1);
-  const Value rows = Reshape(Factor(x), {ir::ElementCount(batch), x.shape().back()});
-  weight = Factor(weight);
+  const Value rows = Reshape(Native(x), {ir::ElementCount(batch), x.shape().back()});
+  weight = Native(weight);
   const auto rule = [](const graph::Pullback& pullback) {
     return Values{Matmul(pullback.gradient, pullback.operands[1]),
                   Matmul(Transposed(pullback.gradient), pullback.operands[0])};
@@ -108,11 +105,11 @@ Values Lstm(Call& call) {
   const int64_t size = h.shape()[1];
   const Value c = RequireShape(call, "c", h.shape());
   const Value input_weight = RequireShape(call, "weight_ih", {4 * size, x.shape()[2]});
-  const Value weight = Factor(RequireShape(call, "weight_hh", {4 * size, size}));
+  const Value weight = Native(RequireShape(call, "weight_hh", {4 * size, size}));
   // One large product serves every step.
   const Value inputs = WithBias(call, Project(x, input_weight));
   const auto [state, rows, _] =
-      graph::Sweep({call.graph(), {Factor(h), Widen(c)}, {inputs}, {weight}},
+      graph::Sweep({call.graph(), {Native(h), Widen(c)}, {inputs}, {weight}},
                    {.count = x.shape()[0], .reverse = call.Bool("reverse")}, LstmStep);
   return {Cast(rows[0], x.dtype()), Cast(state[0], x.dtype()), Cast(state[1], x.dtype())};
 }

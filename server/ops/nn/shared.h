@@ -14,6 +14,10 @@ Value Sigmoid(Value x);
 // The axis must not be empty.
 Value LogSoftmax(Value x, int axis);
 
+// x, in a dtype that its device's products and special kernels take. Widening it after a transpose
+// would be slower.
+inline Value Native(Value x) { return x.graph().traits().multiplies_halves ? x : Widen(x); }
+
 // The axes stay, as sides of 1.
 inline Value MeanOver(Value x, const ir::Dims& axes) {
   double count = 1;

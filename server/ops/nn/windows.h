@@ -29,7 +29,4 @@ struct Window {
   ir::Slide Over(Value x, int side) const;
 };
 
-// x, in a dtype that its device's special kernels take.
-inline Value Native(Value x) { return x.graph().traits().multiplies_halves ? x : Widen(x); }
-
 }  // namespace tensord::ops

@@ -24,6 +24,17 @@ def copied(x, _):
     return y[None]
 
 
+def decomposed(x, _):
+    square = x @ x.mT + td.eye(4)
+    names = "cholesky inv det slogdet qr svd svdvals eigh eigvalsh eig eigvals pinv"
+    return tuple(y for name in names.split() for y in as_tuple(getattr(td.linalg, name)(square)))
+
+
+def remembered(x, w):
+    start = td.zeros((1, 1))
+    return td.nn.lstm(td.permute_dims(x, (1, 0, 2)), start, start, w.T[:4], w[:4, :1])[1]
+
+
 def attended(x, _):
     heads = td.permute_dims(td.reshape(x, (1, 4, 2, 3)), (0, 2, 1, 3))
     return td.nn.attention(heads, heads, heads, causal=True)
@@ -46,6 +57,8 @@ FUNCTIONS = {
     "writes": written,
     "bytes": copied,
     "routines": lambda x, w: (td.fft.rfft(x), td.linalg.solve(w @ w.T + td.eye(6), x[0].T)[None]),
+    "decompositions": decomposed,
+    "an LSTM": remembered,
     "attention": attended,
     "images": lambda x, _: td.nn.max_pool2d(
         td.nn.conv2d(x[None], td.asarray(KERNEL), padding=1), 2
@@ -73,3 +86,16 @@ def test_each_entry_gets_what_it_would_alone(sdk, name):
         for place, result in enumerate(as_tuple(published(ENTRIES[:count]))):
             expected = np.concatenate([np.asarray(results[place]) for results in alone])[:count]
             np.testing.assert_allclose(np.asarray(result), expected, 1e-3, 1e-5, strict=True)
+
+
+def test_calls_from_many_streams_get_their_own_entries(sdk):
+    w = td.asarray(W)
+    sdk.publish("f", lambda x: td.tanh(x @ w), arguments=(ENTRIES,), batch_axis=0)
+    published = sdk.lookup("f")
+    sdk.unpublish("f")
+    streams, results = [sdk.create_stream() for _ in range(8)], []
+    for turn in range(64):
+        with streams[turn % 8]:
+            results.append(published(ENTRIES[turn % 5 :] * turn))
+    for turn, result in enumerate(results):
+        np.testing.assert_allclose(result, np.tanh(ENTRIES[turn % 5 :] * turn @ W), atol=1e-4)

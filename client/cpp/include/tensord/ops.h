@@ -1614,6 +1614,9 @@ inline Tensor Sigmoid(Operand x) { return Call("sigmoid", client::Operands(std::
 // x * sigmoid(x).
 inline Tensor Silu(Operand x) { return Call("silu", client::Operands(std::move(x)))[0]; }
 
+// log(1 + exp(x)), with no overflow on the way.
+inline Tensor Softplus(Operand x) { return Call("softplus", client::Operands(std::move(x)))[0]; }
+
 struct GeluOptions {
   // One of none, tanh.
   std::string approximate = "none";

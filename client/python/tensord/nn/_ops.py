@@ -26,6 +26,7 @@ __all__ = [
     "sigmoid",
     "silu",
     "softmax",
+    "softplus",
 ]
 
 
@@ -42,6 +43,11 @@ def sigmoid(x: ArrayLike, /) -> Array:
 def silu(x: ArrayLike, /) -> Array:
     """x * sigmoid(x)."""
     return apply("silu", (x,))
+
+
+def softplus(x: ArrayLike, /) -> Array:
+    """log(1 + exp(x)), with no overflow on the way."""
+    return apply("softplus", (x,))
 
 
 def gelu(x: ArrayLike, /, *, approximate: Literal["none", "tanh"] = "none") -> Array:

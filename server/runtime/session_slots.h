@@ -9,23 +9,23 @@
 namespace tensord::runtime {
 
 // Shares out the limit on open sessions. Half of it is kept for the tenants in equal parts, and the
-// rest goes to whoever comes first. Use it under a lock; a seat may be dropped without one.
-class Seats {
+// rest goes to whoever comes first. Use it under a lock; a slot may be dropped without one.
+class SessionSlots {
  public:
-  using Seat = std::shared_ptr<const void>;
+  using Slot = std::shared_ptr<const void>;
 
-  explicit Seats(int limit) : limit_(limit) {}
+  explicit SessionSlots(int limit) : limit_(limit) {}
 
   void Enrol(const Tenant& tenant);
   // It gets no more, and those that it has no longer count.
   void Expel(const Tenant& tenant) { stubs_.erase(&tenant); }
 
-  absl::StatusOr<Seat> Take(const Tenant& tenant) const;
+  absl::StatusOr<Slot> Take(const Tenant& tenant) const;
 
  private:
   const int limit_;
-  // A tenant's seats are copies of its stub.
-  std::map<const Tenant*, Seat> stubs_;
+  // A tenant's slots are copies of its stub.
+  std::map<const Tenant*, Slot> stubs_;
 };
 
 }  // namespace tensord::runtime

@@ -1,4 +1,4 @@
-#include "server/runtime/seats.h"
+#include "server/runtime/session_slots.h"
 
 #include <fmt/format.h>
 
@@ -6,12 +6,14 @@
 
 namespace tensord::runtime {
 
-void Seats::Enrol(const Tenant& tenant) { stubs_.try_emplace(&tenant, std::make_shared<char>()); }
+void SessionSlots::Enrol(const Tenant& tenant) {
+  stubs_.try_emplace(&tenant, std::make_shared<char>());
+}
 
-absl::StatusOr<Seats::Seat> Seats::Take(const Tenant& tenant) const {
+absl::StatusOr<SessionSlots::Slot> SessionSlots::Take(const Tenant& tenant) const {
   const auto own = stubs_.find(&tenant);
   if (own == stubs_.end()) return absl::UnauthenticatedError("the token was revoked");
-  const auto taken_from = [](const Seat& stub) -> int64_t { return stub.use_count() - 1; };
+  const auto taken_from = [](const Slot& stub) -> int64_t { return stub.use_count() - 1; };
   const int64_t part = std::max<int64_t>(limit_ / 2 / std::ssize(stubs_), 1);
   int64_t free = limit_;
   int64_t kept = 0;

@@ -1,42 +1,11 @@
-#include "server/runtime/inspect.h"
+#include "server/runtime/explain_batch.h"
 
-#include "server/graph/error.h"
 #include "server/graph/idioms/idiom.h"
 #include "server/graph/subgraph.h"
-#include "server/graph/views.h"
-#include "server/ops/registry.h"
 #include "server/runtime/circumstances.h"
-#include "server/runtime/limits.h"
 
 namespace tensord::runtime {
 namespace {
-
-absl::StatusOr<std::vector<ir::TensorType>> Infer(
-    const Batch::Op& op, const absl::flat_hash_map<Handle, ir::TensorType>& types) {
-  const auto registered = Resolve(op);
-  if (!registered.ok()) return registered.status();
-  if ((*registered)->signature.runs_programs()) {
-    return graph::MakeError(graph::ErrorKind::kType, "its types follow from its program");
-  }
-  absl::Status status = CheckLimit(op.operands.size(), kMaxOperandsPerOp, "operands");
-  if (!status.ok()) return status;
-
-  graph::Graph graph;
-  std::vector<ops::Operand> operands;
-  for (const auto& operand : op.operands) {
-    if (const auto* literal = std::get_if<graph::Literal>(&operand)) {
-      operands.emplace_back(*literal);
-      continue;
-    }
-    const auto type = types.find(std::get<Handle>(operand));
-    if (type == types.end()) {
-      return absl::NotFoundError(fmt::format("handle {} has no type", std::get<Handle>(operand)));
-    }
-    operands.emplace_back(
-        graph::Input(graph, 0, type->second, ir::DenseStrides(type->second.shape)));
-  }
-  return (*registered)->Infer(graph, operands, op.attributes);
-}
 
 // Past this, no further program's plan is shown.
 constexpr size_t kMostProgramTextBytes = 1 << 19;
@@ -109,16 +78,9 @@ struct CallExplainer {
 
 }  // namespace
 
-absl::StatusOr<std::vector<ir::TensorType>> InferTypes(
-    const Batch::Op& op, const absl::flat_hash_map<Handle, ir::TensorType>& types) {
-  auto results = Infer(op, types);
-  if (!results.ok()) return graph::WithContext(results.status(), PrintableName(op));
-  return results;
-}
-
 plan::Explanation ExplainBatch(const Batch& batch, const Scope& scope, const Setting& setting) {
-  Progress progress;
-  const Lowering lowering = Lower(batch, scope, setting, progress);
+  Carryover carryover;
+  const Lowering lowering = Lower(batch, scope, setting, carryover);
   std::vector<plan::OpLabel> ops;
   for (size_t i = 0; i < lowering.ops.size(); ++i) {
     const Lowering::Op& op = lowering.ops[i];
@@ -137,7 +99,7 @@ plan::Explanation ExplainBatch(const Batch& batch, const Scope& scope, const Set
   if (!lowering.is_last()) {
     explanation.text += fmt::format(
         "op {} ({}) has a shape that depends on data: the rest is planned when that is known\n",
-        progress.next_op, ops.back().name);
+        carryover.next_op, ops.back().name);
   }
   CallExplainer{setting, batch.optimize, explanation.text}.Add(lowering.graph, plan, circumstances,
                                                                "");
