@@ -1,5 +1,6 @@
-// A matrix times a vector. Memory bounds it, and the libraries read a line at a time, where a core
-// reads several distant ones at once much faster.
+// A matrix times a vector. Memory bounds it, and a core reads two distant lines at once faster than
+// one.
+#include "kernels/cpu/cache.h"
 #include "kernels/cpu/loops/loops.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -29,7 +30,10 @@ HWY_INLINE void SomeDots(const Dots& dots, int64_t first, int64_t gap) {
   int64_t at = 0;
   for (; at + lanes <= dots.length; at += lanes) {
     const auto x = hn::LoadU(d, vector + at);
-    for (int i = 0; i < kLines; ++i) sums[i] = hn::MulAdd(hn::LoadU(d, lines[i] + at), x, sums[i]);
+    for (int i = 0; i < kLines; ++i) {
+      ReadAhead(lines[i] + at, sizeof(T));
+      sums[i] = hn::MulAdd(hn::LoadU(d, lines[i] + at), x, sums[i]);
+    }
   }
   for (int i = 0; i < kLines; ++i) {
     T sum = hn::GetLane(hn::SumOfLanes(d, sums[i]));
@@ -40,7 +44,7 @@ HWY_INLINE void SomeDots(const Dots& dots, int64_t first, int64_t gap) {
 
 template <typename T>
 void AllDots(const Dots& dots) {
-  constexpr int kLines = 4;
+  constexpr int kLines = 2;
   const int64_t gap = dots.count / kLines;
   for (int64_t line = 0; line < gap; ++line) SomeDots<T, kLines>(dots, line, gap);
   for (int64_t line = gap * kLines; line < dots.count; ++line) SomeDots<T, 1>(dots, line, 0);
