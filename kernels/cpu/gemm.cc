@@ -67,13 +67,12 @@ bool RunAsDots(const Product& product, ir::DType dtype) {
 template <typename T>
 void FloatGemm(const Product& given, Crew& crew) {
   constexpr int64_t kTiny = 128;
-  constexpr int64_t kFewRows = 6;
   constexpr int64_t kNarrow = 64;
   constexpr int64_t kFirstLevel = (24 << 10) / sizeof(T);
   // A packed part takes 512 KiB.
   constexpr int64_t kWidest = 512 / sizeof(T);
   constexpr int64_t kDeepest = 1024;
-  constexpr int64_t kStreams = 8;
+  constexpr int64_t kStreams = 4;
   if (given.m * given.n * given.k <= kTiny) return PlainGemm<T>(given, crew);
   if (RunAsDots(given, kFloat<T>)) return;
 
@@ -83,8 +82,7 @@ void FloatGemm(const Product& given, Crew& crew) {
                          : given.a.stride != 1 && given.n <= kFewRows && given.n < given.m;
   Product product = turns ? Transposed(given) : given;
   const auto& [m, n, k, a, b, c, adds, packs] = product;
-  // With few rows, `b` is read once, along its memory.
-  const bool streams = m <= kFewRows && b.stride == 1 && n > kNarrow;
+  const bool streams = Streams(m, b) && n > kNarrow;
   product.packs = !streams && (b.stride != 1 || k * b.row_stride > kFirstLevel);
   const int64_t width = streams ? n : RoundUp(CeilDiv(n, CeilDiv(n, kWidest)), kNarrow);
   const int64_t depth = streams ? kStreams : CeilDiv(k, CeilDiv(k, kDeepest));

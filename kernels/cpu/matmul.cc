@@ -61,10 +61,11 @@ struct Blocking {
 
 // Blocks shrink only to give threads something to share. Each packs its columns of the right
 // operand anew, so narrower ones cost little, and lower ones more.
-Blocking ChooseBlocks(int64_t matrices, int64_t m, int64_t n, int64_t k) {
+Blocking ChooseBlocks(int64_t matrices, int64_t m, int64_t n, int64_t k, bool streams) {
   // A long sum is added up beside the block, in doubles.
   const int64_t longest = k > kLongestFloatSum ? 1024 : 2048;
-  constexpr int64_t kNarrowest = 128;
+  // What streams from memory must come in long runs.
+  const int64_t narrowest = streams ? 2048 : 128;
   constexpr int64_t kLowest = 64;
   constexpr int64_t kWantedTasks = 8;
   constexpr int64_t kLeastWork = 1 << 22;
@@ -77,8 +78,8 @@ Blocking ChooseBlocks(int64_t matrices, int64_t m, int64_t n, int64_t k) {
                         static_cast<double>(std::max(block.columns, kThin) * k);
     const bool too_few = tasks < kWantedTasks;
     if (work < 2 * kLeastWork) return block;
-    if (block.columns > (too_few ? kNarrowest : longest)) {
-      block.columns = RoundUp(CeilDiv(block.columns, 2), kNarrowest / 2);
+    if (block.columns > std::max(narrowest, too_few ? 0 : longest)) {
+      block.columns = RoundUp(CeilDiv(block.columns, 2), 64);
     } else if (block.rows > (too_few ? kLowest : longest)) {
       block.rows = RoundUp(CeilDiv(block.rows, 2), 12);
     } else {
@@ -104,7 +105,7 @@ class MatmulProgram final : public CpuProgram {
     const Stack c(args.output, size_, batch, kM, kN);
 
     const int64_t matrices = ir::ElementCount(batch);
-    const Blocking block = ChooseBlocks(matrices, m, n, k);
+    const Blocking block = ChooseBlocks(matrices, m, n, k, Streams(m, b.At(0, 0, 0)));
     const int64_t across = CeilDiv(n, block.columns);
     const int64_t per_matrix = CeilDiv(m, block.rows) * across;
     const int64_t blocks = matrices * per_matrix;
