@@ -36,8 +36,9 @@ class Vectorizer {
     const Detour detour(graph_, {node.device});
     if (std::ranges::all_of(node.inputs, [&](NodeId input) { return IsShared(input); })) {
       forms.shared = Rebuild(node, [&](NodeId input) { return Shared(input); });
-    } else if (!(forms.stacked = AllAtOnce(node))) {
-      for (int64_t i = 0; i < count_; ++i) {
+    } else {
+      forms.stacked = AllAtOnce(node);
+      for (int64_t i = 0; i < count_ && !forms.stacked; ++i) {
         forms.entries.push_back(Rebuild(node, [&](NodeId input) { return Entry(input, i); }));
         graph_.CheckRoom();
       }

@@ -15,7 +15,8 @@ std::vector<WaitingCall*> CallLines::Gather(const std::string& key) {
   std::vector<WaitingCall*> calls;
   int64_t entries = 0;
   for (WaitingCall* call : lines_[key]) {
-    if ((entries += call->entries) > kMostMergedEntries) break;
+    entries += call->entries;
+    if (entries > kMostMergedEntries) break;
     calls.push_back(call);
   }
   return calls;

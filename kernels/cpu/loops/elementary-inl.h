@@ -51,7 +51,7 @@ HWY_INLINE Floats AnyExp(const Floats& x) {
 }
 
 // t / (t + 2) with t = e^2|x| - 1, which loses nothing near 0.
-HWY_INLINE Floats Tanh(Floats x) {
+HWY_INLINE Floats Tanh(const Floats& x) {
   const Floats size = AtMost(Abs(x), 10);
   const Exponential e = SplitExponential(size + size);
   const Floats scale = PowerOfTwo(e.exponent);
@@ -60,7 +60,7 @@ HWY_INLINE Floats Tanh(Floats x) {
 }
 
 // By minimax fits of erf(x) / x - 1 below 1, and of log(1 - erf(x)) up to 4, where erf rounds to 1.
-HWY_INLINE Floats Erf(Floats x) {
+HWY_INLINE Floats Erf(const Floats& x) {
   const Floats size = AtMost(Abs(x), 4);
   const Floats excess = Polynomial(size * size, -0x1.273f06p-11F, 0x1.4246a4p-8F, -0x1.b5a354p-6F,
                                    0x1.ce0942p-4F, -0x1.812674p-2F, 0x1.06eba2p-3F);

@@ -10,6 +10,7 @@
 #include <map>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/container/inlined_vector.h"
 #include "kernels/arithmetic.h"
 #include "kernels/ir/check.h"
 
@@ -139,7 +140,7 @@ class Assembler final : public Xbyak::CodeGenerator {
       }
       for (int vector = 0; vector < vectors; ++vector) {
         const Zmm to = listing.RegisterOf(*node, vector);
-        std::vector<Zmm> args;
+        absl::InlinedVector<Zmm, 4> args;
         for (const Term& arg : node->args) {
           args.push_back(IsUniform(*arg) ? Zmm(kValueRegisters + static_cast<int>(args.size()))
                                          : listing.RegisterOf(*arg, vector));
