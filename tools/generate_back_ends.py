@@ -34,7 +34,7 @@ lists what else a device may lack.
 HARDWARE = {
     "CPU": "x86-64 with AVX-512",
     "CUDA": "One NVIDIA H100 80GB HBM3",
-    "Vulkan": "**None.** Only Mesa's lavapipe, a software driver",
+    "Vulkan": "The same H100. **None of AMD's or Intel's**",
     "Vulkan without float64": "**None**",
 }
 

@@ -40,7 +40,7 @@ def pytest_addoption(parser):
         type=shlex.split,
         default=[],
         metavar="COMMAND",
-        help="what to run each daemon under, such as compute-sanitizer",
+        help="what to run each daemon with a GPU under, such as compute-sanitizer",
     )
 
 
@@ -195,7 +195,7 @@ def launch(bin_dir, pytestconfig, tmp_path_factory, _running, _private_environme
 
     None as a value in `env` unsets the variable.
     """
-    launcher = pytestconfig.getoption("--launcher")
+    launcher, program = pytestconfig.getoption("--launcher"), bin_dir / "tensord"
 
     @contextmanager
     def run(*flags, env=None):
@@ -210,10 +210,12 @@ def launch(bin_dir, pytestconfig, tmp_path_factory, _running, _private_environme
             **(env or {}),
         }
         env = {name: str(value) for name, value in env.items() if value is not None}
+        # compute-sanitizer fails a program that never calls CUDA.
+        on_cpu = env.get("TENSORD_DEVICE") == "cpu" and "--device" not in flags
         log_file = tmp_path_factory.mktemp("daemon") / "log"
         with log_file.open("w") as log:
             process = subprocess.Popen(
-                [*launcher, bin_dir / "tensord", "--exit-with-stdin", *map(str, flags)],
+                [*([] if on_cpu else launcher), program, "--exit-with-stdin", *map(str, flags)],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=log,

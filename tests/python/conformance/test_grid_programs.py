@@ -132,6 +132,7 @@ def test_an_op_that_lacks_memory_fails_no_neighbour(start_confined):
 
 
 @pytest.mark.large
+@pytest.mark.special_kernel
 @pytest.mark.parametrize("is_interrupted", [False, True])
 def test_thousands_of_chains_need_memory_only_for_a_few(start_confined, is_interrupted):
     """Each has 64 KiB in between. An ordinary op there keeps its steps out of others' launches."""
