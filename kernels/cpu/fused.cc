@@ -20,7 +20,7 @@ constexpr int64_t kReduceTile = 2048;
 // A reduction's rows are cut into chunks until it has about this many tasks.
 constexpr int64_t kWantedTasks = 64;
 
-// A smaller launch would take thousands of runs to repay the assembling.
+// A smaller launch would seldom repay the assembling.
 constexpr int64_t kFewestForNative = 1 << 15;
 // A row of this length is a tile by itself.
 constexpr int64_t kLongRow = 256;
